@@ -1,0 +1,79 @@
+//! Talking with API servers. [`Api`] is all that the executor may do, so a simulation can stand in for [`Kube`].
+
+mod client;
+mod config;
+mod discovery;
+mod error;
+mod feed;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub use self::{
+    client::Kube,
+    config::Access,
+    discovery::Resource,
+    error::{Cause, Error},
+    feed::{Feeds, Observation},
+};
+use crate::{
+    object::{GroupKind, Json, Key, ObjectId},
+    world::Place,
+};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// One object on one API server, or every object of a kind if the id has no name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address {
+    pub place: Place,
+    pub api_version: Arc<str>,
+    pub id: ObjectId,
+}
+
+impl Address {
+    pub fn member(key: &Key, api_version: &str) -> Self {
+        Self { place: Place::Member(key.cluster.clone()), api_version: api_version.into(), id: key.id.clone() }
+    }
+
+    pub fn hub(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        let id = ObjectId::new(GroupKind::from_api_version(api_version, kind), namespace, name);
+        Self { place: Place::Hub, api_version: api_version.into(), id }
+    }
+
+    pub fn of(place: &Place, object: &Value) -> Self {
+        Self { place: place.clone(), api_version: object.text("/apiVersion").into(), id: ObjectId::of(object) }
+    }
+}
+
+/// The answer to a consistent read. Even an empty one has a revision, which says *when* there was nothing.
+#[derive(Debug, Default)]
+pub struct Listing {
+    pub revision: u64,
+    pub items: Vec<Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Write {
+    Create,
+    /// Guarded by the object's resource version, as is the next.
+    Replace,
+    ReplaceStatus,
+    /// Asks what `Replace` would store.
+    DryRun,
+}
+
+pub trait Api {
+    /// A kind that the server does not serve in any version has no objects.
+    async fn list(&self, at: &Address, labels: &str) -> Result<Listing>;
+    async fn write(&self, place: &Place, how: Write, object: &Value) -> Result<Value>;
+    /// Guarded by the UID and resource version of `object`. One that is gone already counts as deleted.
+    async fn delete(&self, place: &Place, object: &Value) -> Result<()>;
+    /// Every kind that can be listed, and the groups that did not answer.
+    async fn resources(&self, place: &Place) -> Result<(Vec<Resource>, Vec<String>)>;
+
+    async fn get(&self, at: &Address) -> Result<Option<Value>> {
+        Ok(self.list(at, "").await?.items.pop())
+    }
+}

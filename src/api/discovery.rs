@@ -1,0 +1,163 @@
+//! Which kinds a server has, and at which paths.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{Address, Cause, Error, Result, client::Server};
+use crate::object::{GroupKind, Json};
+
+/// Discovery is cheap, and the first call that a cluster gets. This is how long a silent one is waited for.
+const DEADLINE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug)]
+pub struct Resource {
+    pub api_version: String,
+    pub kind: GroupKind,
+    pub plural: String,
+    /// The singular and the short names.
+    pub aliases: Vec<String>,
+    pub namespaced: bool,
+    /// False for what a server only computes, such as metrics.
+    pub stored: bool,
+}
+
+pub(super) fn escape(text: &str) -> impl std::fmt::Display {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+    utf8_percent_encode(text, RESERVED)
+}
+
+fn root(api_version: &str) -> String {
+    if api_version.contains('/') { format!("/apis/{api_version}") } else { format!("/api/{api_version}") }
+}
+
+impl Resource {
+    pub(super) fn collection(&self, namespace: &str) -> String {
+        match namespace {
+            "" => format!("{}/{}", root(&self.api_version), self.plural),
+            _ => format!("{}/namespaces/{}/{}", root(&self.api_version), escape(namespace), self.plural),
+        }
+    }
+}
+
+impl Server {
+    /// The API versions of each group, the preferred one first.
+    pub(super) async fn groups(&self) -> Result<Vec<Vec<String>>> {
+        let answer = self.get("/apis", DEADLINE).await.map_err(|error| self.routing(error))?;
+        if answer.text("/kind") != "APIGroupList" {
+            return Err(Error::unreadable());
+        }
+        let versions = answer.items("/groups").iter().map(|group| {
+            let all = [group.at("/preferredVersion")].into_iter().chain(group.items("/versions"));
+            all.map(|version| version.text("/groupVersion").to_owned()).filter(|version| !version.is_empty()).collect()
+        });
+        Ok([vec!["v1".to_owned()]].into_iter().chain(versions).collect())
+    }
+
+    async fn resources_in(&self, api_version: &str) -> Result<Vec<Resource>> {
+        let answer = self.get(&root(api_version), DEADLINE).await?;
+        if answer.text("/kind") != "APIResourceList" {
+            return Err(Error::unreadable());
+        }
+        let can = |resource: &serde_json::Value, verb: &str| resource.items("/verbs").iter().any(|known| known == verb);
+        let listable = answer
+            .items("/resources")
+            .iter()
+            .filter(|resource| !resource.text("/name").contains('/') && can(resource, "list"));
+        let resources = listable.map(|resource| Resource {
+            api_version: api_version.into(),
+            kind: GroupKind::from_api_version(api_version, resource.text("/kind")),
+            plural: escape(resource.text("/name")).to_string(),
+            aliases: resource
+                .items("/shortNames")
+                .iter()
+                .chain([resource.at("/singularName")])
+                .map(|name| name.text("").into())
+                .collect(),
+            namespaced: resource.flag("/namespaced"),
+            stored: can(resource, "delete"),
+        });
+        Ok(resources.collect())
+    }
+
+    pub(super) async fn resources(&self) -> Result<(Vec<Resource>, Vec<String>)> {
+        let mut versions = self.groups().await?.concat();
+        versions.dedup();
+        let answers = join_all(versions.iter().map(|version| self.resources_in(version))).await;
+        let (mut resources, mut silent): (Vec<Resource>, _) = (Vec::new(), Vec::new());
+        for (version, answer) in versions.into_iter().zip(answers) {
+            match answer {
+                Ok(found) => {
+                    let new: Vec<_> =
+                        found.into_iter().filter(|new| resources.iter().all(|known| known.kind != new.kind)).collect();
+                    resources.extend(new);
+                }
+                Err(_) => silent.push(version),
+            }
+        }
+        Ok((resources, silent))
+    }
+
+    /// The kind in the version asked for, or else in any other: its objects exist in all of them.
+    ///
+    /// `Unserved` rests on lists that were read, never on a 404, which a proxy may send for other reasons.
+    pub(super) async fn resource(&self, at: &Address) -> Result<Resource> {
+        let name = (at.api_version.clone(), at.id.kind.clone());
+        let known = self.discovered.lock().ok().and_then(|known| known.get(&name).cloned());
+        let resource = match known {
+            Some(resource) => resource,
+            None => self.discover(at).await?,
+        };
+        if let Ok(mut known) = self.discovered.lock()
+            && *resource.api_version == *at.api_version
+        {
+            known.insert(name, resource.clone());
+        }
+        let has_namespace = !at.id.namespace.is_empty();
+        if resource.namespaced != has_namespace && (has_namespace || !at.id.is_every()) {
+            let is = if resource.namespaced { "namespaced" } else { "cluster-scoped" };
+            let cause = Cause::WrongScope { namespaced: resource.namespaced };
+            return Err(Error::new(
+                cause,
+                format!("{} is {is} there, and not on the plan's other clusters", at.id.kind.kind),
+            ));
+        }
+        Ok(resource)
+    }
+
+    async fn discover(&self, at: &Address) -> Result<Resource> {
+        let find = |resources: Vec<Resource>| resources.into_iter().find(|resource| resource.kind == at.id.kind);
+        match self.resources_in(&at.api_version).await.map(find) {
+            Ok(Some(resource)) => return Ok(resource),
+            Err(error) if error.cause != Cause::NotFound => return Err(self.routing(error)),
+            _ => {}
+        }
+        let in_group = |version: &String| GroupKind::from_api_version(version, "").group == at.id.kind.group;
+        for version in self.groups().await?.concat().into_iter().filter(in_group) {
+            if let Some(resource) = find(self.resources_in(&version).await?) {
+                return Ok(resource);
+            }
+        }
+        let message = format!(
+            "{} has no kind {} in {}; add its CRD to the plan, or install it",
+            at.place, at.id.kind.kind, at.api_version
+        );
+        Err(Error::new(Cause::Unserved, message))
+    }
+
+    /// Any member answers discovery, so a refusal of it comes from Karmada's proxy.
+    fn routing(&self, error: Error) -> Error {
+        let no_proxy = ["API endpoint", "impersonatorSecretRef"].iter().any(|missing| error.message.contains(missing));
+        let fix = match error.cause {
+            _ if self.prefix.is_empty() => return error,
+            Cause::NotFound => "Karmada has no such cluster; join it, or check the name",
+            Cause::Forbidden | Cause::Refused => {
+                "Karmada's proxy refuses; bind a ClusterRole with clusters/proxy to this user, or pass --members"
+            }
+            _ if no_proxy => "Karmada has no proxy to it; pass --members",
+            _ => return error,
+        };
+        Error::new(Cause::NoRoute, fix)
+    }
+}

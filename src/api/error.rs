@@ -1,0 +1,84 @@
+//! Failed calls, sorted by what the caller should do about them.
+
+use kube::core::Status;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub cause: Cause,
+    /// Safe to show: it holds no Secret's value.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// No answer, or a passing fault. A write may have happened all the same.
+    Unreachable,
+    /// There is no way to reach the cluster.
+    NoRoute,
+    /// The object has changed since it was read, or a watch has expired.
+    Stale,
+    NotFound,
+    /// RBAC.
+    Forbidden,
+    /// Validation or admission.
+    Refused,
+    /// The server has no such kind.
+    Unserved,
+    /// The kind is namespaced, or is not, against what was assumed.
+    WrongScope {
+        namespaced: bool,
+    },
+}
+
+impl Error {
+    pub fn new(cause: Cause, message: impl Into<String>) -> Self {
+        Self { cause, message: message.into() }
+    }
+
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.cause, Cause::Refused | Cause::Forbidden | Cause::NotFound | Cause::Unserved)
+    }
+
+    /// With `secret`, the server's own words are withheld. It may echo a value in any encoding, or only part of
+    /// one, so no filter could be trusted.
+    pub(super) fn from_kube(error: kube::Error, secret: bool) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::from_status(&status, secret),
+            kube::Error::SerdeError(_) | kube::Error::FromUtf8(_) => Self::unreadable(),
+            error => {
+                let root = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
+                Self::new(Cause::Unreachable, root.map(ToString::to_string).unwrap_or_default())
+            }
+        }
+    }
+
+    pub(super) fn unreadable() -> Self {
+        Self::new(Cause::Unreachable, "the answer is not what an API server sends")
+    }
+
+    pub(super) fn from_status(status: &Status, secret: bool) -> Self {
+        let rbac = status.message.contains(" is forbidden: User \"") && status.message.contains("\" cannot ");
+        let cause = match status.code {
+            409 | 410 => Cause::Stale,
+            404 => Cause::NotFound,
+            403 if rbac => Cause::Forbidden,
+            400 | 403 | 405 | 413 | 415 | 422 => Cause::Refused,
+            _ => Cause::Unreachable,
+        };
+        let name = http::StatusCode::from_u16(status.code).map_or(status.code.to_string(), |code| code.to_string());
+        let message = match cause {
+            _ if status.code == 401 => format!("{name}; check the kubeconfig's credentials"),
+            Cause::Forbidden if secret => format!("{name}; grant the permission to write this"),
+            _ if secret => format!("{name} (the server's message is withheld, since it may quote a Secret)"),
+            _ if status.message.is_empty() => name,
+            Cause::Forbidden => format!("{}; grant that permission", one_line(&status.message)),
+            _ => one_line(&status.message),
+        };
+        Self { cause, message }
+    }
+}
+
+fn one_line(message: &str) -> String {
+    message.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).take(600).collect()
+}

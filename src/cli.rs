@@ -1,0 +1,122 @@
+//! The command line. Results go to standard output, and progress and logs to standard error.
+
+mod args;
+#[cfg(feature = "sandbox")]
+mod demo;
+mod hub;
+mod offline;
+mod progress;
+mod promote;
+mod reconcile;
+
+use std::{io::Write, process::ExitCode};
+
+use anyhow::Result;
+use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use self::args::{Cli, Command};
+use crate::{
+    engine::STACK_BYTES,
+    git,
+    report::{RED, paint, plain},
+};
+
+const OK: u8 = 0;
+const ERROR: u8 = 2;
+const CHANGES_REMAIN: u8 = 3;
+
+/// Runs Homeward with the process's arguments.
+pub fn main() -> ExitCode {
+    git::set_timeouts();
+    let command = Cli::parse().command;
+    log(&command);
+    let run = move || {
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        let code = runtime.block_on(execute(command));
+        runtime.shutdown_background();
+        code
+    };
+    // The sandbox's children die with the thread that started them, so every command runs on this one.
+    let outcome = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run).map(|thread| thread.join());
+    ExitCode::from(match outcome.map_err(anyhow::Error::from).and_then(|joined| joined.unwrap_or(Ok(ERROR))) {
+        Ok(code) => code,
+        Err(error) => {
+            complain(format!("{error:#}"));
+            ERROR
+        }
+    })
+}
+
+async fn execute(command: Command) -> Result<u8> {
+    match command {
+        Command::Validate { common } => offline::validate(&common),
+        Command::Render { common, show_secrets } => offline::render(&common, show_secrets),
+        Command::Diff { common, limits } => reconcile::diff(&common, &limits).await,
+        Command::Sync { common, limits, timeout } => reconcile::sync(&common, &limits, timeout).await,
+        Command::Run { common, limits, interval } => reconcile::run(&common, &limits, interval).await,
+        Command::Status { common, plan } => hub::status(&common, plan).await,
+        Command::History { common, plan } => hub::history(&common, &plan).await,
+        Command::Approve { common, plan, abandon, .. } => hub::approve(&common, plan, &abandon).await,
+        Command::Suspend { common, plan } => hub::suspend(&common, &plan, true).await,
+        Command::Resume { common, plan } => hub::suspend(&common, &plan, false).await,
+        Command::Promote { common, promotion } => promote::promote(&common, promotion).await,
+        #[cfg(feature = "sandbox")]
+        Command::Sandbox { programs, dir, clusters } => demo::sandbox(&programs, dir, &clusters).await,
+        #[cfg(feature = "sandbox")]
+        Command::Demo { programs } => demo::demo(&programs).await,
+    }
+}
+
+/// Only this crate logs. kube would log whole responses that it cannot decode, Secrets included.
+fn log(command: &Command) {
+    let level = match command {
+        Command::Run { .. } => Level::INFO,
+        Command::Sync { .. } if !progress::is_live() => Level::INFO,
+        _ => Level::ERROR,
+    };
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let lines = lines.with_ansi(progress::is_live() && std::env::var_os("NO_COLOR").is_none());
+    let lines = if matches!(command, Command::Run { .. }) {
+        lines.boxed()
+    } else {
+        lines.without_time().with_level(false).boxed()
+    };
+    tracing_subscriber::registry().with(lines.with_filter(Targets::new().with_target("homeward", level))).init();
+}
+
+/// A closed pipe is not an error: the reader has what it wanted.
+fn print(text: impl AsRef<str>) {
+    anstream::stdout().write_all(text.as_ref().as_bytes()).ok();
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(value)? + "\n");
+    Ok(())
+}
+
+fn tell(text: impl std::fmt::Display) {
+    writeln!(anstream::stderr(), "{text}").ok();
+}
+
+fn complain(message: impl std::fmt::Display) {
+    tell(format!("{}: {}", paint(RED.bold(), "error"), plain(&message.to_string())));
+}
+
+fn warn(message: impl std::fmt::Display) {
+    tell(format!("{}: {}", paint(crate::report::YELLOW.bold(), "warning"), plain(&message.to_string())));
+}
+
+/// Completes when the process is asked to end. Signals are caught from the moment that this is called.
+fn stopped() -> Result<impl Future<Output = ()> + use<>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,164 @@
+//! The commands that need only the hub: `status`, `history`, `approve`, `suspend` and `resume`.
+
+use anyhow::{Context, Result, bail};
+use serde_json::json;
+
+use super::{OK, args::Common, print, print_json};
+use crate::{
+    api::{Address, Api, Cause, Kube, Write},
+    object::{Cluster, PlanName},
+    report::{count, plain, status},
+    state::{
+        FORMAT, Migration, Unusable,
+        history::{ARCHIVE, Archive},
+        migration::{self, Progress},
+    },
+    world::Place,
+};
+
+struct Hub<'a> {
+    api: Kube,
+    namespace: &'a str,
+}
+
+impl<'a> Hub<'a> {
+    async fn connect(common: &'a Common) -> Result<Self> {
+        Ok(Self { api: Kube::connect(&common.access()).await?, namespace: &common.state_namespace })
+    }
+
+    /// One plan's Migration if it has one, or all of them.
+    async fn find(&self, plan: Option<&PlanName>) -> Result<Vec<Migration>> {
+        let at =
+            Address::hub(migration::API_VERSION, migration::KIND, self.namespace, plan.map_or("", PlanName::as_str));
+        let listing = self.api.list(&at, "").await.context("reading the hub")?;
+        let migrations: Vec<Migration> = listing.items.iter().filter_map(Migration::parse).collect();
+        for Migration { metadata, status, .. } in &migrations {
+            if let Some(status) = status.as_ref().filter(|status| i64::from(status.format) > FORMAT.into()) {
+                return Err(Unusable::Newer(format!("Migration {}", metadata.name), status.format as u64).into());
+            }
+        }
+        Ok(migrations)
+    }
+
+    async fn require(&self, plan: Option<&PlanName>) -> Result<Vec<Migration>> {
+        match (self.find(plan).await?, plan) {
+            (found, Some(plan)) if found.is_empty() => bail!("{}", self.unknown(plan)),
+            (found, _) => Ok(found),
+        }
+    }
+
+    fn unknown(&self, plan: &PlanName) -> String {
+        format!(
+            "the hub has no plan named {plan} in {}; check --state-namespace, and that the plan has been synced",
+            self.namespace
+        )
+    }
+
+    /// Changes a Migration's spec. The writer updates its status all the while, so a conflict is tried again.
+    async fn decide(&self, mut migration: Migration, change: impl Fn(&mut migration::Decisions)) -> Result<()> {
+        for _ in 0..20 {
+            let before = migration.spec.clone();
+            change(&mut migration.spec);
+            if migration.spec == before {
+                return Ok(());
+            }
+            match self.api.write(&Place::Hub, Write::Replace, &migration.to_object()).await {
+                Err(error) if error.cause == Cause::Stale => {
+                    migration = self.require(Some(&migration.metadata.name)).await?.remove(0)
+                }
+                result => return result.map(drop).context("writing to the hub"),
+            }
+        }
+        bail!("the Migration {} keeps changing; try again", migration.metadata.name)
+    }
+}
+
+fn progress(migration: &Migration) -> Progress {
+    migration.status.as_ref().map(|status| status.progress.clone()).unwrap_or_default()
+}
+
+pub async fn status(common: &Common, plan: Option<PlanName>) -> Result<u8> {
+    let json = common.wants_json()?;
+    let migrations = Hub::connect(common).await?.require(plan.as_ref()).await?;
+    let plans: Vec<_> = migrations.iter().map(|migration| (&migration.metadata.name, progress(migration))).collect();
+    let rows: Vec<_> = plans.iter().map(|(name, progress)| (*name, progress)).collect();
+    if json {
+        print_json(&status::json(&rows))?
+    } else {
+        print(status::text(&rows))
+    }
+    Ok(OK)
+}
+
+pub async fn history(common: &Common, plan: &PlanName) -> Result<u8> {
+    let (json, hub) = (common.wants_json()?, Hub::connect(common).await?);
+    let live = hub.find(Some(plan)).await?;
+    let archive =
+        hub.api.get(&Address::hub("v1", "ConfigMap", hub.namespace, ARCHIVE)).await.context("reading the hub")?;
+    let mut archive = Archive::decode(archive.as_ref())?;
+    live.iter().flat_map(|migration| &migration.status).for_each(|status| archive.add(plan, &status.history));
+    let events = archive.events(plan);
+    if events.is_empty() && live.is_empty() {
+        bail!("{}", hub.unknown(plan));
+    }
+    if json {
+        print_json(&json!({"plan": plan, "history": events}))?
+    } else {
+        print(status::history(events))
+    }
+    Ok(OK)
+}
+
+pub async fn approve(common: &Common, plan: Option<PlanName>, abandon: &[Cluster]) -> Result<u8> {
+    let (json, hub) = (common.wants_json()?, Hub::connect(common).await?);
+    let (mut approved, mut abandoned, mut lines) = (Vec::new(), Vec::new(), String::new());
+    for migration in hub.require(plan.as_ref()).await? {
+        let (name, progress) = (migration.metadata.name.clone(), progress(&migration));
+        // These are the holds that were read, even if the write has to be tried again after others have come up.
+        let holds = if abandon.is_empty() { &progress.holds[..] } else { &[] };
+        let uses = |name: &&Cluster| {
+            progress.clusters.is_empty() || progress.clusters.iter().any(|cluster| cluster.name == **name)
+        };
+        let clusters: Vec<&Cluster> = abandon.iter().filter(uses).collect();
+        hub.decide(migration, |decisions| {
+            add(&mut decisions.approved, holds.iter().flat_map(|held| &held.steps));
+            add(&mut decisions.abandoned, clusters.iter().copied());
+        })
+        .await?;
+        for held in holds {
+            let cause = held.message.split(';').next().unwrap_or_default();
+            lines += &format!("{name}: approved {} for {}: {cause}\n", count(held.steps.len(), "step"), held.reason);
+            approved.push(json!({"plan": name, "reason": held.reason, "message": held.message, "steps": held.steps}));
+        }
+        for cluster in clusters {
+            lines += &format!("{name}: abandoned {cluster}\n");
+            abandoned.push(json!({"plan": name, "cluster": cluster}));
+        }
+    }
+    match lines.is_empty() {
+        true if !abandon.is_empty() => {
+            bail!("no such plan uses {}; `homeward status` lists each plan's clusters", abandon[0])
+        }
+        _ if json => print_json(&json!({"approved": approved, "abandoned": abandoned}))?,
+        true => print("Nothing is held.\n"),
+        false => print(plain(&lines)),
+    }
+    Ok(OK)
+}
+
+fn add<'a, T: Ord + Clone + 'a>(list: &mut Vec<T>, more: impl Iterator<Item = &'a T>) {
+    list.extend(more.cloned());
+    list.sort();
+    list.dedup();
+}
+
+pub async fn suspend(common: &Common, plan: &PlanName, suspended: bool) -> Result<u8> {
+    let (json, hub) = (common.wants_json()?, Hub::connect(common).await?);
+    hub.decide(hub.require(Some(plan)).await?.remove(0), |decisions| decisions.suspended = suspended).await?;
+    match suspended {
+        _ if json => print_json(&json!({"plan": plan, "suspended": suspended}))?,
+        true => print(format!("{plan} is suspended until `homeward resume {plan}`.\n")),
+        false => print(format!("{plan} is resumed, unless Git suspends it.\n")),
+    }
+    Ok(OK)
+}

@@ -1,0 +1,90 @@
+//! Shows plans as they move: live lines on a terminal, and a log line for each change anywhere else.
+
+use std::{collections::BTreeMap, io::IsTerminal, time::Duration};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use crate::{
+    object::PlanName,
+    planner::Report,
+    report::{plain, status},
+    state::migration::Phase,
+};
+
+/// More lines than this would scroll off a terminal.
+const LIVE_LINES: usize = 12;
+
+pub fn is_live() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+}
+
+pub struct Progress {
+    live: Option<MultiProgress>,
+    bars: BTreeMap<PlanName, ProgressBar>,
+    shown: BTreeMap<PlanName, (Phase, String)>,
+}
+
+impl Progress {
+    pub fn new(may_be_live: bool) -> Self {
+        Self {
+            live: (may_be_live && is_live()).then(MultiProgress::new),
+            bars: BTreeMap::new(),
+            shown: BTreeMap::new(),
+        }
+    }
+
+    pub fn show(&mut self, plans: &BTreeMap<PlanName, Report>) {
+        match self.live.clone() {
+            Some(live) => self.draw(&live, plans),
+            None => self.log(plans),
+        }
+    }
+
+    fn log(&mut self, plans: &BTreeMap<PlanName, Report>) {
+        for (name, _) in self.shown.extract_if(.., |name, _| !plans.contains_key(name)) {
+            tracing::info!("{name}: removed, with nothing left to do");
+        }
+        for (name, report) in plans {
+            // Each write is logged by itself, so the messages that only say "working" would repeat those.
+            let message = if report.routine { "" } else { &report.progress.message };
+            let (phase, shown) = (report.progress.phase, self.shown.get(name));
+            if shown.is_none_or(|(old_phase, old)| *old_phase != phase || (!report.routine && old != message)) {
+                tracing::info!(
+                    "{name}: {phase}{}{}",
+                    if report.routine { "" } else { ": " },
+                    plain(message).replace('\n', "; ")
+                );
+                self.shown.insert(name.clone(), (phase, message.into()));
+            }
+        }
+    }
+
+    fn draw(&mut self, live: &MultiProgress, plans: &BTreeMap<PlanName, Report>) {
+        self.bars
+            .extract_if(.., |name, _| !plans.get(name).is_some_and(|report| report.moving))
+            .for_each(|(_, bar)| live.remove(&bar));
+        for (name, Report { progress, .. }) in plans.iter().filter(|(_, report)| report.moving) {
+            if self.bars.len() == LIVE_LINES && !self.bars.contains_key(name) {
+                continue;
+            }
+            let bar = self.bars.entry(name.clone()).or_insert_with(|| {
+                let style = ProgressStyle::with_template("{spinner:.cyan} {prefix:.bold} {bar:16.cyan/dim} {wide_msg}");
+                let bar = live.add(ProgressBar::new(1).with_prefix(name.to_string()));
+                bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+                bar.enable_steady_tick(Duration::from_millis(120));
+                bar
+            });
+            bar.set_length(progress.clusters.iter().map(|cluster| cluster.total as u64).sum::<u64>().max(1));
+            bar.set_position(progress.clusters.iter().map(|cluster| cluster.done as u64).sum());
+            bar.set_message(
+                plain(&format!("{} ({})", progress.message, status::clusters(progress))).replace('\n', "; "),
+            );
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bars.values().for_each(ProgressBar::finish_and_clear);
+    }
+}

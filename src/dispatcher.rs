@@ -1,0 +1,109 @@
+//! The built-in dispatcher, for a hub that is not Karmada: it makes each member's object match its Work.
+//!
+//! It creates, updates and reports, and never deletes. This module only decides; the executor writes.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::{
+    kinds::{self, Health},
+    object::{
+        Json, Key, Packed,
+        json::{ANNOTATIONS, LABELS},
+        marks,
+    },
+    work::{Applied, Condition, ManifestStatus, Own, Status, Work},
+    world::{Live, Owner, Seen},
+};
+
+#[derive(Debug)]
+pub struct Dispatch {
+    pub key: Key,
+    pub work: Arc<Work>,
+    pub live: Option<Arc<Live>>,
+    /// Write to the member. Otherwise only the Work's status is out of date.
+    pub apply: bool,
+}
+
+/// What `work` needs now, if anything. Unless `allowed`, that is never a write to the member.
+pub fn next(key: &Key, work: &Arc<Work>, seen: &Seen, allowed: bool) -> Option<Dispatch> {
+    let own = work.own.as_ref().filter(|_| seen.is_known())?;
+    let live = seen.live();
+    let in_step = live.is_some_and(|live| {
+        live.terminating
+            || own.status.applied == Some(Applied { manifest: own.manifest_digest, fingerprint: live.fingerprint })
+    });
+    // A Work that someone has edited is the planner's to put right first.
+    let apply = allowed
+        && !own.suspended
+        && !in_step
+        && own.shape.is_some()
+        && refusal(own, live.map(|live| &**live)).is_none();
+    let stale = || status(key, own, live.map(|live| &**live), None, "") != own.status;
+    (apply || stale()).then(|| Dispatch { key: key.clone(), work: work.clone(), live: live.cloned(), apply })
+}
+
+fn refusal(own: &Own, live: Option<&Live>) -> Option<&'static str> {
+    let overwrite = own.shape.as_ref().is_some_and(|shape| shape.overwrite);
+    match live?.owner {
+        Owner::Us => None,
+        Owner::Nobody | Owner::Retained if overwrite || own.suspended => None,
+        _ => Some("it already exists, and the Work does not say to overwrite it"),
+    }
+}
+
+/// What to send to the member: the manifest, with what the member owns of `live` kept.
+pub fn replacement(mut manifest: Value, live: Option<&Live>) -> Value {
+    // As Karmada does, so that a key which a later manifest drops can be told from one of the member's own.
+    let keys =
+        |object: &Value, map: &str| object.fields(map).map(|(key, _)| key.as_str()).collect::<Vec<_>>().join(",");
+    manifest.set_annotation(marks::MANAGED_LABELS, keys(&manifest, LABELS));
+    manifest.set_annotation(marks::MANAGED_ANNOTATIONS, "");
+    manifest.set_annotation(marks::MANAGED_ANNOTATIONS, keys(&manifest, ANNOTATIONS));
+    match live {
+        Some(live) => kinds::merge(manifest, &live.object.unpack()),
+        None => manifest,
+    }
+}
+
+/// The Work's status, after an `attempt` to apply it or without one.
+pub fn status(key: &Key, own: &Own, live: Option<&Live>, attempt: Option<Result<(), &str>>, now: &str) -> Status {
+    let condition = |kind: &str, holds: bool, reason: &str, message: &str| {
+        let status = if holds { "True" } else { "False" };
+        let unchanged = own.status.condition(kind).filter(|old| old.status == status);
+        let last_transition_time = unchanged.map_or(now, |old| &old.last_transition_time).into();
+        Condition {
+            r#type: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: message.into(),
+            last_transition_time,
+        }
+    };
+    let applied = match attempt.or(refusal(own, live).map(Err)) {
+        Some(Ok(())) => Some(condition("Applied", true, "AppliedSuccessful", "The member has this manifest.")),
+        Some(Err(why)) => Some(condition("Applied", false, "AppliedFailed", why)),
+        None => own.status.condition("Applied").cloned(),
+    };
+    let dispatching = match own.suspended {
+        true => condition("Dispatching", false, "SuspendDispatching", "Nothing is written to the member."),
+        false => condition("Dispatching", true, "Dispatching", "The member is kept in step with this Work."),
+    };
+    let reflected = live.filter(|live| live.is_marked()).map(|live| {
+        let (id, version) = (&key.id, own.api_version.rsplit('/').next());
+        let identifier = json!({
+            "ordinal": 0, "group": id.kind.group, "version": version, "kind": id.kind.kind, "namespace": id.namespace, "name": id.name,
+        });
+        let health = if live.health == Health::Healthy { "Healthy" } else { "Unhealthy" };
+        ManifestStatus { identifier: Packed::new(identifier), health: health.into(), status: live.summary.clone() }
+    });
+    let written = live
+        .filter(|_| attempt == Some(Ok(())))
+        .map(|live| Applied { manifest: own.manifest_digest, fingerprint: live.fingerprint });
+    Status {
+        conditions: applied.into_iter().chain([dispatching]).collect(),
+        manifest_statuses: reflected.into_iter().collect(),
+        applied: written.or(own.status.applied),
+    }
+}

@@ -1,0 +1,351 @@
+//! Connects the controller to Git, to watches and to the clock. `diff`, `sync` and `run` all turn this loop.
+
+pub mod install;
+pub mod lease;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{Context, Result, anyhow};
+use tokio::{sync::oneshot, task::JoinSet, time::sleep_until};
+
+use crate::{
+    api::{Address, Api, Feeds, Kube, Observation},
+    controller::{Controller, Job, Pass, Ticket},
+    executor::{self, Done, Lock},
+    head::{Head, Question, Source},
+    kinds::Kind,
+    object::ObjectId,
+    plan::Scopes,
+    planner::{self, Interest, Outcome},
+    state::{history::ARCHIVE, migration},
+    work,
+    world::{Place, Seen, Settings, Sighting, World},
+};
+
+/// Deeply nested YAML is parsed by recursion.
+pub const STACK_BYTES: usize = 32 << 20;
+const TIDY_INTERVAL: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Write nothing.
+    Review,
+    /// Reconcile one commit. A failure to read Git or the ledger is an error.
+    Once,
+    /// Poll Git at this interval, and outlast any failure.
+    Forever(Duration),
+}
+
+pub struct Engine {
+    controller: Controller,
+    api: Arc<Kube>,
+    mode: Mode,
+    feeds: Feeds,
+    interest: Interest,
+    /// Plans or entries have changed since the watches were chosen.
+    refocus: bool,
+    /// The hub has been read whole at least once, so a failure to read it is likely to pass.
+    has_planned: bool,
+    jobs: JoinSet<(Ticket, Done)>,
+    git: Git,
+    started: Instant,
+    wake_at: Option<Instant>,
+    /// The next pass waits until then, so that planning never takes more than a third of the time.
+    rest_until: Instant,
+    tidy_at: Instant,
+}
+
+struct Git {
+    source: Source,
+    scopes: Scopes,
+    /// The hub had no history when this process started.
+    no_archive: bool,
+    reading: Option<oneshot::Receiver<Result<Option<Head>>>>,
+    due: Option<Instant>,
+    /// Read the head again even if it has not moved.
+    again: bool,
+    tried: bool,
+    error: Option<String>,
+}
+
+pub fn timestamp() -> String {
+    let seconds = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
+    jiff::Timestamp::from_second(seconds as i64).unwrap_or_default().to_string()
+}
+
+async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline.into()).await,
+        None => std::future::pending().await,
+    }
+}
+
+impl Engine {
+    pub async fn new(api: Arc<Kube>, settings: Settings, source: Source, mode: Mode) -> Result<Self> {
+        let namespace = settings.installation.clone();
+        let archive =
+            api.get(&Address::hub("v1", "ConfigMap", &namespace, ARCHIVE)).await.context("reading the hub")?;
+        let mut controller = Controller::new(World::new(settings));
+        if mode == Mode::Review {
+            controller.set_ledger(executor::store::load(&*api, &namespace).await?.0);
+        }
+        let now = Instant::now();
+        let (scopes, no_archive) = (Scopes::new(), archive.is_none());
+        let git =
+            Git { source, scopes, no_archive, reading: None, due: Some(now), again: false, tried: false, error: None };
+        Ok(Self {
+            controller,
+            feeds: Feeds::new(api.clone(), &namespace),
+            api,
+            mode,
+            interest: Interest::default(),
+            refocus: true,
+            has_planned: false,
+            jobs: JoinSet::new(),
+            git,
+            started: now,
+            wake_at: Some(now),
+            rest_until: now,
+            tidy_at: now + TIDY_INTERVAL,
+        })
+    }
+
+    pub fn world(&self) -> &World {
+        &self.controller.world
+    }
+
+    /// Waits until something happens, and then plans and starts what can go.
+    pub async fn turn(&mut self) -> Result<Pass> {
+        self.absorb().await?;
+        let began = Instant::now();
+        let mut pass = self.controller.pass(self.started.elapsed(), self.git.tried);
+        self.rest_until = Instant::now() + began.elapsed() * 2 + Duration::from_millis(2);
+        self.wake_at = pass.wake_at.map(|at| self.started + at);
+        self.has_planned |= self.world().knows_the_hub();
+        self.heed(pass.loading, pass.stale_head);
+        pass.settled &= self.git.reading.is_none() && !self.git.again;
+        for Job { task, ticket } in pass.jobs.drain(..) {
+            let (api, settings) = (self.api.clone(), self.controller.world.settings.clone());
+            self.jobs.spawn(async move { (ticket, executor::run(task, &*api, &settings, &timestamp()).await) });
+        }
+        Ok(pass)
+    }
+
+    /// Reads until everything is known or known to be unreachable, and plans once.
+    pub async fn review(&mut self) -> Result<Outcome> {
+        loop {
+            self.wake_at = self.wake_at.filter(|_| self.refocus);
+            self.absorb().await?;
+            if self.git.tried && self.world().knows_the_hub() {
+                let outcome = planner::plan(self.world());
+                self.heed(outcome.loading, outcome.stale_head);
+                let loading = |key| matches!(self.world().members.seen(key), Seen::Loading);
+                if !outcome.loading
+                    && !self.git.again
+                    && self.git.reading.is_none()
+                    && !self.interest.objects.keys().any(loading)
+                {
+                    return Ok(outcome);
+                }
+            }
+        }
+    }
+
+    /// Lets the writes that are in flight end, and starts no more.
+    pub async fn drain(&mut self, patience: Duration) {
+        tokio::time::timeout(patience, async { while self.jobs.join_next().await.is_some() {} }).await.ok();
+    }
+
+    fn heed(&mut self, loading: bool, stale_head: bool) {
+        if loading {
+            self.focus();
+        }
+        // While Git is failing, the next poll is soon enough.
+        if stale_head && self.git.reading.is_none() {
+            self.git.again = true;
+            self.git.due = self.git.due.filter(|_| self.git.error.is_some()).or(Some(Instant::now()));
+        }
+    }
+
+    async fn absorb(&mut self) -> Result<()> {
+        let can_ask = self.git.reading.is_none() && self.controller.knows_the_ledger();
+        let reading = async {
+            match &mut self.git.reading {
+                Some(reading) => reading.await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            observation = self.feeds.next() => self.observe(observation?)?,
+            Some(job) = self.jobs.join_next() => self.finish(job.context("a step died")?)?,
+            answer = reading => self.take_head(answer.context("the Git reader died")?)?,
+            () = until(self.git.due.filter(|_| can_ask)) => self.ask_git()?,
+            () = until(self.wake_at) => {}
+        }
+        sleep_until(self.rest_until.into()).await;
+        while let Some(job) = self.jobs.try_join_next() {
+            self.finish(job.context("a step died")?)?;
+        }
+        for _ in 0..10_000 {
+            let Some(observation) = self.feeds.ready() else { break };
+            self.observe(observation)?;
+        }
+        if self.refocus {
+            self.focus();
+        }
+        if Instant::now() > self.tidy_at {
+            self.tidy_at = Instant::now() + TIDY_INTERVAL;
+            self.controller.world.works.by_id.forget_absences();
+            self.controller.world.migrations.forget_absences();
+            self.forget_unwatched(None);
+        }
+        Ok(())
+    }
+
+    fn observe(&mut self, observation: Observation) -> Result<()> {
+        let world = &mut self.controller.world;
+        match observation {
+            Observation::Seen(sighting) => {
+                if matches!(&sighting, Sighting::Member(key, ..) if &*key.id.kind.kind == "CustomResourceDefinition") {
+                    self.feeds.poke();
+                }
+                world.see(sighting);
+            }
+            Observation::Listed { place, ids, revision, found } => world.listed(&place, &ids, revision, found),
+            Observation::Lost { place: Place::Hub, outage, .. }
+                if self.mode == Mode::Review || (self.mode == Mode::Once && !self.has_planned) =>
+            {
+                return Err(anyhow!("reading the hub: {}", outage.message));
+            }
+            Observation::Lost { place, ids, outage } => {
+                if place == Place::Hub {
+                    tracing::warn!("the hub cannot be read: {}", outage.message);
+                }
+                self.controller.world.lose(&place, &ids, &outage);
+            }
+            Observation::Scope { kind, namespaced } => {
+                if let std::collections::btree_map::Entry::Vacant(unknown) = self.git.scopes.entry(kind) {
+                    unknown.insert(namespaced);
+                    (self.git.again, self.git.due) = (true, Some(Instant::now()));
+                }
+            }
+            Observation::HubServes { api_version, kind, served } => {
+                world.hub_serves.insert((api_version, kind), served);
+            }
+        }
+        Ok(())
+    }
+
+    fn is_daemon(&self) -> bool {
+        matches!(self.mode, Mode::Forever(_))
+    }
+
+    fn finish(&mut self, (ticket, done): (Ticket, Done)) -> Result<()> {
+        self.refocus |= done.ledger.is_some() || !done.pages.is_empty();
+        for (lock, error) in self.controller.finish(ticket, done, self.started.elapsed()) {
+            let subject = match &lock {
+                Lock::Key(key) => key.to_string(),
+                Lock::Ledger => "the state on the hub".into(),
+                Lock::Migration(plan) => format!("the Migration {plan}"),
+                Lock::Archive => "the history on the hub".into(),
+            };
+            if self.mode == Mode::Once && error.is_refusal() && !matches!(lock, Lock::Key(_)) {
+                return Err(anyhow!("{subject}: {error}"));
+            }
+            tracing::warn!("{subject}: {error}");
+        }
+        Ok(())
+    }
+
+    fn ask_git(&mut self) -> Result<()> {
+        let world = &self.controller.world;
+        // An entry exists only for an object that a cluster has answered for, so its scope is right.
+        let custom = world.ledger.entries().map(|(key, _)| &key.id).filter(|id| Kind::of(&id.kind).is_custom());
+        for id in custom {
+            self.git.scopes.entry(id.kind.clone()).or_insert(!id.namespace.is_empty());
+        }
+        let records = world.ledger.records();
+        let known = world.head.as_ref().filter(|_| !self.git.again).map(|head| head.commit.id.clone());
+        let had_ghosts =
+            world.head.as_ref().map_or(records.is_empty(), |head| !head.ghosts.is_empty() && self.git.again);
+        let question =
+            Question { blank: self.git.no_archive && had_ghosts, records, scopes: self.git.scopes.clone(), known };
+        let (source, (answer, reading)) = (self.git.source.clone(), oneshot::channel());
+        // A thread of its own, not tokio's pool: a silent Git server must not keep the process from ending.
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || answer.send(source.read(&question)))?;
+        (self.git.reading, self.git.due, self.git.again) = (Some(reading), None, false);
+        Ok(())
+    }
+
+    fn take_head(&mut self, answer: Result<Option<Head>>) -> Result<()> {
+        (self.git.reading, self.git.tried) = (None, true);
+        if let Mode::Forever(interval) = self.mode {
+            self.git.due = self.git.due.or(Instant::now().checked_add(interval));
+        }
+        let head = match answer {
+            Err(error) if !self.is_daemon() => return Err(error),
+            Err(error) => {
+                let message = format!("{error:#}");
+                if self.git.error.replace(message.clone()) != Some(message) {
+                    tracing::warn!("{error:#}; the plans stay as they are");
+                }
+                return Ok(());
+            }
+            Ok(head) => head,
+        };
+        if self.git.error.take().is_some() {
+            tracing::info!("Git can be read again");
+        }
+        if let Some(head) = head {
+            if self.is_daemon() && self.world().head.as_ref().is_none_or(|old| old.commit != head.commit) {
+                tracing::info!("the head is {} {}", head.commit.short(), head.commit.subject);
+                head.catalog
+                    .nameless_problems()
+                    .chain(head.catalog.warnings())
+                    .for_each(|problem| tracing::warn!("{problem}"));
+            }
+            self.controller.set_head(head);
+            self.refocus = true;
+        }
+        Ok(())
+    }
+
+    /// Points the watches at what the planner needs now.
+    fn focus(&mut self) {
+        let interest = planner::interest(self.world(), self.mode == Mode::Review);
+        let first = std::mem::take(&mut self.refocus) && self.interest == Interest::default();
+        if interest == self.interest && !first {
+            return;
+        }
+        let namespace = &self.controller.world.settings.installation;
+        let hub = [
+            Address::hub(work::API_VERSION, work::KIND, "", ""),
+            Address::hub(migration::API_VERSION, migration::KIND, namespace, ""),
+        ];
+        self.feeds.follow(interest.objects.iter().map(|(key, version)| Address::member(key, version)).chain(hub));
+        interest
+            .hub_kinds
+            .iter()
+            .for_each(|(api_version, kind)| self.feeds.probe(Address::hub(api_version, kind, "", "")));
+        let old = std::mem::replace(&mut self.interest, interest);
+        self.forget_unwatched(Some(&old));
+    }
+
+    /// Keeps only what has been watched all along, since anything else may be out of date.
+    fn forget_unwatched(&mut self, old: Option<&Interest>) {
+        let interests = [Some(&self.interest), old];
+        self.controller.world.members.retain(|key, seen| {
+            let every = |namespace: &str| ObjectId::every(key.id.kind.clone(), namespace).on(&key.cluster);
+            interests.iter().flatten().all(|interest| {
+                let has = |key| interest.objects.contains_key(key);
+                has(key)
+                    || (seen.live().is_some()
+                        && (interest.objects.contains_key(&every(&key.id.namespace))
+                            || interest.objects.contains_key(&every(""))))
+            })
+        });
+    }
+}

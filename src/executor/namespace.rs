@@ -1,0 +1,57 @@
+//! What a Namespace holds. Deleting one deletes all of that, so it is looked at afresh, kind by kind.
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use crate::{
+    api::{Address, Api, Result},
+    object::{Json, Key, ObjectId},
+    world::Place,
+};
+
+/// Whether Kubernetes put the object there by itself.
+pub fn is_generated(object: &Value) -> bool {
+    let id = ObjectId::of(object);
+    match (&*id.kind.group, &*id.kind.kind, &*id.name) {
+        ("", "ConfigMap", "kube-root-ca.crt") | ("" | "events.k8s.io", "Event", _) => true,
+        ("", "ServiceAccount", "default") => {
+            !object.has("/imagePullSecrets") && !object.has("/automountServiceAccountToken")
+        }
+        ("", "Secret", name) => crate::kinds::is_token(object) && name.starts_with("default-token-"),
+        ("", "Endpoints", _) => {
+            object.label("endpoints.kubernetes.io/managed-by").is_some()
+                || object.annotation("endpoints.kubernetes.io/last-change-trigger-time").is_some()
+                || !object.has("/subsets")
+        }
+        _ => false,
+    }
+}
+
+/// The objects that would be lost with the Namespace `key`. None if some kind cannot be listed.
+pub async fn residents(api: &impl Api, key: &Key) -> Result<Option<Vec<ObjectId>>> {
+    let place = Place::Member(key.cluster.clone());
+    let (resources, silent) = api.resources(&place).await?;
+    let kinds =
+        resources.iter().filter(|resource| resource.namespaced && resource.stored && &*resource.kind.kind != "Event");
+    let addresses: Vec<Address> = kinds
+        .map(|kind| Address {
+            place: place.clone(),
+            api_version: kind.api_version.as_str().into(),
+            id: ObjectId::every(kind.kind.clone(), &key.id.name),
+        })
+        .collect();
+    let mut residents = Vec::new();
+    for listing in join_all(addresses.iter().map(|at| api.list(at, ""))).await {
+        let objects = match listing {
+            Err(error) if error.is_refusal() => return Ok(None),
+            listing => listing?.items,
+        };
+        // What has an owner goes with that owner, which is judged itself if it is still here.
+        let follows = |object: &Value| {
+            let going = object.has("/metadata/ownerReferences") || object.has("/metadata/deletionTimestamp");
+            going && (object.text("/kind") != "PersistentVolumeClaim" || object.has("/metadata/deletionTimestamp"))
+        };
+        residents.extend(objects.iter().filter(|object| !is_generated(object) && !follows(object)).map(ObjectId::of));
+    }
+    Ok(silent.is_empty().then_some(residents))
+}

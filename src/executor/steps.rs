@@ -1,0 +1,170 @@
+//! Writes to Works and members.
+
+use futures::future::{join_all, try_join_all};
+use serde_json::{Value, json};
+
+use super::{Executor, Lock, namespace};
+use crate::{
+    api::{Address, Api, Cause, Error, Result, Write},
+    dispatcher::{self, Dispatch},
+    kinds::{self, neighbour::VOLUME_CLAIM},
+    object::{GroupKind, Json, Key, ObjectId, marks},
+    planner::{self, Batch, Edit, Op, Step},
+    work::{self, Own, Work},
+    world::{Live, Place},
+};
+
+fn own(work: &Work) -> Result<&Own> {
+    work.own.as_ref().ok_or_else(|| Error::new(Cause::Refused, "the Work is another installation's"))
+}
+
+impl<A: Api> Executor<'_, A> {
+    pub(super) async fn batch(&self, Batch { checks, steps }: Batch) {
+        let checked = try_join_all(checks.iter().map(|(key, seen)| self.check(key, seen))).await;
+        let run = async |step: &Step| {
+            let result = match &checked {
+                Ok(_) => self.step(step).await,
+                Err(error) => Err(error.clone()),
+            };
+            if result.is_ok() && !matches!(step.op, Op::Confirm) {
+                tracing::info!("{} {}", step.op.verb(), step.key);
+            }
+            self.fail(Lock::Key(step.key.clone()), result);
+        };
+        join_all(steps.iter().map(run)).await;
+    }
+
+    /// Whether the object is still as the planner saw it.
+    async fn check(&self, key: &Key, seen: &Live) -> Result<()> {
+        let unreadable = |error| Error::new(Cause::Unreachable, format!("{key} must be read first: {error}"));
+        let fresh = self.read(&Address::member(key, &seen.api_version)).await.map_err(unreadable)?;
+        let same = fresh.is_some_and(|fresh| Live::new(fresh, &self.settings.installation).is_like(seen));
+        if same { Ok(()) } else { Err(Error::new(Cause::Stale, format!("{key} has changed"))) }
+    }
+
+    async fn step(&self, Step { key, api_version, op }: &Step) -> Result<()> {
+        let (member, installation) = (Place::Member(key.cluster.clone()), &self.settings.installation);
+        match op {
+            Op::PutWork { name, manifest, shape, existing, live } => {
+                let mut content = shape.content(manifest);
+                // Karmada's update would unset a class that the member chose, and the member refuses that.
+                if let Some(live) =
+                    live.as_ref().filter(|_| key.id.kind == VOLUME_CLAIM.kind() && self.settings.karmada)
+                {
+                    kinds::inherit_class(&mut content, &live.object.unpack());
+                }
+                self.put_work(shape.build(content, &key.cluster, name, installation), existing.as_deref()).await
+            }
+            Op::Pause(work) => {
+                let mut work = own(work)?.object.unpack();
+                work.set("/spec/suspendDispatching", true);
+                self.write(&Place::Hub, Write::Replace, &work).await.map(drop)
+            }
+            Op::DropWork(work) => self.delete(&Place::Hub, &own(work)?.object.unpack()).await,
+            Op::Edit(live, edit) => self.edit(key, live, edit).await,
+            Op::Recreate { baseline, stopped, orphan } => {
+                let object = planner::resurrect(baseline, *stopped, *orphan, installation);
+                match self.write(&member, Write::Create, &object).await {
+                    // Its old addresses have been given to another Service meanwhile.
+                    Err(error) if error.cause == Cause::Refused && error.message.contains("already allocated") => {
+                        self.write(&member, Write::Create, &kinds::unallocated(object)).await.map(drop)
+                    }
+                    result => result.map(drop),
+                }
+            }
+            Op::Delete(live) => self.delete(&member, &live.object.unpack()).await,
+            Op::Sweep(live) => match namespace::residents(self.api, key).await? {
+                Some(residents) if residents.is_empty() => self.delete(&member, &live.object.unpack()).await,
+                _ => {
+                    tracing::warn!("{key} is retained, since it may hold objects that are not Homeward's to delete");
+                    self.edit(key, live, &Edit::Retain).await
+                }
+            },
+            Op::Confirm => {
+                // The Work first: once it is known to be gone, no dispatcher can change the object any more.
+                let id = work::id(&key.cluster, &work::karmada_name(&key.id));
+                self.read(&Address { place: Place::Hub, api_version: work::API_VERSION.into(), id }).await?;
+                self.read(&Address::member(key, api_version)).await?;
+                self.note(|done| done.confirmed.push(key.clone()));
+                Ok(())
+            }
+        }
+    }
+
+    async fn put_work(&self, work: Value, existing: Option<&Work>) -> Result<()> {
+        if let Some(existing) = existing {
+            return self.write(&Place::Hub, Write::Replace, &own(existing)?.update(work)).await.map(drop);
+        }
+        match self.write(&Place::Hub, Write::Create, &work).await {
+            // Karmada makes a cluster's namespace when the cluster joins. On any other hub that is for us to do.
+            Err(error) if error.cause == Cause::NotFound && !self.settings.karmada => {
+                let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": work.at("/metadata/namespace")}});
+                match self.api.write(&Place::Hub, Write::Create, &namespace).await {
+                    Err(error) if error.cause != Cause::Stale => Err(error),
+                    _ => self.write(&Place::Hub, Write::Create, &work).await.map(drop),
+                }
+            }
+            result => result.map(drop),
+        }
+    }
+
+    async fn edit(&self, key: &Key, live: &Live, edit: &Edit) -> Result<()> {
+        let member = Place::Member(key.cluster.clone());
+        let written = self.write(&member, Write::Replace, &edit.apply(key, live, &self.settings.installation)).await?;
+        let unmarked = written.label(marks::INSTALLATION).is_none() && written.annotation(marks::STAMP).is_none();
+        if unmarked && key.id.kind.is("apps", "Deployment") {
+            self.tidy_replica_sets(&member, &written).await.ok();
+        }
+        Ok(())
+    }
+
+    /// A Deployment's controller copies its annotations to its ReplicaSets, and `kubectl rollout undo` would copy
+    /// them back. Removing ours is a courtesy, so a failure is ignored.
+    async fn tidy_replica_sets(&self, member: &Place, deployment: &Value) -> Result<()> {
+        let id = ObjectId::every(GroupKind::new("apps", "ReplicaSet"), deployment.text("/metadata/namespace"));
+        let labels: Vec<String> =
+            deployment.fields("/spec/selector/matchLabels").map(|(k, v)| format!("{k}={}", v.text(""))).collect();
+        let at = Address { place: member.clone(), api_version: "apps/v1".into(), id };
+        for _ in 0..3 {
+            let mut raced = false;
+            for set in self.api.list(&at, &labels.join(",")).await?.items {
+                let owned = set
+                    .items("/metadata/ownerReferences")
+                    .iter()
+                    .any(|owner| owner.at("/uid") == deployment.at("/metadata/uid"));
+                let mut tidy = set.clone();
+                marks::strip(&mut tidy);
+                raced |= owned && tidy != set && self.api.write(member, Write::Replace, &tidy).await.is_err();
+            }
+            if !raced {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn dispatch(&self, Dispatch { key, work, live, apply }: &Dispatch) -> Result<()> {
+        let own = own(work)?;
+        let (mut written, mut attempt) = (None, None);
+        if *apply {
+            let how = if live.is_some() { Write::Replace } else { Write::Create };
+            let object = dispatcher::replacement(own.manifest(), live.as_deref());
+            let result = match self.write(&Place::Member(key.cluster.clone()), how, &object).await {
+                Err(error) if error.cause == Cause::Stale => return Err(error),
+                result => result,
+            };
+            if result.as_ref().is_ok_and(|stored| stored.revision() != object.revision()) {
+                tracing::info!("{} {key}", if live.is_some() { "update" } else { "create" });
+            }
+            attempt = Some(result.map(|stored| written = Some(Live::new(stored, &self.settings.installation))));
+        }
+        let outcome = attempt.as_ref().map(|attempt| attempt.as_ref().copied().map_err(|error| &*error.message));
+        let status = dispatcher::status(key, own, written.as_ref().or(live.as_deref()), outcome, self.now);
+        if status != own.status {
+            let mut work = own.object.unpack();
+            work.set("/status", json!(status));
+            self.write(&Place::Hub, Write::ReplaceStatus, &work).await?;
+        }
+        attempt.unwrap_or(Ok(()))
+    }
+}

@@ -1,0 +1,54 @@
+//! Reads and writes the ledger's Secrets.
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::{Executor, Lock};
+use crate::{
+    api::{Address, Api, Cause, Error, Result, Write},
+    object::Json,
+    state::{LEDGER_SELECTOR, Ledger, Page},
+    world::Place,
+};
+
+/// The ledger, and the Secrets that it no longer uses.
+pub async fn load(api: &impl Api, namespace: &str) -> Result<(Ledger, Vec<Value>)> {
+    let secrets = api.list(&Address::hub("v1", "Secret", namespace, ""), LEDGER_SELECTOR).await?;
+    Ledger::decode(&secrets.items).map_err(|error| Error::new(Cause::Refused, format!("{namespace}: {error}")))
+}
+
+impl<A: Api> Executor<'_, A> {
+    pub(super) async fn reload(&self) -> Result<()> {
+        let (ledger, unused) = load(self.api, &self.settings.installation).await?;
+        for secret in &unused {
+            self.api.delete(&Place::Hub, secret).await?;
+        }
+        self.note(|done| done.ledger = Some(ledger));
+        Ok(())
+    }
+
+    pub(super) async fn store(&self, pages: Vec<Page>) {
+        for result in join_all(pages.into_iter().map(|page| self.store_page(page))).await {
+            self.fail(Lock::Ledger, result);
+        }
+    }
+
+    async fn store_page(&self, mut page: Page) -> Result<()> {
+        let secrets =
+            page.encode(&self.settings.installation).map_err(|error| Error::new(Cause::Refused, error.to_string()))?;
+        let mut obsolete = std::mem::take(&mut page.stored);
+        for (index, mut secret) in secrets.into_iter().enumerate().rev() {
+            let replaces = (index == 0 && !obsolete.is_empty()).then(|| obsolete.remove(0));
+            for field in ["/metadata/uid", "/metadata/resourceVersion"] {
+                replaces.iter().for_each(|old| secret.set(field, old.at(field).clone()));
+            }
+            let how = if replaces.is_some() { Write::Replace } else { Write::Create };
+            page.stored.insert(0, Page::header(&self.api.write(&Place::Hub, how, &secret).await?));
+        }
+        for secret in &obsolete {
+            self.api.delete(&Place::Hub, secret).await?;
+        }
+        self.note(|done| done.pages.push(page));
+        Ok(())
+    }
+}

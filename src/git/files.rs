@@ -1,0 +1,218 @@
+//! The files of one commit or working tree. Links are resolved within it, so nothing outside is ever read.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use git2::{FileMode, Oid, Repository};
+
+/// The largest file that is read. The largest public CRD bundles are about a quarter of this.
+const MAX_FILE_BYTES: usize = 32 << 20;
+const MAX_LINKS: usize = 40;
+
+/// Why a path has no content. It is the user's to fix, unlike a failure to read the repository.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unreadable {
+    #[error("does not exist; check the path, and that it is committed and not ignored")]
+    Missing,
+    #[error("leads outside the repository; copy the files into it")]
+    Outside,
+    #[error("is in a submodule, which is not read; copy the files into this repository")]
+    Submodule,
+    #[error("is a loop of symbolic links; remove one of them")]
+    Loop,
+    #[error("is larger than the limit of {} MiB; split it", MAX_FILE_BYTES >> 20)]
+    TooLarge,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Content {
+    Blob(Oid),
+    Disk(PathBuf),
+}
+
+enum Node {
+    File(Content),
+    Link(String),
+    Submodule,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct File {
+    /// The path by which it was found.
+    pub path: String,
+    /// The path with links resolved.
+    pub real_path: String,
+    content: Content,
+}
+
+pub struct Files<'a> {
+    repo: Option<&'a Repository>,
+    /// By path from the root. Folders are implied, as in Git.
+    nodes: BTreeMap<String, Node>,
+}
+
+fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
+}
+
+/// A path from the root, without `.`, `..` or repeated slashes. None if it leaves the root.
+pub fn normalise(path: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()?),
+            name => parts.push(name),
+        }
+    }
+    (!path.starts_with('/')).then(|| parts.join("/"))
+}
+
+pub fn is_under(path: &str, folder: &str) -> bool {
+    folder.is_empty() || path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+impl<'a> Files<'a> {
+    pub(super) fn in_commit(repo: &'a Repository, commit: &git2::Commit<'_>) -> Result<Self> {
+        let mut nodes = BTreeMap::new();
+        let mut folders = vec![(String::new(), commit.tree_id())];
+        while let Some((folder, tree)) = folders.pop() {
+            for entry in &repo.find_tree(tree)? {
+                let path = join(&folder, &String::from_utf8_lossy(entry.name_bytes()));
+                let is = |mode: FileMode| entry.filemode() == i32::from(mode);
+                if is(FileMode::Tree) {
+                    folders.push((path, entry.id()));
+                } else if is(FileMode::Commit) {
+                    nodes.insert(path, Node::Submodule);
+                } else if is(FileMode::Link) {
+                    nodes.insert(
+                        path,
+                        Node::Link(String::from_utf8_lossy(repo.find_blob(entry.id())?.content()).into()),
+                    );
+                } else {
+                    nodes.insert(path, Node::File(Content::Blob(entry.id())));
+                }
+            }
+        }
+        Ok(Self { repo: Some(repo), nodes })
+    }
+
+    /// What `git add --all` would commit.
+    pub(super) fn on_disk(root: &Path, repo: Option<&'a Repository>) -> Result<Self> {
+        let mut tracked = BTreeSet::new();
+        for entry in repo.map(Repository::index).transpose()?.iter().flat_map(git2::Index::iter) {
+            let path = PathBuf::from(String::from_utf8_lossy(&entry.path).as_ref());
+            tracked.extend(path.ancestors().map(Path::to_owned));
+        }
+        let ignored =
+            |path: &Path| !tracked.contains(path) && repo.is_some_and(|r| r.is_path_ignored(path) == Ok(true));
+        let mut nodes = BTreeMap::new();
+        let mut folders = vec![(String::new(), root.to_owned())];
+        while let Some((folder, on_disk)) = folders.pop() {
+            for entry in fs::read_dir(&on_disk).with_context(|| format!("reading {}", on_disk.display()))? {
+                let entry = entry?;
+                let path = join(&folder, &entry.file_name().to_string_lossy());
+                let kind = entry.file_type()?;
+                if entry.file_name() == ".git" || ignored(Path::new(&path)) {
+                    continue;
+                } else if kind.is_symlink() {
+                    nodes.insert(path, Node::Link(fs::read_link(entry.path())?.to_string_lossy().into()));
+                } else if kind.is_file() {
+                    nodes.insert(path, Node::File(Content::Disk(entry.path())));
+                } else if entry.path().join(".git").exists() {
+                    nodes.insert(path, Node::Submodule);
+                } else if kind.is_dir() {
+                    folders.push((path, entry.path()));
+                }
+            }
+        }
+        Ok(Self { repo, nodes })
+    }
+
+    fn below(&self, folder: &str) -> impl Iterator<Item = (&str, &Node)> {
+        let prefix = join(folder, "");
+        self.nodes.range(prefix.clone()..).map_while(move |(path, node)| Some((path.strip_prefix(&prefix)?, node)))
+    }
+
+    /// The real path of a file or folder.
+    pub fn resolve(&self, path: &str) -> Result<String, Unreadable> {
+        let mut ahead: Vec<&str> = path.split('/').rev().collect();
+        let mut real: Vec<&str> = Vec::new();
+        let mut links = 0;
+        if path.starts_with('/') {
+            return Err(Unreadable::Outside);
+        }
+        while let Some(part) = ahead.pop() {
+            match part {
+                "" | "." => continue,
+                ".." => drop(real.pop().ok_or(Unreadable::Outside)?),
+                name => real.push(name),
+            }
+            match self.nodes.get(&real.join("/")) {
+                Some(Node::Submodule) => return Err(Unreadable::Submodule),
+                Some(Node::Link(target)) if target.starts_with('/') => return Err(Unreadable::Outside),
+                Some(Node::Link(_)) if links == MAX_LINKS => return Err(Unreadable::Loop),
+                Some(Node::Link(target)) => {
+                    links += 1;
+                    real.pop();
+                    ahead.extend(target.split('/').rev());
+                }
+                Some(Node::File(_)) | None => {}
+            }
+        }
+        let real = real.join("/");
+        let exists = real.is_empty() || self.nodes.contains_key(&real) || self.below(&real).next().is_some();
+        if exists { Ok(real) } else { Err(Unreadable::Missing) }
+    }
+
+    /// The file at `path`, or every file below it, each once. What cannot be followed is returned with its path.
+    pub fn walk(&self, path: &str) -> Vec<Result<File, (String, Unreadable)>> {
+        let mut found = Vec::new();
+        let mut visited = BTreeSet::new();
+        // Links are followed last, so that a file that is also there directly is found under its own path.
+        let mut ahead = std::collections::VecDeque::from([path.to_owned()]);
+        while let Some(path) = ahead.pop_front() {
+            let real = match self.resolve(&path) {
+                Ok(real) => real,
+                Err(why) => {
+                    found.push(Err((path, why)));
+                    continue;
+                }
+            };
+            let shown = normalise(&path).unwrap_or_else(|| real.clone());
+            let itself = self.nodes.get(&real).map(|node| (shown.clone(), real.clone(), node));
+            let inside = self.below(&real).map(|(rest, node)| (join(&shown, rest), join(&real, rest), node));
+            for (path, real_path, node) in itself.into_iter().chain(inside) {
+                if visited.insert(real_path.clone()) {
+                    match node {
+                        Node::File(content) => found.push(Ok(File { path, real_path, content: content.clone() })),
+                        Node::Link(_) | Node::Submodule => ahead.push_back(path),
+                    }
+                }
+            }
+        }
+        found
+    }
+
+    /// The outer error is a failure of the repository or the disk, after which nothing may be concluded.
+    pub fn read(&self, file: &File) -> Result<Result<Vec<u8>, Unreadable>> {
+        let read = || -> Result<Option<Vec<u8>>> {
+            match &file.content {
+                Content::Blob(id) => {
+                    let repo = self.repo.context("no repository")?;
+                    let fits = repo.odb()?.read_header(*id)?.0 <= MAX_FILE_BYTES;
+                    Ok(fits.then(|| repo.find_blob(*id)).transpose()?.map(|blob| blob.content().to_vec()))
+                }
+                Content::Disk(path) => {
+                    let fits = fs::metadata(path)?.len() <= MAX_FILE_BYTES as u64;
+                    Ok(fits.then(|| fs::read(path)).transpose()?)
+                }
+            }
+        };
+        Ok(read().with_context(|| format!("reading {}", file.path))?.ok_or(Unreadable::TooLarge))
+    }
+}

@@ -1,0 +1,284 @@
+//! Reads Git for the planner: the plans at the head, and what history says of those that have changed.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use anyhow::Result;
+
+use crate::{
+    git::{self, Checkout, Commit, Files, Location, Revision},
+    object::{Key, PlanName},
+    plan::{self, Catalog, Claim, Finder, Origin, Problem, Scopes, Version},
+    state::Record,
+};
+
+/// How far back the commit that changed a plan is looked for.
+const BLAME_DEPTH: usize = 20;
+/// How far back a hub with no state looks for plans that it may have lost.
+const GHOST_DEPTH: usize = 100;
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub location: Location,
+    pub reference: Option<String>,
+    /// From the repository's root, normalised.
+    pub path: String,
+    /// Read a local repository's files on disk, unless there is a `reference`.
+    pub working_tree: bool,
+}
+
+/// What the hub knows, which decides what to look for.
+#[derive(Clone, Debug, Default)]
+pub struct Question {
+    pub records: BTreeMap<PlanName, Arc<Record>>,
+    pub scopes: Scopes,
+    /// The hub has no state at all. It may be new, or it may have been lost.
+    pub blank: bool,
+    /// The commit that was read last. If the head is still there, it is not read again.
+    pub known: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Head {
+    pub commit: Commit,
+    pub catalog: Catalog,
+    /// For each plan that is in force.
+    pub traces: BTreeMap<PlanName, Trace>,
+    /// For each plan that differs from the one in force: the commit that made the difference.
+    pub blame: BTreeMap<PlanName, Commit>,
+    /// Plans that were removed lately, if the hub is blank. Members may still carry their marks.
+    pub ghosts: BTreeMap<PlanName, Arc<Version>>,
+}
+
+/// The history of one plan since its version in force.
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    /// The commit of that version. A trace is void once the record has moved on.
+    pub since: String,
+    /// The head descends from that commit.
+    pub continuous: bool,
+    /// Why a vanished plan may not have been removed.
+    pub doubt: Option<Doubt>,
+    /// The last valid version before the head, if Homeward never accepted it.
+    pub skipped: Option<Arc<Version>>,
+    /// For claims that the head drops, the last that history has of them.
+    pub last_claims: BTreeMap<Key, Claim>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// Its own file is still there, and is broken.
+    Broken(Problem),
+    /// A broken file that changed since could be the plan under another name.
+    Hidden(Problem),
+    /// It is in this file, outside `--path`.
+    Moved(String),
+    NotInHistory,
+}
+
+impl Source {
+    pub fn checkout(&self) -> Result<Checkout> {
+        let open = if self.working_tree { Checkout::latest } else { Checkout::commit };
+        open(&self.location, self.reference.as_deref())
+    }
+
+    /// None if the head is still `question.known`. This blocks.
+    pub fn read(&self, question: &Question) -> Result<Option<Head>> {
+        let checkout = self.checkout()?;
+        let commit = checkout.revision().map(|revision| revision.describe()).unwrap_or_default();
+        if question.known.as_ref() == Some(&commit.id) {
+            return Ok(None);
+        }
+        match self.read_from(&checkout, question) {
+            Err(_) if checkout.discard_cache() => self.read_from(&self.checkout()?, question).map(Some),
+            result => result.map(Some),
+        }
+    }
+
+    fn read_from(&self, checkout: &Checkout, question: &Question) -> Result<Head> {
+        let files = checkout.files()?;
+        let catalog = Catalog::read(&files, &self.path, &question.scopes)?;
+        let commit = checkout.revision().map(|revision| revision.describe()).unwrap_or_default();
+        let mut reader =
+            Reader { checkout, files: &files, path: &self.path, question, finder: Finder::default(), everywhere: None };
+        let mut head = Head { commit, catalog, ..Head::default() };
+        let in_force = || question.records.iter().filter(|(_, record)| record.removal.is_none());
+        let mut ancestors = BTreeMap::new();
+        for (name, record) in in_force() {
+            let since = ancestors.entry(&record.commit).or_insert_with(|| checkout.ancestor(&record.commit));
+            let mut trace = Trace { since: record.commit.clone(), continuous: since.is_some(), ..Trace::default() };
+            if !head.catalog.plans.contains_key(name) {
+                trace.doubt = reader.doubt(name, record, since.as_ref(), &head.catalog)?;
+                head.blame.extend(reader.blame(&[&record.file]).map(|commit| (name.clone(), commit)));
+            }
+            head.traces.insert(name.clone(), trace);
+        }
+        let changed = in_force().filter_map(|(name, record)| Some((name, record, ancestors[&record.commit].clone()?)));
+        reader.last_words(changed, &mut head)?;
+        for (name, plan) in &head.catalog.plans {
+            let accepted = in_force_digest(question, name);
+            if plan.version.as_ref().is_ok_and(|version| Some(version.digest) == accepted) {
+                continue;
+            }
+            let paths: Vec<&String> = plan.inputs.iter().chain([&plan.file]).collect();
+            head.blame.extend(reader.blame(&paths).map(|commit| (name.clone(), commit)));
+        }
+        if question.blank {
+            head.ghosts = reader.ghosts(&head.catalog)?;
+        }
+        Ok(head)
+    }
+}
+
+fn in_force_digest(question: &Question, name: &PlanName) -> Option<crate::object::Digest> {
+    question.records.get(name).filter(|record| record.removal.is_none()).map(|record| record.version.digest)
+}
+
+struct Reader<'a> {
+    checkout: &'a Checkout,
+    files: &'a Files<'a>,
+    path: &'a str,
+    question: &'a Question,
+    finder: Finder,
+    /// The plans of the whole repository, whatever the path.
+    everywhere: Option<plan::Discovery>,
+}
+
+impl<'a> Reader<'a> {
+    /// The commits before what is being read, newest first.
+    fn past(&self) -> impl Iterator<Item = Revision<'a>> + use<'a> {
+        let current = usize::from(!self.checkout.is_working_tree());
+        self.checkout.revision().into_iter().flat_map(Revision::lineage).skip(current)
+    }
+
+    fn blame(&self, paths: &[&String]) -> Option<Commit> {
+        let head = self.checkout.revision()?;
+        let same = |older: &Revision<'_>| paths.iter().all(|path| older.agrees_with(&head, path));
+        head.clone().lineage().take(BLAME_DEPTH).take_while(same).last().map(|revision| revision.describe())
+    }
+
+    fn doubt(
+        &mut self,
+        name: &PlanName,
+        record: &Record,
+        since: Option<&Revision<'_>>,
+        catalog: &Catalog,
+    ) -> Result<Option<Doubt>> {
+        let own_file = catalog.suspects.iter().find(|suspect| git::is_under(&record.file, &suspect.problem.file));
+        if let Some(problem) =
+            own_file.map(|suspect| suspect.problem.clone()).or(Finder::garbled(self.files, &record.file)?)
+        {
+            return Ok(Some(Doubt::Broken(problem)));
+        }
+        if !self.path.is_empty() && self.everywhere.is_none() {
+            self.everywhere = Some(self.finder.find(self.files, "")?);
+        }
+        let Some(since) = since.filter(|_| git::is_under(&record.file, self.path)) else {
+            return Ok(Some(Doubt::NotInHistory));
+        };
+        let head = self.checkout.revision().filter(|_| !self.checkout.is_working_tree());
+        let changed = |file: &str| head.as_ref().is_none_or(|head| !head.agrees_with(since, file));
+        // Another installation's folder may have had a plan of this name all along.
+        let namesakes = self.everywhere.iter().flat_map(|all| all.drafts.get(name)).flatten();
+        let before = since.files()?;
+        if let Some(moved) = namesakes.map(|draft| &draft.file.path).find(|file| before.resolve(file).is_err()) {
+            return Ok(Some(Doubt::Moved(moved.clone())));
+        }
+        // A broken plan whose name is in force is accounted for. Any other could be this one, renamed.
+        let unknown = catalog.plans.iter().filter(|(name, _)| in_force_digest(self.question, name).is_none());
+        let invalid = unknown.filter_map(|(_, plan)| Some((plan, plan.version.as_ref().err()?)));
+        let renamed = invalid.filter(|(plan, invalid)| {
+            let overlaps = record.version.claims.keys().any(|key| invalid.may_declare(&key.id));
+            changed(&plan.file) && (overlaps || invalid.objects.is_empty() || plan.file == record.file)
+        });
+        let accounted = |file: &str| {
+            self.question.records.iter().any(|(other, r)| r.file == file && !catalog.plans.contains_key(other))
+        };
+        let nameless = catalog
+            .suspects
+            .iter()
+            .filter(|s| s.may_hide_a_plan() && changed(&s.problem.file) && !accounted(&s.problem.file));
+        let mut problems =
+            renamed.flat_map(|(_, invalid)| &invalid.problems).chain(nameless.map(|suspect| &suspect.problem));
+        Ok(problems.next().cloned().map(Doubt::Hidden))
+    }
+
+    /// The valid plans of a past commit that `wanted` picks.
+    fn versions_at(
+        &mut self,
+        revision: &Revision<'_>,
+        wanted: impl Fn(&PlanName) -> bool,
+    ) -> Result<Vec<(PlanName, Arc<Version>)>> {
+        let files = revision.files()?;
+        let mut versions = Vec::new();
+        for (name, drafts) in self.finder.find(&files, self.path)?.drafts.into_iter().filter(|(name, _)| wanted(name)) {
+            versions.extend(
+                plan::render(&drafts, &files, &self.question.scopes)?.version.ok().map(|version| (name, version)),
+            );
+        }
+        Ok(versions)
+    }
+
+    /// Finds the policies that were set in commits which Homeward never saw as the head.
+    fn last_words<'r>(
+        &mut self,
+        plans: impl Iterator<Item = (&'r PlanName, &'r Arc<Record>, Revision<'r>)>,
+        head: &mut Head,
+    ) -> Result<()> {
+        let mut open: BTreeMap<&PlanName, (Revision<'_>, BTreeSet<&Key>)> = BTreeMap::new();
+        for (name, record, since) in plans {
+            let now = head.catalog.version(name);
+            let stays =
+                head.catalog.plans.contains_key(name) && now.is_none_or(|now| now.digest == record.version.digest);
+            let in_git = record.version.claims.iter().filter(|(_, claim)| !stays && claim.origin != Origin::Copied);
+            let dropped: BTreeSet<&Key> =
+                in_git.map(|(key, _)| key).filter(|key| now.is_none_or(|now| !now.claims.contains_key(key))).collect();
+            open.insert(name, (since, dropped));
+        }
+        let question = self.question;
+        for revision in self.past() {
+            open.retain(|_, (since, dropped)| !dropped.is_empty() && revision.descends_from(since));
+            if open.is_empty() {
+                break;
+            }
+            // A plan that the hub has never heard of may be one of these under a new name.
+            let versions =
+                self.versions_at(&revision, |name| open.contains_key(name) || !question.records.contains_key(name))?;
+            for (name, (_, dropped)) in &mut open {
+                let Some(trace) = head.traces.get_mut(*name) else { continue };
+                let heirs =
+                    versions.iter().filter(|(other, _)| other == *name || !question.records.contains_key(other));
+                for (other, version) in heirs {
+                    let found: Vec<(&Key, &Claim)> =
+                        dropped.iter().filter_map(|key| Some((*key, version.claims.get(*key)?))).collect();
+                    if trace.skipped.is_none()
+                        && (other == *name || found.iter().any(|(_, claim)| claim.origin == Origin::Declared))
+                    {
+                        trace.skipped = Some(version.clone());
+                    }
+                    for (key, claim) in found {
+                        let last = trace.last_claims.entry(key.clone()).or_insert_with(|| claim.clone());
+                        last.exit = last.exit.max(claim.exit);
+                    }
+                }
+                dropped.retain(|key| !trace.last_claims.contains_key(*key));
+            }
+        }
+        Ok(())
+    }
+
+    fn ghosts(&mut self, catalog: &Catalog) -> Result<BTreeMap<PlanName, Arc<Version>>> {
+        let mut ghosts = BTreeMap::new();
+        let mut newer = self.checkout.revision().filter(|_| !self.checkout.is_working_tree());
+        for revision in self.past().take(GHOST_DEPTH) {
+            if newer.replace(revision.clone()).is_none_or(|newer| !newer.agrees_with(&revision, self.path)) {
+                let found = self
+                    .versions_at(&revision, |name| !catalog.plans.contains_key(name) && !ghosts.contains_key(name))?;
+                ghosts.extend(found);
+            }
+        }
+        Ok(ghosts)
+    }
+}

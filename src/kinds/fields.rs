@@ -1,0 +1,371 @@
+//! The fields that belong to a cluster and not to a manifest: dropping them, and keeping them through an update.
+
+use serde_json::{Map, Value};
+
+use super::{Kind, Stop};
+use crate::object::{
+    GroupKind, Json,
+    json::{ANNOTATIONS, LABELS, items_mut},
+    marks,
+};
+
+fn kind(object: &Value) -> Kind {
+    Kind::of(&GroupKind::of(object))
+}
+
+/// The object as someone wrote it: no status, and no metadata that the API server sets.
+pub fn without_server_fields(mut object: Value) -> Value {
+    const FIELDS: [&str; 8] = [
+        "creationTimestamp",
+        "deletionGracePeriodSeconds",
+        "deletionTimestamp",
+        "generation",
+        "managedFields",
+        "resourceVersion",
+        "selfLink",
+        "uid",
+    ];
+    object.unset("/status");
+    for field in FIELDS {
+        object.unset(&format!("/metadata/{field}"));
+    }
+    object
+}
+
+/// Drops what only makes sense on the cluster that the object was read from.
+pub fn clean(object: Value) -> Value {
+    let mut object = without_server_fields(object);
+    object.unset("/metadata/ownerReferences");
+    object.unset("/metadata/finalizers");
+    (kind(&object).generated)(&mut object);
+    object.unset_if_empty(LABELS);
+    object.unset_if_empty(ANNOTATIONS);
+    object
+}
+
+/// A manifest as a Work holds it. This drops at least what Karmada's webhook does, so a Work reads back as written.
+pub fn prune(object: Value) -> Value {
+    let mut object = clean(object);
+    marks::strip(&mut object);
+    if kind(&object).stop == Some(Stop::Suspend) {
+        // A Job that deleted itself would be created again, for ever.
+        object.unset("/spec/ttlSecondsAfterFinished");
+    }
+    object
+}
+
+/// The object without the addresses and bindings that a cluster would give it.
+pub fn unallocated(mut object: Value) -> Value {
+    let kind = kind(&object);
+    (kind.generated)(&mut object);
+    (kind.allocated)(&mut object);
+    object
+}
+
+/// A live object as a manifest for another cluster.
+pub fn portable(object: Value) -> Value {
+    const TRACKING: [&str; 12] = [
+        marks::LAST_APPLIED,
+        "app.kubernetes.io/managed-by",
+        "argocd.argoproj.io/",
+        "config.k8s.io/owning-inventory",
+        "helm.sh/",
+        "meta.helm.sh/",
+        "toolkit.fluxcd.io/",
+        "objectset.rio.cattle.io/",
+        "kapp.k14s.io/",
+        "karmada.io/",
+        "velero.io/",
+        "applyset.kubernetes.io/",
+    ];
+    let mut object = unallocated(prune(object));
+    for map in [LABELS, ANNOTATIONS] {
+        if let Some(keys) = object.pointer_mut(map).and_then(Value::as_object_mut) {
+            keys.retain(|key, _| !TRACKING.iter().any(|mark| key.contains(mark)));
+        }
+        object.unset_if_empty(map);
+    }
+    object
+}
+
+/// The replacement for `live` that makes it `desired`, and keeps what the member owns. It is guarded by
+/// the UID and resource version of `live`.
+pub fn merge(mut desired: Value, live: &Value) -> Value {
+    // Labels and annotations that the last manifest set are ours to remove. All others are the member's.
+    for (map, record) in [(LABELS, marks::MANAGED_LABELS), (ANNOTATIONS, marks::MANAGED_ANNOTATIONS)] {
+        let ours: Vec<&str> = live.annotation(record).unwrap_or_default().split(',').collect();
+        let theirs = live.fields(map).filter(|(key, _)| !ours.contains(&key.as_str()));
+        let all: Map<_, _> = theirs.chain(desired.fields(map)).map(|(k, v)| (k.clone(), v.clone())).collect();
+        desired.set(map, all);
+        desired.unset_if_empty(map);
+    }
+    // Without a status subresource, a replacement that has no status would erase it.
+    let fields =
+        ["/metadata/uid", "/metadata/resourceVersion", "/metadata/finalizers", "/metadata/ownerReferences", "/status"];
+    keep(&mut desired, live, &fields);
+    if desired.label(marks::RETAIN_REPLICAS) == Some("true") {
+        keep(&mut desired, live, &["/spec/replicas"]);
+    }
+    (kind(&desired).owned)(&mut desired, live);
+    desired
+}
+
+fn keep(desired: &mut Value, live: &Value, fields: &[&str]) {
+    for field in fields.iter().filter(|field| live.has(field)) {
+        desired.set(field, live.at(field).clone());
+    }
+}
+
+fn keep_unless_declared(desired: &mut Value, live: &Value, fields: &[&str]) {
+    let undeclared: Vec<&str> = fields.iter().copied().filter(|field| !desired.has(field)).collect();
+    keep(desired, live, &undeclared);
+}
+
+fn named<'a>(list: &'a [Value], like: &Value) -> &'a Value {
+    list.iter().find(|item| item.at("/name") == like.at("/name")).unwrap_or(&Value::Null)
+}
+
+pub fn drop_namespace_defaults(object: &mut Value) {
+    object.unset("/spec");
+    object.unset_keys(LABELS, &["kubernetes.io/metadata.name"]);
+}
+
+pub fn drop_revision(object: &mut Value) {
+    let notes = [
+        "deployment.kubernetes.io/revision",
+        "deployment.kubernetes.io/revision-history",
+        "deprecated.daemonset.template.generation",
+    ];
+    object.unset_keys(ANNOTATIONS, &notes);
+}
+
+/// `autoscaling/v1` shows the newer status as annotations.
+pub fn drop_autoscaler_status(object: &mut Value) {
+    let notes = ["autoscaling.alpha.kubernetes.io/conditions", "autoscaling.alpha.kubernetes.io/current-metrics"];
+    object.unset_keys(ANNOTATIONS, &notes);
+}
+
+pub fn drop_binding_notes(object: &mut Value) {
+    let notes = [
+        "pv.kubernetes.io/bind-completed",
+        "pv.kubernetes.io/bound-by-controller",
+        "volume.beta.kubernetes.io/storage-provisioner",
+        "volume.kubernetes.io/selected-node",
+        "volume.kubernetes.io/storage-provisioner",
+        "volume.kubernetes.io/storage-resizer",
+    ];
+    object.unset_keys(ANNOTATIONS, &notes);
+}
+
+pub fn drop_volume_name(object: &mut Value) {
+    object.unset("/spec/volumeName");
+}
+
+pub fn keep_binding(desired: &mut Value, live: &Value) {
+    keep(desired, live, &["/spec/volumeName"]);
+    inherit_class(desired, live);
+}
+
+/// A claim that names no storage class gets the member's default, which cannot change afterwards.
+pub fn inherit_class(desired: &mut Value, live: &Value) {
+    keep_unless_declared(desired, live, &["/spec/storageClassName"]);
+}
+
+pub fn keep_claim_ref(desired: &mut Value, live: &Value) {
+    keep(desired, live, &["/spec/claimRef"]);
+}
+
+pub fn is_token(secret: &Value) -> bool {
+    secret.text("/type") == "kubernetes.io/service-account-token"
+}
+
+pub fn drop_token(object: &mut Value) {
+    if is_token(object) {
+        object.unset("/data");
+        object.unset_keys(ANNOTATIONS, &["kubernetes.io/service-account.uid"]);
+    }
+}
+
+pub fn keep_token(desired: &mut Value, live: &Value) {
+    if is_token(desired) {
+        keep(desired, live, &["/data"]);
+    }
+}
+
+pub fn drop_token_references(object: &mut Value) {
+    let prefix = format!("{}-token-", object.text("/metadata/name"));
+    if let Some(secrets) = object.get_mut("secrets").and_then(Value::as_array_mut) {
+        secrets.retain(|secret| !secret.text("/name").starts_with(&prefix));
+    }
+    object.unset_if_empty("/secrets");
+}
+
+/// Controllers add tokens and pull secrets under the account's own name. Those stay.
+pub fn keep_account_secrets(desired: &mut Value, live: &Value) {
+    let name = live.text("/metadata/name");
+    let prefixes = [format!("{name}-token-"), format!("{name}-dockercfg-")];
+    for field in ["/secrets", "/imagePullSecrets"] {
+        let mut secrets = desired.items(field).to_vec();
+        for secret in live.items(field) {
+            if prefixes.iter().any(|prefix| secret.text("/name").starts_with(prefix)) && !secrets.contains(secret) {
+                secrets.push(secret.clone());
+            }
+        }
+        desired.set(field, secrets);
+        desired.unset_if_empty(field);
+    }
+}
+
+pub fn drop_cluster_ips(object: &mut Value) {
+    if object.text("/spec/clusterIP") != "None" {
+        object.unset("/spec/clusterIP");
+        object.unset("/spec/clusterIPs");
+    }
+}
+
+pub fn drop_node_ports(object: &mut Value) {
+    for field in ["/spec/healthCheckNodePort", "/spec/clusterIPs", "/spec/ipFamilies"] {
+        object.unset(field);
+    }
+    for port in items_mut(object, "/spec/ports") {
+        port.unset("/nodePort");
+    }
+}
+
+/// The API server itself keeps node ports that a replacement leaves out.
+pub fn keep_addresses(desired: &mut Value, live: &Value) {
+    if desired.text("/spec/type") != "ExternalName" && !desired.has("/spec/clusterIP") {
+        keep(desired, live, &["/spec/clusterIP", "/spec/clusterIPs"]);
+    }
+}
+
+pub fn keep_aggregated_rules(desired: &mut Value, live: &Value) {
+    if desired.has("/aggregationRule") {
+        keep(desired, live, &["/rules"]);
+    }
+}
+
+/// Certificates that an injector such as cert-manager's fills in.
+pub fn keep_ca_bundles(desired: &mut Value, live: &Value) {
+    for parent in ["/spec", "/spec/conversion/webhook/clientConfig"] {
+        if desired.has(parent) {
+            keep_unless_declared(desired, live, &[&format!("{parent}/caBundle")]);
+        }
+    }
+    for webhook in items_mut(desired, "/webhooks") {
+        let theirs = named(live.items("/webhooks"), webhook);
+        keep_unless_declared(webhook, theirs, &["/clientConfig/caBundle"]);
+    }
+}
+
+const JOB_LABELS: [&str; 4] =
+    ["controller-uid", "batch.kubernetes.io/controller-uid", "job-name", "batch.kubernetes.io/job-name"];
+
+pub fn drop_job_selector(object: &mut Value) {
+    if !object.flag("/spec/manualSelector") {
+        object.unset("/spec/selector");
+        object.unset_keys("/spec/template/metadata/labels", &JOB_LABELS);
+        object.unset_keys(LABELS, &JOB_LABELS);
+    }
+}
+
+pub fn keep_job_selector(desired: &mut Value, live: &Value) {
+    keep(desired, live, &["/spec/selector", "/spec/template/metadata/labels"]);
+}
+
+fn is_token_volume(volume: &Value) -> bool {
+    volume.text("/name").starts_with("kube-api-access-")
+}
+
+pub fn drop_placement(object: &mut Value) {
+    fn drop_tokens(parent: &mut Value, list: &str) {
+        if let Some(items) = parent.pointer_mut(list).and_then(Value::as_array_mut) {
+            items.retain(|item| !is_token_volume(item));
+        }
+        parent.unset_if_empty(list);
+    }
+    object.unset("/spec/nodeName");
+    drop_tokens(object, "/spec/volumes");
+    for containers in ["/spec/containers", "/spec/initContainers"] {
+        items_mut(object, containers).for_each(|container| drop_tokens(container, "/volumeMounts"));
+    }
+}
+
+/// What the scheduler and admission add to a Pod, none of which may change afterwards.
+pub fn keep_placement(desired: &mut Value, live: &Value) {
+    keep(desired, live, &["/spec/volumes", "/spec/tolerations"]);
+    let defaulted: Vec<String> = live.fields("/spec").map(|(field, _)| format!("/spec/{field}")).collect();
+    keep_unless_declared(desired, live, &defaulted.iter().map(String::as_str).collect::<Vec<_>>());
+    for list in ["/spec/containers", "/spec/initContainers"] {
+        for container in items_mut(desired, list) {
+            let theirs = named(live.items(list), container);
+            keep(container, theirs, &["/volumeMounts"]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn object(api_version: &str, kind: &str, mut body: Value) -> Value {
+        body.set("/apiVersion", api_version);
+        body.set("/kind", kind);
+        body.set("/metadata/name", "web");
+        body
+    }
+
+    #[test]
+    fn a_copied_service_loses_its_addresses_unless_it_is_headless() {
+        let service = |spec| object("v1", "Service", json!({"spec": spec}));
+        let live = service(
+            json!({"clusterIP": "10.0.0.1", "clusterIPs": ["10.0.0.1"], "ports": [{"port": 80, "nodePort": 30001}]}),
+        );
+        assert_eq!(portable(live), service(json!({"ports": [{"port": 80}]})));
+        let headless = service(json!({"clusterIP": "None", "clusterIPs": ["None"]}));
+        assert_eq!(portable(headless), service(json!({"clusterIP": "None"})));
+    }
+
+    #[test]
+    fn copies_lose_generated_selectors_bindings_tokens_and_tracking_marks() {
+        let labels = json!({"app": "web", "batch.kubernetes.io/controller-uid": "1", "job-name": "web"});
+        let job = json!({"spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}});
+        let kept = json!({"spec": {"template": {"metadata": {"labels": {"app": "web"}}}}});
+        assert_eq!(portable(object("batch/v1", "Job", job)), object("batch/v1", "Job", kept));
+
+        let notes = json!({"pv.kubernetes.io/bind-completed": "yes", "meta.helm.sh/release-name": "shop"});
+        let claim = json!({"metadata": {"annotations": notes, "finalizers": ["f"]}, "spec": {"volumeName": "pv-1"}});
+        let kind = "PersistentVolumeClaim";
+        assert_eq!(portable(object("v1", kind, claim)), object("v1", kind, json!({"spec": {}})));
+
+        let account = |secrets| object("v1", "ServiceAccount", json!({"secrets": secrets}));
+        assert_eq!(
+            portable(account(json!([{"name": "web-token-x"}, {"name": "mine"}]))),
+            account(json!([{"name": "mine"}]))
+        );
+    }
+
+    #[test]
+    fn an_update_removes_our_old_labels_and_keeps_the_members() {
+        let metadata = json!({"labels": {"old": "1", "theirs": "1"}, "annotations": {marks::MANAGED_LABELS: "old"}});
+        let live = object("v1", "ConfigMap", json!({"metadata": metadata, "data": {"gone": "1"}}));
+        let merged = merge(object("v1", "ConfigMap", json!({"metadata": {"labels": {"new": "1"}}})), &live);
+        assert_eq!(merged["metadata"]["labels"], json!({"new": "1", "theirs": "1"}));
+        assert!(!merged.has("/data"));
+    }
+
+    #[test]
+    fn an_update_keeps_a_bound_volume_and_an_injected_certificate() {
+        let claim = |spec| object("v1", "PersistentVolumeClaim", json!({"spec": spec}));
+        let live = claim(json!({"volumeName": "pv-1", "storageClassName": "default"}));
+        assert_eq!(merge(claim(json!({})), &live), live);
+
+        let hooks = |hook| {
+            object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", json!({"webhooks": [hook]}))
+        };
+        let live = hooks(json!({"name": "a", "clientConfig": {"caBundle": "Q0E="}}));
+        assert_eq!(merge(hooks(json!({"name": "a"})), &live), live);
+    }
+}

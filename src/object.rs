@@ -1,0 +1,8 @@
+//! Kubernetes objects as the rest of the crate sees them: identities, JSON, and the marks that we put on them.
+
+mod id;
+pub mod json;
+pub mod marks;
+
+pub use id::{Cluster, GroupKind, Key, ObjectId, PlanName, Uid, is_dns_label, is_dns_subdomain};
+pub use json::{Digest, Json, Packed};

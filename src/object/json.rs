@@ -1,0 +1,250 @@
+//! Untyped JSON, handled so that no shape of input can cause a panic.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, value::RawValue};
+use sha2::{Digest as _, Sha256};
+
+/// Access by JSON pointer. A missing or mistyped value reads as empty.
+pub trait Json {
+    fn at(&self, pointer: &str) -> &Value;
+    /// Sets a value, and makes objects of its parents where they are not.
+    fn set(&mut self, pointer: &str, value: impl Into<Value>);
+    fn unset(&mut self, pointer: &str) -> Option<Value>;
+
+    fn text(&self, pointer: &str) -> &str {
+        self.at(pointer).as_str().unwrap_or_default()
+    }
+
+    fn int(&self, pointer: &str) -> Option<i64> {
+        self.at(pointer).as_i64()
+    }
+
+    fn flag(&self, pointer: &str) -> bool {
+        self.at(pointer).as_bool().unwrap_or_default()
+    }
+
+    fn has(&self, pointer: &str) -> bool {
+        !self.at(pointer).is_null()
+    }
+
+    fn items(&self, pointer: &str) -> &[Value] {
+        self.at(pointer).as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn fields(&self, pointer: &str) -> impl Iterator<Item = (&String, &Value)> {
+        self.at(pointer).as_object().into_iter().flatten()
+    }
+
+    fn unset_if_empty(&mut self, pointer: &str) {
+        let value = self.at(pointer);
+        if value.is_null()
+            || value.as_object().is_some_and(Map::is_empty)
+            || value.as_array().is_some_and(Vec::is_empty)
+        {
+            self.unset(pointer);
+        }
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self.at(LABELS).get(key)?.as_str()
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.at(ANNOTATIONS).get(key)?.as_str()
+    }
+
+    fn set_label(&mut self, key: &str, value: impl Into<String>) {
+        self.set(&child(LABELS, key), value.into());
+    }
+
+    fn set_annotation(&mut self, key: &str, value: impl Into<String>) {
+        self.set(&child(ANNOTATIONS, key), value.into());
+    }
+
+    /// Removes labels or annotations, and the map itself once it is empty, as the API server does.
+    fn unset_keys(&mut self, map: &str, keys: &[&str]) {
+        for key in keys {
+            self.unset(&child(map, key));
+        }
+        self.unset_if_empty(map);
+    }
+
+    fn condition(&self, kind: &str) -> Option<&Value> {
+        self.items("/status/conditions").iter().find(|condition| condition.text("/type") == kind)
+    }
+
+    /// A condition's status, if it is known.
+    fn condition_is(&self, kind: &str) -> Option<bool> {
+        match self.condition(kind)?.text("/status") {
+            "True" => Some(true),
+            "False" => Some(false),
+            _ => None,
+        }
+    }
+
+    /// Kubernetes' resource versions are etcd revisions, so those of one resource can be compared.
+    fn revision(&self) -> u64 {
+        self.text("/metadata/resourceVersion").parse().unwrap_or_default()
+    }
+}
+
+pub const LABELS: &str = "/metadata/labels";
+pub const ANNOTATIONS: &str = "/metadata/annotations";
+
+/// The pointer to one key of a map.
+pub fn child(parent: &str, key: &str) -> String {
+    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+}
+
+fn unescape(token: &str) -> String {
+    token.replace("~1", "/").replace("~0", "~")
+}
+
+impl Json for Value {
+    fn at(&self, pointer: &str) -> &Value {
+        self.pointer(pointer).unwrap_or(&Value::Null)
+    }
+
+    fn set(&mut self, pointer: &str, value: impl Into<Value>) {
+        let mut place = self;
+        for token in pointer.split('/').skip(1) {
+            if !place.is_object() {
+                *place = Value::Object(Map::new());
+            }
+            place = &mut place[unescape(token)];
+        }
+        *place = value.into();
+    }
+
+    fn unset(&mut self, pointer: &str) -> Option<Value> {
+        let (parent, last) = pointer.rsplit_once('/')?;
+        self.pointer_mut(parent)?.as_object_mut()?.remove(&unescape(last))
+    }
+}
+
+/// The elements of the array at `pointer`, for editing.
+pub fn items_mut<'a>(value: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    value.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+/// JSON as compact text with sorted keys: a fraction of a [`Value`]'s memory, shared, and equal when the content is.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Packed(Arc<RawValue>);
+
+impl Packed {
+    pub fn new(mut value: Value) -> Self {
+        value.sort_all_objects();
+        Self(serde_json::value::to_raw_value(&value).unwrap_or_default().into())
+    }
+
+    pub fn unpack(&self) -> Value {
+        serde_json::from_str(self.0.get()).unwrap_or_default()
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of_bytes(self.0.get().as_bytes())
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.get().len()
+    }
+}
+
+impl PartialEq for Packed {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.get() == other.0.get()
+    }
+}
+
+impl Eq for Packed {}
+
+/// The content may be a Secret's, so it is left out.
+impl fmt::Debug for Packed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<{} bytes of JSON>", self.size())
+    }
+}
+
+/// The first 128 bits of a SHA-256.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Digest([u8; 16]);
+
+impl Digest {
+    pub fn of(value: &Value) -> Self {
+        Packed::new(value.clone()).digest()
+    }
+
+    pub fn of_bytes(bytes: &[u8]) -> Self {
+        let mut first = [0; 16];
+        first.copy_from_slice(&Sha256::digest(bytes)[..16]);
+        Self(first)
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        u128::from_str_radix(text, 16).ok().map(|number| Self(number.to_be_bytes()))
+    }
+
+    /// Twelve hexadecimal digits, for use in names.
+    pub fn short(self) -> String {
+        self.to_string()[..12].to_owned()
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.short())
+    }
+}
+
+impl From<Digest> for String {
+    fn from(digest: Digest) -> Self {
+        digest.to_string()
+    }
+}
+
+impl TryFrom<String> for Digest {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Self::parse(&text).ok_or("not a digest")
+    }
+}
+
+/// 32-bit FNV-1a. Names on the hub derive from it, so it must never change.
+pub fn fnv1a(bytes: impl IntoIterator<Item = u8>) -> u32 {
+    bytes.into_iter().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn setting_a_field_replaces_parents_of_the_wrong_type() {
+        let mut object = json!({"metadata": "oops"});
+        object.set_label("example.com/a~b", "c");
+        assert_eq!(object, json!({"metadata": {"labels": {"example.com/a~b": "c"}}}));
+        object.unset_keys(LABELS, &["example.com/a~b"]);
+        assert_eq!(object, json!({"metadata": {}}));
+    }
+
+    #[test]
+    fn digests_are_stored_so_they_never_change() {
+        let digest = Digest::of(&json!({"b": [1, "two"], "a": null}));
+        assert_eq!(digest, Digest::of_bytes(br#"{"a":null,"b":[1,"two"]}"#));
+        assert_eq!(Digest::of_bytes(b"").to_string(), "e3b0c44298fc1c149afbf4c8996fb924");
+        assert_eq!(Digest::parse(&digest.to_string()), Some(digest));
+    }
+}

@@ -1,0 +1,95 @@
+//! From files to claims: finding the plans in a commit, checking them, and rendering each into a [`Version`].
+
+mod discover;
+mod manifests;
+mod problem;
+mod render;
+pub mod spec;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod version;
+pub mod yaml;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use anyhow::Result;
+
+pub use self::{
+    discover::{Discovery, Finder, Suspect},
+    problem::Problem,
+    render::{Scopes, render},
+    version::{Claim, Exit, Manifest, Origin, Policy, Suspension, Version, Want},
+};
+use crate::{
+    git::Files,
+    object::{ObjectId, PlanName},
+};
+
+/// The plans of one commit.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    pub plans: BTreeMap<PlanName, Plan>,
+    /// Files that cannot be read far enough to say which plan they hold, if any.
+    pub suspects: Vec<Suspect>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub file: String,
+    /// The files and folders that its manifests come from.
+    pub inputs: Vec<String>,
+    pub version: Result<Arc<Version>, Invalid>,
+    pub warnings: Vec<Problem>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Invalid {
+    pub problems: Vec<Problem>,
+    /// The objects that could be read.
+    pub objects: BTreeSet<ObjectId>,
+    /// Every word in the files that could not.
+    pub words: BTreeSet<String>,
+}
+
+impl Invalid {
+    /// Whether the plan might declare this object once it is mended.
+    pub fn may_declare(&self, id: &ObjectId) -> bool {
+        let named = self.words.contains(&*id.name) && self.words.contains(&*id.kind.kind);
+        self.objects.contains(id) || (named && (id.namespace.is_empty() || self.words.contains(&*id.namespace)))
+    }
+}
+
+impl Catalog {
+    /// Reads every plan under `path`. An error is a failure to read the repository; a bad plan is not one.
+    pub fn read(files: &Files<'_>, path: &str, scopes: &Scopes) -> Result<Self> {
+        let Discovery { drafts, suspects } = Finder::default().find(files, path)?;
+        let plans = drafts.into_iter().map(|(name, drafts)| Ok((name, render(&drafts, files, scopes)?)));
+        Ok(Self { plans: plans.collect::<Result<_>>()?, suspects })
+    }
+
+    pub fn version(&self, name: &PlanName) -> Option<&Arc<Version>> {
+        self.plans.get(name)?.version.as_ref().ok()
+    }
+
+    pub fn versions(&self) -> impl Iterator<Item = (&PlanName, &Arc<Version>)> {
+        self.plans.iter().filter_map(|(name, plan)| Some((name, plan.version.as_ref().ok()?)))
+    }
+
+    /// The errors in files that look like plans, but whose name cannot be read.
+    pub fn nameless_problems(&self) -> impl Iterator<Item = &Problem> {
+        self.suspects.iter().filter(|suspect| suspect.looks_like_a_plan).map(|suspect| &suspect.problem)
+    }
+
+    pub fn problems(&self) -> BTreeSet<&Problem> {
+        let invalid = self.plans.values().filter_map(|plan| plan.version.as_ref().err());
+        invalid.flat_map(|invalid| &invalid.problems).chain(self.nameless_problems()).collect()
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = &Problem> {
+        self.plans.values().flat_map(|plan| &plan.warnings)
+    }
+}

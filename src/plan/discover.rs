@@ -1,0 +1,177 @@
+//! Finds the plans among all the YAML in a repository.
+//!
+//! A plan that is missed reads as a rollback, so anything that is nearly a plan is reported as a broken one.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    rc::Rc,
+};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{
+    Problem,
+    spec::{GROUP, KIND, is_plan_name},
+    yaml::{self, Document},
+};
+use crate::{
+    git::{File, Files, Unreadable},
+    object::{Json, PlanName},
+};
+
+/// A document that is meant as a plan, not yet checked.
+#[derive(Clone, Debug)]
+pub struct Draft {
+    pub file: File,
+    pub document: Document,
+}
+
+/// A file that cannot be read, and so may hide a plan.
+#[derive(Clone, Debug)]
+pub struct Suspect {
+    pub problem: Problem,
+    /// Only then is it an error. Other tools' templates are not ours to judge.
+    pub looks_like_a_plan: bool,
+}
+
+impl Suspect {
+    /// A file that could not be opened at all might hold anything.
+    pub fn may_hide_a_plan(&self) -> bool {
+        self.looks_like_a_plan || self.problem.line.is_none()
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Discovery {
+    pub drafts: BTreeMap<PlanName, Vec<Draft>>,
+    pub suspects: Vec<Suspect>,
+}
+
+#[derive(Default)]
+struct Contents {
+    plans: Vec<(PlanName, Document)>,
+    suspects: Vec<Suspect>,
+}
+
+/// Remembers each file that it has read, since most are the same from one commit to the next.
+#[derive(Default)]
+pub struct Finder(HashMap<File, Rc<Contents>>);
+
+pub fn is_data_file(path: &str) -> bool {
+    path.rsplit_once('.')
+        .is_some_and(|(_, extension)| ["yaml", "yml", "json"].iter().any(|e| e.eq_ignore_ascii_case(extension)))
+}
+
+/// Whether a document is a plan, or a near miss for one.
+pub fn is_plan(document: &Value) -> bool {
+    let group = document.text("/apiVersion").split('/').next().unwrap_or_default().to_lowercase();
+    let kind = document.text("/kind");
+    let our_kind = strsim::damerau_levenshtein(&kind.to_lowercase(), &KIND.to_lowercase()) <= 2;
+    let no_other_owner = !group.contains('.') || strsim::damerau_levenshtein(&group, GROUP) <= 3;
+    // `kubectl get migrations -o yaml`, saved as a backup, is not a misspelt plan.
+    let exported = kind == "Migration" && !document.has("/spec/resources") && !document.has("/spec/targets");
+    (group == GROUP && !exported) || (our_kind && no_other_owner)
+}
+
+/// Whether text that does not parse has a line that only a plan would have.
+fn mentions_plan(text: &str) -> bool {
+    text.lines().map(|line| line.split('#').next().unwrap_or_default()).any(|line| {
+        (line.contains("kind") && words(line).contains(KIND))
+            || (line.contains("apiVersion") && line.contains("homeward.dev/"))
+    })
+}
+
+pub fn words(text: &str) -> BTreeSet<String> {
+    let separator = |c: char| !c.is_alphanumeric() && !"-.:_".contains(c);
+    text.split(separator).map(|word| word.trim_matches(':').to_owned()).collect()
+}
+
+impl Finder {
+    pub fn find(&mut self, files: &Files<'_>, path: &str) -> Result<Discovery> {
+        let mut discovery = Discovery::default();
+        for found in files.walk(path) {
+            let file = match found {
+                Ok(file) if is_data_file(&file.path) => file,
+                Ok(_) => continue,
+                // Git has no empty folders, so reverting the last plan takes `path` with it.
+                Err((missing, Unreadable::Missing)) if missing == path => continue,
+                Err((path, why)) => {
+                    discovery.suspects.push(unreadable(&path, &why));
+                    continue;
+                }
+            };
+            let contents = match self.0.get(&file) {
+                Some(known) => known.clone(),
+                None => Rc::new(scan(&file, files.read(&file)?)),
+            };
+            discovery.suspects.extend(contents.suspects.iter().cloned());
+            for (name, document) in contents.plans.iter().cloned() {
+                discovery.drafts.entry(name).or_default().push(Draft { file: file.clone(), document });
+            }
+            self.0.insert(file, contents);
+        }
+        Ok(discovery)
+    }
+
+    /// What is wrong with a file that used to hold a plan, if it now holds anything but Kubernetes objects.
+    pub fn garbled(files: &Files<'_>, path: &str) -> Result<Option<Problem>> {
+        let Some(Ok(file)) = files.walk(path).into_iter().next() else { return Ok(None) };
+        let Ok(bytes) = files.read(&file)? else { return Ok(None) };
+        let Some(text) = yaml::decode(&bytes) else { return Ok(Some(yaml::not_unicode(path, &bytes))) };
+        Ok(yaml::parse(path, &text).into_iter().find_map(|document| match document {
+            Ok(document) if document.value.has("/apiVersion") && document.value.has("/kind") => None,
+            Ok(document) => {
+                Some(document.problem("", "this has no apiVersion or kind; restore them, or delete the file"))
+            }
+            Err(problem) => Some(problem),
+        }))
+    }
+}
+
+fn unreadable(path: &str, why: &Unreadable) -> Suspect {
+    Suspect { problem: Problem::in_file(path, format!("this {why}")), looks_like_a_plan: false }
+}
+
+fn scan(file: &File, bytes: Result<Vec<u8>, Unreadable>) -> Contents {
+    let mut contents = Contents::default();
+    let bytes = match bytes {
+        Ok(bytes) => bytes,
+        Err(why) => return Contents { suspects: vec![unreadable(&file.path, &why)], ..contents },
+    };
+    let Some(text) = yaml::decode(&bytes) else {
+        let looks_like_a_plan = mentions_plan(&String::from_utf8_lossy(&bytes));
+        return Contents {
+            suspects: vec![Suspect { problem: yaml::not_unicode(&file.path, &bytes), looks_like_a_plan }],
+            ..contents
+        };
+    };
+    // Most files are not ours, and are not worth parsing.
+    let lower = text.to_lowercase();
+    if !lower.contains("homeward") && !lower.contains("migrationplan") {
+        return contents;
+    }
+    for document in yaml::parse(&file.path, &text) {
+        let document = match document {
+            Ok(document) => document,
+            Err(problem) => {
+                contents.suspects.push(Suspect { problem, looks_like_a_plan: mentions_plan(&text) });
+                continue;
+            }
+        };
+        let name = document.value.text("/metadata/name");
+        let problem = if document.value.items("/items").iter().chain(document.value.items("")).any(is_plan) {
+            document.problem("", "a plan cannot be an item of a list; make it a document of its own")
+        } else if !is_plan(&document.value) {
+            continue;
+        } else if is_plan_name(name) {
+            contents.plans.push((name.into(), document));
+            continue;
+        } else {
+            let rule = "metadata.name: a plan needs a name of at most 63 lower-case letters, digits, dashes and dots";
+            document.problem("/metadata/name", rule)
+        };
+        contents.suspects.push(Suspect { problem, looks_like_a_plan: true });
+    }
+    contents
+}

@@ -1,0 +1,209 @@
+//! A plan after rendering: one claim for each object on each cluster. These types are stored on the hub.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::spec::{ConflictResolution, Source};
+use crate::{
+    kinds::{self, Kind, Reference},
+    object::{Cluster, Digest, GroupKind, Json, Key, ObjectId, Packed},
+};
+
+/// What a plan wants of one copy of an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Want {
+    /// On a target: this manifest.
+    Run(Digest),
+    /// On a source: as it was.
+    Intact,
+    Stopped,
+    Absent,
+}
+
+/// What happens to a copy when its last claim goes. A later variant changes less.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Exit {
+    /// Back to the baseline.
+    #[default]
+    Revert,
+    /// A target is left running. A source is restored.
+    Preserve,
+    /// A target is left running, and a source retired.
+    Finalize,
+}
+
+/// Why a plan claims an object. Where claims meet, the first variant supplies the content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Origin {
+    /// It is in Git.
+    Declared,
+    /// It is a dependency, copied from the source.
+    Copied,
+    /// It is the Namespace of a declared object.
+    Implied,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    pub want: Want,
+    pub origin: Origin,
+    pub api_version: Arc<str>,
+    pub conflict: ConflictResolution,
+    pub exit: Exit,
+    /// The object says `on-removal: delete`.
+    pub disposable: bool,
+    pub ignore_health: bool,
+    /// An autoscaler in the plan owns its replicas.
+    pub autoscaled: bool,
+}
+
+impl Claim {
+    pub fn new(want: Want, origin: Origin, api_version: &str, policy: Policy) -> Self {
+        Self {
+            want,
+            origin,
+            api_version: api_version.into(),
+            conflict: policy.conflict,
+            exit: policy.exit,
+            disposable: false,
+            ignore_health: false,
+            autoscaled: false,
+        }
+    }
+
+    pub fn is_source(&self) -> bool {
+        !matches!(self.want, Want::Run(_))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Policy {
+    pub conflict: ConflictResolution,
+    pub exit: Exit,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Suspension {
+    #[default]
+    None,
+    All,
+    Clusters(BTreeSet<Cluster>),
+}
+
+impl Suspension {
+    pub fn covers(&self, cluster: &Cluster) -> bool {
+        match self {
+            Self::None => false,
+            Self::All => true,
+            Self::Clusters(clusters) => clusters.contains(cluster),
+        }
+    }
+}
+
+/// Everything that a plan asks for at one commit. It does not depend on the plan's name or on file names.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Version {
+    /// Of what Git holds. Copied dependencies do not change it.
+    pub digest: Digest,
+    pub source: Option<Source>,
+    pub targets: BTreeMap<Cluster, Policy>,
+    /// For clusters that are not targets.
+    pub policy: Policy,
+    pub propagate_deps: bool,
+    pub suspension: Suspension,
+    pub claims: BTreeMap<Key, Claim>,
+    /// Each once, however many clusters run it.
+    pub manifests: BTreeMap<Digest, Manifest>,
+}
+
+impl Version {
+    pub fn policy_on(&self, cluster: &Cluster) -> Policy {
+        self.targets.get(cluster).copied().unwrap_or(self.policy)
+    }
+
+    pub fn manifest(&self, claim: &Claim) -> Option<&Manifest> {
+        let Want::Run(digest) = claim.want else { return None };
+        self.manifests.get(&digest)
+    }
+
+    /// Wants `manifest` on `cluster`, under that cluster's policies.
+    pub fn run(&mut self, cluster: &Cluster, manifest: &Manifest, origin: Origin) -> &mut Claim {
+        let claim = Claim::new(Want::Run(manifest.digest), origin, &manifest.api_version, self.policy_on(cluster));
+        self.manifests.entry(manifest.digest).or_insert_with(|| manifest.clone());
+        self.claims.entry(manifest.id.on(cluster)).insert_entry(claim).into_mut()
+    }
+}
+
+/// An object as it is to be applied, with the facts about it that the planner needs at hand.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "Packed", into = "Packed")]
+pub struct Manifest(Arc<Facts>);
+
+#[derive(Debug)]
+pub struct Facts {
+    pub object: Packed,
+    pub digest: Digest,
+    pub id: ObjectId,
+    pub api_version: String,
+    pub replicas: Option<i64>,
+    /// It runs no pods, as declared.
+    pub stopped: bool,
+    /// A StatefulSet that deletes the claims of the replicas that it loses.
+    pub sheds_volumes: bool,
+    pub references: Vec<Reference>,
+}
+
+impl Manifest {
+    pub fn new(object: Value) -> Self {
+        Packed::new(object).into()
+    }
+
+    pub fn namespace(name: &str) -> Self {
+        Self::new(serde_json::json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
+    }
+}
+
+impl From<Packed> for Manifest {
+    fn from(packed: Packed) -> Self {
+        let object = packed.unpack();
+        Self(Arc::new(Facts {
+            digest: packed.digest(),
+            object: packed,
+            id: ObjectId::of(&object),
+            api_version: object.text("/apiVersion").into(),
+            replicas: object.int("/spec/replicas"),
+            stopped: Kind::of(&GroupKind::of(&object)).stop.is_some_and(|stop| stop.is_set(&object)),
+            sheds_volumes: kinds::deletes_volumes(&object, "whenScaled"),
+            references: kinds::references(&object),
+        }))
+    }
+}
+
+impl From<Manifest> for Packed {
+    fn from(manifest: Manifest) -> Self {
+        manifest.object.clone()
+    }
+}
+
+impl std::ops::Deref for Manifest {
+    type Target = Facts;
+
+    fn deref(&self) -> &Facts {
+        &self.0
+    }
+}
+
+impl PartialEq for Manifest {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
+impl Eq for Manifest {}

@@ -1,0 +1,277 @@
+//! Chooses the version of each plan that supplies its claims: the head's if it can go ahead, and otherwise the
+//! one that is already in force. Nothing is done for a new version until its record is on the hub.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use super::{
+    copies::{Copier, Obstacle},
+    reason::{Block, Hold, Wait},
+    removal,
+    slot::{self, Holder},
+};
+use crate::{
+    head::{Head, Trace},
+    kinds::Kind,
+    object::{Key, ObjectId, PlanName},
+    plan::{Exit, Problem, Version},
+    state::{Change, Outgoing, Record},
+    world::{Seen, World},
+};
+
+/// Why the head's word on a plan is not in force.
+#[derive(Clone, Debug)]
+pub enum Issue {
+    Invalid(Vec<Problem>),
+    Blocked(Vec<Block>),
+    /// The plan has vanished, and is kept in force until a person says so.
+    Held(Hold),
+    Waiting(Option<Key>, Wait),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Standing {
+    /// As it is to be. None for a plan that has never been accepted.
+    pub record: Option<Arc<Record>>,
+    /// The ledger has this record.
+    pub saved: bool,
+    pub issue: Option<Issue>,
+    /// The head's valid version, if it is not in force. What it wants is not let go of meanwhile.
+    pub candidate: Option<Arc<Version>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Admission {
+    pub plans: BTreeMap<PlanName, Standing>,
+    pub loading: bool,
+    pub stale_head: bool,
+}
+
+pub type Records = BTreeMap<PlanName, Arc<Record>>;
+
+pub fn admit(world: &World) -> Admission {
+    let stored = world.ledger.records();
+    let standing = |record: &Arc<Record>| Standing { record: Some(record.clone()), ..Standing::default() };
+    let plans = stored.iter().map(|(name, record)| (name.clone(), standing(record))).collect();
+    let mut admission = Admission { plans, ..Admission::default() };
+    if let Some(head) = &world.head {
+        admission.propose(world, head, &stored);
+        let removed = removal::judge(world, head, &stored, &mut admission);
+        admission.settle_disputes(world, &removed);
+        admission.accept(head, &stored, &removed);
+        removal::adopt_strays(world, head, &mut admission);
+    }
+    removal::prune(world, &stored, &mut admission);
+    for (name, standing) in &mut admission.plans {
+        standing.saved = standing.record.as_ref() == stored.get(name);
+        admission.loading |= matches!(standing.issue, Some(Issue::Waiting(_, Wait::Loading)));
+    }
+    admission
+}
+
+/// The head's account of what became of `record`, unless the record has changed since the head was read.
+pub fn trace<'a>(head: &'a Head, name: &PlanName, record: &Record) -> Option<&'a Trace> {
+    head.traces.get(name).filter(|trace| trace.since == record.commit)
+}
+
+impl Admission {
+    pub fn records(&self) -> impl Iterator<Item = (&PlanName, &Arc<Record>)> {
+        self.plans.iter().filter_map(|(name, standing)| Some((name, standing.record.as_ref()?)))
+    }
+
+    pub fn changes(&self, world: &World) -> Vec<Change> {
+        let unsaved = self.plans.iter().filter(|(_, standing)| !standing.saved);
+        let mut changes: Vec<_> =
+            unsaved.map(|(name, standing)| Change::Record(name.clone(), standing.record.clone())).collect();
+        // The record goes last, after its Migration has been archived and deleted.
+        let finished =
+            self.plans.iter().filter(|(name, standing)| standing.is_finished() && world.migrations.get(name).is_none());
+        changes.extend(finished.map(|(name, _)| Change::Record(name.clone(), None)));
+        changes
+    }
+
+    /// Makes a candidate of each valid version that differs from the one in force.
+    fn propose(&mut self, world: &World, head: &Head, stored: &Records) {
+        let copier = Copier::new(world, head, stored);
+        let sources: BTreeSet<&Key> = head
+            .catalog
+            .versions()
+            .flat_map(|(_, v)| &v.claims)
+            .filter(|(_, c)| c.is_source())
+            .map(|(key, _)| key)
+            .collect();
+        for (name, plan) in &head.catalog.plans {
+            let standing = self.plans.entry(name.clone()).or_default();
+            let declared = match &plan.version {
+                Ok(version) => version,
+                Err(invalid) => {
+                    standing.issue = Some(Issue::Invalid(invalid.problems.clone()));
+                    continue;
+                }
+            };
+            let in_force = stored.get(name).filter(|record| record.removal.is_none());
+            let same = in_force.filter(|record| record.version.digest == declared.digest);
+            let (version, obstacle) = match copier.complete(name, declared, same.map(|record| &record.version)) {
+                Ok(version) => (version, None),
+                Err(obstacle) => (declared.clone(), Some(obstacle)),
+            };
+            if obstacle.is_none() && in_force.is_some_and(|record| record.version == version) {
+                continue;
+            }
+            standing.issue = match obstacle {
+                Some(Obstacle::Missing(blocks)) => Some(Issue::Blocked(blocks)),
+                Some(Obstacle::Unknown(key, wait)) => Some(Issue::Waiting(Some(key), wait)),
+                None if same.is_none() && in_force.is_some_and(|record| trace(head, name, record).is_none()) => {
+                    self.stale_head = true;
+                    Some(Issue::Waiting(None, Wait::Loading))
+                }
+                None => examine(world, name, &version, &sources),
+            };
+            standing.candidate = Some(version);
+        }
+    }
+
+    /// Blocks candidates that disagree with another plan. That puts their old versions back in play, so it repeats.
+    fn settle_disputes(&mut self, world: &World, removed: &removal::Removed) {
+        while self.plans.values().any(Standing::can_go_ahead) {
+            let mut holders: BTreeMap<&Key, Vec<Holder<'_>>> = BTreeMap::new();
+            for (plan, standing) in self.plans.iter().filter(|(name, _)| !removed.contains_key(*name)) {
+                let candidate = standing.candidate.as_ref().filter(|_| standing.issue.is_none());
+                let Some(version) = candidate.or(standing.record.as_ref().map(|record| &record.version)) else {
+                    continue;
+                };
+                for (key, claim) in &version.claims {
+                    holders.entry(key).or_default().push(Holder { plan, claim, version });
+                }
+            }
+            let mut blocks: BTreeMap<PlanName, Vec<Block>> = BTreeMap::new();
+            for (key, holders) in
+                holders.iter().filter(|(key, holders)| slot::agree(holders, key, &world.members).is_none())
+            {
+                let plans: Vec<PlanName> = holders.iter().map(|holder| holder.plan.clone()).collect();
+                for plan in &plans {
+                    blocks.entry(plan.clone()).or_default().push(Block::Disagreement((*key).clone(), plans.clone()));
+                }
+            }
+            let again = blocks.keys().any(|plan| self.plans[plan].can_go_ahead());
+            for (plan, blocks) in blocks {
+                self.plans.entry(plan).or_default().issue.get_or_insert(Issue::Blocked(blocks));
+            }
+            if !again {
+                break;
+            }
+        }
+    }
+
+    fn accept(&mut self, head: &Head, stored: &Records, removed: &removal::Removed) {
+        for (name, standing) in &mut self.plans {
+            let old = stored.get(name);
+            let plan = head.catalog.plans.get(name);
+            let successor = match removed.get(name) {
+                Some(_) => old
+                    .map(|old| Arc::new(Version { claims: [].into(), manifests: [].into(), ..(*old.version).clone() })),
+                None if standing.issue.is_none() => standing.candidate.take(),
+                None => None,
+            };
+            if let Some(version) = successor {
+                let mut record = succeed(head, name, old.map(|old| &**old), version, stored);
+                record.removal = removed.get(name).copied();
+                standing.record = Some(record.into());
+            }
+            let (Some(record), Some(plan)) = (&mut standing.record, plan) else { continue };
+            let Ok(declared) = &plan.version else { continue };
+            // A suspension applies at once, even from a version that is blocked.
+            if record.suspension != declared.suspension {
+                Arc::make_mut(record).suspension = declared.suspension.clone();
+            }
+            // After a rebase or a `git mv`, a later removal must still be provable.
+            let rewritten =
+                trace(head, name, record).is_some_and(|trace| !trace.continuous) && record.commit != head.commit.id;
+            if record.removal.is_none() && (rewritten || record.file != plan.file) {
+                let record = Arc::make_mut(record);
+                (record.file, record.commit) = (plan.file.clone(), head.commit.id.clone());
+            }
+        }
+    }
+}
+
+impl Standing {
+    fn can_go_ahead(&self) -> bool {
+        self.candidate.is_some() && self.issue.is_none()
+    }
+
+    /// Removed, with nothing left to do.
+    pub fn is_finished(&self) -> bool {
+        let done = |record: &Arc<Record>| record.removal.is_some() && record.outgoing.is_empty();
+        self.saved && self.issue.is_none() && self.record.as_ref().is_some_and(done)
+    }
+}
+
+/// Everything that would stop `version`, found before its first write. A cluster that is down stops nothing here:
+/// the others go ahead, and it is checked when it is back.
+fn examine(world: &World, plan: &PlanName, version: &Version, sources: &BTreeSet<&Key>) -> Option<Issue> {
+    let mut blocks = Vec::new();
+    let abandoned = &world.decisions(plan).abandoned;
+    for (key, claim) in &version.claims {
+        let loading = || Some(Issue::Waiting(Some(key.clone()), Wait::Loading));
+        let block = match world.members.seen(key) {
+            _ if claim.is_source() && abandoned.contains(&key.cluster) => None,
+            Seen::Loading => return loading(),
+            Seen::Unknown(outage) if outage.no_route => Some(Block::NoRoute(key.cluster.clone(), outage.clone())),
+            _ => slot::conflict(world, key, claim, claim.conflict, sources.contains(key)),
+        };
+        let custom = world.settings.karmada && !claim.is_source() && Kind::of(&key.id.kind).is_custom();
+        let unknown = match world.hub_serves.get(&(claim.api_version.clone(), key.id.kind.kind.clone())) {
+            None if custom => return loading(),
+            Some(false) if custom => Some(Block::UnknownToKarmada(ObjectId::every(key.id.kind.clone(), ""))),
+            _ => None,
+        };
+        for block in block.into_iter().chain(unknown) {
+            let once = matches!(block, Block::NoRoute(..) | Block::UnknownToKarmada(_));
+            if !once || !blocks.contains(&block) {
+                blocks.push(block);
+            }
+        }
+    }
+    (!blocks.is_empty()).then_some(Issue::Blocked(blocks))
+}
+
+/// The record that puts `version` in force. The claims that it drops become outgoing, each with the safest policy
+/// that the old record, the history between, or the new version gives it.
+fn succeed(head: &Head, name: &PlanName, old: Option<&Record>, version: Arc<Version>, stored: &Records) -> Record {
+    let blank = Record::default();
+    let old = old.unwrap_or(&blank);
+    let trace = trace(head, name, old);
+    let skipped = trace.and_then(|trace| trace.skipped.as_deref());
+    let mut outgoing = old.outgoing.clone();
+    outgoing.retain(|key, _| !version.claims.contains_key(key));
+    for (key, claim) in old.version.claims.iter().filter(|(key, _)| !version.claims.contains_key(*key)) {
+        let mut claim = claim.clone();
+        let last = trace.and_then(|trace| trace.last_claims.get(key));
+        let by_plan =
+            [Some(&*version), skipped].into_iter().flatten().map(|version| version.policy_on(&key.cluster).exit);
+        claim.disposable &= last.is_none_or(|last| last.disposable);
+        // `on-removal: delete` overrides the plan's `preserve`, but a finalized plan never deletes.
+        let by_plan = by_plan.filter(|exit| !claim.disposable || *exit == Exit::Finalize);
+        claim.exit = by_plan.chain(last.map(|last| last.exit)).fold(claim.exit, Exit::max);
+        let also_claims = |(other, record): (&PlanName, &Arc<Record>)| {
+            other != name && record.version.claims.get(key).is_some_and(|claim| !claim.is_source())
+        };
+        let shared = claim.exit != Exit::Revert && !claim.is_source() && stored.iter().any(also_claims);
+        outgoing.insert(key.clone(), Outgoing { claim, shared });
+    }
+    let file = head.catalog.plans.get(name).map_or(&old.file, |plan| &plan.file).clone();
+    let mut record = Record { file, version, outgoing, removal: None, ..old.clone() };
+    // Copies that follow their source make a new record, but not a new version.
+    let only_copies =
+        old.removal.is_none() && old.version.digest == record.version.digest && !record.version.claims.is_empty();
+    if !only_copies {
+        record.commit = head.commit.id.clone();
+        record.change = head.blame.get(name).unwrap_or(&head.commit).clone();
+        record.summary = record.version.summarise_change_from(&old.version);
+        record.suspension = Default::default();
+    }
+    record
+}

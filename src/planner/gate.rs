@@ -1,0 +1,215 @@
+//! Decides which steps may go now. This is where nothing goes down until what replaces it is up.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use super::{
+    admit::{Admission, Issue},
+    next::{Flow, Move, Next, Witness},
+    reason::Wait,
+    slot::{Board, Goal, Slot},
+    step::{Edit, Op},
+};
+use crate::{
+    kinds::Tier,
+    object::{Cluster, ObjectId, PlanName},
+    plan::Origin,
+    state::Aim,
+};
+
+/// For each plan with Down steps, the slots that must be up for them.
+pub type Witnesses<'a> = BTreeMap<&'a PlanName, BTreeSet<usize>>;
+
+pub fn apply<'a>(board: &Board<'a>, admission: &Admission, moves: &mut [Move]) -> Witnesses<'a> {
+    let mut by_plan: BTreeMap<&PlanName, Vec<usize>> = BTreeMap::new();
+    for (index, slot) in board.slots.iter().enumerate() {
+        slot.plans().for_each(|plan| by_plan.entry(plan).or_default().push(index));
+    }
+    hold_back_writes(board, admission, &by_plan, moves);
+    order_tiers(board, moves);
+
+    let mut witnesses = Witnesses::new();
+    let mut closed: BTreeMap<&PlanName, Next> = BTreeMap::new();
+    for (plan, own) in by_plan.iter().filter(|(_, own)| own.iter().any(|index| moves[*index].flow.is_down())) {
+        let needed = needed(board, own, moves);
+        let obstacle = own_obstacle(admission, plan, own, moves).or_else(|| missing_copy(board, own, &needed, moves));
+        closed.extend(obstacle.map(|next| (*plan, next)));
+        witnesses.insert(plan, needed);
+    }
+    order_ranks(board, moves);
+    let needed: HashSet<usize> = witnesses.values().flatten().copied().collect();
+    for (index, (slot, planned)) in board.slots.iter().zip(moves).enumerate() {
+        let obstacle = slot.plans().find_map(|plan| closed.get(plan));
+        let going = is_step(&planned.next) || matches!(planned.next, Next::Wait(Wait::Turn));
+        match (planned.flow, obstacle) {
+            (Flow::Down { .. }, Some(obstacle)) if going && !is_upkeep(slot, &planned.next) => {
+                planned.next = obstacle.clone()
+            }
+            (Flow::Last, _) if needed.contains(&index) => planned.next = Next::Wait(Wait::Turn),
+            _ => {}
+        }
+    }
+    witnesses
+}
+
+fn is_step(next: &Next) -> bool {
+    matches!(next, Next::Store(_) | Next::Do(_))
+}
+
+/// Steps that take nothing down and bring nothing up, so they wait for no one.
+fn is_upkeep(slot: &Slot<'_>, next: &Next) -> bool {
+    match next {
+        Next::Do(Op::Pause(_)) => slot.suspended,
+        Next::Do(Op::Edit(_, Edit::Mark { .. })) => {
+            slot.entry.is_some_and(|entry| entry.touched && entry.aim != Aim::Leave)
+        }
+        _ => false,
+    }
+}
+
+/// Nothing is written for a version that is not stored yet, for a plan that is blocked, or to a suspended cluster.
+fn hold_back_writes(
+    board: &Board<'_>,
+    admission: &Admission,
+    by_plan: &BTreeMap<&PlanName, Vec<usize>>,
+    moves: &mut [Move],
+) {
+    let unsaved =
+        admission.plans.iter().filter(|(_, standing)| !standing.saved).flat_map(|(_, standing)| &standing.record);
+    let unsaved: HashSet<_> = unsaved.flat_map(|record| record.claims().map(|(key, _)| key)).collect();
+    let has_conflict = |index: &usize| {
+        matches!(moves[*index].next, Next::Block(_)) && matches!(board.slots[*index].goal, Goal::Run(_))
+    };
+    let blocked: HashSet<&PlanName> =
+        by_plan.iter().filter(|(_, own)| own.iter().any(has_conflict)).map(|(plan, _)| *plan).collect();
+    for (slot, planned) in board.slots.iter().zip(moves).filter(|(_, planned)| is_step(&planned.next)) {
+        let reaches_member =
+            matches!(&planned.next, Next::Do(op) if op.writes_to_member() || matches!(op, Op::DropWork(_)));
+        let is_new = matches!(slot.goal, Goal::Run(_)) && planned.flow == (Flow::Up { applied: false });
+        planned.next = Next::Wait(match &planned.next {
+            Next::Do(Op::Pause(_)) if slot.suspended => continue,
+            _ if unsaved.contains(slot.key) => Wait::Saving,
+            _ if slot.suspended && (reaches_member || planned.flow.is_down()) => Wait::Suspended,
+            _ if is_new && slot.plans().all(|plan| blocked.contains(plan)) => Wait::Turn,
+            _ => continue,
+        });
+    }
+}
+
+/// For each plan and cluster, the least of a value over the slots that have one.
+struct Least<'a, T>(HashMap<(&'a PlanName, &'a Cluster), T>);
+
+impl<'a, T: Ord + Copy> Least<'a, T> {
+    fn new(board: &Board<'a>, moves: &[Move], value: impl Fn(&Slot<'a>, &Move) -> Option<T>) -> Self {
+        let mut least = HashMap::new();
+        for (slot, planned) in board.slots.iter().zip(moves) {
+            let Some(value) = value(slot, planned) else { continue };
+            for plan in slot.plans() {
+                least
+                    .entry((plan, &slot.key.cluster))
+                    .and_modify(|least: &mut T| *least = value.min(*least))
+                    .or_insert(value);
+            }
+        }
+        Self(least)
+    }
+
+    fn is_below(&self, slot: &Slot<'a>, value: T) -> bool {
+        slot.plans().any(|plan| self.0.get(&(plan, &slot.key.cluster)).is_some_and(|least| *least < value))
+    }
+}
+
+fn order_tiers(board: &Board<'_>, moves: &mut [Move]) {
+    let pending = Least::new(board, moves, |slot, planned| {
+        (planned.flow == Flow::Up { applied: false }).then_some(slot.kind.tier)
+    });
+    for (slot, planned) in board.slots.iter().zip(moves) {
+        let starts = match &planned.next {
+            Next::Do(Op::PutWork { shape, .. }) => !shape.suspended,
+            Next::Do(op) => op.writes_to_member(),
+            _ => false,
+        };
+        if starts && matches!(planned.flow, Flow::Up { .. }) && pending.is_below(slot, slot.kind.tier) {
+            planned.next = Next::Wait(Wait::Turn);
+        }
+    }
+}
+
+fn order_ranks(board: &Board<'_>, moves: &mut [Move]) {
+    let pending = Least::new(board, moves, |slot, planned| match (planned.flow, &planned.next) {
+        // Deleting one object can delete others, so every baseline is stored before the first goes.
+        (Flow::Down { .. }, Next::Store(_) | Next::Wait(Wait::Saving)) => Some(0),
+        (Flow::Down { rank }, _) => Some(rank),
+        // A Namespace must outlast whatever a dispatcher may still put in it.
+        _ => (matches!(slot.goal, Goal::Leave) && !slot.works.is_empty() && slot.kind.tier > Tier::Foundation)
+            .then_some(5),
+    });
+    for (slot, planned) in board.slots.iter().zip(moves) {
+        if let (Flow::Down { rank }, Next::Do(op)) = (planned.flow, &planned.next)
+            && op.writes_to_member()
+            && pending.is_below(slot, rank)
+        {
+            planned.next = Next::Wait(Wait::Turn);
+        }
+    }
+}
+
+/// Namespaces and CRDs are on every cluster, and are no one's replacement.
+fn has_replacements(slot: &Slot<'_>) -> bool {
+    slot.kind.tier != Tier::Foundation
+}
+
+/// All that the plan brings up, and every wanted copy of what it takes down, in any plan.
+///
+/// They are needed for each of the plan's Down steps alike. Otherwise a ConfigMap could go as soon as its own
+/// copy was up, from under a workload that must keep running.
+fn needed(board: &Board<'_>, own: &[usize], moves: &[Move]) -> BTreeSet<usize> {
+    let down = own.iter().filter(|index| moves[**index].flow.is_down()).map(|index| &board.slots[*index]);
+    let copies = down.filter(|slot| has_replacements(slot)).flat_map(|slot| board.copies(slot)).map(|(index, _)| index);
+    own.iter().copied().chain(copies).filter(|index| !matches!(moves[*index].witness, Witness::None)).collect()
+}
+
+/// A plan is taken down whole or not at all: with one step held, half an application would be left.
+fn own_obstacle(admission: &Admission, plan: &PlanName, own: &[usize], moves: &[Move]) -> Option<Next> {
+    let issue = admission.plans.get(plan).and_then(|standing| standing.issue.as_ref());
+    let stuck = |planned: &Move| match planned.next {
+        Next::Hold(_) => planned.flow.is_down(),
+        Next::Wait(Wait::Loading) | Next::Wait(Wait::Wanted(_)) | Next::Block(_) => true,
+        _ => false,
+    };
+    let stopped =
+        issue.is_some_and(|issue| !matches!(issue, Issue::Invalid(_))) || own.iter().any(|index| stuck(&moves[*index]));
+    stopped.then_some(Next::Wait(Wait::Turn))
+}
+
+fn missing_copy(board: &Board<'_>, own: &[usize], needed: &BTreeSet<usize>, moves: &[Move]) -> Option<Next> {
+    let why = |index: &usize| {
+        let wait = match (&moves[*index].witness, &moves[*index].next) {
+            (Witness::None | Witness::Up, _) => return None,
+            (Witness::Gone(hold), _) => return Some(Next::Hold(hold.clone())),
+            (Witness::Sick(wait), _) | (Witness::Coming, Next::Wait(wait)) => wait.clone(),
+            (Witness::Coming, Next::Hold(_) | Next::Block(_)) => Wait::Turn,
+            (Witness::Coming, _) if moves[*index].refused.is_some() => Wait::Turn,
+            (Witness::Coming, _) => Wait::Applying(None),
+        };
+        let slot = &board.slots[*index];
+        let stuck_elsewhere = wait == Wait::Turn && !own.contains(index);
+        Some(Next::Wait(if stuck_elsewhere {
+            Wait::Wanted(slot.plan().clone())
+        } else {
+            Wait::Behind(slot.key.clone(), wait.into())
+        }))
+    };
+    let weight = |next: &Next| if let Next::Wait(wait) = next { wait.weight() } else { u8::MAX };
+    needed.iter().filter_map(why).max_by_key(weight).or_else(|| blocked_copy(board, own, moves))
+}
+
+/// A copy that a blocked plan wants is as missing as one that is unhealthy.
+fn blocked_copy(board: &Board<'_>, own: &[usize], moves: &[Move]) -> Option<Next> {
+    let down = own.iter().filter(|index| moves[**index].flow.is_down()).map(|index| &board.slots[*index]);
+    let going: HashSet<&ObjectId> = down.filter(|slot| has_replacements(slot)).map(|slot| &slot.key.id).collect();
+    let (plan, _) = board.admission.plans.iter().find(|(_, standing)| {
+        let mut claims = standing.candidate.iter().flat_map(|version| &version.claims);
+        claims.any(|(key, claim)| !claim.is_source() && claim.origin != Origin::Implied && going.contains(&key.id))
+    })?;
+    Some(Next::Wait(Wait::Wanted(plan.clone())))
+}

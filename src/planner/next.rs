@@ -1,0 +1,184 @@
+//! The next step for one Key. Each goal is a short ladder, and the step is its first rung that does not hold yet.
+//!
+//! Two invariants run through all of them. An entry is stored before the write that it covers. And marks say
+//! what an object is: our label means that it has a Work's content, and our stamp that we stopped it.
+
+mod leave;
+mod neighbours;
+mod run;
+mod source;
+
+use std::sync::Arc;
+
+use super::{
+    reason::{Block, Hold, Wait},
+    slot::{Board, Goal, Slot},
+    step::{Action, Edit, Effect, Op},
+};
+use crate::{
+    state::{Aim, Baseline, Entry},
+    work::{Own, Work},
+    world::{Live, Owner},
+};
+
+#[derive(Clone, Debug, Default)]
+pub enum Next {
+    #[default]
+    Done,
+    /// Write the entry, or delete it.
+    Store(Option<Entry>),
+    Do(Op),
+    Wait(Wait),
+    Hold(Hold),
+    Block(Block),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Flow {
+    /// It brings a copy up. `applied` lets the next tier start.
+    Up { applied: bool },
+    /// It takes a copy down, after the steps of lower rank on its cluster.
+    Down { rank: u8 },
+    #[default]
+    Aside,
+    /// It lets go of a source, which Down steps need as their witness until they are done.
+    Last,
+}
+
+impl Flow {
+    pub fn is_down(self) -> bool {
+        matches!(self, Self::Down { .. })
+    }
+}
+
+/// Whether this copy lets others go down.
+#[derive(Clone, Debug, Default)]
+pub enum Witness {
+    /// Nothing waits for it.
+    #[default]
+    None,
+    Up,
+    /// Its own next step says why it is not up.
+    Coming,
+    Sick(Wait),
+    Gone(Hold),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Move {
+    pub next: Next,
+    pub flow: Flow,
+    pub witness: Witness,
+    pub action: Option<(Action, Effect)>,
+    /// Slots to read afresh before the step.
+    pub checks: Vec<usize>,
+    /// The member refuses the step. It is tried again all the same, and a person may call it off.
+    pub refused: Option<Hold>,
+}
+
+impl From<Next> for Move {
+    fn from(next: Next) -> Self {
+        Self { next, ..Self::default() }
+    }
+}
+
+pub fn next(slot: &Slot<'_>, board: &Board<'_>) -> Move {
+    let mut planned = match slot.goal {
+        Goal::Run(manifest) => run::run(slot, board, manifest),
+        Goal::Intact | Goal::Stopped | Goal::Absent => source::source(slot, board),
+        Goal::Leave => leave::leave(slot, board),
+        Goal::Disputed => {
+            let block = Block::Disagreement(slot.key.clone(), slot.plans().cloned().collect());
+            Move { witness: Witness::Coming, ..Next::Block(block).into() }
+        }
+        Goal::Wanted(plan) => Next::Wait(Wait::Wanted(plan.clone())).into(),
+    };
+    if let Some(next) = upkeep(slot, board) {
+        planned.next = next;
+        planned.checks.clear();
+        if let Flow::Down { .. } = planned.flow {
+            planned.flow = Flow::Down { rank: 0 };
+        }
+    }
+    planned
+}
+
+/// What comes before any goal.
+fn upkeep(slot: &Slot<'_>, board: &Board<'_>) -> Option<Next> {
+    if let Some((work, _)) = slot.works.iter().find(|(_, own)| slot.suspended && !own.suspended) {
+        return Some(Next::Do(Op::Pause((*work).clone())));
+    }
+    if let Some(duplicate) = slot.works.get(1) {
+        return Some(let_go(slot, *duplicate));
+    }
+    let entry = slot.entry?;
+    if slot.bequeathed && !entry.preserved {
+        return Some(Next::Store(Some(Entry { preserved: true, ..entry.clone() })));
+    }
+    // Someone stripped our marks, as `kubectl replace` does. They go back on, since every ladder relies on them.
+    let live = slot.live().filter(|live| entry.uid.as_ref() == Some(&live.uid) && !live.terminating)?;
+    let edit = match &entry.baseline {
+        _ if live.owner != Owner::Nobody || super::slot::foreign_owner(slot.world, slot.key).is_some() => return None,
+        _ if entry.touched && entry.aim != Aim::Leave => Edit::Mark { work: board.work_name(slot) },
+        Baseline::Fields(stamp) if entry.has_reached(Aim::Stop) && live.pods.stopped && live.stamp.is_none() => {
+            Edit::Stamp(Some(stamp.clone()))
+        }
+        _ => return None,
+    };
+    Some(Next::Do(Op::Edit(live.clone(), edit)))
+}
+
+/// Makes the dispatcher stop, and then drops the Work.
+///
+/// Karmada acts from a cache, and would repair the object after its Work had gone. So it is asked to suspend,
+/// and must say that it has. The built-in dispatcher never runs beside another step for the same Key.
+fn let_go(slot: &Slot<'_>, (work, own): (&Arc<Work>, &Own)) -> Next {
+    let handshake = slot.world.settings.karmada && !slot.abandoned;
+    match (own.suspended, own.status.has_stopped()) {
+        (false, false) if handshake => Next::Do(Op::Pause(work.clone())),
+        // Conditions have no generation. One that is left from an earlier suspension must clear first.
+        (true, false) | (false, true) if handshake => Next::Wait(Wait::Handshake),
+        _ => Next::Do(Op::DropWork(work.clone())),
+    }
+}
+
+/// A step to store `entry`, unless the ledger has it.
+fn store(slot: &Slot<'_>, entry: &Entry) -> Option<Next> {
+    (slot.entry != Some(entry)).then(|| Next::Store(Some(entry.clone())))
+}
+
+fn whole(slot: &Slot<'_>, live: &Live) -> Baseline {
+    match slot.entry.map(|entry| &entry.baseline) {
+        Some(stored @ Baseline::Whole { uid, digest, .. }) if *uid == live.uid && *digest == live.original_digest => {
+            stored.clone()
+        }
+        _ => Baseline::Whole { uid: live.uid.clone(), digest: live.original_digest, object: live.original() },
+    }
+}
+
+/// The entry for an object that has none. One that carries our marks never gets a new baseline, since what it
+/// holds now is ours and not what was there before.
+fn first_entry(slot: &Slot<'_>, live: &Live, aim: Aim) -> Entry {
+    let baseline = match &live.stamp {
+        _ if live.is_marked() => Baseline::Lost,
+        Some(stamp) => Baseline::Fields(stamp.clone()),
+        None if live.owner == Owner::Retained && !slot.is_source() => Baseline::Absent,
+        None => Baseline::Intact,
+    };
+    let was_stopped = |stamp: &crate::object::marks::Stamp| {
+        slot.kind.stop.is_some_and(|stop| stamp.fields.get(stop.field()) == Some(&stop.value()))
+    };
+    Entry {
+        uid: Some(live.uid.clone()),
+        touched: live.is_marked(),
+        home: slot.is_source() || live.stamp.is_some(),
+        was_running: slot.kind.stop.is_some() && !live.stamp.as_ref().map_or(live.pods.stopped, was_stopped),
+        ..Entry::new(baseline, aim, &live.api_version)
+    }
+}
+
+/// `entry`, with `live` as the object that it is about.
+fn about(entry: Entry, live: &Live) -> Entry {
+    let touched = live.is_marked() || (entry.touched && entry.uid.as_ref() == Some(&live.uid));
+    Entry { uid: Some(live.uid.clone()), touched, ..entry }
+}

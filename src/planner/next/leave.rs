@@ -1,0 +1,262 @@
+//! An object that no plan claims any more: let go of its Work, put it as its baseline and policy say, and forget it.
+
+use std::sync::Arc;
+
+use super::{
+    Flow, Move, Next, Witness, first_entry, let_go, neighbours,
+    source::{rank, restore_rank},
+    store,
+};
+use crate::{
+    kinds::Stop,
+    plan::{Exit, Origin},
+    planner::{
+        reason::{Hold, Wait, Why},
+        slot::{self, Board, Goal, Slot},
+        step::{Action, Edit, Effect, Op},
+    },
+    state::{Aim, Baseline, Entry, Removal},
+    world::{Live, Seen},
+};
+
+pub fn leave(slot: &Slot<'_>, board: &Board<'_>) -> Move {
+    let ours = slot.live().filter(|live| live.is_marked() || live.stamp.is_some());
+    let stored = match (slot.entry, ours) {
+        (Some(entry), _) => entry.clone(),
+        (None, Some(live)) => first_entry(slot, live, Aim::Leave),
+        (None, None) if slot.works.is_empty() => return Move { witness: witness(slot, board), ..Move::default() },
+        (None, None) => Entry::new(Baseline::Lost, Aim::Leave, slot.api_version()),
+    };
+    let untouched = stored.baseline == Baseline::Intact && slot.works.is_empty() && ours.is_none();
+    let gone_for_good = slot.abandoned && matches!(slot.seen, Seen::Unknown(_));
+    if untouched || gone_for_good {
+        let next = slot.work().map_or(Next::Store(None), |work| let_go(slot, work));
+        return Move { next, flow: Flow::Last, witness: witness(slot, board), ..Move::default() };
+    }
+    if let Some(wait) = Wait::to_know(slot.seen) {
+        let goes_down = !stored.home && slot.exit() == Exit::Revert;
+        let flow = if goes_down { Flow::Down { rank: rank(slot) } } else { Flow::Aside };
+        return Move { next: Next::Wait(wait), flow, witness: witness(slot, board), ..Move::default() };
+    }
+
+    let mut entry = stored.aiming_at(Aim::Leave);
+    let mut planned = match slot.live() {
+        Some(live) => present(slot, board, &mut entry, live),
+        None => absent(slot, board, &mut entry),
+    };
+    let settled = matches!(planned.next, Next::Done);
+    if matches!(planned.witness, Witness::None) {
+        planned.witness = if settled {
+            witness(slot, board)
+        } else if is_witness(slot) {
+            Witness::Coming
+        } else {
+            Witness::None
+        };
+    }
+    if planned.flow.is_down() {
+        planned.next = removal_hold(slot, board, &entry).map_or(planned.next, Next::Hold);
+    } else if let Some(hold) = maybe_moved(slot, board) {
+        planned.next = Next::Hold(hold);
+    }
+    if matches!(planned.next, Next::Hold(_))
+        || (planned.flow.is_down() && matches!(planned.next, Next::Wait(Wait::Loading | Wait::Unreachable(_))))
+    {
+        return planned;
+    }
+    if let Some(next) = store(slot, &entry).or_else(|| slot.work().map(|work| let_go(slot, work))) {
+        planned.next = next;
+        planned.checks.clear();
+    } else if settled {
+        (planned.next, planned.flow) = match &planned.witness {
+            Witness::Sick(wait) => (Next::Wait(wait.clone()), Flow::Aside),
+            _ if slot.world.confirmed.contains(slot.key) => {
+                (Next::Store(None), if entry.home { Flow::Last } else { Flow::Aside })
+            }
+            _ => (Next::Do(Op::Confirm), Flow::Aside),
+        };
+    }
+    planned
+}
+
+/// Whether it is to be left as it is, and not as it was.
+fn is_released(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> bool {
+    let by_policy = match slot.exit() {
+        Exit::Revert => false,
+        Exit::Preserve => !(entry.home && slot.is_source()),
+        Exit::Finalize => true,
+    };
+    let adopted = slot.claim().origin == Origin::Copied && slot.live().is_some_and(|live| !live.owners.is_empty());
+    by_policy || adopted || entry.baseline == Baseline::Lost || is_given_up(slot, board)
+}
+
+fn is_given_up(slot: &Slot<'_>, board: &Board<'_>) -> bool {
+    board.hold(slot, Why::Refused(slot.key.clone(), String::new())).is_none()
+}
+
+fn write(action: Action, flow: Flow, op: Op) -> Move {
+    Move { next: Next::Do(op.clone()), flow, action: Some((action, Effect::Write(op))), ..Move::default() }
+}
+
+/// Restoring a source brings it up. Restoring a target takes down what the plan ran there.
+fn restore(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry, op: Op) -> Move {
+    let flow = if entry.home { Flow::Up { applied: false } } else { Flow::Down { rank: restore_rank(slot) } };
+    Move { refused: refusal(slot, board), ..write(Action::Restore, flow, op) }
+}
+
+fn refusal(slot: &Slot<'_>, board: &Board<'_>) -> Option<Hold> {
+    let failure = slot.world.failures.get(slot.key).filter(|failure| failure.refused)?;
+    board.hold(slot, Why::Refused(slot.key.clone(), failure.message.clone()))
+}
+
+fn absent(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry) -> Move {
+    let comes_back = slot.exit() == Exit::Revert || (slot.exit() == Exit::Preserve && slot.is_source());
+    let op = neighbours::recreate(slot, entry, entry.home && slot.kind.stop == Some(Stop::Schedule));
+    let Some(op) = op.filter(|_| comes_back && !is_given_up(slot, board)) else { return Move::default() };
+    // Whatever appears next is then known to be the one that we made, and not a replacement.
+    entry.uid = None;
+    restore(slot, board, entry, op)
+}
+
+fn present(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry, live: &Arc<Live>) -> Move {
+    let edit = |edit: Edit| Op::Edit(live.clone(), edit);
+    let ours = live.is_marked() || live.stamp.is_some();
+    let released = is_released(slot, board, entry);
+    if live.terminating {
+        let matters = !released && (ours || matches!(entry.baseline, Baseline::Whole { .. }));
+        let flow = if entry.home { Flow::Up { applied: false } } else { Flow::Down { rank: rank(slot) } };
+        return if matters { Move { flow, ..Next::Wait(Wait::Terminating).into() } } else { Move::default() };
+    }
+    let wake = |stamp| Move { refused: refusal(slot, board), ..neighbours::wake(slot, board, live, stamp) };
+    let replaced = || board.hold(slot, Why::Replaced(slot.key.clone())).map(|hold| Move::from(Next::Hold(hold)));
+    let foreign = slot::foreign_owner(slot.world, slot.key).is_some();
+    match (&entry.baseline, &live.stamp) {
+        // Another manager has taken it, and would undo whatever we did. Only our baseline is at stake.
+        (Baseline::Whole { .. }, _) if foreign && !released && !ours => replaced().unwrap_or_default(),
+        (_, Some(stamp)) if (released || foreign) && slot.exit() != Exit::Finalize && !is_given_up(slot, board) => {
+            wake(stamp)
+        }
+        _ if released || foreign => {
+            if ours {
+                write(Action::Release, Flow::Aside, edit(Edit::Release))
+            } else {
+                Move::default()
+            }
+        }
+
+        (Baseline::Absent, _) if ours => remove(slot, board, live),
+
+        (Baseline::Whole { uid, digest, object }, _)
+            if live.is_marked() || entry.uid.as_ref().is_some_and(|uid| *uid != live.uid && !ours) =>
+        {
+            let stopped = entry.home && slot.kind.stop == Some(Stop::Schedule) && live.pods.stopped;
+            let mut planned = restore(slot, board, entry, edit(Edit::Restore { baseline: object.clone(), stopped }));
+            if *uid != live.uid || !live.is_marked() {
+                if let Some(held) = replaced() {
+                    planned.next = held.next;
+                } else if !live.is_marked() {
+                    // Marks are how a restore that is due is told from one that is done.
+                    planned.next = Next::Do(edit(Edit::Mark { work: board.work_name(slot) }));
+                } else {
+                    entry.baseline = Baseline::Whole { uid: live.uid.clone(), digest: *digest, object: object.clone() };
+                }
+            }
+            if live.is_marked() {
+                entry.uid = Some(live.uid.clone());
+            }
+            planned
+        }
+        (_, Some(stamp)) => wake(stamp),
+        (Baseline::Fields(stamp), None)
+            if entry.was_running && live.pods.stopped && entry.uid.as_ref() != Some(&live.uid) =>
+        {
+            let planned = wake(stamp);
+            replaced().map_or(planned.clone(), |held| Move { next: held.next, ..planned })
+        }
+        _ if live.is_marked() => write(Action::Release, Flow::Aside, edit(Edit::Release)),
+        _ => Move::default(),
+    }
+}
+
+/// It was created by us.
+fn remove(slot: &Slot<'_>, board: &Board<'_>, live: &Arc<Live>) -> Move {
+    let flow = Flow::Down { rank: rank(slot) };
+    if slot.is_guarded() {
+        return match slot.key.id.is_namespace() {
+            true => write(Action::Delete, flow, Op::Sweep(live.clone())),
+            false => write(Action::Retain, flow, Op::Edit(live.clone(), Edit::Retain)),
+        };
+    }
+    let mut planned = write(Action::Delete, flow, Op::Delete(live.clone()));
+    match neighbours::owns_volumes(slot, live) {
+        Err(wait) => planned.next = Next::Wait(wait),
+        Ok(true) => {
+            planned.next = board.hold(slot, Why::DeletesVolumes(slot.key.clone())).map_or(planned.next, Next::Hold)
+        }
+        Ok(false) => {}
+    }
+    planned
+}
+
+/// The holds on a Down step that come from how its claim went.
+fn removal_hold(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> Option<Hold> {
+    let key = || slot.key.clone();
+    let record = |plan| board.admission.plans.get(plan)?.record.as_ref();
+    let en_masse = slot.plans().any(|plan| record(plan).is_some_and(|record| record.removal == Some(Removal::EnMasse)));
+    let stays = |copy: &Slot<'_>| !matches!(copy.goal, Goal::Leave) || copy.is_home() || copy.exit() != Exit::Revert;
+    let only_copy = slot.is_source()
+        && slot.kind.pod.is_some()
+        && entry.baseline == Baseline::Absent
+        && !board.copies(slot).any(|(_, copy)| stays(copy));
+    let shrinks = |live: &Arc<Live>| match &entry.baseline {
+        Baseline::Whole { object, .. } if slot.kind.stop == Some(Stop::Replicas) && live.is_marked() => {
+            let baseline = crate::plan::Manifest::from(object.clone());
+            baseline.sheds_volumes && baseline.replicas < live.pods.replicas
+        }
+        _ => false,
+    };
+    let reasons = [
+        en_masse.then(|| Why::EnMasse(key())),
+        only_copy.then(|| Why::OnlyCopy(key())),
+        slot.live().is_some_and(shrinks).then(|| Why::DeletesVolumes(key())),
+    ];
+    maybe_moved(slot, board).or_else(|| reasons.into_iter().flatten().find_map(|why| board.hold(slot, why)))
+}
+
+/// An object that was moved to a plan which does not parse looks just like one that was removed.
+fn maybe_moved(slot: &Slot<'_>, board: &Board<'_>) -> Option<Hold> {
+    let catalog = &slot.world.head.as_ref().filter(|_| slot.claim().origin == Origin::Declared)?.catalog;
+    let (other, _) = board.invalid.iter().find(|(name, standing)| {
+        let had_it =
+            standing.record.as_ref().is_some_and(|record| record.claims().any(|(key, _)| key.id == slot.key.id));
+        let invalid = catalog.plans.get(*name).and_then(|plan| plan.version.as_ref().err());
+        invalid.is_some_and(|invalid| invalid.may_declare(&slot.key.id)) && !had_it
+    })?;
+    board.hold(slot, Why::MaybeMoved(slot.key.clone(), (*other).clone()))
+}
+
+fn is_witness(slot: &Slot<'_>) -> bool {
+    slot.is_home() && slot.exit() != Exit::Finalize && !slot.abandoned
+}
+
+/// Whether a source that needs no more from us is up.
+fn witness(slot: &Slot<'_>, board: &Board<'_>) -> Witness {
+    if !is_witness(slot) {
+        return Witness::None;
+    }
+    if let Some(wait) = Wait::to_know(slot.seen) {
+        return Witness::Sick(wait);
+    }
+    // A Job is meant to end, and may delete itself.
+    let job = slot.kind.stop == Some(Stop::Suspend);
+    let gone = || board.hold(slot, Why::SourceGone(slot.key.clone())).map_or(Witness::None, Witness::Gone);
+    match slot.live() {
+        None if slot.entry.is_none() || job => Witness::None,
+        None => gone(),
+        Some(live) if live.pods.finished => Witness::None,
+        Some(live) if live.terminating => Witness::Sick(Wait::Terminating),
+        Some(live) if live.pods.stopped && slot.entry.is_some_and(|entry| entry.was_running) => gone(),
+        Some(live) if job && live.pods.stopped => Witness::None,
+        Some(live) => neighbours::sickness(slot, live).map_or(Witness::Up, Witness::Sick),
+    }
+}

@@ -1,0 +1,175 @@
+//! The questions about one object that other objects answer: its autoscaler, its volumes, and its other copies.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{Flow, Move, Next, Witness};
+use crate::{
+    kinds::{
+        Health, Stop,
+        neighbour::{AUTOSCALER, Neighbour, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM},
+    },
+    object::{Json, Key, ObjectId, Uid, marks::Stamp},
+    plan::Exit,
+    planner::{
+        reason::{Wait, Why},
+        slot::{Board, Goal, Slot},
+        step::{Action, Edit, Effect, Op},
+    },
+    state::{Aim, Baseline, Entry},
+    world::{Live, Seen},
+};
+
+/// Every object of a neighbouring kind in `namespace`, once they have been listed.
+fn nearby<'a>(slot: &Slot<'a>, kind: Neighbour, namespace: &str) -> Result<Vec<(Key, &'a Arc<Live>)>, Wait> {
+    let every = ObjectId::every(kind.kind(), namespace).on(&slot.key.cluster);
+    match Wait::to_know(slot.world.members.seen(&every)) {
+        Some(wait) => Err(wait),
+        None => Ok(slot.world.members.all(&every).map(|(key, live)| (key.clone(), live)).collect()),
+    }
+}
+
+/// None if it is healthy.
+pub fn sickness(slot: &Slot<'_>, live: &Live) -> Option<Wait> {
+    match &live.health {
+        _ if slot.ignores_health() => None,
+        Health::Healthy => None,
+        Health::Unhealthy(why) => Some(Wait::Unhealthy(why.clone())),
+        Health::Unbound { class } => match nearby(slot, STORAGE_CLASS, "") {
+            Ok(classes) if classes.iter().any(|(key, live)| *key.id.name == **class && live.binds_late) => None,
+            Ok(_) => Some(Wait::Unhealthy("it is not bound".into())),
+            Err(wait) => Some(wait),
+        },
+    }
+}
+
+/// By an autoscaler in the plan, or by one that only the member has.
+pub fn is_autoscaled(slot: &Slot<'_>) -> Result<bool, Wait> {
+    if slot.holders.iter().any(|holder| holder.claim.autoscaled) {
+        return Ok(true);
+    }
+    if slot.kind.stop != Some(Stop::Replicas) {
+        return Ok(false);
+    }
+    let autoscalers = nearby(slot, AUTOSCALER, &slot.key.id.namespace)?;
+    Ok(autoscalers.iter().any(|(_, live)| live.scales.as_ref() == Some(&slot.key.id)))
+}
+
+/// The most replicas that a copy on the other side of the move runs now.
+pub fn outgoing_replicas(slot: &Slot<'_>, board: &Board<'_>) -> Option<i64> {
+    let coming_up = matches!(slot.goal, Goal::Run(_));
+    let others = board
+        .copies(slot)
+        .filter(|(_, copy)| coming_up != matches!(copy.goal, Goal::Run(_)) || !coming_up && !copy.is_home());
+    others.filter_map(|(_, copy)| copy.live()?.pods.replicas).max()
+}
+
+/// Whether deleting the object would take volume claims with it, directly or through a StatefulSet that it owns.
+pub fn owns_volumes(slot: &Slot<'_>, live: &Live) -> Result<bool, Wait> {
+    let Some(namespace) = slot.kind.owned_volumes_scope(&slot.key.id) else { return Ok(false) };
+    let claims = nearby(slot, VOLUME_CLAIM, namespace)?;
+    if slot.key.id.is_namespace() {
+        return Ok(claims.iter().any(|(_, claim)| !claim.terminating));
+    }
+    let mut doomed: BTreeSet<&Uid> = [&live.uid].into();
+    if slot.kind.is_custom() {
+        let sets = nearby(slot, STATEFUL_SET, namespace)?;
+        doomed.extend(sets.iter().filter(|(_, set)| set.owners.contains(&live.uid)).map(|(_, set)| &set.uid));
+    }
+    Ok(live.pods.delete_volumes
+        || claims.iter().any(|(_, claim)| claim.owners.iter().any(|owner| doomed.contains(owner))))
+}
+
+/// The step that creates a deleted object again, if its baseline is whole. A finished Job would run again.
+pub fn recreate(slot: &Slot<'_>, entry: &Entry, stopped: bool) -> Option<Op> {
+    let Baseline::Whole { object, .. } = &entry.baseline else { return None };
+    // A reference to an owner that we deleted too would have the garbage collector take it away again.
+    let owners = object.unpack().items("/metadata/ownerReferences").to_vec();
+    let deleted = |owner: &serde_json::Value| {
+        let mut baselines = slot.world.ledger.entries().filter(|(key, _)| key.cluster == slot.key.cluster);
+        baselines.any(|(key, _)| {
+            *key.id.name == *owner.text("/name") && *key.id.kind.kind == *owner.text("/kind") && {
+                slot.world.members.seen(key).live().is_none_or(|live| live.uid.as_str() != owner.text("/uid"))
+            }
+        })
+    };
+    entry.finished.is_none().then(|| Op::Recreate {
+        baseline: object.clone(),
+        stopped,
+        orphan: owners.iter().any(deleted),
+    })
+}
+
+fn is_still(live: &Live) -> bool {
+    live.pods.stopped && live.pods.drained
+}
+
+/// Whether a target's CronJob must stay suspended, because the side that it replaces is active or about to be.
+/// While that side cannot be read, it stays as it is.
+pub fn must_stay_parked(slot: &Slot<'_>, board: &Board<'_>, parked: bool) -> bool {
+    board.copies(slot).filter(|(_, copy)| !copy.abandoned).any(|(_, copy)| {
+        let retired = copy.entry.is_some_and(|entry| entry.has_reached(Aim::Stop) || entry.has_reached(Aim::Delete));
+        let waking =
+            matches!(copy.goal, Goal::Intact) && copy.entry.is_some_and(|entry| !entry.has_reached(Aim::Intact));
+        match (copy.goal, copy.seen) {
+            (Goal::Run(_), _) => false,
+            (Goal::Leave, _) if !copy.is_home() && (copy.exit() != Exit::Revert || copy.entry.is_none()) => false,
+            _ if waking => true,
+            (_, Seen::Loading | Seen::Unknown(_)) => parked && !retired,
+            (_, Seen::Absent) => !copy.works.is_empty(),
+            (Goal::Leave, Seen::Present(live)) if !copy.is_home() => live.is_marked() && !is_still(live),
+            (_, Seen::Present(live)) => !is_still(live),
+        }
+    })
+}
+
+/// The copies whose stillness lets this CronJob start.
+pub fn stopped_copies<'a>(slot: &'a Slot<'_>, board: &'a Board<'_>) -> impl Iterator<Item = usize> + 'a {
+    board.copies(slot).filter(|(_, copy)| copy.live().is_some_and(|live| live.pods.stopped)).map(|(index, _)| index)
+}
+
+/// Starts a stopped source again. A CronJob first waits for the side that replaced it to stop, so it counts as
+/// up once it exists.
+pub fn wake(slot: &Slot<'_>, board: &Board<'_>, live: &Arc<Live>, stamp: &Stamp) -> Move {
+    let mut planned = Move { flow: Flow::Up { applied: false }, ..Move::default() };
+    let stamped =
+        stamp.fields.get("/spec/replicas").and_then(serde_json::Value::as_i64).filter(|replicas| *replicas > 0);
+    let autoscaled = is_autoscaled(slot);
+    let replicas = stamped
+        .filter(|_| autoscaled == Ok(true))
+        .and_then(|old| outgoing_replicas(slot, board).filter(|now| *now > old));
+    let op = Op::Edit(live.clone(), Edit::Wake { stamp: stamp.clone(), replicas });
+    planned.action = Some((Action::Restore, Effect::Write(op.clone())));
+    planned.next = if autoscaled == Err(Wait::Loading) { Next::Wait(Wait::Loading) } else { Next::Do(op) };
+    let starts = stamp.fields.get(Stop::Schedule.field()).is_none_or(|old| *old != true);
+    if slot.kind.stop == Some(Stop::Schedule) && starts && live.pods.stopped {
+        (planned.flow, planned.witness) = (Flow::Up { applied: true }, Witness::Up);
+        planned.checks.extend(stopped_copies(slot, board));
+        let rivals = board.copies(slot).filter(|(_, copy)| !copy.abandoned);
+        if let Some(next) = rivals.filter_map(|(_, copy)| rivalry(slot, board, copy)).next() {
+            planned.next = next;
+        }
+    } else if slot.is_home() && !slot.abandoned {
+        planned.witness = Witness::Coming;
+    }
+    planned
+}
+
+/// What `copy` means for a source's CronJob that is to wake.
+fn rivalry(slot: &Slot<'_>, board: &Board<'_>, copy: &Slot<'_>) -> Option<Next> {
+    let both = || board.hold(slot, Why::DoubleRun(slot.key.clone(), copy.key.cluster.clone())).map(Next::Hold);
+    let parked = copy.work().is_none_or(|(_, own)| own.shape.as_ref().is_some_and(|shape| shape.parked));
+    let active = copy.live().is_some_and(|live| !is_still(live));
+    match copy.goal {
+        Goal::Leave if copy.is_home() => None,
+        Goal::Intact | Goal::Stopped | Goal::Absent => None,
+        Goal::Run(manifest) if manifest.stopped && !active => None,
+        Goal::Run(_) if matches!(slot.goal, Goal::Leave) => both(),
+        _ if !copy.seen.is_known() => {
+            Wait::to_know(copy.seen).map(|wait| Next::Wait(Wait::Behind(copy.key.clone(), wait.into())))
+        }
+        Goal::Leave if copy.exit() != Exit::Revert && active => both(),
+        Goal::Leave if !copy.live().is_some_and(|live| live.is_marked()) && copy.works.is_empty() => None,
+        _ if active || !parked => Some(Next::Wait(Wait::Turn)),
+        _ => None,
+    }
+}

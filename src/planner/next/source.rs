@@ -1,0 +1,220 @@
+//! A source: note that it is there, and then leave it, stop it or delete it.
+
+use std::sync::Arc;
+
+use super::{Flow, Move, Next, Witness, about, first_entry, let_go, neighbours, store, whole};
+use crate::{
+    kinds::{Health, Stop, Tier},
+    planner::{
+        reason::{Block, Hold, Wait, Why},
+        slot::{self, Board, Goal, Slot},
+        step::{Action, Edit, Effect, Op},
+    },
+    state::{Aim, Baseline, Entry, Finished},
+    world::{Live, Seen},
+};
+
+pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
+    let aim = match slot.goal {
+        Goal::Stopped => Aim::Stop,
+        Goal::Absent => Aim::Delete,
+        _ => Aim::Intact,
+    };
+    let drop_work = || slot.work().map(|work| let_go(slot, work));
+    if let Some(wait) = Wait::to_know(slot.seen) {
+        // A source that has nothing more to do is not missed: the old cluster may well be switched off by now.
+        let finished = slot.entry.map_or(aim == Aim::Intact, |entry| entry.has_reached(aim)) && slot.works.is_empty();
+        return match slot.seen {
+            Seen::Unknown(_) if slot.abandoned => drop_work().unwrap_or_default().into(),
+            Seen::Unknown(_) if finished => Move::default(),
+            _ => Next::Wait(wait).into(),
+        };
+    }
+    if let Some(block) = slot::conflict(slot.world, slot.key, slot.claim(), slot.claim().conflict, true) {
+        return Next::Block(block).into();
+    }
+    let entry = match (slot.entry, slot.live()) {
+        (Some(entry), _) => entry.clone(),
+        (None, None) => return drop_work().unwrap_or_default().into(),
+        (None, Some(live)) if live.stamp.is_some() => first_entry(slot, live, Aim::Stop),
+        (None, Some(live)) => Entry { reached: true, ..first_entry(slot, live, Aim::Intact) },
+    };
+    let mut planned = match (aim, slot.live()) {
+        (Aim::Intact, _) => intact(slot, board, &entry),
+        (Aim::Stop, Some(live)) => stop(slot, board, &entry, live),
+        (Aim::Stop, None) => stop_absent(slot, &entry),
+        (_, Some(live)) => delete(slot, board, &entry, live),
+        (_, None) => store_if(slot, entry.aim == Aim::Delete, Entry { reached: true, ..entry.clone() }).into(),
+    };
+    // Neither of these waits for the targets. The first is what tells a revert that there was a source.
+    let was_a_target = (entry.aim == Aim::Run || !slot.works.is_empty()).then(|| {
+        let entry = slot
+            .live()
+            .map_or(entry.clone(), |live| Entry { touched: entry.touched || live.is_marked(), ..entry.clone() });
+        drop_work().or_else(|| store(slot, &entry.aiming_at(Aim::Intact)))
+    });
+    if let Some(next) = store(slot, &entry).or(was_a_target.flatten()) {
+        planned = Move { next, flow: Flow::Aside, ..planned };
+    }
+    planned
+}
+
+fn store_if(slot: &Slot<'_>, condition: bool, entry: Entry) -> Next {
+    store(slot, &entry).filter(|_| condition).unwrap_or_default()
+}
+
+fn coming_up(next: Next, op: Option<Op>) -> Move {
+    let action = op.map(|op| (Action::Restore, Effect::Write(op)));
+    Move { next, flow: Flow::Up { applied: false }, witness: Witness::Coming, action, ..Move::default() }
+}
+
+/// Undoes an earlier version's retiring, if there was any.
+fn intact(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry) -> Move {
+    if stored.has_reached(Aim::Intact) && slot.live().is_none_or(|live| live.stamp.is_none()) {
+        return Move::default();
+    }
+    let entry = stored.aiming_at(Aim::Intact);
+    let Some(live) = slot.live() else {
+        return match neighbours::recreate(slot, &entry, slot.kind.stop == Some(Stop::Schedule)) {
+            Some(op) => coming_up(store(slot, &Entry { uid: None, ..entry }).unwrap_or(Next::Do(op.clone())), Some(op)),
+            None => Next::Store(Some(Entry { reached: true, ..entry })).into(),
+        };
+    };
+    if live.terminating {
+        return coming_up(Next::Wait(Wait::Terminating), None);
+    }
+    if let Some(stamp) = &live.stamp {
+        let mut planned = neighbours::wake(slot, board, live, stamp);
+        planned.next = store(slot, &entry).unwrap_or(planned.next);
+        return planned;
+    }
+    // An entry that has been stopped or deleted is kept until the source is healthy again.
+    let woken = matches!(entry.baseline, Baseline::Fields(_)) || entry.uid.is_none();
+    if let Some(wait) = neighbours::sickness(slot, live).filter(|_| woken && !live.pods.finished) {
+        return Move {
+            flow: Flow::Up { applied: true },
+            ..coming_up(store(slot, &entry).unwrap_or(Next::Wait(wait)), None)
+        };
+    }
+    let mut entry = about(Entry { reached: true, ..entry }, live);
+    if entry.home && !entry.touched && entry.baseline != Baseline::Lost {
+        entry.baseline = Baseline::Intact;
+    }
+    Next::Store(Some(entry)).into()
+}
+
+fn stop(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry, live: &Arc<Live>) -> Move {
+    let Some(how) = slot.kind.stop.filter(|_| !live.pods.finished) else { return Move::default() };
+    if live.terminating {
+        return Next::Wait(Wait::Terminating).into();
+    }
+    let flow = Flow::Down { rank: rank(slot) };
+    let mut entry = stored.aiming_at(Aim::Stop);
+    if live.pods.stopped && (live.stamp.is_some() || entry.reached) {
+        // It is down already, so what is left to do here needs no healthy target.
+        if let (Some(stamp), Baseline::Intact | Baseline::Fields(_)) = (&live.stamp, &entry.baseline) {
+            entry = about(Entry { baseline: Baseline::Fields(stamp.clone()), ..entry }, live);
+        }
+        let entry = Entry { reached: true, ..if live.stamp.is_some() { about(entry, live) } else { entry } };
+        return match store(slot, &entry) {
+            Some(next) => next.into(),
+            None if live.pods.drained => Move::default(),
+            None => Move { flow, ..Next::Wait(Wait::Draining).into() },
+        };
+    }
+    if entry.reached || (live.stamp.is_some() && stored.aim == Aim::Stop) {
+        return Next::Block(Block::BroughtBack(slot.key.clone(), live.writer.clone())).into();
+    }
+    if matches!(entry.baseline, Baseline::Intact | Baseline::Fields(_)) {
+        entry.baseline = Baseline::Fields(how.stamp(&live.object.unpack(), slot.installation()));
+    }
+    let op = Op::Edit(live.clone(), Edit::Stop);
+    let sheds = (live.pods.shed_volumes && !live.pods.stopped).then(|| Why::DeletesVolumes(slot.key.clone()));
+    let next = match retiring_hold(slot, board, live, sheds) {
+        Some(hold) => Next::Hold(hold),
+        // A stamp on a running workload is left from an earlier life. With the new aim it would read as a rebellion.
+        None if live.stamp.is_some() => Next::Do(Op::Edit(live.clone(), Edit::Stamp(None))),
+        None => store(slot, &about(entry, live)).unwrap_or(Next::Do(op.clone())),
+    };
+    Move { next, flow, action: Some((Action::Retire, Effect::Write(op))), ..Move::default() }
+}
+
+/// An earlier version deleted it, and this one wants it stopped.
+fn stop_absent(slot: &Slot<'_>, stored: &Entry) -> Move {
+    let entry = stored.aiming_at(Aim::Stop);
+    let ours_to_bring = !entry.reached && (stored.aim == Aim::Delete || stored.uid.is_none());
+    let Some(op) = neighbours::recreate(slot, &entry, true).filter(|_| ours_to_bring) else { return Move::default() };
+    let next = store(slot, &Entry { uid: None, ..entry }).unwrap_or(Next::Do(op.clone()));
+    Move { witness: Witness::None, ..coming_up(next, Some(op)) }
+}
+
+fn delete(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry, live: &Arc<Live>) -> Move {
+    let flow = Flow::Down { rank: rank(slot) };
+    if live.terminating {
+        return Move { flow, ..Next::Wait(Wait::Terminating).into() };
+    }
+    if stored.aim == Aim::Delete && stored.uid.as_ref() != Some(&live.uid) {
+        return Next::Block(Block::BroughtBack(slot.key.clone(), live.writer.clone())).into();
+    }
+    let mut entry = about(stored.aiming_at(Aim::Delete), live);
+    let as_we_found_it = match entry.baseline {
+        Baseline::Intact | Baseline::Fields(_) => true,
+        Baseline::Whole { .. } => !entry.touched && (entry.home || stored.uid == entry.uid),
+        // Someone has put an object of their own where ours was.
+        Baseline::Absent => !entry.touched && live.stamp.is_none(),
+        Baseline::Lost => false,
+    };
+    if as_we_found_it {
+        entry.home |= entry.baseline == Baseline::Absent;
+        entry.baseline = whole(slot, live);
+        let complete = live.health == Health::Healthy;
+        entry.finished = live.pods.finished.then_some(Finished { manifest: live.original_digest, complete });
+    }
+    let op = Op::Delete(live.clone());
+    let next = match neighbours::owns_volumes(slot, live) {
+        Err(wait) => Next::Wait(wait),
+        Ok(owns) => match retiring_hold(slot, board, live, owns.then(|| Why::DeletesVolumes(slot.key.clone()))) {
+            Some(hold) => Next::Hold(hold),
+            None => store(slot, &entry).unwrap_or(Next::Do(op.clone())),
+        },
+    };
+    Move { next, flow, action: Some((Action::Retire, Effect::Write(op))), ..Move::default() }
+}
+
+fn retiring_hold(slot: &Slot<'_>, board: &Board<'_>, live: &Live, volumes: Option<Why>) -> Option<Hold> {
+    let key = || slot.key.clone();
+    let stated = slot
+        .holders
+        .iter()
+        .all(|holder| holder.version.source.as_ref().is_some_and(|source| source.volume_data.is_some()));
+    // An empty database is healthy, and so is a Deployment of no replicas.
+    let data = (live.pods.mount_volumes && !stated).then(|| Why::VolumeData(key()));
+    let idle = |copy: &Slot<'_>| match copy.goal {
+        Goal::Run(manifest) if copy.kind.stop == Some(Stop::Replicas) => copy.live().map_or(manifest.stopped, |live| {
+            live.pods.stopped
+                && (manifest.stopped
+                    || copy.entry.is_some_and(|entry| entry.has_reached(Aim::Run))
+                        && neighbours::is_autoscaled(copy) == Ok(true))
+        }),
+        Goal::Run(manifest) => manifest.stopped,
+        _ => true,
+    };
+    let running = slot.kind.stop.is_some() && !live.pods.stopped && !live.pods.finished;
+    let unreplaced = (running && board.copies(slot).all(|(_, copy)| idle(copy))).then(|| Why::NothingReplaces(key()));
+    [data, volumes, unreplaced].into_iter().flatten().find_map(|why| board.hold(slot, why))
+}
+
+/// Things go down in the reverse of the order in which they came up. Restores in place fit in between: old
+/// settings before the old workloads that read them, and both before what only the new workloads needed.
+pub fn rank(slot: &Slot<'_>) -> u8 {
+    match slot.kind.tier {
+        Tier::Dependent => 1,
+        Tier::Workload => 2,
+        Tier::Support => 5,
+        Tier::Foundation => 6 + u8::from(slot.key.id.is_namespace()),
+    }
+}
+
+pub fn restore_rank(slot: &Slot<'_>) -> u8 {
+    if slot.kind.tier < Tier::Workload { 3 } else { 4 }
+}

@@ -1,0 +1,179 @@
+//! Plans that are not at the head: whether they were really removed, and when they are done with.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use super::{
+    admit::{Admission, Issue, Records, trace},
+    reason::{Hold, Wait, Why},
+};
+use crate::{
+    git,
+    head::{Doubt, Head, Trace},
+    object::{Key, PlanName},
+    plan::{Claim, Exit, Origin, Policy, Suspension, Want, spec::is_plan_name},
+    state::{Aim, Outgoing, Record, Removal},
+    world::{Seen, World},
+};
+
+pub type Removed = BTreeMap<PlanName, Removal>;
+
+/// The plan under which objects are let go of when nothing says whose they were.
+const NAMELESS: &str = "recovered";
+
+/// The vanished plans whose removal is accepted now. The others get an issue, and stay in force.
+pub fn judge(world: &World, head: &Head, stored: &Records, admission: &mut Admission) -> Removed {
+    let vanished =
+        stored.iter().filter(|(name, record)| record.removal.is_none() && !head.catalog.plans.contains_key(*name));
+    let vanished: Vec<_> = vanished.collect();
+    if vanished.is_empty() {
+        return Removed::new();
+    }
+    let wanted: BTreeSet<&Key> = head.catalog.versions().flat_map(|(_, version)| version.claims.keys()).collect();
+    let renamed = |record: &Record| {
+        record.version.claims.iter().all(|(key, claim)| claim.origin == Origin::Copied || wanted.contains(key))
+    };
+    // Those that an earlier pass accepted count too, or a crash could let them through a few at a time.
+    let earlier = stored.values().filter(|record| record.removal.is_some() && record.commit == head.commit.id);
+    let earlier =
+        earlier.map(|record| if record.removal == Some(Removal::EnMasse) { world.settings.max_removals } else { 1 });
+    let count = vanished
+        .iter()
+        .filter(|(_, record)| !renamed(record))
+        .count()
+        .saturating_add(earlier.fold(0, usize::saturating_add));
+
+    let mut removed = Removed::new();
+    for (name, record) in vanished {
+        let issue = match trace(head, name, record) {
+            None => {
+                admission.stale_head = true;
+                Some(Issue::Waiting(None, Wait::Loading))
+            }
+            Some(trace) => objection(world, name, record, trace, renamed(record)),
+        };
+        if issue.is_none() {
+            let en_masse = count > world.settings.max_removals && !renamed(record);
+            removed.insert(name.clone(), if en_masse { Removal::EnMasse } else { Removal::Alone });
+        }
+        admission.plans.entry(name.clone()).or_default().issue = issue;
+    }
+    removed
+}
+
+fn objection(world: &World, name: &PlanName, record: &Record, trace: &Trace, renamed: bool) -> Option<Issue> {
+    let doubt = match &trace.doubt {
+        _ if renamed => None,
+        Some(Doubt::Broken(problem)) => return Some(Issue::Invalid(vec![problem.clone()])),
+        Some(Doubt::Hidden(problem)) => Some(Why::Hidden(problem.clone())),
+        Some(Doubt::Moved(file)) => Some(Why::Moved(file.clone())),
+        Some(Doubt::NotInHistory) => Some(Why::NotInHistory(git::short(&record.commit).into())),
+        None => None,
+    };
+    let last = trace.skipped.as_ref().unwrap_or(&record.version);
+    let in_git = trace.skipped.as_ref().map_or(&record.suspension, |skipped| &skipped.suspension);
+    let decisions = world.decisions(name);
+    let suspended = decisions.suspended || (*in_git != Suspension::None && !renamed);
+
+    let finalized = !renamed && [last, &record.version].iter().any(|version| version.policy.exit == Exit::Finalize);
+    let to_retire = last.claims.iter().filter(|(key, claim)| {
+        finalized && matches!(claim.want, Want::Stopped | Want::Absent) && !decisions.abandoned.contains(&key.cluster)
+    });
+    let mut running = None;
+    for (key, claim) in to_retire {
+        let aim = if claim.want == Want::Stopped { Aim::Stop } else { Aim::Delete };
+        let retired = match world.members.seen(key) {
+            Seen::Loading => return Some(Issue::Waiting(Some(key.clone()), Wait::Loading)),
+            Seen::Unknown(_) => world.ledger.entry(key).is_some_and(|entry| entry.has_reached(aim)),
+            Seen::Absent => true,
+            Seen::Present(live) => {
+                live.terminating || (claim.want == Want::Stopped && (live.pods.stopped || live.pods.finished))
+            }
+        };
+        running = running.or((!retired).then(|| Why::NotRetired(key.clone())));
+    }
+
+    let reasons = [doubt, suspended.then_some(Why::RemovedWhileSuspended), running].into_iter().flatten();
+    let mut holds = reasons.map(|why| Hold::on_plan(why, name, &record.commit));
+    holds.find(|hold| !decisions.approved.contains(&hold.token)).map(Issue::Held)
+}
+
+/// Finds what is ours but in no record, because state was lost, and has it let go of. None of it is deleted:
+/// without a baseline, an object is woken by its stamp or released.
+pub fn adopt_strays(world: &World, head: &Head, admission: &mut Admission) {
+    let known = admission.plans.values().flat_map(|standing| {
+        let candidate = standing.candidate.iter().flat_map(|version| version.claims.keys());
+        standing.record.iter().flat_map(|record| record.claims().map(|(key, _)| key)).chain(candidate)
+    });
+    let known: HashSet<&Key> = known.collect();
+    let mut strays: BTreeMap<Key, (PlanName, Claim)> = BTreeMap::new();
+    let preserved = Policy { exit: Exit::Preserve, ..Policy::default() };
+    let target =
+        |api_version: &str| Claim::new(Want::Run(Default::default()), Origin::Declared, api_version, preserved);
+    for (key, entry) in world.ledger.entries().filter(|(key, _)| !known.contains(key)) {
+        let want = if entry.home { Want::Intact } else { Want::Run(Default::default()) };
+        strays.insert(key.clone(), (NAMELESS.into(), Claim { want, ..target(&entry.api_version) }));
+    }
+    for (key, _, own) in world.works.own().filter(|(key, ..)| !known.contains(key)) {
+        let plan = own.plan.clone().filter(|plan| is_plan_name(plan.as_str()));
+        strays.insert(key, (plan.unwrap_or_else(|| NAMELESS.into()), target(&own.api_version)));
+    }
+    let mut loading = false;
+    for (name, version) in &head.ghosts {
+        for (key, claim) in version.claims.iter().filter(|(key, _)| !known.contains(key)) {
+            let seen = world.members.seen(key);
+            loading |= matches!(seen, Seen::Loading);
+            if seen.live().is_some_and(|live| live.is_marked() || live.stamp.is_some()) {
+                strays.insert(
+                    key.clone(),
+                    (name.clone(), Claim { exit: claim.exit.max(Exit::Preserve), ..claim.clone() }),
+                );
+            }
+        }
+    }
+    admission.loading |= loading;
+    // A plan that cannot be read, or whose dependencies are not known yet, may be what they belong to.
+    let undecided = admission.plans.values().any(|standing| standing.record.is_none() && standing.issue.is_some());
+    if strays.is_empty() || loading || undecided || head.catalog.nameless_problems().next().is_some() {
+        return;
+    }
+    for (key, (plan, claim)) in strays {
+        let record = admission.plans.entry(plan).or_default().record.get_or_insert_with(|| {
+            let (commit, change) = (head.commit.id.clone(), head.commit.clone());
+            let summary = "found without a record, and let go of".into();
+            Arc::new(Record { commit, change, summary, removal: Some(Removal::Alone), ..Record::default() })
+        });
+        Arc::make_mut(record).outgoing.insert(key, Outgoing { claim, shared: false });
+    }
+}
+
+/// Drops a plan's outgoing claims once each has been let go of, or is durably another plan's.
+pub fn prune(world: &World, stored: &Records, admission: &mut Admission) {
+    let leaving: Vec<&PlanName> =
+        stored.iter().filter(|(_, record)| !record.outgoing.is_empty()).map(|(name, _)| name).collect();
+    if leaving.is_empty() {
+        return;
+    }
+    let settled =
+        |name: &PlanName| admission.plans.get(name).and_then(|standing| standing.record.as_ref()) == stored.get(name);
+    let claims = stored.iter().filter(|(name, _)| settled(name)).flat_map(|(_, record)| record.version.claims.keys());
+    let claimed: HashSet<&Key> = claims.collect();
+    let is_done = |(key, outgoing): (&Key, &Outgoing)| match world.ledger.entry(key) {
+        Some(entry) => claimed.contains(key) && (entry.preserved || !outgoing.shared),
+        None if claimed.contains(key) => true,
+        None => {
+            let seen = world.members.seen(key);
+            let ours = seen.live().is_some_and(|live| live.is_marked() || live.stamp.is_some());
+            !ours && !matches!(seen, Seen::Loading) && !world.works.holding(key).any(|work| work.own.is_some())
+        }
+    };
+    let done: Vec<&PlanName> =
+        leaving.into_iter().filter(|name| settled(name) && stored[*name].outgoing.iter().all(is_done)).collect();
+    for name in done {
+        let mut record = (*stored[name]).clone();
+        record.outgoing.clear();
+        admission.plans.entry(name.clone()).or_default().record = Some(record.into());
+    }
+}

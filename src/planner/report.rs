@@ -1,0 +1,265 @@
+//! Derives each plan's phase and message from its steps.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    admit::{Admission, Issue, Standing},
+    next::{Flow, Move, Next},
+    reason::{Block, Hold, Wait},
+    slot::{Board, Goal, Slot},
+};
+use crate::{
+    object::{Cluster, Key, PlanName},
+    plan::{Exit, Suspension, spec::Retire},
+    state::{
+        Record,
+        history::Event,
+        migration::{ClusterProgress, ClusterState, Held, Phase, Progress, Role},
+    },
+    world::{Seen, World},
+};
+
+/// A Migration's message lists this many conflicts or errors. A diff lists them all.
+const LISTED: usize = 50;
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub progress: Progress,
+    /// The version that the head has, for the plan's history.
+    pub event: Option<Event>,
+    /// Errors, blocks and holds.
+    pub obstacles: Vec<Obstacle>,
+    /// Clusters that the plan still needs and that cannot be read, with the cause.
+    pub unreachable: BTreeMap<Cluster, String>,
+    /// Something is left to do.
+    pub pending: bool,
+    /// Some of that needs only time.
+    pub moving: bool,
+    /// The message says no more than that work is under way.
+    pub routine: bool,
+    /// The plan is removed and done with, so its Migration is to go.
+    pub finished: bool,
+    /// The plan has been removed, and is being rolled back.
+    pub rollback: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Obstacle {
+    pub phase: Phase,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+type Own<'a> = Vec<(&'a Slot<'a>, &'a Move)>;
+
+pub fn plans(board: &Board<'_>, admission: &Admission, moves: &[Move]) -> BTreeMap<PlanName, Report> {
+    let mut by_plan: BTreeMap<&PlanName, Own<'_>> = BTreeMap::new();
+    for (slot, planned) in board.slots.iter().zip(moves) {
+        slot.plans().for_each(|plan| by_plan.entry(plan).or_default().push((slot, planned)));
+    }
+    let report = |(name, standing): (&PlanName, &Standing)| {
+        (name.clone(), report(board.world, name, standing, by_plan.get(name).map_or(&[], Vec::as_slice)))
+    };
+    admission.plans.iter().map(report).collect()
+}
+
+/// What a plan's steps come to.
+#[derive(Default)]
+struct Tally<'a> {
+    blocks: Vec<Block>,
+    holds: BTreeMap<&'static str, Vec<&'a Hold>>,
+    waits: Vec<(&'a Key, Wait)>,
+}
+
+fn tally<'a>(world: &World, standing: &'a Standing, own: &[(&'a Slot<'a>, &'a Move)]) -> Tally<'a> {
+    let mut tally = Tally::default();
+    let mut holds = Vec::new();
+    match &standing.issue {
+        Some(Issue::Blocked(blocks)) => tally.blocks.clone_from(blocks),
+        Some(Issue::Held(hold)) => holds.push(hold),
+        Some(Issue::Waiting(Some(key), wait)) => tally.waits.push((key, wait.clone())),
+        _ => {}
+    }
+    let mut no_route = BTreeSet::new();
+    for (slot, planned) in own {
+        match (&planned.next, &planned.refused) {
+            (Next::Done, _) => {}
+            (Next::Hold(hold), _) | (Next::Do(_), Some(hold)) => holds.push(hold),
+            (Next::Block(block), _) if tally.blocks.contains(block) => {}
+            (Next::Block(block), _) => tally.blocks.push(block.clone()),
+            (Next::Wait(Wait::Unreachable(outage)), _) if outage.no_route => {
+                if no_route.insert(&slot.key.cluster) {
+                    tally.blocks.push(Block::NoRoute(slot.key.cluster.clone(), outage.clone()));
+                }
+            }
+            (Next::Wait(wait), _) => tally.waits.push((slot.key, wait.clone())),
+            (Next::Store(_) | Next::Do(_), _) => {
+                tally.waits.push((
+                    slot.key,
+                    Wait::Applying(world.failures.get(slot.key).map(|failure| failure.message.clone())),
+                ));
+            }
+        }
+    }
+    let mut tokens = BTreeSet::new();
+    for hold in holds.into_iter().filter(|hold| tokens.insert(&hold.token)) {
+        tally.holds.entry(hold.why.reason()).or_default().push(hold);
+    }
+    tally
+}
+
+fn report(world: &World, name: &PlanName, standing: &Standing, own: &[(&Slot<'_>, &Move)]) -> Report {
+    let blank = Record::default();
+    let record = standing.record.as_deref().unwrap_or(&blank);
+    let Tally { blocks, holds, waits } = tally(world, standing, own);
+
+    let mut obstacles = Vec::new();
+    if let Some(Issue::Invalid(problems)) = &standing.issue {
+        obstacles.extend(problems.iter().map(|problem| Obstacle {
+            phase: Phase::Invalid,
+            reason: "Invalid",
+            message: problem.to_string(),
+        }));
+    }
+    obstacles.extend(blocks.iter().map(|block| Obstacle {
+        phase: Phase::Blocked,
+        reason: block.reason(),
+        message: block.to_string(),
+    }));
+    let holds = holds.into_iter().map(|(reason, holds)| {
+        let more = if holds.len() > 1 { format!(" ({} steps are held for this)", holds.len()) } else { String::new() };
+        let message = holds[0].why.describe(name) + &more;
+        obstacles.push(Obstacle { phase: Phase::Held, reason, message: message.clone() });
+        Held { reason: reason.into(), message, steps: holds.iter().map(|hold| hold.token.clone()).collect() }
+    });
+    let holds: Vec<Held> = holds.collect();
+
+    let housekeeping = !standing.saved || matches!(standing.issue, Some(Issue::Waiting(None, _)));
+    let moving = housekeeping || waits.iter().any(|(_, wait)| wait.ends_by_itself());
+    let pending = moving || !waits.is_empty() || !obstacles.is_empty() || !record.outgoing.is_empty();
+    let by_hand = world.decisions(name).suspended;
+    let suspended = by_hand || record.suspension != Suspension::None;
+    let exits = || record.claims().map(|(_, claim)| claim.exit);
+    let finalized = exits().any(|exit| exit == Exit::Finalize) || record.version.policy.exit == Exit::Finalize;
+    let phase = match obstacles.first().map(|obstacle| obstacle.phase) {
+        // A hold is the phase once there is nothing else to wait for.
+        Some(phase) if phase != Phase::Held || !moving || standing.issue.is_some() => phase,
+        _ if suspended => Phase::Suspended,
+        _ if record.removal.is_some() => Phase::Reverting,
+        _ if pending => Phase::Progressing,
+        _ => Phase::Ready,
+    };
+
+    let wait = waits.iter().rev().max_by_key(|(_, wait)| wait.weight());
+    let routine =
+        matches!(phase, Phase::Progressing | Phase::Reverting) && wait.is_none_or(|(_, wait)| wait.weight() <= 1);
+    let wait = wait.map(|(key, wait)| wait.describe(key).replace("approve PLAN", &format!("approve {name}")));
+    let message = match phase {
+        Phase::Invalid | Phase::Blocked | Phase::Held => {
+            list(obstacles.iter().filter(|obstacle| obstacle.phase == phase))
+        }
+        Phase::Suspended if by_hand => format!("suspended by hand; run `homeward resume {name}` to go on"),
+        Phase::Suspended => "suspended in Git; remove spec.suspension to go on".into(),
+        Phase::Ready => ready(record),
+        _ => wait.unwrap_or_else(|| "storing the plan's state".into()),
+    };
+    let unreachable = waits.iter().filter_map(|(key, wait)| unreachable(key, wait)).collect();
+    let finished = standing.is_finished();
+    let outcome = match phase {
+        _ if finished && finalized => "Finished".into(),
+        _ if finished => "Removed".into(),
+        phase => phase.to_string(),
+    };
+    let progress = Progress {
+        phase,
+        commit: record.commit.clone(),
+        message,
+        clusters: clusters(own),
+        holds,
+        preserve_resources_on_deletion: record.version.targets.values().any(|policy| policy.exit != Exit::Revert),
+        finalized,
+    };
+    let rollback = record.removal.is_some() && !finalized && own.iter().any(|(_, planned)| planned.action.is_some());
+    Report {
+        progress,
+        event: event(world, name, standing, outcome),
+        obstacles,
+        unreachable,
+        pending,
+        moving,
+        routine,
+        finished,
+        rollback,
+    }
+}
+
+fn unreachable(key: &Key, wait: &Wait) -> Option<(Cluster, String)> {
+    match wait {
+        Wait::Unreachable(outage) => Some((key.cluster.clone(), outage.message.clone())),
+        Wait::Behind(other, wait) => unreachable(other, wait),
+        _ => None,
+    }
+}
+
+fn list<'a>(obstacles: impl Iterator<Item = &'a Obstacle>) -> String {
+    let messages: Vec<&str> = obstacles.map(|obstacle| &*obstacle.message).collect();
+    let shown = messages[..messages.len().min(LISTED)].join("\n");
+    if messages.len() > LISTED {
+        format!("{shown}\nand {} more; `homeward diff` lists them all", messages.len() - LISTED)
+    } else {
+        shown
+    }
+}
+
+fn ready(record: &Record) -> String {
+    let targets = record.version.targets.keys().map(Cluster::as_str).collect::<Vec<_>>().join(", ");
+    match &record.version.source {
+        Some(source) if source.retire == Retire::Keep => {
+            format!("healthy on {targets}; {} is kept as it was", source.cluster)
+        }
+        Some(source) => format!("healthy on {targets}; {} is retired", source.cluster),
+        None => format!("healthy on {targets}"),
+    }
+}
+
+fn event(world: &World, name: &PlanName, standing: &Standing, outcome: String) -> Option<Event> {
+    let (commit, summary) = match (&standing.issue, world.head.as_ref().and_then(|head| head.blame.get(name))) {
+        (Some(Issue::Waiting(..)), _) => return None,
+        (Some(_), Some(commit)) => (commit, "not accepted"),
+        _ => standing.record.as_ref().map(|record| (&record.change, &*record.summary))?,
+    };
+    let (author, subject) = (commit.author.clone(), commit.subject.clone());
+    Some(Event { time: String::new(), commit: commit.id.clone(), author, subject, summary: summary.into(), outcome })
+}
+
+fn clusters(own: &[(&Slot<'_>, &Move)]) -> Vec<ClusterProgress> {
+    let mut groups: BTreeMap<&Cluster, Vec<(&Slot<'_>, &Move)>> = BTreeMap::new();
+    own.iter().for_each(|(slot, planned)| groups.entry(&slot.key.cluster).or_default().push((slot, planned)));
+    let progress = |(name, group): (&Cluster, Vec<(&Slot<'_>, &Move)>)| {
+        let is_done = |planned: &Move| matches!(planned.next, Next::Done) || planned.flow == Flow::Last;
+        let done = group.iter().filter(|(_, planned)| is_done(planned)).count();
+        let any = |test: fn(&Slot<'_>) -> bool| group.iter().any(|(slot, _)| test(slot));
+        let role =
+            if any(|slot| !slot.is_source() && !matches!(slot.goal, Goal::Leave)) || !any(|slot| slot.is_source()) {
+                Role::Target
+            } else {
+                Role::Source
+            };
+        let leaving = !any(|slot| !matches!(slot.goal, Goal::Leave));
+        let retiring = any(|slot| matches!(slot.goal, Goal::Stopped | Goal::Absent));
+        let state = match (role, done == group.len()) {
+            _ if any(|slot| matches!(slot.seen, Seen::Unknown(_))) => ClusterState::Unknown,
+            _ if any(|slot| slot.suspended) => ClusterState::Suspended,
+            (_, true) if leaving => ClusterState::Reverted,
+            (_, false) if leaving => ClusterState::Reverting,
+            (Role::Target, true) => ClusterState::Healthy,
+            (Role::Target, false) => ClusterState::Progressing,
+            (Role::Source, true) if retiring => ClusterState::Retired,
+            (Role::Source, _) => ClusterState::Running,
+        };
+        ClusterProgress { name: name.clone(), role, state, done: done as i64, total: group.len() as i64 }
+    };
+    let mut clusters: Vec<_> = groups.into_iter().map(progress).collect();
+    clusters.sort_by_key(|cluster| cluster.role);
+    clusters
+}

@@ -1,0 +1,196 @@
+//! The planner's output as data: steps for the executor, and changes for a diff.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{
+    kinds::{self, Kind},
+    object::{
+        GroupKind, Json, Key, Packed, PlanName,
+        json::ANNOTATIONS,
+        marks::{self, Stamp},
+    },
+    plan::Manifest,
+    work::{self, Shape, Work},
+    world::Live,
+};
+
+/// Steps that may run side by side, but only if a fresh read finds each check as the planner saw it.
+#[derive(Debug)]
+pub struct Batch {
+    pub checks: Vec<(Key, Arc<Live>)>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug)]
+pub struct Step {
+    pub key: Key,
+    pub api_version: Arc<str>,
+    pub op: Op,
+}
+
+/// Each write is guarded by the UID and resource version of the Work or object that it holds.
+#[derive(Clone, Debug)]
+pub enum Op {
+    PutWork {
+        name: String,
+        manifest: Manifest,
+        shape: Shape,
+        existing: Option<Arc<Work>>,
+        live: Option<Arc<Live>>,
+    },
+    Pause(Arc<Work>),
+    DropWork(Arc<Work>),
+    Edit(Arc<Live>, Edit),
+    Recreate {
+        baseline: Packed,
+        stopped: bool,
+        orphan: bool,
+    },
+    Delete(Arc<Live>),
+    /// Deletes a Namespace if it holds nothing, and retains it otherwise.
+    Sweep(Arc<Live>),
+    /// Reads the Work and the object afresh, so that an entry is never dropped on the word of a cache.
+    Confirm,
+}
+
+#[derive(Clone, Debug)]
+pub enum Edit {
+    /// Puts our marks on, so that the dispatcher treats the object as its own.
+    Mark {
+        work: String,
+    },
+    Stamp(Option<Stamp>),
+    Stop,
+    Wake {
+        stamp: Stamp,
+        replicas: Option<i64>,
+    },
+    Restore {
+        baseline: Packed,
+        stopped: bool,
+    },
+    Release,
+    Retain,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub enum Action {
+    Create,
+    Update,
+    TakeOver,
+    Retire,
+    Restore,
+    Release,
+    Retain,
+    Delete,
+}
+
+/// What an action makes of the object in the end.
+#[derive(Clone, Debug)]
+pub enum Effect {
+    /// `old` is the Work's present shape, if there is one.
+    Apply {
+        manifest: Manifest,
+        shape: Shape,
+        old: Option<Shape>,
+    },
+    Write(Op),
+}
+
+#[derive(Debug)]
+pub struct Planned {
+    pub plan: PlanName,
+    pub key: Key,
+    pub action: Action,
+    pub effect: Effect,
+    pub live: Option<Arc<Live>>,
+}
+
+impl Op {
+    pub fn writes_to_member(&self) -> bool {
+        matches!(self, Self::Edit(..) | Self::Recreate { .. } | Self::Delete(_) | Self::Sweep(_))
+    }
+
+    /// For logs, and for telling a step that repeats from one that follows.
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::PutWork { existing: None, .. } => "write a Work for",
+            Self::PutWork { .. } => "update the Work for",
+            Self::Pause(_) => "suspend the Work for",
+            Self::DropWork(_) => "drop the Work for",
+            Self::Edit(_, Edit::Mark { .. } | Edit::Stamp(_)) => "mark",
+            Self::Edit(_, Edit::Stop) => "stop",
+            Self::Edit(_, Edit::Wake { .. }) => "wake",
+            Self::Edit(_, Edit::Restore { .. }) => "restore",
+            Self::Edit(_, Edit::Release) => "release",
+            Self::Edit(_, Edit::Retain) => "retain",
+            Self::Recreate { .. } => "recreate",
+            Self::Delete(_) => "delete",
+            Self::Sweep(_) => "clear away",
+            Self::Confirm => "read",
+        }
+    }
+}
+
+fn stop(object: &mut Value, installation: &str) {
+    if let Some(stop) = Kind::of(&GroupKind::of(object)).stop {
+        stop.apply(object, installation);
+    }
+}
+
+impl Edit {
+    /// The replacement for `live`.
+    pub fn apply(&self, key: &Key, live: &Live, installation: &str) -> Value {
+        let mut object = live.object.unpack();
+        match self {
+            Self::Mark { work } => {
+                object.unset_keys(ANNOTATIONS, &[marks::RETAINED, marks::DIGEST]);
+                work::mark(&mut object, &key.cluster, work, installation);
+            }
+            Self::Stamp(Some(stamp)) => stamp.put(&mut object),
+            Self::Stamp(None) => object.unset_keys(ANNOTATIONS, &[marks::STAMP]),
+            Self::Stop => stop(&mut object, installation),
+            Self::Wake { stamp, replicas } => {
+                stamp.undo(&mut object);
+                if let Some(replicas) = replicas {
+                    object.set("/spec/replicas", *replicas);
+                }
+            }
+            Self::Restore { baseline, stopped } => {
+                let baseline = kinds::clean(baseline.unpack());
+                // Takes our labels and annotations off first, so that the baseline's own survive.
+                let mut unmarked = kinds::merge(serde_json::json!({}), &object);
+                marks::strip(&mut unmarked);
+                object.set("/metadata", unmarked.at("/metadata").clone());
+                object = kinds::merge(baseline, &object);
+                if *stopped {
+                    stop(&mut object, installation);
+                }
+            }
+            Self::Release => marks::strip(&mut object),
+            Self::Retain => {
+                marks::strip(&mut object);
+                object.set_annotation(marks::RETAINED, installation);
+            }
+        }
+        object
+    }
+}
+
+/// A deleted object, as it is to be created again. It asks for the addresses that it had.
+pub fn resurrect(baseline: &Packed, stopped: bool, orphan: bool, installation: &str) -> Value {
+    let baseline = baseline.unpack();
+    let mut object = kinds::clean(baseline.clone());
+    let owners = (!orphan).then_some("/metadata/ownerReferences");
+    for field in ["/spec/clusterIP", "/spec/clusterIPs", "/metadata/finalizers"].into_iter().chain(owners) {
+        if baseline.has(field) {
+            object.set(field, baseline.at(field).clone());
+        }
+    }
+    if stopped {
+        stop(&mut object, installation);
+    }
+    object
+}

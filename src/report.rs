@@ -1,0 +1,47 @@
+//! What people and scripts read: the diff, and the status of plans.
+
+pub mod diff;
+mod live;
+pub mod mask;
+pub mod status;
+
+use anstyle::{AnsiColor, Style};
+
+pub use self::live::review;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// Text from a file or a server, made safe for a terminal.
+pub fn plain(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() && c != '\n' && c != '\t' { '\u{fffd}' } else { c }).collect()
+}
+
+pub fn paint(style: Style, text: impl std::fmt::Display) -> String {
+    format!("{style}{}{style:#}", plain(&text.to_string()))
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Aligned columns under a header. The last column is not padded, and may have several lines.
+pub fn table(header: &[&str], rows: &[Vec<(Style, String)>]) -> String {
+    let header: Vec<(Style, String)> = header.iter().map(|title| (DIM, (*title).to_owned())).collect();
+    let all = || [&header].into_iter().chain(rows);
+    let width = |column: usize| all().map(|row| row[column].1.chars().count()).max().unwrap_or(0) + 2;
+    let widths: Vec<usize> = (0..header.len() - 1).map(width).collect();
+    let indent = format!("\n{}", " ".repeat(widths.iter().sum()));
+    let line = |row: &Vec<(Style, String)>| {
+        let cells = row.iter().enumerate().map(|(column, (style, text))| match widths.get(column) {
+            Some(width) => paint(*style, format!("{text:width$}")),
+            None => paint(*style, text.replace('\n', &indent)),
+        });
+        cells.collect::<String>() + "\n"
+    };
+    all().map(line).collect()
+}

@@ -1,0 +1,77 @@
+//! The tables of `status`, `sync` and `history`, and their JSON forms.
+
+use anstyle::Style;
+use serde_json::{Value, json};
+
+use super::{CYAN, DIM, GREEN, RED, YELLOW, table};
+use crate::{
+    git,
+    object::{Json, PlanName},
+    state::{
+        history::Event,
+        migration::{Phase, Progress},
+    },
+};
+
+pub type Plans<'a> = [(&'a PlanName, &'a Progress)];
+
+pub fn style(phase: Phase) -> Style {
+    match phase {
+        Phase::Ready => GREEN,
+        Phase::Progressing | Phase::Reverting => CYAN,
+        Phase::Suspended | Phase::Waiting | Phase::Held => YELLOW,
+        Phase::Blocked | Phase::Invalid | Phase::Failed | Phase::RolledBack => RED,
+    }
+}
+
+pub fn clusters(progress: &Progress) -> String {
+    let clusters = progress.clusters.iter().map(|cluster| {
+        let state = cluster.state.to_string().to_lowercase();
+        match cluster.done == cluster.total {
+            true => format!("{} {state}", cluster.name),
+            false => format!("{} {state} {}/{}", cluster.name, cluster.done, cluster.total),
+        }
+    });
+    clusters.collect::<Vec<_>>().join(", ")
+}
+
+pub fn text(plans: &Plans<'_>) -> String {
+    if plans.is_empty() {
+        return "No plans.\n".into();
+    }
+    let row = |(name, progress): &(&PlanName, &Progress)| {
+        // A hold that is not yet the phase is still worth knowing of: it can be approved ahead.
+        let holds = progress
+            .holds
+            .iter()
+            .filter(|_| progress.phase != Phase::Held)
+            .map(|held| format!("\nheld: {}", held.message));
+        let message = holds.fold(progress.message.clone(), |message, held| message + &held);
+        let plain = Style::new();
+        vec![
+            (plain, name.to_string()),
+            (style(progress.phase), progress.phase.to_string()),
+            (DIM, git::short(&progress.commit).into()),
+            (plain, clusters(progress)),
+            (plain, message),
+        ]
+    };
+    table(&["PLAN", "PHASE", "COMMIT", "CLUSTERS", "MESSAGE"], &plans.iter().map(row).collect::<Vec<_>>())
+}
+
+pub fn json(plans: &Plans<'_>) -> Value {
+    let plan = |(name, progress): &(&PlanName, &Progress)| {
+        let mut plan = json!(progress);
+        plan.set("/name", name.as_str());
+        plan
+    };
+    json!({"plans": plans.iter().map(plan).collect::<Vec<_>>()})
+}
+
+pub fn history(events: &[Event]) -> String {
+    let row = |event: &Event| {
+        let cells = [&event.time, git::short(&event.commit), &event.author, &event.outcome, &event.summary];
+        cells.into_iter().map(|cell| (Style::new(), cell.to_owned())).collect()
+    };
+    table(&["TIME", "COMMIT", "AUTHOR", "OUTCOME", "CHANGE"], &events.iter().map(row).collect::<Vec<_>>())
+}

@@ -1,0 +1,147 @@
+//! Finds etcd and the Kubernetes servers, or fetches pinned conda-forge builds of them into the user's cache.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use rattler_conda_types::{Channel, ChannelConfig};
+use sha2::{Digest, Sha256};
+use ureq::tls::{RootCerts, TlsConfig};
+
+pub struct Programs {
+    pub etcd: PathBuf,
+    pub api_server: PathBuf,
+    pub controller_manager: PathBuf,
+}
+
+/// A linux-64 build. The programs in both are statically linked.
+struct Package {
+    file: &'static str,
+    bytes: u64,
+    sha256: &'static str,
+}
+
+const ETCD: Package = Package {
+    file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
+    bytes: 23_939_076,
+    sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+};
+const KUBERNETES: Package = Package {
+    file: "kubernetes-server-1.34.3-h6950dcc_0.conda",
+    bytes: 62_080_794,
+    sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+};
+
+const BY_HAND: &str =
+    "put etcd, kube-apiserver and kube-controller-manager on PATH, or name their folder with --bin-dir";
+
+impl Programs {
+    /// This blocks while it downloads.
+    pub fn find(folder: Option<&Path>) -> Result<Self> {
+        let find = |name: &str, package: &Package| {
+            if let Some(program) = folder.map(|folder| folder.join(name)) {
+                ensure!(program.is_file(), "{} does not exist; check --bin-dir", program.display());
+                return Ok(std::path::absolute(program)?);
+            }
+            let path = std::env::var_os("PATH").unwrap_or_default();
+            match std::env::split_paths(&path).map(|folder| folder.join(name)).find(|program| program.is_file()) {
+                Some(program) => Ok(std::path::absolute(program)?),
+                None => Ok(package
+                    .install()
+                    .with_context(|| format!("{name} is not on PATH, and cannot be fetched; {BY_HAND}"))?
+                    .join("bin")
+                    .join(name)),
+            }
+        };
+        Ok(Self {
+            etcd: find("etcd", &ETCD)?,
+            api_server: find("kube-apiserver", &KUBERNETES)?,
+            controller_manager: find("kube-controller-manager", &KUBERNETES)?,
+        })
+    }
+}
+
+impl Package {
+    /// The folder appears in one rename, after the checksum has passed. So it is whole if it is there.
+    fn install(&self) -> Result<PathBuf> {
+        ensure!(cfg!(all(target_os = "linux", target_arch = "x86_64")), "builds are pinned only for Linux on x86-64");
+        let cache =
+            dirs::cache_dir().context("there is no cache folder; set XDG_CACHE_HOME")?.join("homeward/programs");
+        let installed = cache.join(self.file.trim_end_matches(".conda").trim_end_matches(".tar.bz2"));
+        if installed.is_dir() {
+            return Ok(installed);
+        }
+        fs::create_dir_all(&cache).with_context(|| format!("creating {}", cache.display()))?;
+        let lock = File::create(cache.join("lock"))?;
+        lock.lock()?;
+        if !installed.is_dir() {
+            let scratch = cache.join("incoming");
+            fs::remove_dir_all(&scratch).ok();
+            fs::create_dir(&scratch)?;
+            let archive = scratch.join(self.file);
+            self.download(&archive, &cache)?;
+            rattler_package_streaming::fs::extract(&archive, &scratch.join("unpacked"))?;
+            fs::rename(scratch.join("unpacked"), &installed)?;
+            fs::remove_dir_all(scratch)?;
+        }
+        Ok(installed)
+    }
+
+    fn download(&self, to: &Path, cache: &Path) -> Result<()> {
+        let channel = Channel::from_name("conda-forge", &ChannelConfig::default_with_root_dir(cache.to_owned()));
+        let url = channel.platform_url("linux-64".parse()?).join(self.file)?;
+        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
+        #[expect(deprecated, reason = "kube brings ring already, and the download has a checksum")]
+        let tls = tls.unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider())).build();
+        let config = ureq::Agent::config_builder().tls_config(tls).timeout_connect(Some(Duration::from_secs(30)));
+        let agent = config
+            .timeout_recv_response(Some(Duration::from_secs(120)))
+            .timeout_global(Some(Duration::from_secs(1800)))
+            .build()
+            .new_agent();
+
+        writeln!(
+            io::stderr(),
+            "Fetching {} ({} MB) from conda-forge into {}",
+            self.file,
+            self.bytes / 1_000_000,
+            cache.display()
+        )
+        .ok();
+        let bar = ProgressBar::new(self.bytes)
+            .with_style(ProgressStyle::with_template("{bar:40.cyan/dim} {bytes}/{total_bytes}, {eta} left")?);
+        let body = agent.get(url.as_str()).call()?.into_body().into_reader();
+        let saved = self.save(bar.wrap_read(body), to);
+        bar.finish_and_clear();
+        saved
+    }
+
+    fn save(&self, body: impl Read, to: &Path) -> Result<()> {
+        let mut archive = Vec::new();
+        body.take(self.bytes + 1).read_to_end(&mut archive)?;
+        let digest: String = Sha256::digest(&archive).iter().map(|byte| format!("{byte:02x}")).collect();
+        if digest != self.sha256 {
+            bail!("{} does not have its pinned checksum, so it was not used", self.file);
+        }
+        Ok(fs::write(to, archive)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_download_with_the_wrong_checksum_is_not_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let error = ETCD.save(&b"not etcd"[..], &folder.path().join("etcd")).unwrap_err();
+        assert!(error.to_string().contains("pinned checksum"), "{error}");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+    }
+}

@@ -1,0 +1,30 @@
+//! What an installation keeps on the hub. Every later release must be able to read it.
+//!
+//! The [`Ledger`] is the truth: baselines, and the version of each plan that is in force. A [`Migration`] shows
+//! a plan's progress to people, and carries their decisions back.
+
+mod entry;
+pub mod history;
+mod ledger;
+pub mod migration;
+mod record;
+pub mod schema;
+
+pub use self::{
+    entry::{Aim, Baseline, Entry, Finished},
+    ledger::{Change, Ledger, Page, SELECTOR as LEDGER_SELECTOR},
+    migration::Migration,
+    record::{Outgoing, Record, Removal},
+};
+
+/// The version of everything stored in the state namespace.
+pub const FORMAT: u32 = 1;
+
+/// State that a later release wrote is refused whole. Reading part of it could lose the rest.
+#[derive(Debug, thiserror::Error)]
+pub enum Unusable {
+    #[error("{0} is in format {1}, and this build reads format {FORMAT}; upgrade Homeward")]
+    Newer(String, u64),
+    #[error("{0} is damaged ({1}); restore the state namespace from a backup")]
+    Damaged(String, &'static str),
+}

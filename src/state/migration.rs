@@ -1,0 +1,201 @@
+//! The Migration object: one for each plan, for `kubectl get migrations` and `kubectl wait`.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{FORMAT, history::Event};
+use crate::object::{Cluster, Json, PlanName};
+
+pub const API_VERSION: &str = crate::plan::spec::API_VERSION;
+pub const KIND: &str = "Migration";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Migration {
+    #[schemars(skip)]
+    pub metadata: Metadata,
+    #[serde(default)]
+    pub spec: Decisions,
+    pub status: Option<Status>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: PlanName,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    #[serde(default)]
+    pub generation: i64,
+    /// Labels, annotations and the like, which an update must keep.
+    #[serde(flatten)]
+    pub rest: serde_json::Map<String, Value>,
+}
+
+/// What people have decided about a plan, outside Git.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Decisions {
+    /// Set by `homeward suspend`, and cleared by `homeward resume`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
+    /// The held steps that `homeward approve` has released.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approved: Vec<String>,
+    /// Clusters that are gone for good.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub abandoned: Vec<Cluster>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    /// The version of this stored format.
+    pub format: i32,
+    pub observed_generation: i64,
+    #[serde(flatten)]
+    pub progress: Progress,
+    pub conditions: Vec<Condition>,
+    /// The plan's versions, oldest first.
+    pub history: Vec<Event>,
+}
+
+/// Where a plan stands. The planner derives it afresh each time, and never reads it back.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Progress {
+    pub phase: Phase,
+    /// The commit at which the version in force was accepted.
+    pub commit: String,
+    /// What the plan waits for, and what would release it.
+    pub message: String,
+    pub clusters: Vec<ClusterProgress>,
+    pub holds: Vec<Held>,
+    /// Whether removing the plan leaves its targets running.
+    pub preserve_resources_on_deletion: bool,
+    pub finalized: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    #[default]
+    Progressing,
+    Ready,
+    Suspended,
+    Waiting,
+    Held,
+    Blocked,
+    Failed,
+    RolledBack,
+    Reverting,
+    Invalid,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterProgress {
+    pub name: Cluster,
+    pub role: Role,
+    pub state: ClusterState,
+    /// How many of the plan's objects on this cluster are as they should be.
+    pub done: i64,
+    pub total: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Role {
+    Source,
+    Target,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ClusterState {
+    Progressing,
+    Healthy,
+    Running,
+    Retired,
+    Reverting,
+    Reverted,
+    Suspended,
+    Unknown,
+}
+
+/// Steps that wait for a person, all for one reason.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Held {
+    pub reason: String,
+    pub message: String,
+    /// Each names one step on one incarnation of an object. `homeward approve` copies them into the spec.
+    pub steps: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    pub r#type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub last_transition_time: String,
+    pub observed_generation: i64,
+}
+
+macro_rules! display_as_named {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&format!("{self:?}"))
+            }
+        }
+    )*};
+}
+display_as_named!(Phase, Role, ClusterState);
+
+impl Migration {
+    pub fn blank(name: &PlanName, namespace: &str) -> Value {
+        json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name, "namespace": namespace}, "spec": {}})
+    }
+
+    /// A status that cannot be read counts as none. It is derived, so the next pass writes it again.
+    pub fn parse(object: &Value) -> Option<Self> {
+        let mut metadata: Metadata = Deserialize::deserialize(object.at("/metadata")).ok()?;
+        metadata.rest.remove("managedFields");
+        let spec = Decisions::deserialize(object.at("/spec")).unwrap_or_default();
+        Some(Self { metadata, spec, status: Status::deserialize(object.at("/status")).ok() })
+    }
+
+    pub fn to_object(&self) -> Value {
+        json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": self.metadata, "spec": self.spec, "status": self.status})
+    }
+
+    /// The status that shows `progress`, with the kstatus conditions. `version` is the one in force.
+    pub fn status_for(&self, progress: &Progress, version: Option<&Event>, now: &str) -> Status {
+        let old = self.status.clone().unwrap_or_default();
+        let (phase, generation) = (progress.phase, self.metadata.generation);
+        let reconciling = matches!(phase, Phase::Progressing | Phase::Reverting | Phase::Waiting);
+        let stalled =
+            matches!(phase, Phase::Held | Phase::Blocked | Phase::Invalid | Phase::Failed | Phase::RolledBack);
+        let conditions = [("Ready", phase == Phase::Ready), ("Reconciling", reconciling), ("Stalled", stalled)];
+        let conditions = conditions.into_iter().map(|(kind, holds)| {
+            let status = if holds { "True" } else { "False" };
+            let unchanged = old.conditions.iter().find(|old| old.r#type == kind && old.status == status);
+            Condition {
+                r#type: kind.into(),
+                status: status.into(),
+                reason: phase.to_string(),
+                message: if holds || kind == "Ready" { progress.message.clone() } else { String::new() },
+                last_transition_time: unchanged.map_or(now, |old| &old.last_transition_time).into(),
+                observed_generation: generation,
+            }
+        });
+        Status {
+            format: FORMAT as i32,
+            observed_generation: generation,
+            progress: progress.clone(),
+            conditions: conditions.collect(),
+            history: super::history::extend(old.history.clone(), version, now),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The durable state of one plan.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    git::Commit,
+    object::Key,
+    plan::{Claim, Suspension, Version},
+};
+
+/// The version of a plan that supplies its claims. It is kept whole, so that work goes on while Git is
+/// unreachable or the plan is invalid.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub file: String,
+    /// The head at which this version was accepted. A removal counts only if it descends from this.
+    pub commit: String,
+    /// The commit that made the change, and what the change was, for `history`.
+    pub change: Commit,
+    pub summary: String,
+    /// It has no claims once the plan is removed.
+    pub version: Arc<Version>,
+    /// From the newest valid version, even one that is blocked.
+    pub suspension: Suspension,
+    pub removal: Option<Removal>,
+    /// Claims that earlier versions had. They stay until all of them have been dealt with, because a source
+    /// that is back must still be healthy when the last target goes.
+    pub outgoing: BTreeMap<Key, Outgoing>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Removal {
+    Alone,
+    /// It vanished with more plans than `--max-removals` allows.
+    EnMasse,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outgoing {
+    /// With the policy that is to be followed.
+    pub claim: Claim,
+    /// Another plan held the object beside this one, and did not merely take it over in the same commit.
+    pub shared: bool,
+}
+
+impl Record {
+    pub fn claims(&self) -> impl Iterator<Item = (&Key, &Claim)> {
+        self.version.claims.iter().chain(self.outgoing.iter().map(|(key, outgoing)| (key, &outgoing.claim)))
+    }
+}

@@ -1,0 +1,78 @@
+//! The JSON Schema of a plan and the CRDs of a hub, generated from the Rust types. `schemas/` holds copies.
+
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde_json::{Value, json};
+
+use super::{Migration, migration};
+use crate::{object::Json, work};
+
+/// On a CRD that Homeward installed. One with a lower revision is replaced, and any other is left as it is.
+pub const REVISION_ANNOTATION: &str = "homeward.dev/revision";
+/// Goes up with every change to either CRD.
+const REVISION: &str = "1";
+
+fn crd<T: JsonSchema>(api_version: &str, kind: &str, columns: &[(&str, &str)]) -> Value {
+    let settings = SchemaSettings::openapi3().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    schema.unset("/title");
+    let (group, version) = api_version.split_once('/').unwrap_or_default();
+    let singular = kind.to_lowercase();
+    let columns = columns.iter().map(|(name, path)| json!({"name": name, "type": "string", "jsonPath": path}));
+    let age = json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{singular}s.{group}"), "annotations": {REVISION_ANNOTATION: REVISION}},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "listKind": format!("{kind}List"), "plural": format!("{singular}s"), "singular": singular},
+            "versions": [{
+                "name": version,
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "additionalPrinterColumns": columns.chain([age]).collect::<Vec<_>>(),
+                "schema": {"openAPIV3Schema": schema},
+            }],
+        },
+    })
+}
+
+pub fn migration_crd() -> Value {
+    crd::<Migration>(
+        migration::API_VERSION,
+        migration::KIND,
+        &[("Phase", ".status.phase"), ("Message", ".status.message")],
+    )
+}
+
+/// For a hub that is not Karmada.
+pub fn work_crd() -> Value {
+    let columns = [
+        ("Kind", ".spec.workload.manifests[0].kind"),
+        ("Applied", ".status.conditions[?(@.type==\"Applied\")].status"),
+        ("Health", ".status.manifestStatuses[0].health"),
+    ];
+    crd::<work::Resource>(work::API_VERSION, work::KIND, &columns)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        plan::{spec::MigrationPlan, yaml},
+        testing::assert_golden,
+    };
+
+    #[test]
+    fn the_files_in_schemas_are_up_to_date() {
+        let plan = SchemaSettings::draft07().into_generator().into_root_schema_for::<MigrationPlan>();
+        assert_golden("schemas/migrationplan.schema.json", &(serde_json::to_string_pretty(&plan).unwrap() + "\n"));
+        assert_golden("schemas/migration.crd.yaml", &yaml::write(&migration_crd()).unwrap());
+        assert_golden("schemas/work.crd.yaml", &yaml::write(&work_crd()).unwrap());
+    }
+}

@@ -1,0 +1,211 @@
+//! Karmada's Work: one for each object on each target, written so that Karmada and the built-in dispatcher
+//! treat it alike.
+//!
+//! Our Works carry no finalizer. With one, deleting a Work or unjoining a cluster would delete the workload.
+
+mod name;
+mod resource;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub use self::{
+    name::{karmada_name, names},
+    resource::{Applied, Condition, ManifestStatus, Resource, Status},
+};
+use crate::{
+    kinds::{self, Kind},
+    object::{
+        Cluster, Digest, GroupKind, Json, Key, ObjectId, Packed, PlanName,
+        json::{ANNOTATIONS, LABELS, child},
+        marks,
+    },
+    plan::Manifest,
+};
+
+pub const API_VERSION: &str = "work.karmada.io/v1alpha1";
+pub const KIND: &str = "Work";
+const NAMESPACE_PREFIX: &str = "karmada-es-";
+const MANIFEST: &str = "/spec/workload/manifests/0";
+
+/// Label: the first plan that claims the object.
+const PLAN: &str = "homeward.dev/plan";
+/// Annotations: the digest of the plan's manifest, and the two ways in which a Work's may differ from it.
+pub const DECLARED: &str = "homeward.dev/declared";
+const REPLICAS: &str = "homeward.dev/start-replicas";
+const PARKED: &str = "homeward.dev/parked";
+
+pub fn namespace(cluster: &Cluster) -> String {
+    format!("{NAMESPACE_PREFIX}{cluster}")
+}
+
+pub fn id(cluster: &Cluster, name: &str) -> ObjectId {
+    ObjectId::new(GroupKind::from_api_version(API_VERSION, KIND), &namespace(cluster), name)
+}
+
+/// All that decides a Work's content. A Work is rewritten only when this changes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub plan: PlanName,
+    pub declared: Digest,
+    pub overwrite: bool,
+    pub preserve: bool,
+    pub suspended: bool,
+    /// The member's replica count stands.
+    pub retain_replicas: bool,
+    /// The count that an autoscaled workload starts from, in place of the manifest's.
+    pub replicas: Option<i64>,
+    /// A CronJob that is kept suspended, because another copy is still active.
+    pub parked: bool,
+}
+
+impl Shape {
+    /// The object as it is to be on the member, before marks.
+    pub fn content(&self, manifest: &Manifest) -> Value {
+        let mut object = manifest.object.unpack();
+        if let Some(replicas) = self.replicas {
+            object.set("/spec/replicas", replicas);
+        }
+        if let Some(stop) = Kind::of(&manifest.id.kind).stop.filter(|_| self.parked) {
+            object.set(stop.field(), stop.value());
+        }
+        object
+    }
+
+    /// The Work named `name` that holds `object`, which comes from [`Self::content`].
+    pub fn build(&self, mut object: Value, cluster: &Cluster, name: &str, installation: &str) -> Value {
+        let digest = Digest::of(&object);
+        object.set_annotation(marks::DIGEST, digest);
+        mark(&mut object, cluster, name, installation);
+        if self.overwrite {
+            object.set_annotation(marks::CONFLICT_RESOLUTION, "overwrite");
+        }
+        if self.retain_replicas {
+            object.set_label(marks::RETAIN_REPLICAS, "true");
+        }
+        let mut work = json!({
+            "apiVersion": API_VERSION,
+            "kind": KIND,
+            "metadata": {
+                "name": name,
+                "namespace": namespace(cluster),
+                "labels": {marks::INSTALLATION: installation, PLAN: self.plan},
+                "annotations": {DECLARED: self.declared},
+            },
+            "spec": {"suspendDispatching": self.suspended, "preserveResourcesOnDeletion": self.preserve},
+        });
+        work.set("/spec/workload/manifests", vec![object]);
+        if let Some(replicas) = self.replicas {
+            work.set_annotation(REPLICAS, replicas.to_string());
+        }
+        if self.parked {
+            work.set_annotation(PARKED, "true");
+        }
+        work
+    }
+
+    /// None if the Work is not as we wrote it.
+    fn of(work: &Value, cluster: &Cluster, installation: &str) -> Option<Self> {
+        let manifest = work.at(MANIFEST);
+        let shape = Self {
+            plan: work.label(PLAN)?.into(),
+            declared: Digest::parse(work.annotation(DECLARED)?)?,
+            overwrite: manifest.annotation(marks::CONFLICT_RESOLUTION) == Some("overwrite"),
+            preserve: work.flag("/spec/preserveResourcesOnDeletion"),
+            suspended: work.flag("/spec/suspendDispatching"),
+            retain_replicas: manifest.label(marks::RETAIN_REPLICAS) == Some("true"),
+            replicas: work.annotation(REPLICAS).and_then(|replicas| replicas.parse().ok()),
+            parked: work.annotation(PARKED).is_some(),
+        };
+        let mut marked = manifest.clone();
+        mark(&mut marked, cluster, work.text("/metadata/name"), installation);
+        let intact = marked == *manifest
+            && manifest.annotation(marks::DIGEST).and_then(Digest::parse) == Some(Digest::of(&kinds::prune(marked)))
+            && work.items("/spec/workload/manifests").len() == 1;
+        intact.then_some(shape)
+    }
+}
+
+/// The marks by which we know an object as ours, and without which Karmada reports no status for it.
+pub fn mark(object: &mut Value, cluster: &Cluster, work: &str, installation: &str) {
+    object.set_label(marks::INSTALLATION, installation);
+    object.set_label(marks::MANAGED, "true");
+    object.set_annotation(marks::WORK_NAME, work);
+    object.set_annotation(marks::WORK_NAMESPACE, namespace(cluster));
+}
+
+/// A Work as it is on the hub.
+#[derive(Debug)]
+pub struct Work {
+    pub cluster: Cluster,
+    pub name: String,
+    /// Karmada's own Works may hold several.
+    pub objects: Vec<ObjectId>,
+    /// None if it is not this installation's.
+    pub own: Option<Own>,
+}
+
+#[derive(Debug)]
+pub struct Own {
+    pub object: Packed,
+    pub shape: Option<Shape>,
+    pub plan: Option<PlanName>,
+    pub suspended: bool,
+    pub api_version: String,
+    /// What a member's copy carries once this has been applied.
+    pub digest: Option<Digest>,
+    /// Of the manifest with its marks.
+    pub manifest_digest: Digest,
+    pub status: Status,
+}
+
+impl Work {
+    /// None for a Work outside the namespaces that are dispatched.
+    pub fn parse(mut work: Value, installation: &str) -> Option<Self> {
+        let cluster: Cluster = work.text("/metadata/namespace").strip_prefix(NAMESPACE_PREFIX)?.into();
+        let mut objects: Vec<ObjectId> = work.items("/spec/workload/manifests").iter().map(ObjectId::of).collect();
+        let name = work.text("/metadata/name").to_owned();
+        let own = (work.label(marks::INSTALLATION) == Some(installation)).then(|| {
+            work.unset("/metadata/managedFields");
+            let status = work.unset("/status").and_then(|status| Status::deserialize(status).ok());
+            let manifest = work.at(MANIFEST);
+            Own {
+                shape: Shape::of(&work, &cluster, installation),
+                plan: work.label(PLAN).map(PlanName::from),
+                suspended: work.flag("/spec/suspendDispatching"),
+                api_version: manifest.text("/apiVersion").into(),
+                digest: manifest.annotation(marks::DIGEST).and_then(Digest::parse),
+                manifest_digest: Digest::of(manifest),
+                status: status.unwrap_or_default(),
+                object: Packed::new(work),
+            }
+        });
+        if own.is_some() {
+            objects.truncate(1);
+        }
+        Some(Self { cluster, name, objects, own })
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        self.objects.iter().filter(|id| !id.is_every()).map(|id| id.on(&self.cluster))
+    }
+}
+
+impl Own {
+    pub fn manifest(&self) -> Value {
+        self.object.unpack().pointer_mut(MANIFEST).map(Value::take).unwrap_or_default()
+    }
+
+    /// `replacement`, as an update of this Work. It keeps what others added, such as Karmada's permanent ID.
+    pub fn update(&self, mut replacement: Value) -> Value {
+        let mut work = self.object.unpack();
+        work.unset_keys(ANNOTATIONS, &[REPLICAS, PARKED]);
+        for map in [LABELS, ANNOTATIONS] {
+            for (key, value) in replacement.fields(map) {
+                work.set(&child(map, key), value.clone());
+            }
+        }
+        work.set("/spec", replacement.unset("/spec"));
+        work
+    }
+}

@@ -1,0 +1,92 @@
+//! The Work's schema, as far as Homeward uses it. It gives the CRD for a hub that is not Karmada.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::object::{Digest, Packed};
+
+/// One object that is to be on the cluster that this namespace is named after.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub struct Resource {
+    spec: Spec,
+    status: Option<Status>,
+}
+
+#[derive(JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Spec {
+    workload: Workload,
+    /// Write nothing to the cluster. Status is still collected.
+    suspend_dispatching: Option<bool>,
+    /// A rollback would not delete the object. Deleting the Work itself never does.
+    preserve_resources_on_deletion: Option<bool>,
+}
+
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Workload {
+    manifests: Vec<AnyObject>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
+struct AnyObject {}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub conditions: Vec<Condition>,
+    pub manifest_statuses: Vec<ManifestStatus>,
+    /// Only the built-in dispatcher writes this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Applied>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    pub r#type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub last_transition_time: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ManifestStatus {
+    #[schemars(with = "AnyObject")]
+    pub identifier: Packed,
+    /// Healthy, Unhealthy or Unknown.
+    #[serde(default)]
+    pub health: String,
+    /// The object's status, without its lists.
+    #[schemars(with = "Option<AnyObject>")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Packed>,
+}
+
+/// What the member made of a manifest, with its defaults and its webhooks' changes. Any other content is drift.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Applied {
+    #[schemars(with = "String")]
+    pub manifest: Digest,
+    #[schemars(with = "String")]
+    pub fingerprint: Digest,
+}
+
+impl Status {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.r#type == kind)
+    }
+
+    /// The dispatcher has seen `suspendDispatching`, and will write no more.
+    pub fn has_stopped(&self) -> bool {
+        self.condition("Dispatching").is_some_and(|condition| condition.status == "False")
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        self.condition("Applied").filter(|condition| condition.status == "False").map(|condition| &*condition.message)
+    }
+}

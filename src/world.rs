@@ -1,0 +1,161 @@
+//! Everything that the planner may know: Git, the hub's state, and what watches have seen of the clusters.
+
+mod live;
+mod members;
+mod mirror;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+pub use self::{
+    live::{Live, Owner},
+    members::{Members, Outage, Seen},
+    mirror::{Mirror, Works},
+};
+use crate::{
+    head::Head,
+    object::{Cluster, Json, Key, ObjectId, PlanName},
+    state::{Ledger, Migration, migration::Decisions},
+    work::{self, Work},
+};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The state namespace, which also names the installation.
+    pub installation: String,
+    /// Karmada dispatches the Works, and not this process.
+    pub karmada: bool,
+    pub max_removals: usize,
+}
+
+/// An API server.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    Hub,
+    Member(Cluster),
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Hub => f.write_str("the hub"),
+            Self::Member(cluster) => cluster.fmt(f),
+        }
+    }
+}
+
+/// Why the last write for an object failed. The message holds no Secret's value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub message: String,
+    /// The server understood and said no, so trying again is unlikely to help.
+    pub refused: bool,
+}
+
+/// What a watch, a read or a write has shown of one object at one revision.
+#[derive(Debug)]
+pub enum Sighting {
+    Member(Key, u64, Option<Arc<Live>>),
+    Work(ObjectId, u64, Option<Arc<Work>>),
+    Migration(PlanName, u64, Option<Arc<Migration>>),
+}
+
+impl Sighting {
+    /// None for the hub's other objects, which are not mirrored.
+    pub fn new(place: &Place, id: &ObjectId, revision: u64, object: Option<Value>, installation: &str) -> Option<Self> {
+        // A list's revision may be later than the object's own, and then says more.
+        let revision = object.as_ref().map_or(0, Json::revision).max(revision);
+        match place {
+            Place::Member(cluster) => Some(Self::Member(
+                id.on(cluster),
+                revision,
+                object.map(|object| Live::new(object, installation).into()),
+            )),
+            Place::Hub if &*id.kind.kind == work::KIND => Some(Self::Work(
+                id.clone(),
+                revision,
+                object.and_then(|work| Work::parse(work, installation)).map(Arc::new),
+            )),
+            Place::Hub if &*id.kind.kind == crate::state::migration::KIND => Some(Self::Migration(
+                (*id.name).into(),
+                revision,
+                object.as_ref().and_then(Migration::parse).map(Arc::new),
+            )),
+            Place::Hub => None,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct World {
+    pub settings: Settings,
+    /// None until Git has been read. Plans then stay as the ledger has them.
+    pub head: Option<Arc<Head>>,
+    pub ledger: Ledger,
+    pub works: Works,
+    pub migrations: Mirror<PlanName, Migration>,
+    pub members: Members,
+    /// Whether a Karmada hub serves a custom kind, by API version and kind.
+    pub hub_serves: BTreeMap<(Arc<str>, Arc<str>), bool>,
+    /// Objects that have been read afresh since the last write for them.
+    pub confirmed: BTreeSet<Key>,
+    pub failures: BTreeMap<Key, Failure>,
+}
+
+impl World {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            head: None,
+            ledger: Ledger::default(),
+            works: Works::default(),
+            migrations: Mirror::default(),
+            members: Members::default(),
+            hub_serves: BTreeMap::new(),
+            confirmed: BTreeSet::new(),
+            failures: BTreeMap::new(),
+        }
+    }
+
+    pub fn see(&mut self, sighting: Sighting) {
+        match sighting {
+            Sighting::Member(key, revision, live) => self.members.put(key, revision, live),
+            Sighting::Work(id, revision, work) => self.works.put(id, revision, work),
+            Sighting::Migration(name, revision, migration) => drop(self.migrations.put(name, revision, migration)),
+        }
+    }
+
+    /// Takes in a complete list of `ids`: those that are not among `found` are absent.
+    pub fn listed(&mut self, place: &Place, ids: &[ObjectId], revision: u64, found: Vec<Sighting>) {
+        // All are marked absent first. What the list found has its revision, and so replaces that.
+        match place {
+            Place::Member(cluster) => ids.iter().for_each(|id| self.members.sweep(&id.on(cluster), revision)),
+            Place::Hub if ids.iter().any(|id| &*id.kind.kind == work::KIND) => self.works.sweep(revision),
+            Place::Hub => self.migrations.sweep(revision),
+        }
+        found.into_iter().for_each(|sighting| self.see(sighting));
+    }
+
+    /// The watch of `ids` has failed, so what was known of them no longer counts.
+    pub fn lose(&mut self, place: &Place, ids: &[ObjectId], outage: &Arc<Outage>) {
+        match place {
+            Place::Member(cluster) => ids.iter().for_each(|id| self.members.lose(&id.on(cluster), outage)),
+            Place::Hub if ids.iter().any(|id| &*id.kind.kind == work::KIND) => self.works = Works::default(),
+            Place::Hub => self.migrations.lose(),
+        }
+    }
+
+    /// Nothing can be planned until this holds: a Work that is not known may still be dispatched.
+    pub fn knows_the_hub(&self) -> bool {
+        self.works.by_id.is_listed() && self.migrations.is_listed()
+    }
+
+    pub fn decisions(&self, plan: &PlanName) -> &Decisions {
+        static NONE: Decisions = Decisions { suspended: false, approved: Vec::new(), abandoned: Vec::new() };
+        self.migrations.get(plan).map_or(&NONE, |migration| &migration.spec)
+    }
+}
