@@ -18,6 +18,8 @@ use std::{
 
 use anyhow::Result;
 
+#[cfg(test)]
+pub use self::render::render_values;
 pub use self::{
     discover::{Discovery, Finder, Suspect},
     problem::Problem,

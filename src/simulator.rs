@@ -1,1 +1,70 @@
+//! A deterministic simulation around the real planner, dispatcher, controller and executor.
+//!
+//! A history is a list of events: commits, reverts, approvals, outages, crashes. Between them the scheduler picks
+//! at random among single API calls, late watch events and the members' controllers, so a crash can fall between
+//! any two writes. [`oracle`] judges every write, and the state at rest.
+//!
+//! `SIM_HISTORIES` and `SIM_FIRST_SEED` choose the batch.
 
+mod fake;
+mod history;
+mod oracle;
+mod run;
+
+use self::{
+    history::History,
+    run::{Sabotage, run},
+};
+
+/// The shortest history that fails in the same way, found by dropping events one at a time.
+fn shrink(mut history: History, sabotage: Sabotage, mut failure: oracle::Failure) -> (History, oracle::Failure) {
+    loop {
+        let length = history.events.len();
+        for index in (0..length).rev() {
+            let mut shorter = history.clone();
+            shorter.events.remove(index);
+            if let Some(same) = run(&shorter, sabotage).err().filter(|other| other.promise == failure.promise) {
+                (history, failure) = (shorter, same);
+            }
+        }
+        if history.events.len() == length {
+            return (history, failure);
+        }
+    }
+}
+
+/// Runs the seeds until one fails, and returns what to print about it.
+fn first_failure(mut seeds: impl Iterator<Item = u64>, sabotage: Sabotage) -> Option<String> {
+    seeds.find_map(|seed| {
+        let history = History::random(seed);
+        let failure = run(&history, sabotage).err()?;
+        let (history, failure) = shrink(history, sabotage, failure);
+        Some(format!("seed {seed} breaks the promise that {failure}\n\n{history}"))
+    })
+}
+
+#[test]
+fn random_histories_keep_every_promise() {
+    let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |number| number.parse().unwrap());
+    let (first, count) = (setting("SIM_FIRST_SEED", 0), setting("SIM_HISTORIES", 200));
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let failures: Vec<String> = std::thread::scope(|scope| {
+        let share = |offset: usize| (first..first + count).skip(offset).step_by(threads);
+        let workers: Vec<_> =
+            (0..threads).map(share).map(|seeds| scope.spawn(|| first_failure(seeds, Sabotage::None))).collect();
+        workers.into_iter().filter_map(|worker| worker.join().unwrap()).collect()
+    });
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+}
+
+#[test]
+fn it_notices_a_gate_that_takes_everything_for_healthy() {
+    let failure = first_failure(0..500, Sabotage::Gate).unwrap();
+    assert!(failure.contains(oracle::LAST_COPY), "{failure}");
+}
+
+#[test]
+fn it_notices_baselines_that_are_never_written() {
+    let failure = first_failure(0..500, Sabotage::Baselines).unwrap();
+    assert!(failure.contains(oracle::BASELINE), "{failure}");
+}

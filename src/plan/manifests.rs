@@ -89,6 +89,13 @@ impl Manifests {
         Ok(manifests)
     }
 
+    #[cfg(test)]
+    pub fn from_values(objects: Vec<Value>) -> Self {
+        let (mut manifests, document) = (Self::default(), Rc::new(yaml::parse("", "{}").remove(0).unwrap()));
+        objects.into_iter().for_each(|object| manifests.add(object, &document, String::new()));
+        manifests
+    }
+
     fn read_file(&mut self, file: &File, files: &Files<'_>) -> Result<()> {
         let known = self.problems.len();
         let bytes = files.read(file)?.unwrap_or_else(|why| {

@@ -173,3 +173,10 @@ fn warnings(draft: &Draft, spec: &Spec) -> Vec<Problem> {
     let message = |cluster| format!("spec.suspension: {cluster} is not the source or a target; check its spelling");
     strangers.map(|cluster| draft.document.problem("/spec/suspension", message(cluster))).collect()
 }
+
+/// The version of a valid plan, for tests that have no files.
+#[cfg(test)]
+pub fn render_values(spec: serde_json::Value, objects: Vec<serde_json::Value>) -> Version {
+    let objects = identify(Manifests::from_values(objects).objects, None, &Scopes::new(), &mut Vec::new());
+    claim(&serde_json::from_value(spec).unwrap(), &objects)
+}
