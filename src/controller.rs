@@ -189,7 +189,8 @@ impl Controller {
     /// Returns whether a Migration is out of date.
     fn publish(&mut self, pass: &mut Pass, plans: &BTreeMap<PlanName, Report>) -> bool {
         let mut outdated = false;
-        for (plan, report) in plans.iter().filter(|(_, report)| !report.finished) {
+        // A restart must not make a plan that is Ready look otherwise while its watches start.
+        for (plan, report) in plans.iter().filter(|(_, report)| !report.finished && !report.loading) {
             let existing = self.world.migrations.get(plan).cloned();
             let decisions = remaining(self.world.decisions(plan), report);
             let current = existing.as_ref().is_some_and(|migration| {

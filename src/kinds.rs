@@ -1,5 +1,6 @@
 //! Everything that differs by kind, in one table.
 
+mod defaults;
 mod fields;
 mod health;
 mod references;
@@ -8,6 +9,7 @@ mod stop;
 use serde_json::Value;
 
 pub use self::{
+    defaults::remove_defaults,
     fields::{clean, inherit_class, is_token, merge, portable, prune, unallocated, without_server_fields},
     health::Health,
     references::{Reference, deletes_volumes, mounts_volume, references, scale_target},

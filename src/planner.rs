@@ -26,13 +26,13 @@ mod warn;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::next::Next;
 pub use self::{
     interest::{Interest, interest},
     offline::{Agreement, reconcile_offline},
     report::Report,
     step::{Action, Batch, Edit, Effect, Op, Planned, Step, resurrect},
 };
-use self::{next::Next, reason::Wait};
 use crate::{
     object::{Key, PlanName},
     state::Change,
@@ -91,7 +91,7 @@ pub fn plan(world: &World) -> Outcome {
                 down.entry(slot.plans().collect()).or_default().push(step(op));
             }
             Next::Do(op) => outcome.batches.push(Batch { checks: board.checks(planned.checks), steps: vec![step(op)] }),
-            Next::Wait(Wait::Loading) => outcome.loading = true,
+            Next::Wait(wait) => outcome.loading |= wait.is_loading(),
             _ => {}
         }
     }

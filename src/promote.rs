@@ -1,7 +1,5 @@
 //! From live objects to a plan and manifests that a person would be glad to review.
 
-mod defaults;
-
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -186,7 +184,7 @@ fn manifest(mut object: Value) -> Value {
     let mut manifest = kinds::portable(object);
     manifest.unset("/metadata/namespace");
     manifest.unset("/metadata/generateName");
-    defaults::remove(&mut manifest);
+    kinds::remove_defaults(&mut manifest);
     manifest
 }
 

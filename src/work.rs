@@ -132,6 +132,8 @@ pub fn mark(object: &mut Value, cluster: &Cluster, work: &str, installation: &st
     object.set_label(marks::MANAGED, "true");
     object.set_annotation(marks::WORK_NAME, work);
     object.set_annotation(marks::WORK_NAMESPACE, namespace(cluster));
+    // For a workload it must be a number. Which one does not matter, since the digest tells versions apart.
+    object.set_annotation(marks::GENERATION, "1");
 }
 
 /// A Work as it is on the hub.

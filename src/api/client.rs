@@ -324,6 +324,9 @@ impl Api for Kube {
             Write::Create => (Method::POST, collection),
             Write::Replace => (Method::PUT, format!("{collection}/{name}")),
             Write::ReplaceStatus => (Method::PUT, format!("{collection}/{name}/status")),
+            Write::DryRun if !server.prefix.is_empty() => {
+                return Err(Error::new(Cause::NoRoute, "Karmada's proxy does not pass dry runs on; pass --members"));
+            }
             Write::DryRun => (Method::PUT, format!("{collection}/{name}?dryRun=All")),
         };
         let _turn = server.turn(&at).await?;

@@ -16,7 +16,7 @@ fn drop_if(object: &mut Value, defaults: &[(&str, Value)]) {
     }
 }
 
-pub fn remove(object: &mut Value) {
+pub fn remove_defaults(object: &mut Value) {
     let kind = GroupKind::of(object);
     if let Some(pod) = Kind::of(&kind).pod {
         if let Some(template) = pod.strip_suffix("/spec").filter(|template| !template.is_empty()) {

@@ -25,6 +25,7 @@ pub const RETAIN_REPLICAS: &str = "resourcetemplate.karmada.io/retain-replicas";
 pub const WORK_NAME: &str = "work.karmada.io/name";
 pub const WORK_NAMESPACE: &str = "work.karmada.io/namespace";
 pub const CONFLICT_RESOLUTION: &str = "work.karmada.io/conflict-resolution";
+pub const GENERATION: &str = "resourcetemplate.karmada.io/generation";
 pub const MANAGED_LABELS: &str = "resourcetemplate.karmada.io/managed-labels";
 pub const MANAGED_ANNOTATIONS: &str = "resourcetemplate.karmada.io/managed-annotations";
 
@@ -39,7 +40,17 @@ pub fn strip(object: &mut Value) {
     object.unset_keys(LABELS, &[INSTALLATION, MANAGED, PERMANENT_ID, RETAIN_REPLICAS]);
     object.unset_keys(
         ANNOTATIONS,
-        &[DIGEST, STAMP, RETAINED, WORK_NAME, WORK_NAMESPACE, CONFLICT_RESOLUTION, MANAGED_LABELS, MANAGED_ANNOTATIONS],
+        &[
+            DIGEST,
+            STAMP,
+            RETAINED,
+            WORK_NAME,
+            WORK_NAMESPACE,
+            CONFLICT_RESOLUTION,
+            GENERATION,
+            MANAGED_LABELS,
+            MANAGED_ANNOTATIONS,
+        ],
     );
 }
 

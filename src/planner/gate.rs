@@ -39,7 +39,7 @@ pub fn apply<'a>(board: &Board<'a>, admission: &Admission, moves: &mut [Move]) -
     let needed: HashSet<usize> = witnesses.values().flatten().copied().collect();
     for (index, (slot, planned)) in board.slots.iter().zip(moves).enumerate() {
         let obstacle = slot.plans().find_map(|plan| closed.get(plan));
-        let going = is_step(&planned.next) || matches!(planned.next, Next::Wait(Wait::Turn));
+        let going = is_step(&planned.next) || matches!(planned.next, Next::Wait(Wait::Turn | Wait::Saving));
         match (planned.flow, obstacle) {
             (Flow::Down { .. }, Some(obstacle)) if going && !is_upkeep(slot, &planned.next) => {
                 planned.next = obstacle.clone()
@@ -174,7 +174,7 @@ fn own_obstacle(admission: &Admission, plan: &PlanName, own: &[usize], moves: &[
     let stuck = |planned: &Move| match planned.next {
         Next::Hold(_) => planned.flow.is_down(),
         Next::Wait(Wait::Loading) | Next::Wait(Wait::Wanted(_)) | Next::Block(_) => true,
-        _ => false,
+        _ => planned.ahead.is_some(),
     };
     let stopped =
         issue.is_some_and(|issue| !matches!(issue, Issue::Invalid(_))) || own.iter().any(|index| stuck(&moves[*index]));

@@ -72,8 +72,21 @@ pub struct Move {
     pub action: Option<(Action, Effect)>,
     /// Slots to read afresh before the step.
     pub checks: Vec<usize>,
+    /// A hold that is in store for it, once the step that comes first is done.
+    pub ahead: Option<Hold>,
     /// The member refuses the step. It is tried again all the same, and a person may call it off.
     pub refused: Option<Hold>,
+}
+
+impl Move {
+    /// Puts a step ahead of the planned one. A hold on that one still shows, and still holds the plan.
+    fn after(mut self, first: Next) -> Self {
+        if let Next::Hold(hold) = std::mem::replace(&mut self.next, first) {
+            self.ahead = Some(hold);
+        }
+        self.checks.clear();
+        self
+    }
 }
 
 impl From<Next> for Move {
@@ -94,8 +107,7 @@ pub fn next(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         Goal::Wanted(plan) => Next::Wait(Wait::Wanted(plan.clone())).into(),
     };
     if let Some(next) = upkeep(slot, board) {
-        planned.next = next;
-        planned.checks.clear();
+        planned = planned.after(next);
         if let Flow::Down { .. } = planned.flow {
             planned.flow = Flow::Down { rank: 0 };
         }

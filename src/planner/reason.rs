@@ -41,6 +41,10 @@ impl Wait {
         }
     }
 
+    pub fn is_loading(&self) -> bool {
+        matches!(self, Self::Loading) || matches!(self, Self::Behind(_, wait) if wait.is_loading())
+    }
+
     /// Whether it can end with nobody's help.
     pub fn ends_by_itself(&self) -> bool {
         match self {

@@ -35,6 +35,8 @@ pub struct Report {
     pub pending: bool,
     /// Some of that needs only time.
     pub moving: bool,
+    /// Some of its objects are being read for the first time, so `progress` says little.
+    pub loading: bool,
     /// The message says no more than that work is under way.
     pub routine: bool,
     /// The plan is removed and done with, so its Migration is to go.
@@ -82,6 +84,7 @@ fn tally<'a>(world: &World, standing: &'a Standing, own: &[(&'a Slot<'a>, &'a Mo
     }
     let mut no_route = BTreeSet::new();
     for (slot, planned) in own {
+        holds.extend(&planned.ahead);
         match (&planned.next, &planned.refused) {
             (Next::Done, _) => {}
             (Next::Hold(hold), _) | (Next::Do(_), Some(hold)) => holds.push(hold),
@@ -134,8 +137,10 @@ fn report(world: &World, name: &PlanName, standing: &Standing, own: &[(&Slot<'_>
     });
     let holds: Vec<Held> = holds.collect();
 
+    let loading = waits.iter().any(|(_, wait)| wait.is_loading())
+        || own.iter().any(|(slot, _)| matches!(slot.seen, Seen::Loading));
     let housekeeping = !standing.saved || matches!(standing.issue, Some(Issue::Waiting(None, _)));
-    let moving = housekeeping || waits.iter().any(|(_, wait)| wait.ends_by_itself());
+    let moving = housekeeping || loading || waits.iter().any(|(_, wait)| wait.ends_by_itself());
     let pending = moving || !waits.is_empty() || !obstacles.is_empty() || !record.outgoing.is_empty();
     let by_hand = world.decisions(name).suspended;
     let suspended = by_hand || record.suspension != Suspension::None;
@@ -187,6 +192,7 @@ fn report(world: &World, name: &PlanName, standing: &Standing, own: &[(&Slot<'_>
         unreachable,
         pending,
         moving,
+        loading,
         routine,
         finished,
         rollback,

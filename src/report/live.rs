@@ -1,17 +1,17 @@
 //! Turns the planner's changes into a diff. Members are asked, by dry runs, what they would store, so that their
 //! defaults do not show as changes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::diff::{Blocked, Change, Diff, unified};
 use crate::{
-    api::{Api, Cause, Write},
+    api::{Api, Cause, Error, Write},
     dispatcher,
     executor::namespace,
-    kinds::Kind,
+    kinds::{self, Kind},
     object::{Json, Key},
     planner::{self, Action, Effect, Op, Outcome, Planned},
     work::Shape,
@@ -50,20 +50,33 @@ pub async fn review(api: &impl Api, world: &World, outcome: &Outcome) -> Diff {
     });
     let described: Vec<_> = planned.into_iter().map(|change| describe(api, world, outcome, change)).collect();
     let described: Vec<_> = stream::iter(described).buffered(DRY_RUNS_AT_ONCE).collect().await;
-    for (change, refusal) in described {
-        diff.blocked.extend(refusal.map(|message| Blocked { plan: change.plan.clone(), reason: "Refused", message }));
+    let mut unchecked = BTreeMap::new();
+    for (change, failure) in described {
+        let (plan, cluster) = (change.plan.clone(), change.cluster.clone());
+        match failure {
+            Some(error) if error.cause == Cause::Refused => {
+                let message = format!("{cluster} would refuse {}: {error}", change.id);
+                diff.blocked.push(Blocked { plan, reason: "Refused", message });
+            }
+            Some(error) if error.cause != Cause::Stale => drop(unchecked.insert(cluster, error)),
+            _ => {}
+        }
         diff.changes.push(change);
     }
+    let unchecked = unchecked
+        .iter()
+        .map(|(cluster, why)| format!("{cluster} could not be asked whether it accepts these changes: {why}"));
+    diff.warnings.extend(unchecked);
     diff.blocked.sort_by(|a, b| a.plan.cmp(&b.plan));
     diff
 }
 
-/// The change, and the member's reason if it would refuse it.
-async fn describe(api: &impl Api, world: &World, outcome: &Outcome, planned: &Planned) -> (Change, Option<String>) {
+/// The change, and why its dry run failed, if it did.
+async fn describe(api: &impl Api, world: &World, outcome: &Outcome, planned: &Planned) -> (Change, Option<Error>) {
     let Planned { plan, key, effect, live, .. } = planned;
     let installation = &world.settings.installation;
-    let before = live.as_ref().map(|live| live.object.unpack()).unwrap_or_default();
-    let (mut action, mut note, mut refusal) = (planned.action, None, None);
+    let mut before = live.as_ref().map(|live| live.object.unpack()).unwrap_or_default();
+    let (mut action, mut note, mut failure) = (planned.action, None, None);
     let mut after = match effect {
         Effect::Apply { manifest, shape, .. } => {
             let work = shape.build(shape.content(manifest), &key.cluster, "", installation);
@@ -82,10 +95,14 @@ async fn describe(api: &impl Api, world: &World, outcome: &Outcome, planned: &Pl
     if !before.is_null() && matches!(action, Action::Update | Action::TakeOver | Action::Restore) {
         match api.write(&Place::Member(key.cluster.clone()), Write::DryRun, &after).await {
             Ok(stored) => after = stored,
-            Err(error) if error.cause == Cause::Refused => {
-                refusal = Some(format!("{} would refuse {}: {error}", key.cluster, key.id))
+            Err(error) => {
+                // Without the member's answer, the defaults that are known are left out of both sides.
+                for object in [&mut before, &mut after] {
+                    kinds::remove_defaults(object);
+                    *object = kinds::unallocated(object.take());
+                }
+                failure = Some(error);
             }
-            Err(_) => note = Some("no dry run was possible, so defaults may show as removed".into()),
         }
     }
     let mut change = Change::new(plan, key, action, before, after);
@@ -98,7 +115,7 @@ async fn describe(api: &impl Api, world: &World, outcome: &Outcome, planned: &Pl
     note = note.or((action == Action::Retain).then(|| "it may hold data".into()));
     note = note.or((action == Action::TakeOver && change.diff.is_empty()).then(|| "it is already as declared".into()));
     change.note = note;
-    (change, refusal)
+    (change, failure)
 }
 
 fn policies(shape: &Shape) -> Value {

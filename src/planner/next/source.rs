@@ -54,7 +54,7 @@ pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         drop_work().or_else(|| store(slot, &entry.aiming_at(Aim::Intact)))
     });
     if let Some(next) = store(slot, &entry).or(was_a_target.flatten()) {
-        planned = Move { next, flow: Flow::Aside, ..planned };
+        planned = Move { flow: Flow::Aside, ..planned.after(next) };
     }
     planned
 }

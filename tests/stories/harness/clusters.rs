@@ -1,0 +1,177 @@
+//! The clusters that all stories share, and a small blocking client for them.
+
+use std::{
+    collections::BTreeMap,
+    io::{BufRead, BufReader},
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::{Command, Stdio},
+    sync::{OnceLock, mpsc},
+};
+
+use http::Method;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use rustix::process::{Signal, set_parent_process_death_signal};
+use serde_json::{Value, json};
+
+use super::{BLUE, GREEN, HUB, homeward, text};
+
+pub struct Clusters {
+    pub kubeconfig: PathBuf,
+    pub karmada: bool,
+    clients: BTreeMap<&'static str, kube::Client>,
+    runtime: tokio::runtime::Runtime,
+}
+
+/// The developer's own `HOMEWARD_*` settings must not reach a story.
+pub fn free_of_settings(mut command: Command) -> Command {
+    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("HOMEWARD_") && name != "HOMEWARD_BIN_DIR") {
+        command.env_remove(name);
+    }
+    command
+}
+
+#[expect(unsafe_code, reason = "there is no safe way to run code between fork and exec")]
+pub fn ends_with_this_thread(command: &mut Command) {
+    // SAFETY: the closure makes one system call.
+    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?)) };
+}
+
+/// Starts a sandbox from a thread that lasts as long as the process, and returns its kubeconfig.
+fn sandbox() -> PathBuf {
+    let (sender, ready) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut command = homeward();
+        ends_with_this_thread(command.arg("sandbox").stdout(Stdio::piped()));
+        let mut child = command.spawn().unwrap();
+        sender.send(BufReader::new(child.stdout.take().unwrap()).lines().next()).unwrap();
+        child.wait().unwrap();
+    });
+    let line = ready.recv().unwrap().expect("the sandbox did not start").unwrap();
+    line.split('\'').nth(1).unwrap().into()
+}
+
+/// A kind's API version and plural, and whether it is namespaced.
+fn resource(kind: &str) -> (String, String, bool) {
+    // A story's own custom kinds are written as `Kind.group`.
+    let (kind, custom) = kind.split_once('.').map_or((kind, None), |(kind, group)| (kind, Some(format!("{group}/v1"))));
+    let api_version = match kind {
+        "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => "apps/v1",
+        "Job" | "CronJob" => "batch/v1",
+        "HorizontalPodAutoscaler" => "autoscaling/v2",
+        "Ingress" => "networking.k8s.io/v1",
+        "Role" | "RoleBinding" | "ClusterRole" => "rbac.authorization.k8s.io/v1",
+        "StorageClass" => "storage.k8s.io/v1",
+        "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
+        "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => "admissionregistration.k8s.io/v1",
+        "Lease" => "coordination.k8s.io/v1",
+        "Work" => "work.karmada.io/v1alpha1",
+        "Migration" => "homeward.dev/v1alpha1",
+        _ => "v1",
+    };
+    let plural = match kind.to_lowercase() {
+        name if name.ends_with('s') => name + "es",
+        name if name.ends_with('y') => name.trim_end_matches('y').to_owned() + "ies",
+        name => name + "s",
+    };
+    let global = ["Namespace", "Cluster", "StorageClass", "CustomResource", "Validating", "Global"]
+        .iter()
+        .any(|start| kind.starts_with(start));
+    (custom.unwrap_or(api_version.into()), plural, !global)
+}
+
+fn path(kind: &str, namespace: &str) -> String {
+    let (api_version, plural, namespaced) = resource(kind);
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    let scope = if namespaced && !namespace.is_empty() { format!("/namespaces/{namespace}") } else { String::new() };
+    format!("/{root}/{api_version}{scope}/{plural}")
+}
+
+impl Clusters {
+    pub fn shared() -> &'static Self {
+        static SHARED: OnceLock<Clusters> = OnceLock::new();
+        SHARED.get_or_init(|| {
+            Self::connect(std::env::var_os("HOMEWARD_TEST_KUBECONFIG").map_or_else(sandbox, PathBuf::from))
+        })
+    }
+
+    pub fn connect(kubeconfig: PathBuf) -> Self {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let client = |name: &'static str| {
+            let options = KubeConfigOptions { context: (name != HUB).then(|| name.into()), ..Default::default() };
+            let config = kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig).unwrap(), &options);
+            (name, runtime.block_on(async { kube::Client::try_from(config.await.unwrap()).unwrap() }))
+        };
+        let clients = [HUB, BLUE, GREEN].map(client).into();
+        let mut clusters =
+            Self { kubeconfig: std::path::absolute(&kubeconfig).unwrap(), karmada: false, clients, runtime };
+        clusters.karmada = clusters.call(HUB, Method::GET, "/apis/cluster.karmada.io", None).is_ok();
+        clusters
+    }
+
+    pub fn call(
+        &self,
+        cluster: &str,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<Value, (u16, String)> {
+        let content = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .header("Content-Type", content)
+            .header("User-Agent", "a-colleague");
+        let request = request.body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default()).unwrap();
+        self.runtime.block_on(self.clients[cluster].request(request)).map_err(|error| match error {
+            kube::Error::Api(status) => (status.code, status.message),
+            error => panic!("{cluster}{path}: {error}"),
+        })
+    }
+
+    fn read(&self, cluster: &str, path: &str) -> Option<Value> {
+        match self.call(cluster, Method::GET, path, None) {
+            Err((404, _)) => None,
+            result => Some(result.unwrap()),
+        }
+    }
+
+    pub fn get(&self, cluster: &str, kind: &str, namespace: &str, name: &str) -> Option<Value> {
+        self.read(cluster, &format!("{}/{name}", path(kind, namespace)))
+    }
+
+    pub fn list(&self, cluster: &str, kind: &str, namespace: &str) -> Vec<Value> {
+        let mut items = self
+            .read(cluster, &path(kind, namespace))
+            .map_or(Vec::new(), |list| list["items"].as_array().unwrap().clone());
+        items.iter_mut().for_each(|item| item["kind"] = json!(kind));
+        items
+    }
+
+    pub fn try_create(&self, cluster: &str, namespace: &str, object: &Value) -> Result<Value, (u16, String)> {
+        let group = text(&object["apiVersion"]).strip_suffix("/v1").filter(|group| group.ends_with(".example"));
+        let kind = group.map_or(text(&object["kind"]).to_owned(), |group| format!("{}.{group}", text(&object["kind"])));
+        let mut object = object.clone();
+        object["apiVersion"] = json!(resource(&kind).0);
+        self.call(cluster, Method::POST, &path(&kind, namespace), Some(&object))
+    }
+
+    pub fn create(&self, cluster: &str, namespace: &str, object: &Value) {
+        self.try_create(cluster, namespace, object).unwrap();
+    }
+
+    pub fn replace(&self, cluster: &str, object: &Value) {
+        let (kind, metadata) = (text(&object["kind"]), &object["metadata"]);
+        let path = format!("{}/{}", path(kind, text(&metadata["namespace"])), text(&metadata["name"]));
+        self.call(cluster, Method::PUT, &path, Some(object)).unwrap();
+    }
+
+    pub fn patch(&self, cluster: &str, kind: &str, namespace: &str, name: &str, patch: &Value) {
+        self.call(cluster, Method::PATCH, &format!("{}/{name}", path(kind, namespace)), Some(patch)).unwrap();
+    }
+
+    pub fn delete(&self, cluster: &str, kind: &str, namespace: &str, name: &str) {
+        let options = json!({"propagationPolicy": "Background"});
+        self.call(cluster, Method::DELETE, &format!("{}/{name}", path(kind, namespace)), Some(&options)).unwrap();
+    }
+}

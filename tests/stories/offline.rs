@@ -1,0 +1,80 @@
+//! `validate` and `render`, which need no cluster.
+
+use serde_json::json;
+
+use crate::harness::*;
+
+fn run(files: &[(&str, &str)], args: &str) -> Ran {
+    let scratch = tempfile::tempdir().unwrap();
+    let repo = Repo::new(scratch.path(), "shop");
+    files.iter().for_each(|(path, content)| repo.write(path, content));
+    Ran::of(homeward().args(args.split(' ')).current_dir(scratch.path()).env("KUBECONFIG", "/nonexistent"))
+}
+
+#[test]
+fn the_examples_are_valid() {
+    let args = ["validate", "--repo", env!("CARGO_MANIFEST_DIR"), "--path", "examples"];
+    Ran::of(homeward().args(args)).exits(0).says("3 plans checked, no errors.");
+}
+
+#[test]
+fn validate_names_the_file_line_and_field_of_every_error() {
+    let plan = moving("\n  preserveResourceOnDeletion: true,\n  cutover: {delay: 5m}");
+    let ran = run(&[(PLAN, &plan), (SETTINGS, &config_map("settings", "port: 80"))], "validate").exits(2);
+    let expected = "\
+error: shop/manifests/settings.yaml:4:8: data.port: this must be text; put it in quotes
+error: shop/plan.yaml:5:3: spec.preserveResourceOnDeletion: unknown field; did you mean preserveResourcesOnDeletion?
+error: shop/plan.yaml:6:3: spec.cutover: this version of Homeward does not support it yet; remove it
+";
+    assert_eq!((&*ran.err, &*ran.out), (expected, "1 plan checked, 3 errors.\n"));
+}
+
+#[test]
+fn validate_finds_plans_that_disagree() {
+    let files = [
+        (PLAN, moving("")),
+        (SETTINGS, settings("dark")),
+        ("b/plan.yaml", plan("b", TO_GREEN)),
+        ("b/manifests/a.yaml", settings("light")),
+    ];
+    let files: Vec<_> = files.iter().map(|(path, content)| (*path, &**content)).collect();
+    run(&files, "validate").exits(2).says("the plans b and shop disagree on ConfigMap shop/settings on green");
+}
+
+#[test]
+fn render_prints_one_work_for_each_object_on_each_target() {
+    let spec = "targets: [{cluster: green, conflictResolution: Overwrite}, {cluster: red, preserveResourcesOnDeletion: true}], \
+                suspension: {dispatchingOnClusters: {clusterNames: [red]}}";
+    let files = [(PLAN, &*plan("shop", spec)), (SETTINGS, &settings("'yes'"))];
+    let list = run(&files, "render -o json").exits(0).json();
+    let row = |work: &serde_json::Value| {
+        let overwrite =
+            &work["spec"]["workload"]["manifests"][0]["metadata"]["annotations"]["work.karmada.io/conflict-resolution"];
+        json!([
+            work["metadata"]["namespace"],
+            work["metadata"]["name"],
+            overwrite,
+            work["spec"]["preserveResourcesOnDeletion"],
+            work["spec"]["suspendDispatching"]
+        ])
+    };
+    let expected = [
+        json!(["karmada-es-green", "shop-55c4c4674c", "overwrite", true, false]),
+        json!(["karmada-es-green", "settings-5bcb6f9b88", "overwrite", false, false]),
+        json!(["karmada-es-red", "shop-55c4c4674c", null, true, true]),
+        json!(["karmada-es-red", "settings-5bcb6f9b88", null, true, true]),
+    ];
+    assert_eq!(list["items"].as_array().unwrap().iter().map(row).collect::<Vec<_>>(), expected);
+    assert_eq!(documents(&run(&files, "render").exits(0).out), [list]);
+}
+
+#[test]
+fn what_cannot_be_opened_is_an_error_that_says_what_to_do() {
+    run(&[], "validate --path nowhere").exits(2).says("--path nowhere does not exist");
+    run(&[], "validate --repo nowhere").exits(2).says("point --repo at a repository");
+    run(&[], "status").exits(2).says("name a kubeconfig with --kubeconfig");
+    let broken = run(&[("config", "users: [{user: {token: marker}}\n")], "status --kubeconfig config")
+        .exits(2)
+        .says("not a valid kubeconfig");
+    assert!(!broken.err.contains("marker"));
+}
