@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 #[cfg(feature = "sandbox")]
 pub use self::scratch::Scratch;
 pub use self::{
-    files::{File, Files, Unreadable, is_under, normalise},
+    files::{File, Files, Unreadable, is_under, normalise, parent},
     remote::{Url, set_timeouts},
 };
 

@@ -27,7 +27,7 @@ pub use self::{
     version::{Claim, Exit, Manifest, Origin, Policy, Suspension, Version, Want},
 };
 use crate::{
-    git::Files,
+    git::{self, Files},
     object::{ObjectId, PlanName},
 };
 
@@ -37,6 +37,8 @@ pub struct Catalog {
     pub plans: BTreeMap<PlanName, Plan>,
     /// Files that cannot be read far enough to say which plan they hold, if any.
     pub suspects: Vec<Suspect>,
+    /// Those of them that look like plans, each with the words of the files in its folder.
+    pub nameless: Vec<(String, Invalid)>,
 }
 
 #[derive(Clone, Debug)]
@@ -70,7 +72,12 @@ impl Catalog {
     pub fn read(files: &Files<'_>, path: &str, scopes: &Scopes) -> Result<Self> {
         let Discovery { drafts, suspects } = Finder::default().find(files, path)?;
         let plans = drafts.into_iter().map(|(name, drafts)| Ok((name, render(&drafts, files, scopes)?)));
-        Ok(Self { plans: plans.collect::<Result<_>>()?, suspects })
+        let nameless =
+            suspects.iter().filter(|suspect| suspect.looks_like_a_plan).map(|Suspect { problem, .. }| {
+                let words = discover::words_under(files, git::parent(&problem.file))?;
+                Ok((problem.file.clone(), Invalid { words, ..Invalid::default() }))
+            });
+        Ok(Self { plans: plans.collect::<Result<_>>()?, nameless: nameless.collect::<Result<_>>()?, suspects })
     }
 
     pub fn version(&self, name: &PlanName) -> Option<&Arc<Version>> {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     api::{Address, Api, Result},
-    object::{Json, Key, ObjectId},
+    object::{GroupKind, Json, Key, ObjectId},
     world::Place,
 };
 
@@ -46,10 +46,15 @@ pub async fn residents(api: &impl Api, key: &Key) -> Result<Option<Vec<ObjectId>
             Err(error) if error.is_refusal() => return Ok(None),
             listing => listing?.items,
         };
-        // What has an owner goes with that owner, which is judged itself if it is still here.
+        // What has an owner in this namespace goes with that owner, which is judged itself if it is still here.
+        let local = |owner: &Value| {
+            let kind = GroupKind::of(owner);
+            resources.iter().any(|resource| resource.namespaced && resource.kind == kind)
+        };
         let follows = |object: &Value| {
-            let going = object.has("/metadata/ownerReferences") || object.has("/metadata/deletionTimestamp");
-            going && (object.text("/kind") != "PersistentVolumeClaim" || object.has("/metadata/deletionTimestamp"))
+            let owners = object.items("/metadata/ownerReferences");
+            let owned = !owners.is_empty() && owners.iter().all(local);
+            object.has("/metadata/deletionTimestamp") || (owned && object.text("/kind") != "PersistentVolumeClaim")
         };
         residents.extend(objects.iter().filter(|object| !is_generated(object) && !follows(object)).map(ObjectId::of));
     }

@@ -1,6 +1,6 @@
 //! Writes to Works and members.
 
-use futures::future::{join_all, try_join_all};
+use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 use serde_json::{Value, json};
 
 use super::{Executor, Lock, namespace};
@@ -14,13 +14,16 @@ use crate::{
     world::{Live, Place},
 };
 
+const CHECKS_AT_ONCE: usize = 8;
+
 fn own(work: &Work) -> Result<&Own> {
     work.own.as_ref().ok_or_else(|| Error::new(Cause::Refused, "the Work is another installation's"))
 }
 
 impl<A: Api> Executor<'_, A> {
     pub(super) async fn batch(&self, Batch { checks, steps }: Batch) {
-        let checked = try_join_all(checks.iter().map(|(key, seen)| self.check(key, seen))).await;
+        let reads: Vec<_> = checks.iter().map(|(key, seen)| self.check(key, seen)).collect();
+        let checked: Result<()> = stream::iter(reads).buffer_unordered(CHECKS_AT_ONCE).try_collect().await;
         let run = async |step: &Step| {
             let result = match &checked {
                 Ok(_) => self.step(step).await,

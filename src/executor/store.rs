@@ -11,6 +11,8 @@ use crate::{
     world::Place,
 };
 
+const LATEST_WRITE: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
+
 /// The ledger, and the Secrets that it no longer uses.
 pub async fn load(api: &impl Api, namespace: &str) -> Result<(Ledger, Vec<Value>)> {
     let secrets = api.list(&Address::hub("v1", "Secret", namespace, ""), LEDGER_SELECTOR).await?;
@@ -20,7 +22,13 @@ pub async fn load(api: &impl Api, namespace: &str) -> Result<(Ledger, Vec<Value>
 impl<A: Api> Executor<'_, A> {
     pub(super) async fn reload(&self) -> Result<()> {
         let (ledger, unused) = load(self.api, &self.settings.installation).await?;
-        for secret in &unused {
+        // A young one may belong to a write that timed out, and whose last request is still on its way.
+        let time = |text: &str| text.parse::<jiff::Timestamp>().ok();
+        let is_old = |secret: &&Value| {
+            let times = time(self.now).zip(time(secret.text("/metadata/creationTimestamp")));
+            times.is_some_and(|(now, created)| now.duration_since(created) > LATEST_WRITE)
+        };
+        for secret in unused.iter().filter(is_old) {
             self.api.delete(&Place::Hub, secret).await?;
         }
         self.note(|done| done.ledger = Some(ledger));

@@ -103,8 +103,15 @@ fn unescape(token: &str) -> String {
 }
 
 impl Json for Value {
-    fn at(&self, pointer: &str) -> &Value {
-        self.pointer(pointer).unwrap_or(&Value::Null)
+    fn at<'a>(&'a self, pointer: &str) -> &'a Value {
+        // As `Value::pointer`, which allocates twice for each token.
+        let step = |value: &'a Value, token: &str| match value {
+            Value::Object(fields) if token.contains('~') => fields.get(&unescape(token)),
+            Value::Object(fields) => fields.get(token),
+            Value::Array(items) => items.get(token.parse::<usize>().ok()?),
+            _ => None,
+        };
+        pointer.split('/').skip(1).try_fold(self, step).unwrap_or(&Value::Null)
     }
 
     fn set(&mut self, pointer: &str, value: impl Into<Value>) {
@@ -120,6 +127,10 @@ impl Json for Value {
 
     fn unset(&mut self, pointer: &str) -> Option<Value> {
         let (parent, last) = pointer.rsplit_once('/')?;
+        // Most fields that are unset were never there, and looking is cheaper than borrowing for a change.
+        if !last.contains('~') {
+            self.at(parent).get(last)?;
+        }
         self.pointer_mut(parent)?.as_object_mut()?.remove(&unescape(last))
     }
 }

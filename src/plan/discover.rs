@@ -87,6 +87,14 @@ pub fn words(text: &str) -> BTreeSet<String> {
     text.split(separator).map(|word| word.trim_matches(':').to_owned()).collect()
 }
 
+pub fn words_under(files: &Files<'_>, folder: &str) -> Result<BTreeSet<String>> {
+    let mut all = BTreeSet::from(["default".to_owned()]);
+    for file in files.walk(folder).into_iter().flatten().filter(|file| is_data_file(&file.path)) {
+        all.extend(files.read(&file)?.ok().and_then(|bytes| yaml::decode(&bytes)).iter().flat_map(|text| words(text)));
+    }
+    Ok(all)
+}
+
 impl Finder {
     pub fn find(&mut self, files: &Files<'_>, path: &str) -> Result<Discovery> {
         let mut discovery = Discovery::default();

@@ -16,7 +16,7 @@ use crate::{
     head::{Head, Trace},
     kinds::Kind,
     object::{Key, ObjectId, PlanName},
-    plan::{Exit, Problem, Version},
+    plan::{Claim, Exit, Problem, Version},
     state::{Change, Outgoing, Record},
     world::{Seen, World},
 };
@@ -64,9 +64,13 @@ pub fn admit(world: &World) -> Admission {
         removal::adopt_strays(world, head, &mut admission);
     }
     removal::prune(world, &stored, &mut admission);
+    admission.loading |=
+        admission.plans.values().any(|plan| matches!(plan.issue, Some(Issue::Waiting(_, Wait::Loading))));
+    if let Some(head) = &world.head {
+        removal::note_contests(head, &stored, &mut admission);
+    }
     for (name, standing) in &mut admission.plans {
         standing.saved = standing.record.as_ref() == stored.get(name);
-        admission.loading |= matches!(standing.issue, Some(Issue::Waiting(_, Wait::Loading)));
     }
     admission
 }
@@ -245,22 +249,38 @@ fn succeed(head: &Head, name: &PlanName, old: Option<&Record>, version: Arc<Vers
     let old = old.unwrap_or(&blank);
     let trace = trace(head, name, old);
     let skipped = trace.and_then(|trace| trace.skipped.as_deref());
+    let by_plan = |key: &Key, claim: &Claim| {
+        let exits = [Some(&*version), skipped].into_iter().flatten().map(|v| v.policy_on(&key.cluster).exit);
+        // `on-removal: delete` overrides the plan's `preserve`, but a finalized plan never deletes.
+        exits.filter(|exit| !claim.disposable || *exit == Exit::Finalize).fold(claim.exit, Exit::max)
+    };
     let mut outgoing = old.outgoing.clone();
-    outgoing.retain(|key, _| !version.claims.contains_key(key));
+    outgoing.retain(|key, outgoing| outgoing.bequeaths || !version.claims.contains_key(key));
+    for (key, Outgoing { claim, .. }) in outgoing.iter_mut().filter(|(_, outgoing)| !outgoing.claim.is_source()) {
+        claim.exit = by_plan(key, claim);
+    }
     for (key, claim) in old.version.claims.iter().filter(|(key, _)| !version.claims.contains_key(*key)) {
         let mut claim = claim.clone();
         let last = trace.and_then(|trace| trace.last_claims.get(key));
-        let by_plan =
-            [Some(&*version), skipped].into_iter().flatten().map(|version| version.policy_on(&key.cluster).exit);
         claim.disposable &= last.is_none_or(|last| last.disposable);
-        // `on-removal: delete` overrides the plan's `preserve`, but a finalized plan never deletes.
-        let by_plan = by_plan.filter(|exit| !claim.disposable || *exit == Exit::Finalize);
-        claim.exit = by_plan.chain(last.map(|last| last.exit)).fold(claim.exit, Exit::max);
+        claim.exit = by_plan(key, &claim).max(last.map_or(Exit::Revert, |last| last.exit));
         let also_claims = |(other, record): (&PlanName, &Arc<Record>)| {
             other != name && record.version.claims.get(key).is_some_and(|claim| !claim.is_source())
         };
         let shared = claim.exit != Exit::Revert && !claim.is_source() && stored.iter().any(also_claims);
-        outgoing.insert(key.clone(), Outgoing { claim, shared });
+        let bequeaths = shared || outgoing.get(key).is_some_and(|earlier| earlier.bequeaths);
+        outgoing.insert(key.clone(), Outgoing { claim, bequeaths });
+    }
+    // Once a source is let go of for good there is nothing to go back to, so its copies outlast any later revert.
+    for (key, claim) in old.version.claims.iter().filter(|(_, claim)| !claim.is_source()) {
+        let for_good = old.version.source.as_ref().map(|source| key.id.on(&source.cluster)).is_some_and(|source| {
+            outgoing.get(&source).is_some_and(|outgoing| outgoing.claim.exit == Exit::Finalize)
+                && !head.catalog.versions().any(|(_, version)| version.claims.contains_key(&source))
+        });
+        if for_good {
+            let claim = Claim { exit: Exit::Finalize, ..claim.clone() };
+            outgoing.entry(key.clone()).or_insert(Outgoing { claim, bequeaths: true }).bequeaths = true;
+        }
     }
     let file = head.catalog.plans.get(name).map_or(&old.file, |plan| &plan.file).clone();
     let mut record = Record { file, version, outgoing, removal: None, ..old.clone() };

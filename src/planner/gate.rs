@@ -81,7 +81,12 @@ fn hold_back_writes(
     };
     let blocked: HashSet<&PlanName> =
         by_plan.iter().filter(|(_, own)| own.iter().any(has_conflict)).map(|(plan, _)| *plan).collect();
+    // A cluster that comes back does so one kind at a time, and a conflict may be among the last.
+    let unread =
+        board.slots.iter().filter(|s| matches!(s.goal, Goal::Run(_)) && s.entry.is_none() && !s.seen.is_known());
+    let unread: HashSet<_> = unread.flat_map(|slot| slot.plans().map(|plan| (plan, &slot.key.cluster))).collect();
     for (slot, planned) in board.slots.iter().zip(moves).filter(|(_, planned)| is_step(&planned.next)) {
+        let stopped = |plan: &PlanName| blocked.contains(plan) || unread.contains(&(plan, &slot.key.cluster));
         let reaches_member =
             matches!(&planned.next, Next::Do(op) if op.writes_to_member() || matches!(op, Op::DropWork(_)));
         let is_new = matches!(slot.goal, Goal::Run(_)) && planned.flow == (Flow::Up { applied: false });
@@ -89,7 +94,7 @@ fn hold_back_writes(
             Next::Do(Op::Pause(_)) if slot.suspended => continue,
             _ if unsaved.contains(slot.key) => Wait::Saving,
             _ if slot.suspended && (reaches_member || planned.flow.is_down()) => Wait::Suspended,
-            _ if is_new && slot.plans().all(|plan| blocked.contains(plan)) => Wait::Turn,
+            _ if is_new && slot.plans().all(stopped) => Wait::Turn,
             _ => continue,
         });
     }
@@ -173,7 +178,7 @@ fn own_obstacle(admission: &Admission, plan: &PlanName, own: &[usize], moves: &[
     let issue = admission.plans.get(plan).and_then(|standing| standing.issue.as_ref());
     let stuck = |planned: &Move| match planned.next {
         Next::Hold(_) => planned.flow.is_down(),
-        Next::Wait(Wait::Loading) | Next::Wait(Wait::Wanted(_)) | Next::Block(_) => true,
+        Next::Wait(Wait::Loading | Wait::Wanted(_) | Wait::Git) | Next::Block(_) => true,
         _ => planned.ahead.is_some(),
     };
     let stopped =

@@ -13,7 +13,7 @@ use crate::{
         },
     },
     object::{Key, ObjectId},
-    plan::{Claim, Version, Want},
+    plan::{Claim, Manifest, Version, Want},
     world::World,
 };
 
@@ -53,9 +53,12 @@ pub fn interest(world: &World, reviewing: bool) -> Interest {
             interest.claim(world, key, claim, at_head.is_none_or(|version| !version.claims.contains_key(key)));
         }
     }
+    let manifests = records.values().flat_map(|record| record.version.manifests.values());
+    let copied: BTreeMap<&ObjectId, &Manifest> =
+        manifests.filter(|manifest| manifest.id.kind.is("", "ServiceAccount")).map(|m| (&m.id, m)).collect();
     for (_, version) in head.iter().flat_map(|head| head.catalog.versions()) {
         version.claims.iter().for_each(|(key, claim)| interest.claim(world, key, claim, false));
-        interest.dependencies(world, version, reviewing);
+        interest.dependencies(world, version, &copied, reviewing);
     }
     interest
 }
@@ -89,16 +92,24 @@ impl Interest {
         }
     }
 
-    fn dependencies(&mut self, world: &World, version: &Version, reviewing: bool) {
+    fn dependencies(
+        &mut self,
+        world: &World,
+        version: &Version,
+        copied: &BTreeMap<&ObjectId, &Manifest>,
+        reviewing: bool,
+    ) {
         let Some(source) = version.source.as_ref().map(|source| &source.cluster) else { return };
         let clusters = || version.targets.keys().chain([source]);
         let needs =
             version.manifests.values().filter(|_| version.propagate_deps).flat_map(|manifest| &manifest.references);
         let mut needs: BTreeSet<ObjectId> = needs.map(|need| need.id.clone()).collect();
-        // A ServiceAccount names pull secrets in turn, on whichever cluster it is found.
+        // A ServiceAccount names pull secrets in turn, on whichever cluster it is found, and as it was copied.
         let accounts =
             needs.iter().flat_map(|id| clusters().filter_map(|cluster| world.members.seen(&id.on(cluster)).live()));
-        let further: Vec<ObjectId> = accounts.flat_map(|live| &live.references).map(|need| need.id.clone()).collect();
+        let stored = needs.iter().filter_map(|id| copied.get(id)).flat_map(|manifest| &manifest.references);
+        let further: Vec<ObjectId> =
+            accounts.flat_map(|live| &live.references).chain(stored).map(|need| need.id.clone()).collect();
         needs.extend(further);
         for key in needs.iter().flat_map(|id| clusters().map(|cluster| id.on(cluster))) {
             if key.id.kind == VOLUME_CLAIM.kind() {

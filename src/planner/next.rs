@@ -104,7 +104,7 @@ pub fn next(slot: &Slot<'_>, board: &Board<'_>) -> Move {
             let block = Block::Disagreement(slot.key.clone(), slot.plans().cloned().collect());
             Move { witness: Witness::Coming, ..Next::Block(block).into() }
         }
-        Goal::Wanted(plan) => Next::Wait(Wait::Wanted(plan.clone())).into(),
+        Goal::Wanted(plan) => Next::Wait(plan.cloned().map_or(Wait::Git, Wait::Wanted)).into(),
     };
     if let Some(next) = upkeep(slot, board) {
         planned = planned.after(next);

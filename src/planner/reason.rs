@@ -27,6 +27,8 @@ pub enum Wait {
     Turn,
     /// For a plan that is to take it over, and is blocked.
     Wanted(PlanName),
+    /// For Git, to say whether such a plan is still there.
+    Git,
     /// It may not go down while this other copy is not up.
     Behind(Key, Box<Wait>),
 }
@@ -60,7 +62,7 @@ impl Wait {
         match self {
             Self::Behind(_, wait) => wait.weight(),
             Self::Unreachable(_) | Self::Applying(Some(_)) => 5,
-            Self::Suspended | Self::Wanted(_) => 4,
+            Self::Suspended | Self::Wanted(_) | Self::Git => 4,
             Self::Unhealthy(_) => 3,
             Self::Draining | Self::Terminating | Self::Handshake => 2,
             Self::Loading | Self::Applying(None) => 1,
@@ -73,7 +75,8 @@ impl Wait {
         match self {
             Self::Loading => format!("reading {cluster}"),
             Self::Unreachable(outage) => format!(
-                "{cluster} cannot be read: {}; if it is gone for good, run `homeward approve PLAN --abandon {cluster}`",
+                "{cluster} cannot be read: {}; if it is gone for good, run `homeward approve PLAN --abandon {cluster}`, \
+                 and see that it is not among the targets",
                 outage.message
             ),
             Self::Applying(None) | Self::Saving | Self::Turn => format!("working on {key}"),
@@ -84,6 +87,7 @@ impl Wait {
             Self::Handshake => format!("waiting for Karmada to stop dispatching {key}"),
             Self::Suspended => format!("{key} waits until {cluster} is resumed"),
             Self::Wanted(plan) => format!("{key} stays until the plan {plan}, which takes its place, can go ahead"),
+            Self::Git => format!("{key} stays until Git can be read, since another plan may be taking its place"),
             Self::Behind(other, wait) => wait.describe(other),
         }
     }
@@ -168,14 +172,16 @@ pub struct Hold {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Why {
     VolumeData(Key),
-    DeletesVolumes(Key),
+    /// With the replicas that are to be left, or None if the object is to be deleted.
+    DeletesVolumes(Key, Option<i64>),
     NothingReplaces(Key),
     SourceGone(Key),
     OnlyCopy(Key),
     Replaced(Key),
     Refused(Key, String),
     DoubleRun(Key, Cluster),
-    MaybeMoved(Key, PlanName),
+    /// With the other plan's name, or its place.
+    MaybeMoved(Key, String),
     EnMasse(Key),
     Hidden(Problem),
     Moved(String),
@@ -186,7 +192,8 @@ pub enum Why {
 
 impl Hold {
     pub fn on_object(why: Why, key: &Key, uid: Option<&Uid>) -> Self {
-        Self::new(why, &format!("{} {}", String::from(key.clone()), uid.map_or("", Uid::as_str)))
+        let extent = if let Why::DeletesVolumes(_, Some(left)) = why { left.to_string() } else { String::new() };
+        Self::new(why, &format!("{} {} {extent}", String::from(key.clone()), uid.map_or("", Uid::as_str)))
     }
 
     pub fn on_plan(why: Why, plan: &PlanName, accepted_at: &str) -> Self {
@@ -202,7 +209,7 @@ impl Why {
     pub fn reason(&self) -> &'static str {
         match self {
             Self::VolumeData(_) => "VolumeData",
-            Self::DeletesVolumes(_) => "DeletesVolumes",
+            Self::DeletesVolumes(..) => "DeletesVolumes",
             Self::NothingReplaces(_) => "NothingReplaces",
             Self::SourceGone(_) => "SourceGone",
             Self::OnlyCopy(_) => "OnlyCopy",
@@ -226,7 +233,7 @@ impl Why {
                 ),
                 "retire it anyway",
             ),
-            Self::DeletesVolumes(key) => (
+            Self::DeletesVolumes(key, _) => (
                 format!(
                     "this change to {key} would delete volume claims with it; remove their owner or the retention policy"
                 ),

@@ -12,8 +12,8 @@ use super::{
 use crate::{
     git,
     head::{Doubt, Head, Trace},
-    object::{Key, PlanName},
-    plan::{Claim, Exit, Origin, Policy, Suspension, Want, spec::is_plan_name},
+    object::{Key, ObjectId, PlanName},
+    plan::{Claim, Exit, Invalid, Origin, Policy, Suspension, Want, spec::is_plan_name},
     state::{Aim, Outgoing, Record, Removal},
     world::{Seen, World},
 };
@@ -65,8 +65,8 @@ pub fn judge(world: &World, head: &Head, stored: &Records, admission: &mut Admis
 
 fn objection(world: &World, name: &PlanName, record: &Record, trace: &Trace, renamed: bool) -> Option<Issue> {
     let doubt = match &trace.doubt {
-        _ if renamed => None,
         Some(Doubt::Broken(problem)) => return Some(Issue::Invalid(vec![problem.clone()])),
+        _ if renamed => None,
         Some(Doubt::Hidden(problem)) => Some(Why::Hidden(problem.clone())),
         Some(Doubt::Moved(file)) => Some(Why::Moved(file.clone())),
         Some(Doubt::NotInHistory) => Some(Why::NotInHistory(git::short(&record.commit).into())),
@@ -75,7 +75,9 @@ fn objection(world: &World, name: &PlanName, record: &Record, trace: &Trace, ren
     let last = trace.skipped.as_ref().unwrap_or(&record.version);
     let in_git = trace.skipped.as_ref().map_or(&record.suspension, |skipped| &skipped.suspension);
     let decisions = world.decisions(name);
-    let suspended = decisions.suspended || (*in_git != Suspension::None && !renamed);
+    // The new name carries the suspension on, but not for what the old one was still letting go of.
+    let carried_on = renamed && record.outgoing.is_empty();
+    let suspended = decisions.suspended || (*in_git != Suspension::None && !carried_on);
 
     let finalized = !renamed && [last, &record.version].iter().any(|version| version.policy.exit == Exit::Finalize);
     let to_retire = last.claims.iter().filter(|(key, claim)| {
@@ -145,7 +147,7 @@ pub fn adopt_strays(world: &World, head: &Head, admission: &mut Admission) {
             let summary = "found without a record, and let go of".into();
             Arc::new(Record { commit, change, summary, removal: Some(Removal::Alone), ..Record::default() })
         });
-        Arc::make_mut(record).outgoing.insert(key, Outgoing { claim, shared: false });
+        Arc::make_mut(record).outgoing.insert(key, Outgoing { claim, bequeaths: false });
     }
 }
 
@@ -158,10 +160,12 @@ pub fn prune(world: &World, stored: &Records, admission: &mut Admission) {
     }
     let settled =
         |name: &PlanName| admission.plans.get(name).and_then(|standing| standing.record.as_ref()) == stored.get(name);
-    let claims = stored.iter().filter(|(name, _)| settled(name)).flat_map(|(_, record)| record.version.claims.keys());
-    let claimed: HashSet<&Key> = claims.collect();
+    let claims = || stored.iter().filter(|(name, _)| settled(name)).flat_map(|(_, record)| &record.version.claims);
+    let claimed: HashSet<&Key> = claims().map(|(key, _)| key).collect();
+    let targeted: HashSet<&Key> = claims().filter(|(_, claim)| !claim.is_source()).map(|(key, _)| key).collect();
     let is_done = |(key, outgoing): (&Key, &Outgoing)| match world.ledger.entry(key) {
-        Some(entry) => claimed.contains(key) && (entry.preserved || !outgoing.shared),
+        Some(entry) if outgoing.is_to_release(entry) && !targeted.contains(key) => false,
+        Some(entry) => claimed.contains(key) && (entry.preserved || !outgoing.bequeaths),
         None if claimed.contains(key) => true,
         None => {
             let seen = world.members.seen(key);
@@ -175,5 +179,27 @@ pub fn prune(world: &World, stored: &Records, admission: &mut Admission) {
         let mut record = (*stored[name]).clone();
         record.outgoing.clear();
         admission.plans.entry(name.clone()).or_default().record = Some(record.into());
+    }
+}
+
+/// Stores whether a plan that cannot go ahead may want what a record is letting go of.
+pub fn note_contests(head: &Head, stored: &Records, admission: &mut Admission) {
+    let candidates: Vec<_> = admission.plans.values().filter_map(|standing| standing.candidate.clone()).collect();
+    let wanted: HashSet<&ObjectId> =
+        candidates.iter().flat_map(|version| version.claims.keys()).map(|key| &key.id).collect();
+    let invalid = head.catalog.plans.values().filter_map(|plan| plan.version.as_ref().err());
+    let broken: Vec<&Invalid> = invalid.chain(head.catalog.nameless.iter().map(|(_, invalid)| invalid)).collect();
+    for (name, standing) in &mut admission.plans {
+        let Some(record) = &mut standing.record else { continue };
+        let contested = record
+            .outgoing
+            .keys()
+            .filter(|key| !key.id.is_namespace())
+            .any(|key| wanted.contains(&key.id) || broken.iter().any(|invalid| invalid.may_declare(&key.id)));
+        // While clusters are first being read, plans wait that will turn out to be in force already.
+        let undecided = admission.loading && stored.get(name) == Some(record);
+        if contested != record.contested && !undecided {
+            Arc::make_mut(record).contested = contested;
+        }
     }
 }

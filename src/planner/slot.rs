@@ -37,8 +37,8 @@ pub enum Goal<'a> {
     Leave,
     /// The versions in force disagree, which a crash between accepting two of them can cause.
     Disputed,
-    /// No version in force claims it, but this plan's blocked one does.
-    Wanted(&'a PlanName),
+    /// No version in force claims it, but this plan's blocked one does. None if Git cannot be read to say which.
+    Wanted(Option<&'a PlanName>),
 }
 
 pub struct Slot<'a> {
@@ -77,6 +77,7 @@ impl<'a> Board<'a> {
             current: Vec<Holder<'a>>,
             outgoing: Vec<Holder<'a>>,
             bequeathed: bool,
+            to_release: bool,
         }
         let mut keys: BTreeMap<&Key, Claims<'_>> = BTreeMap::new();
         for (plan, record) in admission.records() {
@@ -87,7 +88,8 @@ impl<'a> Board<'a> {
             for (key, outgoing) in &record.outgoing {
                 let claims = keys.entry(key).or_default();
                 claims.outgoing.push(Holder { plan, claim: &outgoing.claim, version });
-                claims.bequeathed |= outgoing.shared;
+                claims.bequeathed |= outgoing.bequeaths;
+                claims.to_release |= world.ledger.entry(key).is_some_and(|entry| outgoing.is_to_release(entry));
             }
         }
         let candidates =
@@ -98,29 +100,34 @@ impl<'a> Board<'a> {
             })
             .collect();
 
-        let slot = |(key, Claims { current, outgoing, bequeathed }): (&'a Key, Claims<'a>)| {
+        let slot = |(key, Claims { current, outgoing, bequeathed, to_release }): (&'a Key, Claims<'a>)| {
             let entry = world.ledger.entry(key).map(|entry| &**entry);
             // A Namespace that was taken over goes back to its baseline when only its contents are left to name it.
             let only_implied =
                 current.iter().all(|holder| holder.claim.origin == Origin::Implied && !holder.claim.is_source());
             let taken_over = entry.is_some_and(|entry| matches!(entry.baseline, Baseline::Whole { .. }));
-            let (goal, holders) = if current.is_empty() || (only_implied && taken_over) {
-                (
-                    wanted.get(key).map_or(Goal::Leave, |plan| Goal::Wanted(plan)),
-                    if outgoing.is_empty() { current } else { outgoing },
-                )
+            let suspends = |holder: &Holder<'_>| {
+                let record = admission.plans[holder.plan].record.as_ref();
+                record.is_some_and(|record| record.suspension.covers(&key.cluster))
+                    || world.decisions(holder.plan).suspended
+            };
+            let changes_hands = to_release && current.iter().all(|holder| holder.claim.is_source());
+            let heir_is_suspended = changes_hands && current.iter().any(suspends);
+            let (goal, holders) = if current.is_empty() || changes_hands || (only_implied && taken_over) {
+                let contested = |holder: &Holder<'_>| {
+                    admission.plans[holder.plan].record.as_ref().is_some_and(|record| record.contested)
+                };
+                let goal = match wanted.get(key) {
+                    Some(plan) => Goal::Wanted(Some(plan)),
+                    None if world.head.is_none() && outgoing.iter().any(contested) => Goal::Wanted(None),
+                    None => Goal::Leave,
+                };
+                (goal, if outgoing.is_empty() { current } else { outgoing })
             } else {
                 let mut holders = current;
                 let chosen = agree(&holders, key, &world.members);
                 holders.swap(0, chosen.unwrap_or(0));
                 (chosen.map_or(Goal::Disputed, |_| goal(holders[0], entry, key)), holders)
-            };
-            let suspends = |holder: &Holder<'_>| {
-                let in_git = admission.plans[holder.plan]
-                    .record
-                    .as_ref()
-                    .is_some_and(|record| record.suspension.covers(&key.cluster));
-                in_git || world.decisions(holder.plan).suspended
             };
             // One suspended plan must not keep the others from creating a Namespace that they merely share.
             let implied =
@@ -134,7 +141,8 @@ impl<'a> Board<'a> {
                 entry,
                 seen: world.members.seen(key),
                 works: world.works.holding(key).filter_map(|work| Some((work, work.own.as_ref()?))).collect(),
-                suspended: if implied { holders.iter().all(suspends) } else { holders.iter().any(suspends) },
+                suspended: heir_is_suspended
+                    || if implied { holders.iter().all(suspends) } else { holders.iter().any(suspends) },
                 abandoned: holders.iter().all(|holder| world.decisions(holder.plan).abandoned.contains(&key.cluster)),
                 holders,
             }

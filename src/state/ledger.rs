@@ -150,8 +150,8 @@ impl Page {
     /// What is needed of a stored Secret to replace or delete it.
     pub fn header(secret: &Value) -> Value {
         let mut header = json!({"apiVersion": "v1", "kind": "Secret"});
-        for field in ["/metadata/name", "/metadata/namespace", "/metadata/uid", "/metadata/resourceVersion"] {
-            header.set(field, secret.at(field).clone());
+        for field in ["name", "namespace", "uid", "resourceVersion", "creationTimestamp"] {
+            header["metadata"][field] = secret.at("/metadata").get(field).cloned().unwrap_or_default();
         }
         header
     }

@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
+use super::{Aim, Entry};
 use crate::{
     git::Commit,
     object::Key,
-    plan::{Claim, Suspension, Version},
+    plan::{Claim, Exit, Suspension, Version},
 };
 
 /// The version of a plan that supplies its claims. It is kept whole, so that work goes on while Git is
@@ -29,6 +30,8 @@ pub struct Record {
     /// Claims that earlier versions had. They stay until all of them have been dealt with, because a source
     /// that is back must still be healthy when the last target goes.
     pub outgoing: BTreeMap<Key, Outgoing>,
+    /// A plan that is blocked or broken may want some of those. Only Git can say, so they wait while it is down.
+    pub contested: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,8 +45,17 @@ pub enum Removal {
 pub struct Outgoing {
     /// With the policy that is to be followed.
     pub claim: Claim,
-    /// Another plan held the object beside this one, and did not merely take it over in the same commit.
-    pub shared: bool,
+    /// The object is to be preserved whoever claims it next: another plan held it beside this one, or its source
+    /// has been let go of for good.
+    pub bequeaths: bool,
+}
+
+impl Outgoing {
+    /// A finalized plan's target that is to be released before any plan may have it as its source. It then is
+    /// that plan's home, with a baseline of its own.
+    pub fn is_to_release(&self, entry: &Entry) -> bool {
+        self.claim.exit == Exit::Finalize && !self.claim.is_source() && matches!(entry.aim, Aim::Run | Aim::Leave)
+    }
 }
 
 impl Record {

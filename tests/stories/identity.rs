@@ -157,3 +157,47 @@ fn karmadas_own_works_are_left_alone_on_a_target_and_on_a_source() {
     story.assert_back_at(&start);
     assert_eq!(spec(), before);
 }
+
+#[test]
+fn an_object_that_moves_to_a_plan_which_does_not_parse_stays_even_through_a_restart_without_git() {
+    let (story, _) = Story::moved("");
+    let versions = at_rest(&story);
+    let broken = plan("web", MOVE).replace("spec: {", "spec: {{");
+    story.repo.remove(WEB).commit(&[("web/plan.yaml", &broken), ("web/manifests/web.yaml", &web("app:1", 2))]);
+    story.sync().exits(2).says("may have moved to the plan in web/plan.yaml");
+
+    let _daemon = story.spawn("run --repo file:///nonexistent");
+    story.await_message("stays until Git can be read");
+    assert_eq!(story.versions(), versions);
+}
+
+#[test]
+fn a_finalized_move_is_the_home_of_the_next_one() {
+    let story = Story::new();
+    story.declare(&format!("{TO_GREEN}, finalized: true"), &shop());
+    story.sync().exits(0);
+    let onward = plan("onward", "source: {cluster: green, retire: Delete}, targets: [{cluster: blue}]");
+    story.repo.commit(&[(PLAN, &onward)]);
+    story.sync().exits(0);
+    assert!(!story.has(GREEN, "Deployment/web"));
+
+    story.repo.remove(PLAN).commit(&[]);
+    story.sync().exits(0);
+    assert_eq!((story.replicas(GREEN), story.has(BLUE, "Deployment/web")), (json!(2), false));
+    story.assert_unmarked(GREEN, "Deployment/web");
+}
+
+#[test]
+fn removing_a_plan_whose_deleted_source_was_our_own_is_held() {
+    let story = Story::new();
+    story.declare(TO_GREEN, &shop());
+    story.sync().exits(0);
+    story.declare("source: {cluster: green, retire: Delete}, targets: [{cluster: blue}]", &shop());
+    story.sync().exits(0);
+    story.repo.remove(PLAN).commit(&[]);
+    story.sync().exits(3).says("going back leaves no copy");
+    assert_eq!(story.replicas(BLUE), 2);
+    story.run("approve shop").exits(0);
+    story.sync().exits(0);
+    assert!(story.hub_is_empty() && !story.has(BLUE, "Deployment/web"));
+}

@@ -150,3 +150,14 @@ fn deleting_a_finalized_plan_whose_source_is_not_retired_is_held() {
     story.sync().exits(0);
     assert_eq!((story.replicas(BLUE), story.replicas(GREEN), story.hub_is_empty()), (json!(2), json!(2), true));
 }
+
+#[test]
+fn a_copy_whose_source_was_let_go_of_for_good_outlasts_a_later_removal() {
+    let (story, _) = Story::moved("finalized: true");
+    story.repo.commit(&[(PLAN, &plan("shop", TO_GREEN))]);
+    story.sync().exits(0);
+    story.repo.remove(PLAN).commit(&[]);
+    story.sync().exits(0);
+    assert_eq!([story.replicas(BLUE), story.replicas(GREEN)], [0, 2]);
+    assert!(story.hub_is_empty() && story.has(GREEN, "ConfigMap/settings"));
+}

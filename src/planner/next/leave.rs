@@ -8,6 +8,7 @@ use super::{
     store,
 };
 use crate::{
+    git,
     kinds::Stop,
     plan::{Exit, Origin},
     planner::{
@@ -71,7 +72,7 @@ pub fn leave(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         (planned.next, planned.flow) = match &planned.witness {
             Witness::Sick(wait) => (Next::Wait(wait.clone()), Flow::Aside),
             _ if slot.world.confirmed.contains(slot.key) => {
-                (Next::Store(None), if entry.home { Flow::Last } else { Flow::Aside })
+                (Next::Store(None), if entry.home || slot.is_source() { Flow::Last } else { Flow::Aside })
             }
             _ => (Next::Do(Op::Confirm), Flow::Aside),
         };
@@ -191,7 +192,8 @@ fn remove(slot: &Slot<'_>, board: &Board<'_>, live: &Arc<Live>) -> Move {
     match neighbours::owns_volumes(slot, live) {
         Err(wait) => planned.next = Next::Wait(wait),
         Ok(true) => {
-            planned.next = board.hold(slot, Why::DeletesVolumes(slot.key.clone())).map_or(planned.next, Next::Hold)
+            planned.next =
+                board.hold(slot, Why::DeletesVolumes(slot.key.clone(), None)).map_or(planned.next, Next::Hold)
         }
         Ok(false) => {}
     }
@@ -203,36 +205,46 @@ fn removal_hold(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> Option<Hol
     let key = || slot.key.clone();
     let record = |plan| board.admission.plans.get(plan)?.record.as_ref();
     let en_masse = slot.plans().any(|plan| record(plan).is_some_and(|record| record.removal == Some(Removal::EnMasse)));
-    let stays = |copy: &Slot<'_>| !matches!(copy.goal, Goal::Leave) || copy.is_home() || copy.exit() != Exit::Revert;
-    let only_copy = slot.is_source()
-        && slot.kind.pod.is_some()
-        && entry.baseline == Baseline::Absent
-        && !board.copies(slot).any(|(_, copy)| stays(copy));
     let shrinks = |live: &Arc<Live>| match &entry.baseline {
         Baseline::Whole { object, .. } if slot.kind.stop == Some(Stop::Replicas) && live.is_marked() => {
             let baseline = crate::plan::Manifest::from(object.clone());
-            baseline.sheds_volumes && baseline.replicas < live.pods.replicas
+            (baseline.sheds_volumes && baseline.replicas < live.pods.replicas).then_some(baseline.replicas.or(Some(1)))
         }
-        _ => false,
+        _ => None,
     };
     let reasons = [
         en_masse.then(|| Why::EnMasse(key())),
-        only_copy.then(|| Why::OnlyCopy(key())),
-        slot.live().is_some_and(shrinks).then(|| Why::DeletesVolumes(key())),
+        leaves_no_copy(slot, board, entry).then(|| Why::OnlyCopy(key())),
+        slot.live().and_then(shrinks).map(|left| Why::DeletesVolumes(key(), left)),
     ];
     maybe_moved(slot, board).or_else(|| reasons.into_iter().flatten().find_map(|why| board.hold(slot, why)))
+}
+
+/// A source that we put there goes with the plan, as its targets do.
+fn leaves_no_copy(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> bool {
+    let stays = |copy: &Slot<'_>| !matches!(copy.goal, Goal::Leave) || copy.is_home() || copy.exit() != Exit::Revert;
+    slot.is_source()
+        && slot.kind.pod.is_some()
+        && entry.baseline == Baseline::Absent
+        && !board.copies(slot).any(|(_, copy)| stays(copy))
 }
 
 /// An object that was moved to a plan which does not parse looks just like one that was removed.
 fn maybe_moved(slot: &Slot<'_>, board: &Board<'_>) -> Option<Hold> {
     let catalog = &slot.world.head.as_ref().filter(|_| slot.claim().origin == Origin::Declared)?.catalog;
-    let (other, _) = board.invalid.iter().find(|(name, standing)| {
-        let had_it =
-            standing.record.as_ref().is_some_and(|record| record.claims().any(|(key, _)| key.id == slot.key.id));
+    let named = board.invalid.iter().find(|(name, standing)| {
+        let had_it = standing.record.as_ref().is_some_and(|record| record.claims().any(|(key, _)| key == slot.key));
         let invalid = catalog.plans.get(*name).and_then(|plan| plan.version.as_ref().err());
         invalid.is_some_and(|invalid| invalid.may_declare(&slot.key.id)) && !had_it
-    })?;
-    board.hold(slot, Why::MaybeMoved(slot.key.clone(), (*other).clone()))
+    });
+    // A plan that was removed may have left its own manifests beside a file that has been broken all along.
+    let record = board.admission.plans.get(slot.plan())?.record.as_ref()?;
+    let nameless = catalog.nameless.iter().find(|(file, invalid)| {
+        invalid.may_declare(&slot.key.id)
+            && !(record.removal.is_some() && git::is_under(&record.file, git::parent(file)))
+    });
+    let other = named.map(|(name, _)| name.to_string()).or(nameless.map(|(file, _)| format!("in {file}")))?;
+    board.hold(slot, Why::MaybeMoved(slot.key.clone(), other))
 }
 
 fn is_witness(slot: &Slot<'_>) -> bool {
@@ -241,6 +253,10 @@ fn is_witness(slot: &Slot<'_>) -> bool {
 
 /// Whether a source that needs no more from us is up.
 fn witness(slot: &Slot<'_>, board: &Board<'_>) -> Witness {
+    let deleted = slot.entry.filter(|_| matches!(slot.seen, Seen::Absent) && slot.exit() != Exit::Finalize);
+    if deleted.is_some_and(|entry| leaves_no_copy(slot, board, entry)) {
+        return board.hold(slot, Why::OnlyCopy(slot.key.clone())).map_or(Witness::None, Witness::Gone);
+    }
     if !is_witness(slot) {
         return Witness::None;
     }

@@ -142,7 +142,8 @@ pub fn wake(slot: &Slot<'_>, board: &Board<'_>, live: &Arc<Live>, stamp: &Stamp)
     planned.next = if autoscaled == Err(Wait::Loading) { Next::Wait(Wait::Loading) } else { Next::Do(op) };
     let starts = stamp.fields.get(Stop::Schedule.field()).is_none_or(|old| *old != true);
     if slot.kind.stop == Some(Stop::Schedule) && starts && live.pods.stopped {
-        (planned.flow, planned.witness) = (Flow::Up { applied: true }, Witness::Up);
+        planned.flow = Flow::Up { applied: true };
+        planned.witness = if slot.suspended { Witness::Sick(Wait::Suspended) } else { Witness::Up };
         planned.checks.extend(stopped_copies(slot, board));
         let rivals = board.copies(slot).filter(|(_, copy)| !copy.abandoned);
         if let Some(next) = rivals.filter_map(|(_, copy)| rivalry(slot, board, copy)).next() {

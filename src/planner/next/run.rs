@@ -21,7 +21,13 @@ use crate::{
 pub fn run(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest) -> Move {
     let mut planned = Move { flow: Flow::Up { applied: false }, ..Move::default() };
     planned.next = climb(slot, board, manifest, &mut planned);
-    planned.witness = if matches!(planned.next, Next::Done) { Witness::Up } else { Witness::Coming };
+    // A CronJob that is parked on a suspended cluster could not start once the other side had stopped.
+    let stuck = slot.suspended && slot.kind.stop == Some(Stop::Schedule) && !manifest.stopped;
+    planned.witness = match planned.next {
+        Next::Done if stuck && slot.live().is_some_and(|live| live.pods.stopped) => Witness::Sick(Wait::Suspended),
+        Next::Done => Witness::Up,
+        _ => Witness::Coming,
+    };
     planned
 }
 
@@ -67,13 +73,14 @@ fn climb(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, planned: &mut 
     }
     .map(|action| (action, Effect::Apply { manifest: manifest.clone(), shape: shape.clone(), old: old.cloned() }));
 
-    let shrinks = |live: &Live| {
-        !shape.retain_replicas && shape.replicas.or(manifest.replicas).unwrap_or(1) < live.pods.replicas.unwrap_or(0)
-    };
-    if !same_content && manifest.sheds_volumes && live.is_some_and(|live| shrinks(live)) {
-        if let Some(hold) = board.hold(slot, Why::DeletesVolumes(slot.key.clone())) {
-            return Next::Hold(hold);
-        }
+    let replicas = shape.replicas.or(manifest.replicas).or(Some(1));
+    let shrinks = !shape.retain_replicas && live.is_some_and(|live| replicas < live.pods.replicas);
+    if !same_content
+        && manifest.sheds_volumes
+        && shrinks
+        && let Some(hold) = board.hold(slot, Why::DeletesVolumes(slot.key.clone(), replicas))
+    {
+        return Next::Hold(hold);
     }
     if let Some(next) = store(slot, &entry) {
         return next;

@@ -129,7 +129,7 @@ fn stop(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry, live: &Arc<Live>) ->
         entry.baseline = Baseline::Fields(how.stamp(&live.object.unpack(), slot.installation()));
     }
     let op = Op::Edit(live.clone(), Edit::Stop);
-    let sheds = (live.pods.shed_volumes && !live.pods.stopped).then(|| Why::DeletesVolumes(slot.key.clone()));
+    let sheds = (live.pods.shed_volumes && !live.pods.stopped).then(|| Why::DeletesVolumes(slot.key.clone(), Some(0)));
     let next = match retiring_hold(slot, board, live, sheds) {
         Some(hold) => Next::Hold(hold),
         // A stamp on a running workload is left from an earlier life. With the new aim it would read as a rebellion.
@@ -173,7 +173,7 @@ fn delete(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry, live: &Arc<Live>) 
     let op = Op::Delete(live.clone());
     let next = match neighbours::owns_volumes(slot, live) {
         Err(wait) => Next::Wait(wait),
-        Ok(owns) => match retiring_hold(slot, board, live, owns.then(|| Why::DeletesVolumes(slot.key.clone()))) {
+        Ok(owns) => match retiring_hold(slot, board, live, owns.then(|| Why::DeletesVolumes(slot.key.clone(), None))) {
             Some(hold) => Next::Hold(hold),
             None => store(slot, &entry).unwrap_or(Next::Do(op.clone())),
         },
