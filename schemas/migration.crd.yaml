@@ -78,6 +78,8 @@ spec:
                       - Reverted
                       - Suspended
                       - Unknown
+                      - Waiting
+                      - Draining
                       type: string
                     total:
                       format: int64
@@ -206,6 +208,10 @@ spec:
                 default: false
                 description: Whether removing the plan leaves its targets running.
                 type: boolean
+              waitsUntil:
+                description: When the window or the delay that it waits for lets it go on.
+                nullable: true
+                type: string
             type: object
         type: object
     served: true

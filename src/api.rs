@@ -62,6 +62,10 @@ pub enum Write {
     ReplaceStatus,
     /// Asks what `Replace` would store.
     DryRun,
+    DryCreate,
+    DryDelete,
+    /// Of a Pod, guarded by its UID.
+    Evict,
 }
 
 pub trait Api {

@@ -12,16 +12,16 @@ mod reconcile;
 use std::{io::Write, process::ExitCode};
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use self::args::{Cli, Command};
+use self::args::{Cli, Command, Output};
 use crate::{
     engine::STACK_BYTES,
     git,
-    report::{RED, paint, plain},
+    report::{RED, diff::Diff, paint, plain},
 };
 
 const OK: u8 = 0;
@@ -54,7 +54,14 @@ async fn execute(command: Command) -> Result<u8> {
     match command {
         Command::Validate { common } => offline::validate(&common),
         Command::Render { common, show_secrets } => offline::render(&common, show_secrets),
-        Command::Diff { common, limits } => reconcile::diff(&common, &limits).await,
+        Command::Diff { common, limits, base: Some(base) } => offline::diff(&common, &limits, &base),
+        Command::Diff { common, limits, base: None } => reconcile::diff(&common, &limits).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "homeward", &mut script);
+            print(String::from_utf8_lossy(&script));
+            Ok(OK)
+        }
         Command::Sync { common, limits, timeout } => reconcile::sync(&common, &limits, timeout).await,
         Command::Run { common, limits, interval } => reconcile::run(&common, &limits, interval).await,
         Command::Status { common, plan } => hub::status(&common, plan).await,
@@ -95,6 +102,15 @@ fn print(text: impl AsRef<str>) {
 
 fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(serde_json::to_string_pretty(value)? + "\n");
+    Ok(())
+}
+
+fn print_diff(diff: &Diff, output: Output) -> Result<()> {
+    match output {
+        Output::Json => print_json(diff)?,
+        Output::Markdown => print(diff.markdown()),
+        Output::Text | Output::Yaml => print(diff.text()),
+    }
     Ok(())
 }
 

@@ -18,7 +18,7 @@ use crate::{
     executor::{Close, Done, Lock, Publish, Task},
     head::Head,
     object::{Cluster, Key, PlanName},
-    planner::{self, Batch, Outcome, Report},
+    planner::{self, Batch, Op, Outcome, Report},
     state::{
         Change, Ledger,
         migration::{ClusterState, Decisions},
@@ -28,6 +28,9 @@ use crate::{
 
 /// Steps in flight for one cluster. The rest are planned again later, from what is known then.
 const STEPS_PER_CLUSTER: usize = 256;
+
+/// The wall clock may jump, so a time on it is looked at again this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 
 /// A task, and what it holds until it is finished.
 #[derive(Debug)]
@@ -86,7 +89,8 @@ impl Controller {
     /// A new commit takes over at once, whatever was backing off.
     pub fn set_head(&mut self, head: Head) {
         self.world.head = Some(Arc::new(head));
-        self.backoff = Backoff::default();
+        self.backoff.forgive();
+        self.world.rehearsals.clear();
     }
 
     /// `now` is any monotonic time. Unless `git_was_tried`, only the ledger is read: the head may suspend a cluster.
@@ -96,7 +100,12 @@ impl Controller {
         if !self.ledger_is_current {
             self.start(&mut pass, vec![(Lock::Ledger, "read", Pace::Ledger)], || Task::Reload);
         } else if self.world.knows_the_hub() && git_was_tried {
-            let Outcome { ledger, batches, plans, dispatchable, loading, stale_head, .. } = planner::plan(&self.world);
+            let Outcome { ledger, batches, plans, dispatchable, loading, stale_head, wake_at, .. } =
+                planner::plan(&self.world);
+            if let Some(time) = wake_at {
+                let delay = Duration::try_from(time.duration_since(self.world.now)).unwrap_or_default();
+                self.backoff.wake(now + delay.min(LONGEST_SLEEP));
+            }
             self.store(&mut pass, ledger);
             batches.into_iter().for_each(|batch| self.steps(&mut pass, batch));
             let mut reporting = false;
@@ -125,7 +134,7 @@ impl Controller {
             return;
         }
         for (lock, _, pace) in &locks {
-            if let (Lock::Key(key), Pace::Step | Pace::Status) = (lock, pace) {
+            if let (Lock::Key(key), Pace::Step | Pace::Drain | Pace::Status) = (lock, pace) {
                 self.world.confirmed.remove(key);
                 *self.load.entry(key.cluster.clone()).or_default() += 1;
             }
@@ -162,9 +171,16 @@ impl Controller {
         let unsteady = batch.checks.iter().any(|(key, _)| self.busy.contains(&Lock::Key(key.clone())));
         if unsteady {
             self.backoff.reserve(batch.steps.iter().map(|step| Lock::Key(step.key.clone())));
-        } else if !batch.steps.is_empty() {
+            return;
+        }
+        batch.steps.retain(|step| match &step.op {
+            Op::Evict { plan, rate, .. } => self.backoff.take_token(plan, *rate),
+            _ => true,
+        });
+        if !batch.steps.is_empty() {
+            let pace = |op: &Op| if op.drains() { Pace::Drain } else { Pace::Step };
             let locks =
-                batch.steps.iter().map(|step| (Lock::Key(step.key.clone()), step.op.verb(), Pace::Step)).collect();
+                batch.steps.iter().map(|step| (Lock::Key(step.key.clone()), step.op.verb(), pace(&step.op))).collect();
             self.start(pass, locks, || Task::Steps(batch));
         }
     }
@@ -238,6 +254,7 @@ impl Controller {
         done.sightings.into_iter().for_each(|sighting| self.world.see(sighting));
         done.pages.into_iter().for_each(|page| self.world.ledger.replace(page));
         self.world.confirmed.extend(done.confirmed);
+        self.world.rehearsals.extend(done.rehearsals);
         if let Some(ledger) = done.ledger {
             self.set_ledger(ledger);
         }

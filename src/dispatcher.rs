@@ -13,7 +13,8 @@ use crate::{
         json::{ANNOTATIONS, LABELS},
         marks,
     },
-    work::{Applied, Condition, ManifestStatus, Own, Status, Work},
+    plan::Manifest,
+    work::{Applied, Condition, ManifestStatus, Own, Shape, Status, Work},
     world::{Live, Owner, Seen},
 };
 
@@ -65,6 +66,12 @@ pub fn replacement(mut manifest: Value, live: Option<&Live>) -> Value {
         Some(live) => kinds::merge(manifest, &live.object.unpack()),
         None => manifest,
     }
+}
+
+/// What either dispatcher would send for a Work that does not exist yet.
+pub fn preview(key: &Key, manifest: &Manifest, shape: &Shape, live: Option<&Live>, installation: &str) -> Value {
+    let work = shape.build(shape.content(manifest), &key.cluster, "", installation);
+    replacement(work.at("/spec/workload/manifests/0").clone(), live)
 }
 
 /// The Work's status, after an `attempt` to apply it or without one.

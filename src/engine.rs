@@ -4,11 +4,12 @@ pub mod install;
 pub mod lease;
 
 use std::{
-    sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow};
+use jiff::Timestamp;
 use tokio::{sync::oneshot, task::JoinSet, time::sleep_until};
 
 use crate::{
@@ -18,7 +19,7 @@ use crate::{
     head::{Head, Question, Source},
     kinds::Kind,
     object::ObjectId,
-    plan::Scopes,
+    plan::{self, Scopes},
     planner::{self, Interest, Outcome},
     state::{history::ARCHIVE, migration},
     work,
@@ -60,6 +61,7 @@ pub struct Engine {
 
 struct Git {
     source: Source,
+    plans: Arc<Mutex<plan::Reader>>,
     scopes: Scopes,
     /// The hub had no history when this process started.
     no_archive: bool,
@@ -69,11 +71,6 @@ struct Git {
     again: bool,
     tried: bool,
     error: Option<String>,
-}
-
-pub fn timestamp() -> String {
-    let seconds = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
-    jiff::Timestamp::from_second(seconds as i64).unwrap_or_default().to_string()
 }
 
 async fn until(deadline: Option<Instant>) {
@@ -94,8 +91,17 @@ impl Engine {
         }
         let now = Instant::now();
         let (scopes, no_archive) = (Scopes::new(), archive.is_none());
-        let git =
-            Git { source, scopes, no_archive, reading: None, due: Some(now), again: false, tried: false, error: None };
+        let git = Git {
+            source,
+            plans: Arc::default(),
+            scopes,
+            no_archive,
+            reading: None,
+            due: Some(now),
+            again: false,
+            tried: false,
+            error: None,
+        };
         Ok(Self {
             controller,
             feeds: Feeds::new(api.clone(), &namespace),
@@ -129,7 +135,7 @@ impl Engine {
         pass.settled &= self.git.reading.is_none() && !self.git.again;
         for Job { task, ticket } in pass.jobs.drain(..) {
             let (api, settings) = (self.api.clone(), self.controller.world.settings.clone());
-            self.jobs.spawn(async move { (ticket, executor::run(task, &*api, &settings, &timestamp()).await) });
+            self.jobs.spawn(async move { (ticket, executor::run(task, &*api, &settings, Timestamp::now()).await) });
         }
         Ok(pass)
     }
@@ -193,6 +199,7 @@ impl Engine {
             let Some(observation) = self.feeds.ready() else { break };
             self.observe(observation)?;
         }
+        self.controller.world.now = Timestamp::now();
         if self.refocus {
             self.focus();
         }
@@ -273,9 +280,10 @@ impl Engine {
             world.head.as_ref().map_or(records.is_empty(), |head| !head.ghosts.is_empty() && self.git.again);
         let question =
             Question { blank: self.git.no_archive && had_ghosts, records, scopes: self.git.scopes.clone(), known };
-        let (source, (answer, reading)) = (self.git.source.clone(), oneshot::channel());
+        let (source, plans, (answer, reading)) = (self.git.source.clone(), self.git.plans.clone(), oneshot::channel());
+        let read = move || source.read(&question, &mut plans.lock().unwrap_or_else(PoisonError::into_inner));
         // A thread of its own, not tokio's pool: a silent Git server must not keep the process from ending.
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || answer.send(source.read(&question)))?;
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || answer.send(read()))?;
         (self.git.reading, self.git.due, self.git.again) = (Some(reading), None, false);
         Ok(())
     }

@@ -5,11 +5,13 @@
 
 mod migrations;
 pub mod namespace;
+mod pods;
 mod steps;
 pub mod store;
 
 use std::sync::Mutex;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
@@ -18,7 +20,7 @@ use crate::{
     object::{Key, PlanName},
     planner::Batch,
     state::{Ledger, Page},
-    world::{Place, Settings, Sighting},
+    world::{Place, Rehearsal, Settings, Sighting},
 };
 
 pub use self::migrations::{Close, Publish};
@@ -49,18 +51,18 @@ pub struct Done {
     pub pages: Vec<Page>,
     pub ledger: Option<Ledger>,
     pub confirmed: Vec<Key>,
+    pub rehearsals: Vec<(Key, Rehearsal)>,
     pub failures: Vec<(Lock, Error)>,
 }
 
 pub struct Executor<'a, A> {
     api: &'a A,
     settings: &'a Settings,
-    /// RFC 3339, for conditions.
-    now: &'a str,
+    now: Timestamp,
     done: Mutex<Done>,
 }
 
-pub async fn run(task: Task, api: &impl Api, settings: &Settings, now: &str) -> Done {
+pub async fn run(task: Task, api: &impl Api, settings: &Settings, now: Timestamp) -> Done {
     let executor = Executor { api, settings, now, done: Mutex::default() };
     match task {
         Task::Steps(batch) => executor.batch(batch).await,
@@ -76,6 +78,11 @@ pub async fn run(task: Task, api: &impl Api, settings: &Settings, now: &str) -> 
 }
 
 impl<A: Api> Executor<'_, A> {
+    /// For conditions and history.
+    fn time(&self) -> String {
+        format!("{:.0}", self.now)
+    }
+
     fn note(&self, note: impl FnOnce(&mut Done)) {
         if let Ok(mut done) = self.done.lock() {
             note(&mut done);

@@ -45,6 +45,9 @@ impl Commit {
     }
 }
 
+/// Ends the ID of a merge commit, which `git revert` has to be told about.
+pub const MERGE: &str = "+";
+
 pub fn short(id: &str) -> &str {
     id.get(..7).unwrap_or(id)
 }
@@ -108,6 +111,34 @@ impl Checkout {
         }
     }
 
+    /// As [`Self::files`], but a file on disk that has not been edited compares equal to the same file in a commit.
+    pub fn files_as_committed(&self) -> Result<Files<'_>> {
+        let mut files = self.files()?;
+        if self.is_working_tree() {
+            files.recognise_unedited()?;
+        }
+        Ok(files)
+    }
+
+    /// Where this checkout branched off from `base`.
+    pub fn merge_base(&self, location: &Location, base: &str) -> Result<Revision<'_>> {
+        let (repo, head) =
+            self.repo.as_ref().zip(self.commit).context("--base needs a Git repository with a commit")?;
+        let shallow = "in CI, fetch the whole history, as `fetch-depth: 0` and `GIT_DEPTH: 0` do";
+        let other = match (location, &self.cache) {
+            (Location::Remote(url), Some(cache)) => match resolve(repo, &base.replacen("HEAD", &head.to_string(), 1)) {
+                Ok(commit) if base.starts_with("HEAD") => commit,
+                _ => cache.fetch(url, Some(base))?.1,
+            },
+            // A clone made for CI has the base only as a remote's branch.
+            _ => resolve(repo, base)
+                .or_else(|_| resolve(repo, &format!("origin/{base}")))
+                .map_err(|_| anyhow!("--base: no branch, tag or commit is named {base:?}; {shallow}"))?,
+        };
+        let found = repo.merge_base(head, other).ok().and_then(|commit| Revision::find(repo, commit));
+        found.with_context(|| format!("--base: the head has no commit in common with {base:?}; {shallow}"))
+    }
+
     /// Throws a fetched copy away after it failed to read, so that the next fetch starts clean.
     /// Returns whether there was one.
     pub fn discard_cache(self) -> bool {
@@ -159,6 +190,14 @@ impl<'a> Revision<'a> {
             author: line(self.commit.author().name_bytes()),
             subject: line(self.commit.summary_bytes().unwrap_or_default()),
         }
+    }
+
+    pub fn id(&self) -> String {
+        self.commit.id().to_string()
+    }
+
+    pub fn name_for_revert(&self) -> String {
+        self.id() + if self.commit.parent_count() > 1 { MERGE } else { "" }
     }
 
     pub fn files(&self) -> Result<Files<'a>> {

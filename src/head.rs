@@ -5,13 +5,13 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::{
     git::{self, Checkout, Commit, Files, Location, Revision},
     object::{Key, PlanName},
-    plan::{self, Catalog, Claim, Finder, Origin, Problem, Scopes, Version},
-    state::Record,
+    plan::{self, Catalog, Claim, Finder, Invalid, Origin, Problem, Scopes, Version},
+    state::{Course, Record, Stage},
 };
 
 /// How far back the commit that changed a plan is looked for.
@@ -48,6 +48,8 @@ pub struct Head {
     pub traces: BTreeMap<PlanName, Trace>,
     /// For each plan that differs from the one in force: the commit that made the difference.
     pub blame: BTreeMap<PlanName, Commit>,
+    /// For the same plans: every commit that changed each since its version in force, oldest first.
+    pub changes: BTreeMap<PlanName, Vec<String>>,
     /// Plans that were removed lately, if the hub is blank. Members may still carry their marks.
     pub ghosts: BTreeMap<PlanName, Arc<Version>>,
 }
@@ -78,31 +80,106 @@ pub enum Doubt {
     NotInHistory,
 }
 
+/// Two revisions, with only the plans that a change between them may touch.
+pub struct Comparison {
+    /// The records that the hub would have if the base were in force.
+    pub base: BTreeMap<PlanName, Arc<Record>>,
+    /// The base's plans that are not valid.
+    pub invalid: Vec<PlanName>,
+    pub head: Head,
+    /// The names of all of the head's plans.
+    pub plans: BTreeSet<PlanName>,
+}
+
 impl Source {
+    /// Compares with where the head branched off from `base`. The commits between are not looked at, since the
+    /// branch may be squashed.
+    pub fn compare(&self, base: &str) -> Result<Comparison> {
+        let (checkout, mut plans) = (self.checkout()?, plan::Reader::default());
+        let since = checkout.merge_base(&self.location, base)?;
+        let files = checkout.files_as_committed()?;
+        self.require_path(&checkout, &files)?;
+        let ([before, catalog], names) = plans.compare([&since.files()?, &files], &self.path)?;
+        let invalid = before.plans.iter().filter(|(_, plan)| plan.version.is_err());
+        if let Some(Invalid { problems, .. }) =
+            invalid.clone().find_map(|(_, plan)| plan.version.as_ref().err().filter(|invalid| invalid.not_run))
+        {
+            bail!(
+                "the base cannot be read: {}",
+                problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
+            );
+        }
+        let record = |(name, version): (&PlanName, &Arc<Version>)| {
+            let course = Course { ready: true, stage: Some(Stage::Down), ..Course::default() };
+            let (file, suspension) = (before.plans[name].file.clone(), version.suspension.clone());
+            (
+                name.clone(),
+                Arc::new(Record {
+                    file,
+                    commit: since.id(),
+                    version: version.clone(),
+                    suspension,
+                    course,
+                    ..Record::default()
+                }),
+            )
+        };
+        let question = Question { records: before.versions().map(record).collect(), ..Question::default() };
+        let mut reader = Reader {
+            checkout: &checkout,
+            files: &files,
+            path: &self.path,
+            question: &question,
+            plans: &mut plans,
+            everywhere: None,
+        };
+        let mut head = Head { catalog, ..Head::default() };
+        for (name, record) in &question.records {
+            let vanished = !head.catalog.plans.contains_key(name);
+            let doubt = if vanished { reader.doubt(name, record, Some(&since), &head.catalog)? } else { None };
+            head.traces.insert(name.clone(), Trace { since: since.id(), continuous: true, doubt, ..Trace::default() });
+        }
+        Ok(Comparison {
+            base: question.records,
+            invalid: invalid.map(|(name, _)| name.clone()).collect(),
+            head,
+            plans: names,
+        })
+    }
+
+    /// Refuses a `--path` that is misspelt. One that has gone with the last plan in it is fine.
+    pub fn require_path(&self, checkout: &Checkout, files: &Files<'_>) -> Result<()> {
+        let mut history = checkout.revision().into_iter().flat_map(Revision::lineage).take(GHOST_DEPTH);
+        match files.resolve(&self.path) {
+            Err(why) if !history.any(|past| past.has(&self.path)) => bail!("--path {} {why}", self.path),
+            _ => Ok(()),
+        }
+    }
+
     pub fn checkout(&self) -> Result<Checkout> {
         let open = if self.working_tree { Checkout::latest } else { Checkout::commit };
         open(&self.location, self.reference.as_deref())
     }
 
     /// None if the head is still `question.known`. This blocks.
-    pub fn read(&self, question: &Question) -> Result<Option<Head>> {
+    pub fn read(&self, question: &Question, plans: &mut plan::Reader) -> Result<Option<Head>> {
         let checkout = self.checkout()?;
         let commit = checkout.revision().map(|revision| revision.describe()).unwrap_or_default();
         if question.known.as_ref() == Some(&commit.id) {
             return Ok(None);
         }
-        match self.read_from(&checkout, question) {
-            Err(_) if checkout.discard_cache() => self.read_from(&self.checkout()?, question).map(Some),
+        match self.read_from(&checkout, question, plans) {
+            Err(_) if checkout.discard_cache() => self.read_from(&self.checkout()?, question, plans).map(Some),
             result => result.map(Some),
         }
     }
 
-    fn read_from(&self, checkout: &Checkout, question: &Question) -> Result<Head> {
+    fn read_from(&self, checkout: &Checkout, question: &Question, plans: &mut plan::Reader) -> Result<Head> {
         let files = checkout.files()?;
-        let catalog = Catalog::read(&files, &self.path, &question.scopes)?;
+        plans.set_scopes(&question.scopes);
+        let catalog = plans.catalog(&files, &self.path)?;
         let commit = checkout.revision().map(|revision| revision.describe()).unwrap_or_default();
-        let mut reader =
-            Reader { checkout, files: &files, path: &self.path, question, finder: Finder::default(), everywhere: None };
+        let mut reader = Reader { checkout, files: &files, path: &self.path, question, plans, everywhere: None };
         let mut head = Head { commit, catalog, ..Head::default() };
         let in_force = || question.records.iter().filter(|(_, record)| record.removal.is_none());
         let mut ancestors = BTreeMap::new();
@@ -124,6 +201,9 @@ impl Source {
             }
             let paths: Vec<&String> = plan.inputs.iter().chain([&plan.file]).collect();
             head.blame.extend(reader.blame(&paths).map(|commit| (name.clone(), commit)));
+            let since =
+                question.records.get(name).filter(|record| record.removal.is_none()).map(|record| &*record.commit);
+            head.changes.insert(name.clone(), reader.changes(&plan.file, &paths, since));
         }
         if question.blank {
             head.ghosts = reader.ghosts(&head.catalog)?;
@@ -136,12 +216,19 @@ fn in_force_digest(question: &Question, name: &PlanName) -> Option<crate::object
     question.records.get(name).filter(|record| record.removal.is_none()).map(|record| record.version.digest)
 }
 
+#[derive(Default)]
+struct Past {
+    versions: Vec<(PlanName, Arc<Version>)>,
+    /// Plans that may have been valid, but cannot be built here.
+    unknown: BTreeMap<PlanName, Problem>,
+}
+
 struct Reader<'a> {
     checkout: &'a Checkout,
     files: &'a Files<'a>,
     path: &'a str,
     question: &'a Question,
-    finder: Finder,
+    plans: &'a mut plan::Reader,
     /// The plans of the whole repository, whatever the path.
     everywhere: Option<plan::Discovery>,
 }
@@ -159,6 +246,19 @@ impl<'a> Reader<'a> {
         head.clone().lineage().take(BLAME_DEPTH).take_while(same).last().map(|revision| revision.describe())
     }
 
+    /// The commits after `since` that touched `paths`, as far back as the plan's `file` goes.
+    fn changes(&self, file: &str, paths: &[&String], since: Option<&str>) -> Vec<String> {
+        let lineage = self.checkout.revision().into_iter().flat_map(Revision::lineage).take(BLAME_DEPTH);
+        let lineage = lineage.take_while(|revision| Some(&*revision.id()) != since && revision.has(file));
+        let touches = |revision: &Revision<'_>| {
+            let parent = revision.clone().lineage().nth(1);
+            parent.is_none_or(|parent| paths.iter().any(|path| !parent.agrees_with(revision, path)))
+        };
+        let mut changes: Vec<String> = lineage.filter(touches).map(|revision| revision.name_for_revert()).collect();
+        changes.reverse();
+        changes
+    }
+
     fn doubt(
         &mut self,
         name: &PlanName,
@@ -173,7 +273,7 @@ impl<'a> Reader<'a> {
             return Ok(Some(Doubt::Broken(problem)));
         }
         if !self.path.is_empty() && self.everywhere.is_none() {
-            self.everywhere = Some(self.finder.find(self.files, "")?);
+            self.everywhere = Some(self.plans.finder.find(self.files, "")?);
         }
         let Some(since) = since.filter(|_| git::is_under(&record.file, self.path)) else {
             return Ok(Some(Doubt::NotInHistory));
@@ -205,20 +305,21 @@ impl<'a> Reader<'a> {
         Ok(problems.next().cloned().map(Doubt::Hidden))
     }
 
-    /// The valid plans of a past commit that `wanted` picks.
-    fn versions_at(
-        &mut self,
-        revision: &Revision<'_>,
-        wanted: impl Fn(&PlanName) -> bool,
-    ) -> Result<Vec<(PlanName, Arc<Version>)>> {
-        let files = revision.files()?;
-        let mut versions = Vec::new();
-        for (name, drafts) in self.finder.find(&files, self.path)?.drafts.into_iter().filter(|(name, _)| wanted(name)) {
-            versions.extend(
-                plan::render(&drafts, &files, &self.question.scopes)?.version.ok().map(|version| (name, version)),
-            );
+    /// The plans of a past commit that `wanted` picks.
+    fn versions_at(&mut self, revision: &Revision<'_>, wanted: impl Fn(&PlanName) -> bool) -> Result<Past> {
+        let (files, mut past) = (revision.files()?, Past::default());
+        for (name, drafts) in
+            self.plans.finder.find(&files, self.path)?.drafts.into_iter().filter(|(name, _)| wanted(name))
+        {
+            match &self.plans.plan(name.clone(), &drafts, &files)?.version {
+                Ok(version) => past.versions.push((name, version.clone())),
+                Err(Invalid { not_run: true, problems, .. }) => {
+                    past.unknown.extend(problems.first().map(|first| (name, first.clone())))
+                }
+                Err(_) => {}
+            }
         }
-        Ok(versions)
+        Ok(past)
     }
 
     /// Finds the policies that were set in commits which Homeward never saw as the head.
@@ -244,10 +345,11 @@ impl<'a> Reader<'a> {
                 break;
             }
             // A plan that the hub has never heard of may be one of these under a new name.
-            let versions =
+            let Past { versions, mut unknown } =
                 self.versions_at(&revision, |name| open.contains_key(name) || !question.records.contains_key(name))?;
             for (name, (_, dropped)) in &mut open {
                 let Some(trace) = head.traces.get_mut(*name) else { continue };
+                trace.doubt = trace.doubt.take().or(unknown.remove(*name).map(Doubt::Hidden));
                 let heirs =
                     versions.iter().filter(|(other, _)| other == *name || !question.records.contains_key(other));
                 for (other, version) in heirs {
@@ -276,7 +378,7 @@ impl<'a> Reader<'a> {
             if newer.replace(revision.clone()).is_none_or(|newer| !newer.agrees_with(&revision, self.path)) {
                 let found = self
                     .versions_at(&revision, |name| !catalog.plans.contains_key(name) && !ghosts.contains_key(name))?;
-                ghosts.extend(found);
+                ghosts.extend(found.versions);
             }
         }
         Ok(ghosts)

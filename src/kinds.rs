@@ -3,7 +3,10 @@
 mod defaults;
 mod fields;
 mod health;
+mod immutable;
+mod quantity;
 mod references;
+pub mod schema;
 mod stop;
 
 use serde_json::Value;
@@ -12,7 +15,9 @@ pub use self::{
     defaults::remove_defaults,
     fields::{clean, inherit_class, is_token, merge, portable, prune, unallocated, without_server_fields},
     health::Health,
-    references::{Reference, deletes_volumes, mounts_volume, references, scale_target},
+    immutable::immutable_change,
+    quantity::respell_quantities,
+    references::{Reference, deletes_volumes, mounts_volume, references, scale_target, takes_traffic},
     stop::Stop,
 };
 use crate::object::{GroupKind, ObjectId};
@@ -120,6 +125,7 @@ impl Kind {
             ("", "Pod") => Self {
                 health: h::pod,
                 pod: Some("/spec"),
+                generated: f::drop_eviction_mark,
                 allocated: f::drop_placement,
                 owned: f::keep_placement,
                 ..WORKLOAD
@@ -189,6 +195,7 @@ pub mod neighbour {
     }
 
     pub const AUTOSCALER: Neighbour = Neighbour { api_version: "autoscaling/v2", kind: "HorizontalPodAutoscaler" };
+    pub const POD: Neighbour = Neighbour { api_version: "v1", kind: "Pod" };
     pub const VOLUME_CLAIM: Neighbour = Neighbour { api_version: "v1", kind: "PersistentVolumeClaim" };
     pub const STATEFUL_SET: Neighbour = Neighbour { api_version: "apps/v1", kind: "StatefulSet" };
     pub const STORAGE_CLASS: Neighbour = Neighbour { api_version: "storage.k8s.io/v1", kind: "StorageClass" };

@@ -6,6 +6,7 @@
 // The vocabulary.
 mod kinds;
 mod object;
+mod program;
 
 // What is wanted.
 mod git;
@@ -18,6 +19,7 @@ mod state;
 mod world;
 
 // What to do. No IO.
+mod assume;
 mod dispatcher;
 mod planner;
 

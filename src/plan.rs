@@ -1,14 +1,21 @@
 //! From files to claims: finding the plans in a commit, checking them, and rendering each into a [`Version`].
 
 mod discover;
+mod inputs;
+mod kustomize;
 mod manifests;
+mod patch;
 mod problem;
+mod reader;
 mod render;
+pub mod rollout;
 pub mod spec;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod types;
 mod version;
+pub mod window;
 pub mod yaml;
 
 use std::{
@@ -16,25 +23,22 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::Result;
-
 #[cfg(test)]
 pub use self::render::render_values;
 pub use self::{
     discover::{Discovery, Finder, Suspect},
     problem::Problem,
-    render::{Scopes, render},
-    version::{Claim, Exit, Manifest, Origin, Policy, Suspension, Version, Want},
+    reader::Reader,
+    render::Scopes,
+    rollout::Rollout,
+    version::{Claim, Exit, Manifest, Origin, Policy, Source, Suspension, Version, Want},
 };
-use crate::{
-    git::{self, Files},
-    object::{ObjectId, PlanName},
-};
+use crate::object::{ObjectId, PlanName};
 
 /// The plans of one commit.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
-    pub plans: BTreeMap<PlanName, Plan>,
+    pub plans: BTreeMap<PlanName, Arc<Plan>>,
     /// Files that cannot be read far enough to say which plan they hold, if any.
     pub suspects: Vec<Suspect>,
     /// Those of them that look like plans, each with the words of the files in its folder.
@@ -48,6 +52,16 @@ pub struct Plan {
     pub inputs: Vec<String>,
     pub version: Result<Arc<Version>, Invalid>,
     pub warnings: Vec<Problem>,
+    /// The plans that it depends on, each with the start of a problem at the place that names it.
+    pub dependencies: Vec<(PlanName, Problem)>,
+}
+
+impl Plan {
+    /// A problem for each plan that it depends on and that `exists` denies.
+    pub fn missing_dependencies(&self, exists: impl Fn(&PlanName) -> bool) -> impl Iterator<Item = Problem> {
+        let missing = self.dependencies.iter().filter(move |(name, _)| self.version.is_ok() && !exists(name));
+        missing.map(|(name, at)| at.continued(&format!("no plan is named {name}; add it, or take it out of this list")))
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -57,6 +71,8 @@ pub struct Invalid {
     pub objects: BTreeSet<ObjectId>,
     /// Every word in the files that could not.
     pub words: BTreeSet<String>,
+    /// kustomize could not be run, so the plan may well be valid.
+    pub not_run: bool,
 }
 
 impl Invalid {
@@ -68,18 +84,6 @@ impl Invalid {
 }
 
 impl Catalog {
-    /// Reads every plan under `path`. An error is a failure to read the repository; a bad plan is not one.
-    pub fn read(files: &Files<'_>, path: &str, scopes: &Scopes) -> Result<Self> {
-        let Discovery { drafts, suspects } = Finder::default().find(files, path)?;
-        let plans = drafts.into_iter().map(|(name, drafts)| Ok((name, render(&drafts, files, scopes)?)));
-        let nameless =
-            suspects.iter().filter(|suspect| suspect.looks_like_a_plan).map(|Suspect { problem, .. }| {
-                let words = discover::words_under(files, git::parent(&problem.file))?;
-                Ok((problem.file.clone(), Invalid { words, ..Invalid::default() }))
-            });
-        Ok(Self { plans: plans.collect::<Result<_>>()?, nameless: nameless.collect::<Result<_>>()?, suspects })
-    }
-
     pub fn version(&self, name: &PlanName) -> Option<&Arc<Version>> {
         self.plans.get(name)?.version.as_ref().ok()
     }

@@ -5,6 +5,7 @@
 //! slot    for each Key: its claims, entry, Work and live object, and from them its goal
 //! next    for each Key alone: the next step towards that goal
 //! gate    across Keys: which of those steps may go now
+//! course  for each plan: what has been Ready, and for how long it has been unhealthy
 //! report  for each plan: its phase, derived from all of the above
 //! ```
 //!
@@ -13,6 +14,7 @@
 
 mod admit;
 mod copies;
+mod course;
 mod gate;
 mod interest;
 mod next;
@@ -24,9 +26,14 @@ mod slot;
 mod step;
 mod warn;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use self::next::Next;
+use jiff::Timestamp;
+
+use self::{course::Courses, next::Next};
 pub use self::{
     interest::{Interest, interest},
     offline::{Agreement, reconcile_offline},
@@ -35,7 +42,7 @@ pub use self::{
 };
 use crate::{
     object::{Key, PlanName},
-    state::Change,
+    state::{Change, Entry, Record},
     world::World,
 };
 
@@ -54,40 +61,62 @@ pub struct Outcome {
     pub loading: bool,
     /// The head was traced against records that have changed since, and must be read again.
     pub stale_head: bool,
+    /// When something changes by time alone.
+    pub wake_at: Option<Timestamp>,
+    /// The record of each plan, as it is to be.
+    pub records: BTreeMap<PlanName, Arc<Record>>,
 }
 
 pub fn plan(world: &World) -> Outcome {
     let admission = admit::admit(world);
     let board = slot::Board::new(world, &admission);
     let mut moves: Vec<_> = board.slots.iter().map(|slot| next::next(slot, &board)).collect();
-    let witnesses = gate::apply(&board, &admission, &mut moves);
+    let mut courses = Courses::default();
+    let witnesses = gate::apply(&board, &mut moves, &mut courses);
+    courses.advance(&board, &mut moves);
 
     let mut outcome = Outcome {
-        ledger: admission.changes(world),
-        plans: report::plans(&board, &admission, &moves),
+        ledger: [admission.changes(world), courses.changes(&board)].concat(),
+        plans: report::plans(&board, &moves, &courses),
         loading: admission.loading,
         stale_head: admission.stale_head,
+        wake_at: courses.wake_at,
+        records: admission.records().map(|(name, record)| (name.clone(), record.clone())).collect(),
         ..Outcome::default()
+    };
+    let checks_for = |plans: &[&PlanName]| {
+        board.checks(plans.iter().flat_map(|plan| witnesses.get(plan)).flatten().copied().collect::<BTreeSet<_>>())
     };
     let mut down: BTreeMap<Vec<&PlanName>, Vec<Step>> = BTreeMap::new();
     for (slot, planned) in board.slots.iter().zip(moves) {
-        let key = slot.key.clone();
+        let (key, goes_down) = (slot.key.clone(), planned.flow.is_down());
         if slot.is_dispatchable() {
             outcome.dispatchable.insert(key.clone());
         }
-        if let Some((action, effect)) = planned.action {
-            outcome.changes.push(Planned {
-                plan: slot.plan().clone(),
-                key: key.clone(),
-                action,
-                effect,
-                live: slot.live().cloned(),
-            });
-        }
+        let change = |plan: &PlanName, (action, effect): (Action, Effect)| Planned {
+            plan: plan.clone(),
+            key: key.clone(),
+            action,
+            effect,
+            live: slot.live().cloned(),
+            down: goes_down || action == Action::Retire,
+            wave: slot.claim().wave,
+            cuts_over: gate::cuts_over(slot, &board),
+        };
+        outcome.changes.extend(planned.action.map(|action| change(slot.plan(), action)));
+        outcome.changes.extend(next::retirement_by_heir(slot).map(|(plan, action)| change(plan, action)));
+        let until = if let Next::Wait(wait) = &planned.next { wait.until() } else { None };
+        outcome.wake_at = [outcome.wake_at, planned.wake_at, until].into_iter().flatten().min();
         let step = |op| Step { key: slot.key.clone(), api_version: slot.api_version().into(), op };
+        outcome.batches.extend(planned.probe.map(|op| Batch { checks: Vec::new(), steps: vec![step(op)] }));
         match planned.next {
-            Next::Store(entry) => outcome.ledger.push(Change::Entry(key, entry.map(Into::into))),
-            Next::Do(op) if planned.flow.is_down() && op.writes_to_member() => {
+            Next::Store(entry) => outcome.ledger.push(Change::Entry(key, entry.map(|entry| dated(entry, slot).into()))),
+            // A drain has checks of its own, and their failing must not hold up the plan's other workloads.
+            Next::Do(op) if goes_down && op.drains() => {
+                let checks = [checks_for(&slot.plans().collect::<Vec<_>>()), planned.pods].concat();
+                outcome.batches.push(Batch { checks, steps: vec![step(op)] });
+            }
+            Next::Do(op) if goes_down && op.writes_to_member() && !planned.upkeep => {
                 down.entry(slot.plans().collect()).or_default().push(step(op));
             }
             Next::Do(op) => outcome.batches.push(Batch { checks: board.checks(planned.checks), steps: vec![step(op)] }),
@@ -95,11 +124,15 @@ pub fn plan(world: &World) -> Outcome {
             _ => {}
         }
     }
-    for (plans, steps) in down {
-        let checks: BTreeSet<usize> = plans.iter().flat_map(|plan| witnesses.get(plan)).flatten().copied().collect();
-        outcome.batches.push(Batch { checks: board.checks(checks), steps });
-    }
+    outcome.batches.extend(down.into_iter().map(|(plans, steps)| Batch { checks: checks_for(&plans), steps }));
     outcome
+}
+
+fn dated(entry: Entry, slot: &slot::Slot<'_>) -> Entry {
+    match slot.entry.is_some_and(|stored| stored.baseline == entry.baseline) {
+        true => entry,
+        false => Entry { taken: Timestamp::from_second(slot.world.now.as_second()).unwrap_or(entry.taken), ..entry },
+    }
 }
 
 /// What a reviewer should know, though it stops nothing.

@@ -12,7 +12,7 @@ use crate::{
     kinds::{self, Kind},
     object::{Cluster, Json, ObjectId, PlanName, marks},
     plan::{
-        spec::{self, ConflictResolution, Metadata, MigrationPlan, Retire, Source, Spec, Target},
+        spec::{self, Approval, ConflictResolution, Cutover, Metadata, MigrationPlan, Retire, Source, Spec, Target},
         yaml,
     },
     world::{Live, Owner, Place},
@@ -68,7 +68,10 @@ pub async fn promote(api: &impl Api, request: &Request) -> Result<Promoted> {
     let why = if warnings.is_empty() { "check -n and the selector".into() } else { warnings.join("; ") };
     ensure!(!kept.is_empty(), "there is nothing to promote in {} on {}: {why}", request.namespace, request.cluster);
 
-    let mut files = BTreeMap::from([("plan.yaml".to_owned(), yaml::write(&plan(request))?)]);
+    let mut files = BTreeMap::from([(
+        "plan.yaml".to_owned(),
+        yaml::write(&plan(request, kept.values().any(kinds::takes_traffic)))?,
+    )]);
     for (id, manifest) in kept {
         let legible = |c: char| if c.is_ascii_alphanumeric() || c == '.' { c.to_ascii_lowercase() } else { '-' };
         let stem: String = format!("{}-{}", id.kind.kind, id.name).chars().map(legible).take(120).collect();
@@ -188,9 +191,11 @@ fn manifest(mut object: Value) -> Value {
     manifest
 }
 
-fn plan(request: &Request) -> MigrationPlan {
+fn plan(request: &Request, takes_traffic: bool) -> MigrationPlan {
     let target = |cluster: &Cluster| Target {
         cluster: cluster.clone(),
+        wave: 0,
+        patches: Vec::new(),
         conflict_resolution: None,
         preserve_resources_on_deletion: None,
     };
@@ -201,7 +206,9 @@ fn plan(request: &Request) -> MigrationPlan {
         (spec.conflict_resolution, spec.preserve_resources_on_deletion) = (ConflictResolution::Overwrite, true);
     } else {
         spec.targets = request.targets.iter().collect::<BTreeSet<_>>().into_iter().map(target).collect();
-        spec.source = Some(Source { cluster: request.cluster.clone(), retire: Retire::Keep, volume_data: None });
+        spec.source =
+            Some(Source { cluster: request.cluster.clone(), retire: Retire::Keep, volume_data: None, eviction: None });
+        spec.cutover = takes_traffic.then_some(Cutover { approval: Approval::Manual, delay: None });
         spec.propagate_deps = true;
     }
     let metadata = Metadata { name: request.name.clone(), labels: BTreeMap::new(), annotations: BTreeMap::new() };

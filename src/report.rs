@@ -1,13 +1,21 @@
 //! What people and scripts read: the diff, and the status of plans.
 
+mod change;
+mod danger;
 pub mod diff;
 mod live;
+mod markdown;
 pub mod mask;
+mod offline;
+mod order;
 pub mod status;
+#[cfg(test)]
+mod tests;
+mod text;
 
 use anstyle::{AnsiColor, Style};
 
-pub use self::live::review;
+pub use self::{change::unified, live::review, offline::preview};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -16,9 +24,25 @@ pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
-/// Text from a file or a server, made safe for a terminal.
+/// Text from a file or a server, with nothing that could move a terminal's cursor or reorder what a reader sees.
 pub fn plain(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() && c != '\n' && c != '\t' { '\u{fffd}' } else { c }).collect()
+    let unsafe_char = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.chars().map(|c| if unsafe_char(c) { '\u{fffd}' } else { c }).collect()
+}
+
+/// A list in words, with at most `most` of its items named.
+pub fn some(items: impl IntoIterator<Item = impl std::fmt::Display>, most: usize) -> String {
+    let mut names: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    if names.len() > most {
+        let more = format!("{} more", names.split_off(most - 1).len());
+        names.push(more);
+    }
+    match names.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => names.concat(),
+    }
 }
 
 pub fn paint(style: Style, text: impl std::fmt::Display) -> String {

@@ -50,9 +50,9 @@ fn random_histories_keep_every_promise() {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let failures: Vec<String> = std::thread::scope(|scope| {
         let share = |offset: usize| (first..first + count).skip(offset).step_by(threads);
-        let workers: Vec<_> =
-            (0..threads).map(share).map(|seeds| scope.spawn(|| first_failure(seeds, Sabotage::None))).collect();
-        workers.into_iter().filter_map(|worker| worker.join().unwrap()).collect()
+        let work = |mut seeds| Vec::from_iter(std::iter::from_fn(|| first_failure(&mut seeds, Sabotage::None)).take(3));
+        let workers: Vec<_> = (0..threads).map(share).map(|seeds| scope.spawn(move || work(seeds))).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }

@@ -3,6 +3,7 @@
 //! The [`Ledger`] is the truth: baselines, and the version of each plan that is in force. A [`Migration`] shows
 //! a plan's progress to people, and carries their decisions back.
 
+pub mod course;
 mod entry;
 pub mod history;
 mod ledger;
@@ -11,7 +12,8 @@ mod record;
 pub mod schema;
 
 pub use self::{
-    entry::{Aim, Baseline, Entry, Finished},
+    course::{Course, Stage},
+    entry::{Aim, Baseline, Drain, Entry, Finished, Matched},
     ledger::{Change, Ledger, Page, SELECTOR as LEDGER_SELECTOR},
     migration::Migration,
     record::{Outgoing, Record, Removal},

@@ -3,22 +3,25 @@
 mod live;
 mod members;
 mod mirror;
+mod pod;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 pub use self::{
     live::{Live, Owner},
     members::{Members, Outage, Seen},
     mirror::{Mirror, Works},
+    pod::{Pod, SoftMark},
 };
 use crate::{
     head::Head,
-    object::{Cluster, Json, Key, ObjectId, PlanName},
+    object::{Cluster, Digest, Json, Key, ObjectId, PlanName},
     state::{Ledger, Migration, migration::Decisions},
     work::{self, Work},
 };
@@ -54,6 +57,15 @@ pub struct Failure {
     pub message: String,
     /// The server understood and said no, so trying again is unlikely to help.
     pub refused: bool,
+}
+
+/// What a member said to a dry run of a takeover.
+#[derive(Clone, Debug)]
+pub struct Rehearsal {
+    /// The digests of the manifest, and of the object that it was to replace.
+    pub of: (Digest, Digest),
+    pub refusal: Option<String>,
+    pub at: Timestamp,
 }
 
 /// What a watch, a read or a write has shown of one object at one revision.
@@ -93,6 +105,7 @@ impl Sighting {
 #[derive(Debug)]
 pub struct World {
     pub settings: Settings,
+    pub now: Timestamp,
     /// None until Git has been read. Plans then stay as the ledger has them.
     pub head: Option<Arc<Head>>,
     pub ledger: Ledger,
@@ -104,6 +117,7 @@ pub struct World {
     /// Objects that have been read afresh since the last write for them.
     pub confirmed: BTreeSet<Key>,
     pub failures: BTreeMap<Key, Failure>,
+    pub rehearsals: BTreeMap<Key, Rehearsal>,
 }
 
 impl World {
@@ -118,6 +132,8 @@ impl World {
             hub_serves: BTreeMap::new(),
             confirmed: BTreeSet::new(),
             failures: BTreeMap::new(),
+            rehearsals: BTreeMap::new(),
+            now: Timestamp::UNIX_EPOCH,
         }
     }
 

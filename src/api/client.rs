@@ -87,6 +87,15 @@ fn holds_a_secret(object: &Value) -> bool {
     object.items("/spec/workload/manifests").iter().chain([object]).any(|object| ObjectId::of(object).is_secret())
 }
 
+fn eviction_of(pod: &Value) -> Value {
+    json!({
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.at("/metadata/name"), "namespace": pod.at("/metadata/namespace")},
+        "deleteOptions": {"preconditions": {"uid": pod.at("/metadata/uid")}},
+    })
+}
+
 fn silent(deadline: Duration) -> Error {
     Error::new(Cause::Unreachable, format!("no answer within {} s", deadline.as_secs()))
 }
@@ -109,13 +118,20 @@ impl Server {
         request.body(body).map_err(|error| Error::new(Cause::Refused, error.to_string()))
     }
 
-    async fn call(&self, method: Method, path: &str, body: Option<&Value>, deadline: Duration) -> Result<String> {
+    async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+        secret: bool,
+        deadline: Duration,
+    ) -> Result<String> {
         let answer = timeout(deadline, self.client.request_text(self.request(method, path, body)?)).await;
-        answer.map_err(|_| silent(deadline))?.map_err(|error| Error::from_kube(error, body.is_some_and(holds_a_secret)))
+        answer.map_err(|_| silent(deadline))?.map_err(|error| Error::from_kube(error, secret))
     }
 
     pub async fn get(&self, path: &str, deadline: Duration) -> Result<Value> {
-        parse(&self.call(Method::GET, path, None, deadline).await?)
+        parse(&self.call(Method::GET, path, None, false, deadline).await?)
     }
 
     /// Waits for a free slot, but not for long: a step that is old should be planned again, not run.
@@ -147,7 +163,8 @@ impl Server {
         let (mut listing, mut next) = (Listing::default(), String::new());
         loop {
             let _turn = self.turn(at).await?;
-            let text = self.call(Method::GET, &format!("{path}&continue={}", escape(&next)), None, DEADLINE).await;
+            let text =
+                self.call(Method::GET, &format!("{path}&continue={}", escape(&next)), None, false, DEADLINE).await;
             let text = text.inspect_err(|error| self.forget_if_gone(at, error))?;
             let page: Page<'_> = parse(&text)?;
             listing.revision = page.metadata.resource_version.parse().unwrap_or_default();
@@ -320,19 +337,30 @@ impl Api for Kube {
     async fn write(&self, place: &Place, how: Write, object: &Value) -> Result<Value> {
         let (server, at) = (self.server(place).await?, Address::of(place, object));
         let (collection, name) = (server.path_to_write(&at).await?, escape(&at.id.name).to_string());
+        let eviction;
+        let mut body = object;
         let (method, path) = match how {
             Write::Create => (Method::POST, collection),
             Write::Replace => (Method::PUT, format!("{collection}/{name}")),
             Write::ReplaceStatus => (Method::PUT, format!("{collection}/{name}/status")),
-            Write::DryRun if !server.prefix.is_empty() => {
+            Write::Evict => {
+                eviction = eviction_of(object);
+                body = &eviction;
+                (Method::POST, format!("{collection}/{name}/eviction"))
+            }
+            _ if !server.prefix.is_empty() => {
                 return Err(Error::new(Cause::NoRoute, "Karmada's proxy does not pass dry runs on; pass --members"));
             }
             Write::DryRun => (Method::PUT, format!("{collection}/{name}?dryRun=All")),
+            Write::DryCreate => (Method::POST, format!("{collection}?dryRun=All")),
+            // A body would take the place of the query, and with it of the dry run.
+            Write::DryDelete => (Method::DELETE, format!("{collection}/{name}?dryRun=All")),
         };
         let _turn = server.turn(&at).await?;
         self.check_fence(&at)?;
-        match server.call(method, &path, Some(object), DEADLINE).await {
-            Err(error) if error.cause == Cause::NotFound && how != Write::Create => {
+        let body = (how != Write::DryDelete).then_some(body);
+        match server.call(method, &path, body, holds_a_secret(object), DEADLINE).await {
+            Err(error) if error.cause == Cause::NotFound && !matches!(how, Write::Create | Write::DryCreate) => {
                 Err(Error { cause: Cause::Stale, ..error })
             }
             result => parse(&result?),
@@ -349,9 +377,7 @@ impl Api for Kube {
         });
         let _turn = server.turn(&at).await?;
         self.check_fence(&at)?;
-        let answer =
-            timeout(DEADLINE, server.client.request_text(server.request(Method::DELETE, &path, Some(&options))?)).await;
-        match answer.map_err(|_| silent(DEADLINE))?.map_err(|error| Error::from_kube(error, holds_a_secret(object))) {
+        match server.call(Method::DELETE, &path, Some(&options), holds_a_secret(object), DEADLINE).await {
             Err(error) if error.cause != Cause::NotFound => Err(error),
             _ => Ok(()),
         }

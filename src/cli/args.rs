@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 use crate::{
@@ -10,7 +10,10 @@ use crate::{
     git::{self, Location},
     head::Source,
     object::{Cluster, PlanName, is_dns_label},
-    plan::spec::{CLUSTER_NAME_RULE, is_cluster_name, is_plan_name},
+    plan::{
+        rollout::{DURATION_RULE, parse_duration},
+        spec::{CLUSTER_NAME_RULE, is_cluster_name, is_plan_name},
+    },
 };
 
 /// Moves Kubernetes workloads between clusters from plans kept in Git. Rollback is a `git revert`.
@@ -37,8 +40,13 @@ pub enum Command {
         common: Common,
     },
     /// Show what would change on the clusters, and write nothing
-    #[command(after_help = "Exit codes: 0 no changes, 1 changes, 2 error, 3 a plan would be blocked or held.")]
+    #[command(
+        after_help = "Exit codes: 0 no changes, 1 changes, 2 error, 3 a plan would be blocked or held (never with --base)."
+    )]
     Diff {
+        /// Compare with the merge base of this revision, and ask no cluster
+        #[arg(long, env = "HOMEWARD_BASE", value_name = "REV")]
+        base: Option<String>,
         #[command(flatten)]
         limits: Limits,
         #[command(flatten)]
@@ -114,6 +122,8 @@ pub enum Command {
         #[command(flatten)]
         common: Common,
     },
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Run a hub and member clusters on this machine, until interrupted
     #[cfg(feature = "sandbox")]
     Sandbox {
@@ -159,7 +169,7 @@ pub struct Common {
     /// Where state is kept on the hub. It also names the installation
     #[arg(long, env = "HOMEWARD_STATE_NAMESPACE", default_value = "homeward-system", value_parser = namespace)]
     pub state_namespace: String,
-    /// The form of the result. Only render has yaml, which is its default
+    /// The form of the result. Only diff has markdown, and only render has yaml
     #[arg(short, long, env = "HOMEWARD_OUTPUT", default_value = "text")]
     pub output: Output,
 }
@@ -169,6 +179,7 @@ pub enum Output {
     Text,
     Json,
     Yaml,
+    Markdown,
 }
 
 #[derive(Args)]
@@ -231,20 +242,19 @@ impl Common {
         Access { kubeconfig: self.kubeconfig.clone(), context: self.context.clone(), members: self.members.clone() }
     }
 
+    pub fn output_of_diff(&self) -> Result<Output> {
+        ensure!(self.output != Output::Yaml, "-o yaml is only for render; use text or json");
+        Ok(self.output)
+    }
+
     pub fn wants_json(&self) -> Result<bool> {
-        if self.output == Output::Yaml {
-            bail!("-o yaml is only for render; use text or json");
-        }
+        ensure!(self.output_of_diff()? != Output::Markdown, "-o markdown is only for diff; use text or json");
         Ok(self.output == Output::Json)
     }
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
-    let year = Duration::from_secs(365 * 24 * 3600);
-    duration
-        .filter(|duration| !duration.is_zero() && *duration <= year)
-        .ok_or("give a length of time such as 500ms, 30s, 10m or 1h30m")
+    parse_duration(text).filter(|duration| !duration.is_zero()).ok_or(DURATION_RULE)
 }
 
 fn plan_name(text: &str) -> Result<PlanName, &'static str> {

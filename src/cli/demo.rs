@@ -140,7 +140,7 @@ impl Demo {
         ensure!(
             start == end,
             "the clusters differ from the start:\n{}",
-            crate::report::diff::unified(&json!(start), &json!(end))
+            crate::report::unified(&json!(start), &json!(end))
         );
         print(format!(
             "{} All {} objects on blue and green have the content and the UID that they had.\n",

@@ -1,52 +1,54 @@
-//! `validate` and `render`, which need no cluster.
+//! `validate`, `render` and `diff --base`, which need no cluster.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::json;
 
 use super::{
     ERROR, OK,
-    args::{Common, Output},
-    complain, print, print_json, warn,
+    args::{Common, Limits, Output},
+    complain, print, print_diff, print_json, warn,
 };
 use crate::{
     kinds::Kind,
-    plan::{Catalog, Exit, Problem, Scopes, spec::ConflictResolution, yaml},
+    plan::{self, Catalog, Problem, yaml},
     planner::{self, Agreement},
-    report::{count, mask},
-    work::{self, Shape},
+    report::{self, count, mask},
+    work,
+    world::Settings,
 };
 
 fn read(common: &Common) -> Result<Catalog> {
     let source = common.source(true)?;
     let checkout = source.checkout()?;
     let files = checkout.files()?;
-    if let Err(why) = files.resolve(&source.path) {
-        // It goes with the last plan in it, and the pull request that reverts that plan must pass.
-        let had_it = checkout
-            .revision()
-            .into_iter()
-            .flat_map(|head| head.lineage())
-            .take(100)
-            .any(|past| past.has(&source.path));
-        if !had_it {
-            bail!("--path {} {why}", source.path);
-        }
-    }
-    Catalog::read(&files, &source.path, &Scopes::new())
+    source.require_path(&checkout, &files)?;
+    plan::Reader::default().catalog(&files, &source.path)
 }
 
 /// What is wrong with each plan, and between plans.
 fn problems(catalog: &Catalog, agreement: &Agreement<'_>) -> Vec<Problem> {
     let disputes =
         agreement.disputes.iter().map(|(plan, message)| Problem::in_file(&catalog.plans[*plan].file, message));
-    catalog.problems().into_iter().cloned().chain(disputes).collect()
+    let missing =
+        catalog.plans.values().flat_map(|plan| plan.missing_dependencies(|name| catalog.plans.contains_key(name)));
+    catalog.problems().into_iter().cloned().chain(missing).chain(disputes).collect()
+}
+
+pub fn diff(common: &Common, limits: &Limits, base: &str) -> Result<u8> {
+    let settings =
+        Settings { installation: common.state_namespace.clone(), karmada: false, max_removals: limits.max_removals };
+    let output = common.output_of_diff()?;
+    let diff = report::preview(common.source(true)?.compare(base)?, settings);
+    print_diff(&diff, output)?;
+    // Without a cluster nothing is known to be blocked, so a hold is one more change.
+    Ok(if diff.exit_code() == ERROR { ERROR } else { diff.exit_code().min(1) })
 }
 
 pub fn validate(common: &Common) -> Result<u8> {
     let catalog = read(common)?;
-    let problems = problems(&catalog, &planner::reconcile_offline(&catalog));
+    let problems = problems(&catalog, &planner::reconcile_offline(catalog.versions()));
     if common.wants_json()? {
         let plans: Vec<_> = catalog
             .plans
@@ -68,7 +70,7 @@ pub fn validate(common: &Common) -> Result<u8> {
 
 pub fn render(common: &Common, show_secrets: bool) -> Result<u8> {
     let catalog = read(common)?;
-    let agreement = planner::reconcile_offline(&catalog);
+    let agreement = planner::reconcile_offline(catalog.versions());
     let problems = problems(&catalog, &agreement);
     if !problems.is_empty() {
         problems.iter().for_each(complain);
@@ -76,29 +78,19 @@ pub fn render(common: &Common, show_secrets: bool) -> Result<u8> {
     }
     let names = work::names(agreement.works.keys().copied(), |_, _| false);
     let mut works = BTreeMap::new();
-    for (key, (manifest, holders)) in &agreement.works {
-        let kind = Kind::of(&key.id.kind);
-        let claims = || holders.iter().map(|holder| holder.claim).filter(|claim| !claim.is_source());
-        let shape = Shape {
-            plan: holders[0].plan.clone(),
-            declared: manifest.digest,
-            overwrite: claims().all(|claim| claim.conflict == ConflictResolution::Overwrite),
-            preserve: claims().any(|claim| claim.exit != Exit::Revert || (kind.guarded && !claim.disposable)),
-            suspended: holders.iter().any(|holder| holder.version.suspension.covers(&key.cluster)),
-            retain_replicas: claims().any(|claim| claim.autoscaled),
-            replicas: None,
-            parked: false,
-        };
-        let mut work = shape.build(shape.content(manifest), &key.cluster, &names[key], &common.state_namespace);
+    for (key, agreed) in &agreement.works {
+        let shape = agreed.shape(key);
+        let mut work = shape.build(shape.content(agreed.manifest), &key.cluster, &names[key], &common.state_namespace);
         if !show_secrets {
             mask::work(&mut work);
         }
-        works.insert((&key.cluster, kind.tier, &key.id), work);
+        works.insert((&key.cluster, Kind::of(&key.id.kind).tier, &key.id), work);
     }
     let list = json!({"apiVersion": "v1", "kind": "List", "items": works.into_values().collect::<Vec<_>>()});
     match common.output {
         Output::Json => print_json(&list)?,
         Output::Text | Output::Yaml => print(yaml::write(&list)?),
+        Output::Markdown => anyhow::bail!("-o markdown is only for diff; use yaml or json"),
     }
     Ok(OK)
 }

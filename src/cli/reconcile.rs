@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::{
     CHANGES_REMAIN, ERROR, OK,
     args::{Common, Limits},
-    complain, print, print_json,
+    complain, print, print_diff, print_json,
     progress::Progress,
     stopped, warn,
 };
@@ -59,13 +59,9 @@ pub async fn review(common: &Common, limits: &Limits) -> Result<Diff> {
 }
 
 pub async fn diff(common: &Common, limits: &Limits) -> Result<u8> {
-    let json = common.wants_json()?;
+    let output = common.output_of_diff()?;
     let diff = review(common, limits).await?;
-    if json {
-        print_json(&diff)?
-    } else {
-        print(diff.text())
-    }
+    print_diff(&diff, output)?;
     Ok(diff.exit_code())
 }
 
@@ -124,7 +120,7 @@ pub async fn sync(common: &Common, limits: &Limits, timeout: Duration) -> Result
 fn exit_code(plans: &BTreeMap<PlanName, Report>, settled: bool, problems: bool) -> u8 {
     if problems || plans.values().any(|report| report.progress.phase == Phase::Invalid) {
         ERROR
-    } else if !settled || plans.values().any(|report| report.pending) {
+    } else if !settled || plans.values().any(|report| report.pending || report.progress.phase == Phase::RolledBack) {
         CHANGES_REMAIN
     } else {
         OK

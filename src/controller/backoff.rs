@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use crate::executor::Lock;
+use crate::{executor::Lock, object::PlanName, plan::rollout::Rate};
 
 const FIRST: Duration = Duration::from_millis(250);
 /// How long a step must not have been needed for its past to be forgotten.
@@ -16,6 +16,8 @@ const FREE_REPEATS: u32 = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
     Step,
+    /// Repeats once for each pod. A disruption budget may refuse it for a long time, and then allow it at any moment.
+    Drain,
     /// Repeats as a matter of course, so it is spaced out evenly.
     Status,
     /// Everything waits for it, so it backs off only when it fails, and not for long.
@@ -37,6 +39,8 @@ pub struct Backoff {
     now: Duration,
     reserved: BTreeSet<Lock>,
     wake_at: Option<Duration>,
+    /// When each plan's bucket of evictions is full again.
+    buckets: BTreeMap<PlanName, Duration>,
 }
 
 impl Backoff {
@@ -44,6 +48,25 @@ impl Backoff {
         self.past.retain(|_, past| now < past.until + MEMORY);
         (self.now, self.wake_at) = (now, None);
         self.reserved.clear();
+        self.buckets.retain(|_, full| *full > now);
+    }
+
+    pub fn forgive(&mut self) {
+        self.past.clear();
+    }
+
+    pub fn wake(&mut self, at: Duration) {
+        self.wake_at = self.wake_at.into_iter().chain([at]).min();
+    }
+
+    pub fn take_token(&mut self, plan: &PlanName, Rate { interval, burst }: Rate) -> bool {
+        let full = self.buckets.get(plan).copied().unwrap_or(self.now);
+        let next = full.saturating_sub(interval.saturating_mul(burst.saturating_sub(1)));
+        match next <= self.now {
+            true => drop(self.buckets.insert(plan.clone(), full + interval)),
+            false => self.wake(next),
+        }
+        next <= self.now
     }
 
     /// Keeps other work off these for the rest of the pass.
@@ -75,6 +98,7 @@ impl Backoff {
             + match pace {
                 Pace::Step if failed => doubled(past.failures, 6),
                 Pace::Step => doubled(past.repeats.saturating_sub(FREE_REPEATS), 4),
+                Pace::Drain => doubled(past.failures, 3),
                 Pace::Status => doubled(past.failures + 1, 6),
                 Pace::Ledger | Pace::Passenger => doubled(past.failures, 4),
             };

@@ -47,7 +47,7 @@ impl<A: Api> Executor<'_, A> {
                     .await?
             }
         };
-        migration.status = Some(migration.status_for(&publish.progress, publish.event.as_ref(), self.now));
+        migration.status = Some(migration.status_for(&publish.progress, publish.event.as_ref(), &self.time()));
         write(Write::ReplaceStatus, migration.to_object()).await.map(drop)
     }
 
@@ -58,7 +58,7 @@ impl<A: Api> Executor<'_, A> {
             Archive::decode(stored.as_ref()).map_err(|error| Error::new(Cause::Refused, error.to_string()))?;
         for Close { migration, event } in plans {
             let events = migration.status.as_ref().map(|status| status.history.clone()).unwrap_or_default();
-            archive.add(&migration.metadata.name, &history::extend(events, event.as_ref(), self.now));
+            archive.add(&migration.metadata.name, &history::extend(events, event.as_ref(), &self.time()));
         }
         let mut config_map = archive.encode(namespace);
         if let Some(stored) = &stored {

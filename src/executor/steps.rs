@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 use serde_json::{Value, json};
 
-use super::{Executor, Lock, namespace};
+use super::{Executor, Lock, namespace, pods};
 use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
     dispatcher::{self, Dispatch},
@@ -11,7 +11,7 @@ use crate::{
     object::{GroupKind, Json, Key, ObjectId, marks},
     planner::{self, Batch, Edit, Op, Step},
     work::{self, Own, Work},
-    world::{Live, Place},
+    world::{Live, Place, Rehearsal},
 };
 
 const CHECKS_AT_ONCE: usize = 8;
@@ -29,7 +29,7 @@ impl<A: Api> Executor<'_, A> {
                 Ok(_) => self.step(step).await,
                 Err(error) => Err(error.clone()),
             };
-            if result.is_ok() && !matches!(step.op, Op::Confirm) {
+            if result.is_ok() && !matches!(step.op, Op::Confirm | Op::Rehearse { .. }) {
                 tracing::info!("{} {}", step.op.verb(), step.key);
             }
             self.fail(Lock::Key(step.key.clone()), result);
@@ -83,6 +83,27 @@ impl<A: Api> Executor<'_, A> {
                     self.edit(key, live, &Edit::Retain).await
                 }
             },
+            Op::Evict { pod, policy, plan, .. } => {
+                self.evict(&member, pod, *policy, &format!("the plan {plan} is retiring {key}")).await
+            }
+            Op::Shield(all) => self.edit_pods(&member, all, pods::shield).await,
+            Op::Unmark(all) => self.edit_pods(&member, all, pods::unmark).await,
+            Op::Rehearse { manifest, shape, live } => {
+                let object = dispatcher::preview(key, manifest, shape, Some(live), installation);
+                let refusal = match self.api.write(&member, Write::DryRun, &object).await {
+                    Ok(_) => None,
+                    Err(error) if error.cause == Cause::Refused => Some(error.message),
+                    Err(error) if matches!(error.cause, Cause::Stale | Cause::Unreachable) => {
+                        self.read(&Address::member(key, api_version)).await.ok();
+                        return Err(error);
+                    }
+                    // This way to the member allows no dry run.
+                    Err(_) => kinds::immutable_change(&live.object.unpack(), &object),
+                };
+                let rehearsal = Rehearsal { of: (manifest.digest, live.original_digest), refusal, at: self.now };
+                self.note(|done| done.rehearsals.push((key.clone(), rehearsal)));
+                Ok(())
+            }
             Op::Confirm => {
                 // The Work first: once it is known to be gone, no dispatcher can change the object any more.
                 let id = work::id(&key.cluster, &work::karmada_name(&key.id));
@@ -162,7 +183,7 @@ impl<A: Api> Executor<'_, A> {
             attempt = Some(result.map(|stored| written = Some(Live::new(stored, &self.settings.installation))));
         }
         let outcome = attempt.as_ref().map(|attempt| attempt.as_ref().copied().map_err(|error| &*error.message));
-        let status = dispatcher::status(key, own, written.as_ref().or(live.as_deref()), outcome, self.now);
+        let status = dispatcher::status(key, own, written.as_ref().or(live.as_deref()), outcome, &self.time());
         if status != own.status {
             let mut work = own.object.unpack();
             work.set("/status", json!(status));

@@ -23,10 +23,9 @@ impl<A: Api> Executor<'_, A> {
     pub(super) async fn reload(&self) -> Result<()> {
         let (ledger, unused) = load(self.api, &self.settings.installation).await?;
         // A young one may belong to a write that timed out, and whose last request is still on its way.
-        let time = |text: &str| text.parse::<jiff::Timestamp>().ok();
         let is_old = |secret: &&Value| {
-            let times = time(self.now).zip(time(secret.text("/metadata/creationTimestamp")));
-            times.is_some_and(|(now, created)| now.duration_since(created) > LATEST_WRITE)
+            let created = secret.text("/metadata/creationTimestamp").parse();
+            created.is_ok_and(|created| self.now.duration_since(created) > LATEST_WRITE)
         };
         for secret in unused.iter().filter(is_old) {
             self.api.delete(&Place::Hub, secret).await?;

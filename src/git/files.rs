@@ -137,6 +137,20 @@ impl<'a> Files<'a> {
         Ok(Self { repo, nodes })
     }
 
+    /// Has the files on disk that are as the index has them stand for their blobs.
+    pub(super) fn recognise_unedited(&mut self) -> Result<()> {
+        let Some(repo) = self.repo else { return Ok(()) };
+        let index = repo.index()?;
+        let diff = repo.diff_index_to_workdir(Some(&index), None)?;
+        let edited: BTreeSet<&[u8]> = diff.deltas().filter_map(|delta| delta.old_file().path_bytes()).collect();
+        for entry in index.iter().filter(|entry| !edited.contains(&entry.path[..])) {
+            if let Some(Node::File(content)) = self.nodes.get_mut(&*String::from_utf8_lossy(&entry.path)) {
+                *content = Content::Blob(entry.id);
+            }
+        }
+        Ok(())
+    }
+
     fn below(&self, folder: &str) -> impl Iterator<Item = (&str, &Node)> {
         let prefix = join(folder, "");
         self.nodes.range(prefix.clone()..).map_while(move |(path, node)| Some((path.strip_prefix(&prefix)?, node)))
@@ -171,6 +185,13 @@ impl<'a> Files<'a> {
         let real = real.join("/");
         let exists = real.is_empty() || self.nodes.contains_key(&real) || self.below(&real).next().is_some();
         if exists { Ok(real) } else { Err(Unreadable::Missing) }
+    }
+
+    /// The file at `path`. A folder counts as missing.
+    pub fn file(&self, path: &str) -> Result<File, Unreadable> {
+        let real_path = self.resolve(path)?;
+        let Some(Node::File(content)) = self.nodes.get(&real_path) else { return Err(Unreadable::Missing) };
+        Ok(File { path: normalise(path).unwrap_or_else(|| real_path.clone()), real_path, content: content.clone() })
     }
 
     /// The file at `path`, or every file below it, each once. What cannot be followed is returned with its path.

@@ -273,6 +273,10 @@ pub fn keep_job_selector(desired: &mut Value, live: &Value) {
     keep(desired, live, &["/spec/selector", "/spec/template/metadata/labels"]);
 }
 
+pub fn drop_eviction_mark(object: &mut Value) {
+    object.unset_keys(ANNOTATIONS, &[marks::SOFT_EVICTION]);
+}
+
 fn is_token_volume(volume: &Value) -> bool {
     volume.text("/name").starts_with("kube-api-access-")
 }

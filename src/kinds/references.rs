@@ -102,6 +102,12 @@ pub fn deletes_volumes(object: &Value, event: &str) -> bool {
         && object.at("/spec/persistentVolumeClaimRetentionPolicy").get(event).is_some_and(|policy| policy == "Delete")
 }
 
+/// Whether traffic enters the cluster through it, and so has to be moved by someone.
+pub fn takes_traffic(object: &Value) -> bool {
+    let kind = GroupKind::of(object);
+    kind.is("networking.k8s.io", "Ingress") || (kind.is("", "Service") && object.text("/spec/type") == "LoadBalancer")
+}
+
 /// The workload whose replicas a HorizontalPodAutoscaler owns.
 pub fn scale_target(object: &Value) -> Option<ObjectId> {
     let target = object.at("/spec/scaleTargetRef");

@@ -33,6 +33,18 @@ pub const MANAGED_ANNOTATIONS: &str = "resourcetemplate.karmada.io/managed-annot
 pub const ON_REMOVAL: &str = "homeward.dev/on-removal";
 pub const HEALTH: &str = "homeward.dev/health";
 
+/// On a pod, as Koordinator has them: the request to its owner to delete it, and the label that picks a policy.
+pub const SOFT_EVICTION: &str = "scheduling.koordinator.sh/soft-eviction";
+pub const EVICT_POLICY: &str = "koordinator.sh/evict-policy";
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// Annotation: the deletion cost that a pod had before a drain raised it. Empty if it had none.
+pub const OWN_DELETION_COST: &str = "homeward.dev/own-deletion-cost";
+
+/// The `initiator` in our soft-eviction marks.
+pub fn initiator(installation: &str) -> String {
+    format!("homeward/{installation}")
+}
+
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Removes every label and annotation of Homeward's or Karmada's making.

@@ -4,7 +4,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    rc::Rc,
+    sync::Arc,
 };
 
 use anyhow::Result;
@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::{
     Problem,
     spec::{GROUP, KIND, is_plan_name},
+    types::Flaw,
     yaml::{self, Document},
 };
 use crate::{
@@ -24,7 +25,17 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Draft {
     pub file: File,
-    pub document: Document,
+    pub document: Arc<Document>,
+}
+
+impl Draft {
+    pub fn dependencies(&self) -> impl Iterator<Item = PlanName> {
+        self.document.value.items("/spec/dependsOn").iter().map(|name| name.text("").into())
+    }
+
+    pub fn problem(&self, pointer: &str, message: impl std::fmt::Display) -> Problem {
+        self.document.problem(pointer, Flaw::new(pointer, message).message)
+    }
 }
 
 /// A file that cannot be read, and so may hide a plan.
@@ -50,13 +61,17 @@ pub struct Discovery {
 
 #[derive(Default)]
 struct Contents {
-    plans: Vec<(PlanName, Document)>,
+    plans: Vec<(PlanName, Arc<Document>)>,
     suspects: Vec<Suspect>,
 }
 
 /// Remembers each file that it has read, since most are the same from one commit to the next.
 #[derive(Default)]
-pub struct Finder(HashMap<File, Rc<Contents>>);
+pub struct Finder {
+    /// With the number of the search that last met each.
+    known: HashMap<File, (Arc<Contents>, u64)>,
+    searches: u64,
+}
 
 pub fn is_data_file(path: &str) -> bool {
     path.rsplit_once('.')
@@ -82,9 +97,24 @@ fn mentions_plan(text: &str) -> bool {
     })
 }
 
+fn split_words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && !"-.:_".contains(c)).map(|word| word.trim_matches(':'))
+}
+
 pub fn words(text: &str) -> BTreeSet<String> {
-    let separator = |c: char| !c.is_alphanumeric() && !"-.:_".contains(c);
-    text.split(separator).map(|word| word.trim_matches(':').to_owned()).collect()
+    split_words(text).map(str::to_owned).collect()
+}
+
+/// Whether a file may hold one of `names`.
+pub fn mentions(bytes: &[u8], names: &BTreeSet<Arc<str>>) -> bool {
+    let Some(text) = yaml::decode(bytes) else { return true };
+    match names.len() > 8 || !names.iter().all(|name| split_words(name).eq([&**name])) {
+        true => {
+            let words: std::collections::HashSet<&str> = split_words(&text).collect();
+            names.iter().any(|name| split_words(name).all(|word| words.contains(word)))
+        }
+        false => names.iter().any(|name| text.contains(&**name) && split_words(&text).any(|word| word == &**name)),
+    }
 }
 
 pub fn words_under(files: &Files<'_>, folder: &str) -> Result<BTreeSet<String>> {
@@ -98,6 +128,7 @@ pub fn words_under(files: &Files<'_>, folder: &str) -> Result<BTreeSet<String>> 
 impl Finder {
     pub fn find(&mut self, files: &Files<'_>, path: &str) -> Result<Discovery> {
         let mut discovery = Discovery::default();
+        self.searches += 1;
         for found in files.walk(path) {
             let file = match found {
                 Ok(file) if is_data_file(&file.path) => file,
@@ -109,17 +140,28 @@ impl Finder {
                     continue;
                 }
             };
-            let contents = match self.0.get(&file) {
-                Some(known) => known.clone(),
-                None => Rc::new(scan(&file, files.read(&file)?)),
+            let contents = match self.known.get_mut(&file) {
+                Some((known, search)) => {
+                    *search = self.searches;
+                    known.clone()
+                }
+                None => {
+                    let contents = Arc::new(scan(&file, files.read(&file)?));
+                    self.known.insert(file.clone(), (contents.clone(), self.searches));
+                    contents
+                }
             };
             discovery.suspects.extend(contents.suspects.iter().cloned());
             for (name, document) in contents.plans.iter().cloned() {
                 discovery.drafts.entry(name).or_default().push(Draft { file: file.clone(), document });
             }
-            self.0.insert(file, contents);
         }
         Ok(discovery)
+    }
+
+    /// Forgets the files that the last search did not meet.
+    pub fn forget_the_rest(&mut self) {
+        self.known.retain(|_, (_, search)| *search == self.searches);
     }
 
     /// What is wrong with a file that used to hold a plan, if it now holds anything but Kubernetes objects.
@@ -173,7 +215,7 @@ fn scan(file: &File, bytes: Result<Vec<u8>, Unreadable>) -> Contents {
         } else if !is_plan(&document.value) {
             continue;
         } else if is_plan_name(name) {
-            contents.plans.push((name.into(), document));
+            contents.plans.push((name.into(), document.into()));
             continue;
         } else {
             let rule = "metadata.name: a plan needs a name of at most 63 lower-case letters, digits, dashes and dots";

@@ -8,8 +8,11 @@ use serde_json::Value;
 
 use super::{
     Problem,
-    discover::{Draft, is_data_file, is_plan, words},
+    discover::{is_plan, words},
+    inputs::Inputs,
+    kustomize::Unbuilt,
     spec::ConflictResolution,
+    types::{self, Fault, Flaw},
     yaml::{self, Document},
 };
 use crate::{
@@ -22,77 +25,89 @@ use crate::{
 };
 
 /// One object from a file, with the instructions in its annotations taken out.
+#[derive(Clone)]
 pub struct Declared {
     pub object: Value,
-    pub conflict: Option<ConflictResolution>,
-    pub preserve: Option<bool>,
-    pub ignore_health: bool,
+    pub instructions: Instructions,
     document: Rc<Document>,
     /// Where it is in the document, which may be a List.
     pointer: String,
 }
 
-impl Declared {
-    pub fn instructions(&self) -> impl PartialEq {
-        (self.conflict, self.preserve, self.ignore_health)
-    }
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Instructions {
+    pub conflict: Option<ConflictResolution>,
+    pub preserve: Option<bool>,
+    pub ignore_health: bool,
+}
 
+impl Declared {
     pub fn problem(&self, field: &str, message: impl Into<String>) -> Problem {
         self.document.problem(&format!("{}{field}", self.pointer), message)
+    }
+
+    /// The object as it stands in its file, which is what a patch is written against.
+    pub fn as_written(&self) -> Value {
+        let mut written = self.document.value.at(&self.pointer).clone();
+        for field in ["/apiVersion", "/kind", "/metadata/namespace"] {
+            match self.object.at(field) {
+                Value::Null => drop(written.unset(field)),
+                value => written.set(field, value.clone()),
+            }
+        }
+        written
+    }
+
+    /// The same object with other content, and the flaws in that.
+    pub fn rewritten(&self, mut object: Value) -> (Self, Vec<Flaw>) {
+        let (instructions, flaws) = check(&mut object);
+        (Self { object, instructions, document: self.document.clone(), pointer: self.pointer.clone() }, flaws)
     }
 }
 
 #[derive(Default)]
 pub struct Manifests {
     pub objects: Vec<Declared>,
-    pub inputs: Vec<String>,
     pub problems: Vec<Problem>,
+    pub warnings: Vec<Problem>,
     /// Every word in the files that have problems.
     pub words: BTreeSet<String>,
+    /// A program that they need could not be run, so the files themselves may be fine.
+    pub not_run: bool,
 }
 
 impl Manifests {
-    /// Reads `spec.resources` even if the rest of the plan is invalid, to report every error in one run.
-    pub fn read(draft: &Draft, files: &Files<'_>) -> Result<Self> {
+    pub fn read(inputs: &Inputs, files: &Files<'_>) -> Result<Self> {
         let mut manifests = Self::default();
-        let mut read = BTreeSet::new();
-        let folder = draft.file.real_path.rsplit_once('/').map_or(".", |(folder, _)| folder);
-        for (index, resource) in draft.document.value.items("/spec/resources").iter().enumerate() {
-            let Some(resource) = resource.as_str() else { continue };
-            let path = if resource.starts_with('/') { resource.to_owned() } else { format!("{folder}/{resource}") };
-            let problem = |message: String| {
-                draft
-                    .document
-                    .problem(&format!("/spec/resources/{index}"), format!("spec.resources[{index}]: {message}"))
-            };
-            let real = files.resolve(&path).ok();
-            for found in files.walk(&path) {
-                match found {
-                    Err((found, why)) => {
-                        let shown = if found == path { resource } else { &found };
-                        manifests.problems.push(problem(format!("{shown} {why}")));
-                    }
-                    Ok(file) if is_kustomization(&file.path) => manifests.problems.push(problem(format!(
-                        "this version of Homeward cannot build {} yet; commit the output of `kustomize build`, and list that",
-                        file.path
-                    ))),
-                    Ok(file) => {
-                        let named = real.as_ref() == Some(&file.real_path);
-                        if (named || is_data_file(&file.path)) && read.insert(file.real_path.clone()) {
-                            manifests.read_file(&file, files)?;
-                        }
-                    }
+        for file in &inputs.manifests {
+            manifests.read_file(file, files)?;
+        }
+        for kustomization in &inputs.kustomizations {
+            let (known, built) = (manifests.problems.len(), kustomization.build(files)?);
+            let failed = built.is_err();
+            match built {
+                Ok(documents) => {
+                    documents.into_iter().for_each(|document| manifests.add(&document.into(), String::new(), None))
+                }
+                Err(Unbuilt::Refused(problems)) => manifests.problems.extend(problems),
+                Err(Unbuilt::NotRun(problem)) => {
+                    manifests.problems.push(problem);
+                    manifests.not_run = true;
                 }
             }
-            manifests.inputs.extend(real);
+            for file in kustomization.files().filter(|_| failed || manifests.problems.len() > known) {
+                manifests.words.extend(words(&String::from_utf8_lossy(&files.read(file)?.unwrap_or_default())));
+            }
         }
         Ok(manifests)
     }
 
     #[cfg(test)]
     pub fn from_values(objects: Vec<Value>) -> Self {
-        let (mut manifests, document) = (Self::default(), Rc::new(yaml::parse("", "{}").remove(0).unwrap()));
-        objects.into_iter().for_each(|object| manifests.add(object, &document, String::new()));
+        let mut manifests = Self::default();
+        for object in objects {
+            manifests.add(&Rc::new(yaml::parse("", &object.to_string()).remove(0).unwrap()), String::new(), None);
+        }
         manifests
     }
 
@@ -108,7 +123,7 @@ impl Manifests {
             Some(text) => {
                 for document in yaml::parse(&file.path, text) {
                     match document {
-                        Ok(mut document) => self.add(document.value.take(), &document.into(), String::new()),
+                        Ok(document) => self.add(&document.into(), String::new(), None),
                         Err(problem) => self.problems.push(problem),
                     }
                 }
@@ -120,115 +135,116 @@ impl Manifests {
         Ok(())
     }
 
-    fn add(&mut self, mut object: Value, document: &Rc<Document>, pointer: String) {
-        if is_plan(&object) {
+    /// `implied` is the API version and kind of a list's items. An API server's own lists name them only once.
+    fn add(&mut self, document: &Rc<Document>, pointer: String, implied: Option<(&str, &str)>) {
+        let written = document.value.at(&pointer);
+        if is_plan(written) {
             return;
         }
         // A custom kind may end in "List" too, but it has a name and no items.
-        let listed = object.text("/kind").strip_suffix("List").map(str::to_owned);
-        if let Some(kind) = listed.filter(|kind| kind.is_empty() || object.at("/items").is_array()) {
-            for (index, mut item) in object.items("/items").iter().cloned().enumerate() {
-                // An API server's own lists name the kind once, not in each item.
-                if item.is_object() && !item.has("/kind") && !kind.is_empty() {
-                    item.set("/kind", kind.as_str());
-                    item.set("/apiVersion", object.text("/apiVersion"));
-                }
-                self.add(item, document, format!("{pointer}/items/{index}"));
-            }
+        let listed = written.text("/kind").strip_suffix("List");
+        if let Some(kind) = listed.filter(|kind| kind.is_empty() || written.at("/items").is_array()) {
+            let implied = (!kind.is_empty()).then_some((written.text("/apiVersion"), kind));
+            (0..written.items("/items").len())
+                .for_each(|index| self.add(document, format!("{pointer}/items/{index}"), implied));
             return;
         }
-        let checked = check(&mut object);
-        let mut declared = Declared {
-            object,
-            conflict: None,
-            preserve: None,
-            ignore_health: false,
-            document: document.clone(),
-            pointer,
-        };
-        match checked.and_then(|()| declared.take_instructions()) {
-            Ok(()) => self.objects.push(declared),
-            Err((field, message)) => self.problems.push(declared.problem(&field, message)),
+        let mut object = written.clone();
+        if let Some((api_version, kind)) = implied.filter(|_| object.is_object() && !object.has("/kind")) {
+            object.set("/apiVersion", api_version);
+            object.set("/kind", kind);
         }
+        let (instructions, flaws) = check(&mut object);
+        let declared = Declared { object, instructions, document: document.clone(), pointer };
+        let valid = flaws.iter().all(|flaw| flaw.fault == Fault::Unknown);
+        for Flaw { pointer, fault, mut message } in flaws.into_iter().take(FLAWS_PER_OBJECT) {
+            if !document.has_lines() {
+                message =
+                    format!("{} {}: {message}", declared.object.text("/kind"), declared.object.text("/metadata/name"));
+            }
+            let list = if fault == Fault::Unknown { &mut self.warnings } else { &mut self.problems };
+            list.push(declared.problem(&pointer, message));
+        }
+        self.objects.extend(valid.then_some(declared));
     }
 }
 
-fn is_kustomization(path: &str) -> bool {
-    matches!(path.rsplit('/').next(), Some("kustomization.yaml" | "kustomization.yml" | "Kustomization"))
+/// Finding the line of each costs a pass over the document.
+const FLAWS_PER_OBJECT: usize = 100;
+
+/// Also puts the object in the form in which it is compared. Errors come before warnings.
+fn check(object: &mut Value) -> (Instructions, Vec<Flaw>) {
+    if object.text("/apiVersion").is_empty() || object.text("/kind").is_empty() {
+        let message = "this has no apiVersion or kind; add them, or move the file out of the plan's resources";
+        return (Instructions::default(), vec![Flaw::new("", message)]);
+    }
+    let mut flaws = check_identity(object);
+    let kind = GroupKind::of(object);
+    let data: &[&str] = if kind.is("", "Secret") || kind.is("", "ConfigMap") { &["/data", "/stringData"] } else { &[] };
+    [LABELS, ANNOTATIONS].iter().chain(data).for_each(|map| check_strings(object, map, &mut flaws));
+    let known: BTreeSet<String> = flaws.iter().map(|flaw| flaw.pointer.clone()).collect();
+    flaws.extend(types::check_built_in(object).into_iter().filter(|flaw| !known.contains(&flaw.pointer)));
+    if kind.is("", "Secret") {
+        encode_secret(object, &mut flaws);
+    }
+    let instructions = take_instructions(object, &mut flaws);
+    flaws.sort_by_key(|flaw| flaw.fault == Fault::Unknown);
+    (instructions, flaws)
 }
 
-/// A JSON pointer and what is wrong there.
-type Flaw = (String, String);
+fn check_identity(object: &Value) -> Vec<Flaw> {
+    let mut flaws = Vec::new();
+    let mut require = |holds: bool, pointer: &str, message: std::fmt::Arguments<'_>| {
+        flaws.extend((!holds).then(|| Flaw::new(pointer, message)));
+    };
+    let (api_version, kind, name) = (object.text("/apiVersion"), object.text("/kind"), object.text("/metadata/name"));
+    let valid = api_version.split('/').count() <= 2 && api_version.split('/').all(is_dns_subdomain);
+    require(valid, "/apiVersion", format_args!("write it as group/version in lower case, such as apps/v1"));
+    require(is_dns_label(&kind.to_lowercase()), "/kind", format_args!("use only letters and digits"));
 
-fn require(holds: bool, pointer: &str, message: impl FnOnce() -> String) -> Result<(), Flaw> {
-    if holds { Ok(()) } else { Err((pointer.into(), message())) }
-}
-
-fn check(object: &mut Value) -> Result<(), Flaw> {
-    let (api_version, kind) = (object.text("/apiVersion"), object.text("/kind"));
-    require(!api_version.is_empty() && !kind.is_empty(), "", || {
-        "this has no apiVersion or kind; add them, or move the file out of the plan's resources".into()
-    })?;
-    require(
-        api_version.split('/').count() <= 2 && api_version.split('/').all(is_dns_subdomain),
-        "/apiVersion",
-        || "apiVersion: write it as group/version in lower case, such as apps/v1".into(),
-    )?;
-    require(is_dns_label(&kind.to_lowercase()), "/kind", || "kind: use only letters and digits".into())?;
-
-    let name = object.text("/metadata/name");
-    require(!name.is_empty(), "/metadata/name", || match object.has("/metadata/name") {
-        true => "metadata.name: this must be text; put it in quotes".into(),
-        false => {
-            format!("metadata.name: this {kind} has no name; give it one, since a generated name cannot be tracked")
-        }
-    })?;
+    let written = object.at("/metadata/name");
+    let quoted = written.is_null() || written.is_string();
+    require(quoted, "/metadata/name", format_args!("this must be text; put it in quotes"));
+    let generated = format_args!("this {kind} has no name; give it one, since a generated name cannot be tracked");
+    require(!name.is_empty() || !quoted, "/metadata/name", generated);
     let illegal = name.contains(['/', '%']) || name.contains(char::is_control) || matches!(name, "." | "..");
-    require(!illegal && name.len() <= 253, "/metadata/name", || {
-        "metadata.name: use at most 253 characters, and no / or %".into()
-    })?;
+    require(!illegal && name.len() <= 253, "/metadata/name", format_args!("use at most 253 characters, and no / or %"));
     let namespace = object.at("/metadata/namespace");
     let valid = namespace.is_null() || namespace.as_str().is_some_and(|name| name.is_empty() || is_dns_label(name));
-    require(valid, "/metadata/namespace", || "metadata.namespace: this is not a valid namespace name".into())?;
+    require(valid, "/metadata/namespace", format_args!("use text of at most 63 lower-case letters, digits and dashes"));
 
     let hooks = object.annotation("helm.sh/hook").unwrap_or_default();
     require(
         !["test", "delete", "rollback"].iter().any(|hook| hooks.contains(hook)),
-        &child(ANNOTATIONS, "helm.sh/hook"),
-        || format!("{kind} {name} is a Helm hook that must not run on install; render with --no-hooks, or remove it"),
-    )?;
-
-    let kind = GroupKind::of(object);
-    let data: &[&str] = if kind.is("", "Secret") || kind.is("", "ConfigMap") { &["/data", "/stringData"] } else { &[] };
-    [LABELS, ANNOTATIONS].iter().chain(data).try_for_each(|map| check_strings(object, map))?;
-    if kind.is("", "Secret") { encode_secret(object) } else { Ok(()) }
+        "/metadata/annotations/helm.sh~1hook",
+        format_args!("{kind} {name} is a Helm hook that must not run on install; render with --no-hooks, or remove it"),
+    );
+    flaws
 }
 
-fn check_strings(object: &mut Value, map: &str) -> Result<(), Flaw> {
-    let field = map[1..].replace('/', ".");
-    let Some(value) = object.pointer_mut(map).filter(|value| !value.is_null()) else { return Ok(()) };
-    let entries = value.as_object_mut().ok_or_else(|| (map.to_owned(), format!("{field}: this must be a mapping")))?;
+fn check_strings(object: &mut Value, map: &str, flaws: &mut Vec<Flaw>) {
+    if !object.has(map) {
+        return;
+    }
+    let Some(entries) = object.pointer_mut(map).and_then(Value::as_object_mut) else {
+        return flaws.push(Flaw::new(map, "this must be a mapping; check its indentation"));
+    };
     for (key, value) in entries {
         if value.is_null() {
             *value = "".into();
         }
-        require(value.is_string(), &child(map, key), || format!("{field}.{key}: this must be text; put it in quotes"))?;
+        flaws.extend((!value.is_string()).then(|| Flaw::new(&child(map, key), "this must be text; put it in quotes")));
     }
-    Ok(())
 }
 
 /// The API server stores `stringData` as `data`, so that is the form in which a Secret is compared.
-fn encode_secret(secret: &mut Value) -> Result<(), Flaw> {
-    for (key, value) in secret.fields("/data") {
-        let unwrapped = value.text("").replace(['\r', '\n'], "");
-        require(is_base64(&unwrapped), &child("/data", key), || {
-            format!("data.{key}: this is not base64; encode it, or move it to stringData")
-        })?;
-    }
+fn encode_secret(secret: &mut Value, flaws: &mut Vec<Flaw>) {
+    let garbled = secret.fields("/data").filter(|(_, value)| !is_base64(&value.text("").replace(['\r', '\n'], "")));
+    let fix = "this is not base64; encode it, or move it to stringData";
+    flaws.extend(garbled.map(|(key, _)| Flaw::new(&child("/data", key), fix)));
     for (key, value) in secret.unset("/stringData").unwrap_or_default().fields("") {
         secret.set(&child("/data", key), BASE64_STANDARD.encode(value.text("")));
     }
-    Ok(())
 }
 
 /// As Go decodes it, which does not mind stray bits in the last character.
@@ -238,33 +254,33 @@ fn is_base64(text: &str) -> bool {
     alphabet && text.len().is_multiple_of(4) && text.len() - digits.len() <= 2
 }
 
-impl Declared {
-    fn take_instructions(&mut self) -> Result<(), Flaw> {
-        use ConflictResolution::{Abort, Overwrite};
-        self.conflict = self.take(marks::CONFLICT_RESOLUTION, &[("overwrite", Overwrite), ("abort", Abort)])?;
-        self.preserve = self.take(marks::ON_REMOVAL, &[("preserve", true), ("delete", false)])?;
-        self.ignore_health = self.take(marks::HEALTH, &[("ignore", ())])?.is_some();
-        // A misspelt `on-removal: preserve` would otherwise end in a deletion.
-        let written_by_us = [marks::DIGEST, marks::STAMP, marks::RETAINED];
-        let mut ours =
-            self.object.fields(ANNOTATIONS).map(|(key, _)| key).filter(|key| key.starts_with("homeward.dev/"));
-        match ours.find(|key| !written_by_us.contains(&key.as_str())) {
-            Some(key) => {
-                let message =
-                    format!("{key}: unknown annotation; Homeward's are {} and {}", marks::ON_REMOVAL, marks::HEALTH);
-                Err((child(ANNOTATIONS, key), message))
-            }
-            None => Ok(()),
-        }
+fn take_instructions(object: &mut Value, flaws: &mut Vec<Flaw>) -> Instructions {
+    use ConflictResolution::{Abort, Overwrite};
+    if !object.has(ANNOTATIONS) {
+        return Instructions::default();
     }
+    let instructions = Instructions {
+        conflict: take(object, marks::CONFLICT_RESOLUTION, &[("overwrite", Overwrite), ("abort", Abort)], flaws),
+        preserve: take(object, marks::ON_REMOVAL, &[("preserve", true), ("delete", false)], flaws),
+        ignore_health: take(object, marks::HEALTH, &[("ignore", ())], flaws).is_some(),
+    };
+    // A misspelt `on-removal: preserve` would otherwise end in a deletion.
+    let written_by_us = [marks::DIGEST, marks::STAMP, marks::RETAINED];
+    let ours = object.fields(ANNOTATIONS).map(|(key, _)| key).filter(|key| key.starts_with("homeward.dev/"));
+    for key in ours.filter(|key| !written_by_us.contains(&key.as_str())) {
+        let message = format!("unknown annotation; Homeward's are {} and {}", marks::ON_REMOVAL, marks::HEALTH);
+        flaws.push(Flaw::new(&child(ANNOTATIONS, key), message));
+    }
+    instructions
+}
 
-    fn take<T: Copy>(&mut self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>, Flaw> {
-        let pointer = child(ANNOTATIONS, key);
-        let Some(value) = self.object.unset(&pointer) else { return Ok(None) };
-        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(value.text("")));
-        chosen.map(|(_, choice)| Some(*choice)).ok_or_else(|| {
-            let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
-            (pointer, format!("{key}: unknown value; use {}", names.join(" or ")))
-        })
+fn take<T: Copy>(object: &mut Value, key: &str, choices: &[(&str, T)], flaws: &mut Vec<Flaw>) -> Option<T> {
+    let pointer = child(ANNOTATIONS, key);
+    let value = object.unset(&pointer)?;
+    let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(value.text("")));
+    if chosen.is_none() {
+        let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+        flaws.push(Flaw::new(&pointer, format!("unknown value; use {}", names.join(" or "))));
     }
+    chosen.map(|(_, choice)| *choice)
 }

@@ -20,6 +20,10 @@ impl Problem {
         Self { line: Some(line), column: Some(column), ..Self::in_file(file, message) }
     }
 
+    pub fn continued(&self, more: &str) -> Self {
+        Self { message: format!("{}{more}", self.message), ..self.clone() }
+    }
+
     pub fn place(&self) -> String {
         match (self.line, self.column) {
             (Some(line), Some(column)) => format!("{}:{line}:{column}", self.file),

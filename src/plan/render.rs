@@ -8,10 +8,13 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    Claim, Exit, Invalid, Manifest, Origin, Plan, Policy, Problem, Suspension, Version, Want,
+    Claim, Exit, Invalid, Manifest, Origin, Plan, Policy, Problem, Rollout, Source, Suspension, Version, Want,
     discover::Draft,
+    inputs::Inputs,
     manifests::{Declared, Manifests},
+    patch::Patch,
     spec::{MigrationPlan, Retire, Spec},
+    types::Fault,
 };
 use crate::{
     git::Files,
@@ -27,30 +30,104 @@ pub type Scopes = BTreeMap<GroupKind, bool>;
 
 type Objects = BTreeMap<ObjectId, (Manifest, Declared)>;
 
-/// `drafts` are the documents that have this plan's name. There should be one.
-pub fn render(drafts: &[Draft], files: &Files<'_>, scopes: &Scopes) -> Result<Plan> {
+/// `drafts` are the documents that have this plan's name. There should be one, and `inputs` are its.
+pub fn render(drafts: &[Draft], inputs: &Inputs, files: &Files<'_>, scopes: &Scopes) -> Result<Plan> {
     let draft = &drafts[0];
-    let Manifests { objects, inputs, mut problems, mut words } = Manifests::read(draft, files)?;
+    let Manifests { objects, mut problems, mut warnings, mut words, not_run } = Manifests::read(inputs, files)?;
+    problems.extend(inputs.problems.iter().cloned());
     for twin in &drafts[1..] {
-        let message = format!("metadata.name: {} has a plan of the same name; rename one", draft.file.path);
-        problems.push(twin.document.problem("/metadata/name", message));
+        problems.push(
+            twin.problem("/metadata/name", format!("{} has a plan of the same name; rename one", draft.file.path)),
+        );
     }
     let namespace = draft.document.value.at("/spec/namespace").as_str();
     let objects = identify(objects, namespace, scopes, &mut problems);
-    let plan = MigrationPlan::parse(&draft.document).map_err(|found| problems.extend(found));
-    if objects.is_empty() && problems.is_empty() {
-        let message = "spec.resources: these hold no objects; add a manifest, or delete the plan to roll it back";
-        problems.push(draft.document.problem("/spec/resources", message));
+    let (plan, found) = MigrationPlan::parse(&draft.document);
+    // While a manifest is broken, a patch may only seem to match nothing.
+    let whole = problems.is_empty();
+    problems.extend(found);
+    let mut patched = BTreeMap::new();
+    for (index, target) in plan.iter().flat_map(|(plan, _)| plan.spec.targets.iter().enumerate()) {
+        let mut patches = Vec::new();
+        for (number, patch) in target.patches.iter().enumerate() {
+            let read = Patch::read(patch, &format!("/spec/targets/{index}/patches/{number}"), draft, inputs, files)?;
+            patches.extend(read.map_err(|problem| problems.push(problem)).unwrap_or_default());
+        }
+        if whole && !patches.is_empty() {
+            patched.insert(index, apply(&patches, &objects, draft, &mut problems, &mut warnings));
+        }
     }
-    let (version, warnings) = match plan {
-        Ok(plan) if problems.is_empty() => (Ok(Arc::new(claim(&plan.spec, &objects))), warnings(draft, &plan.spec)),
+    if objects.is_empty() && problems.is_empty() {
+        problems.push(
+            draft.problem(
+                "/spec/resources",
+                "these hold no objects; add a manifest, or delete the plan to roll it back",
+            ),
+        );
+    }
+    let version = match plan {
+        Some((plan, rollout)) if problems.is_empty() => {
+            warnings.extend(stray_suspensions(draft, &plan.spec));
+            Ok(Arc::new(claim(&plan.spec, rollout, &objects, &patched)))
+        }
         _ => {
             problems.sort();
             words.insert(namespace.unwrap_or("default").into());
-            (Err(Invalid { problems, objects: objects.into_keys().collect(), words }), Vec::new())
+            Err(Invalid { problems, objects: objects.into_keys().collect(), words, not_run })
         }
     };
-    Ok(Plan { file: draft.file.path.clone(), inputs, version, warnings })
+    let place = |(index, name)| (name, draft.problem(&format!("/spec/dependsOn/{index}"), ""));
+    let dependencies = draft.dependencies().enumerate().map(place).collect();
+    Ok(Plan { file: draft.file.path.clone(), inputs: inputs.paths.clone(), version, warnings, dependencies })
+}
+
+/// The objects as one target is to have them.
+fn apply(
+    patches: &[Patch],
+    objects: &Objects,
+    draft: &Draft,
+    problems: &mut Vec<Problem>,
+    warnings: &mut Vec<Problem>,
+) -> Objects {
+    let mut matched = vec![false; patches.len()];
+    let mut result = Objects::new();
+    for (id, (manifest, declared)) in objects {
+        let (mut object, mut last) = (Some(declared.as_written()), None);
+        for (patch, matched) in patches.iter().zip(&mut matched) {
+            let Some(before) = object.take_if(|object| patch.matches(id, object)) else { continue };
+            (*matched, last) = (true, Some(patch));
+            object = patch.apply(before.clone()).unwrap_or_else(|why| {
+                problems.push(draft.problem(&patch.pointer, format!("on {id}: {why}")));
+                Some(before)
+            });
+        }
+        let (Some(object), Some(last)) = (object.clone(), last) else {
+            result.extend(object.map(|_| (id.clone(), (manifest.clone(), declared.clone()))));
+            continue;
+        };
+        let known = declared.rewritten(declared.as_written()).1;
+        let (declared, flaws) = declared.rewritten(object);
+        for flaw in flaws.into_iter().filter(|flaw| !known.contains(flaw)) {
+            let list = if flaw.fault == Fault::Unknown { &mut *warnings } else { &mut *problems };
+            list.push(draft.problem(&last.pointer, format!("once {id} is patched, {}", flaw.message)));
+        }
+        result.insert(id.clone(), (manifest_of(&declared, problems), declared));
+    }
+    for (patch, _) in patches.iter().zip(matched).filter(|(_, matched)| !matched) {
+        problems
+            .push(draft.problem(&patch.pointer, "this patch matches no object of the plan; check its kind and name"));
+    }
+    result
+}
+
+fn manifest_of(declared: &Declared, problems: &mut Vec<Problem>) -> Manifest {
+    let manifest = Manifest::new(kinds::prune(declared.object.clone()));
+    if manifest.object.size() > MAX_MANIFEST_BYTES {
+        let message =
+            format!("{} is larger than the limit of {MAX_MANIFEST_BYTES} bytes as JSON; split it", manifest.id);
+        problems.push(declared.problem("", message));
+    }
+    manifest
 }
 
 /// Gives each object its namespace, and with that its identity.
@@ -76,14 +153,10 @@ fn identify(declared: Vec<Declared>, namespace: Option<&str>, scopes: &Scopes, p
         } else if !named {
             declared.object.set("/metadata/namespace", namespace.unwrap_or("default"));
         }
-        let manifest = Manifest::new(kinds::prune(declared.object.clone()));
+        let manifest = manifest_of(&declared, problems);
         let id = manifest.id.clone();
-        if manifest.object.size() > MAX_MANIFEST_BYTES {
-            let message = format!("{id} is larger than the limit of {MAX_MANIFEST_BYTES} bytes as JSON; split it");
-            problems.push(declared.problem("", message));
-        }
         match objects.get(&id) {
-            Some((_, first)) if first.object == declared.object && first.instructions() == declared.instructions() => {}
+            Some((_, first)) if first.object == declared.object && first.instructions == declared.instructions => {}
             Some((_, first)) => {
                 let message = format!("{id} is also declared at {}; remove one", first.problem("", "").place());
                 problems.push(declared.problem("", message));
@@ -94,7 +167,8 @@ fn identify(declared: Vec<Declared>, namespace: Option<&str>, scopes: &Scopes, p
     objects
 }
 
-fn claim(spec: &Spec, objects: &Objects) -> Version {
+/// `patched` has the objects of the targets that have patches, by their index.
+fn claim(spec: &Spec, rollout: Rollout, objects: &Objects, patched: &BTreeMap<usize, Objects>) -> Version {
     let exit = |preserve: bool| match preserve {
         _ if spec.finalized => Exit::Finalize,
         true => Exit::Preserve,
@@ -109,7 +183,12 @@ fn claim(spec: &Spec, objects: &Objects) -> Version {
         )
     });
     let mut version = Version {
-        source: spec.source.clone(),
+        source: spec.source.as_ref().map(|source| Source {
+            cluster: source.cluster.clone(),
+            retire: source.retire,
+            volume_data: source.volume_data,
+        }),
+        rollout,
         targets: targets.collect(),
         policy,
         propagate_deps: spec.propagate_deps,
@@ -130,17 +209,20 @@ fn claim(spec: &Spec, objects: &Objects) -> Version {
         }
     }
 
-    let autoscaled: BTreeSet<ObjectId> = objects.values().filter_map(|(_, d)| kinds::scale_target(&d.object)).collect();
-    for (id, (manifest, declared)) in objects {
-        for target in &spec.targets {
+    for (index, target) in spec.targets.iter().enumerate() {
+        let objects = patched.get(&index).unwrap_or(objects);
+        let autoscaled: BTreeSet<_> = objects.values().filter_map(|(_, d)| kinds::scale_target(&d.object)).collect();
+        for (id, (manifest, Declared { object, instructions, .. })) in objects {
             let claim = version.run(&target.cluster, manifest, Origin::Declared);
-            claim.conflict = declared.conflict.unwrap_or(claim.conflict);
-            claim.exit = declared.preserve.map_or(claim.exit, exit);
-            claim.disposable = declared.preserve == Some(false);
-            claim.ignore_health = declared.ignore_health;
-            claim.autoscaled = autoscaled.contains(id) || declared.object.label(marks::RETAIN_REPLICAS) == Some("true");
+            claim.conflict = instructions.conflict.unwrap_or(claim.conflict);
+            claim.exit = instructions.preserve.map_or(claim.exit, exit);
+            claim.disposable = instructions.preserve == Some(false);
+            claim.ignore_health = instructions.ignore_health;
+            claim.autoscaled = autoscaled.contains(id) || object.label(marks::RETAIN_REPLICAS) == Some("true");
         }
-        if let Some(source) = &spec.source {
+    }
+    if let Some(source) = &spec.source {
+        for (id, (manifest, declared)) in objects {
             let kind = Kind::of(&id.kind);
             let want = match source.retire {
                 Retire::ScaleToZero if kind.stop.is_some() => Want::Stopped,
@@ -148,7 +230,7 @@ fn claim(spec: &Spec, objects: &Objects) -> Version {
                 _ => Want::Intact,
             };
             let mut claim = Claim::new(want, Origin::Declared, &manifest.api_version, policy);
-            claim.ignore_health = declared.ignore_health;
+            claim.ignore_health = declared.instructions.ignore_health;
             version.claims.insert(id.on(&source.cluster), claim);
         }
     }
@@ -166,7 +248,7 @@ fn suspension(spec: &Spec) -> Suspension {
 }
 
 /// Suspending a cluster that the plan has just left is how its deletions are held, so it is not an error.
-fn warnings(draft: &Draft, spec: &Spec) -> Vec<Problem> {
+fn stray_suspensions(draft: &Draft, spec: &Spec) -> Vec<Problem> {
     let Suspension::Clusters(suspended) = suspension(spec) else { return Vec::new() };
     let used: Vec<_> = spec.targets.iter().map(|t| &t.cluster).chain(spec.source.iter().map(|s| &s.cluster)).collect();
     let strangers = suspended.iter().filter(|cluster| !used.contains(cluster));
@@ -178,5 +260,8 @@ fn warnings(draft: &Draft, spec: &Spec) -> Vec<Problem> {
 #[cfg(test)]
 pub fn render_values(spec: serde_json::Value, objects: Vec<serde_json::Value>) -> Version {
     let objects = identify(Manifests::from_values(objects).objects, None, &Scopes::new(), &mut Vec::new());
-    claim(&serde_json::from_value(spec).unwrap(), &objects)
+    let (spec, mut flaws) = (serde_json::from_value(spec).unwrap(), Vec::new());
+    let rollout = Rollout::new(&spec, &mut flaws);
+    assert_eq!(flaws, []);
+    claim(&spec, rollout, &objects, &BTreeMap::new())
 }

@@ -1,30 +1,18 @@
 //! A plan as people write it. The doc comments here become the descriptions in the JSON Schema.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod check;
+
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_path_to_error::Segment;
 
-use super::{Problem, problem::nearest, yaml::Document};
-use crate::object::{Cluster, PlanName, is_dns_label, is_dns_subdomain, json::child};
+use crate::object::{Cluster, PlanName, is_dns_label, is_dns_subdomain};
 
 pub const GROUP: &str = "homeward.dev";
 pub const API_VERSION: &str = "homeward.dev/v1alpha1";
 pub const KIND: &str = "MigrationPlan";
-
-/// Fields of this API version that this build cannot honour. A plan that uses one is refused, never half applied.
-const NOT_BUILT: [&str; 8] = [
-    "spec.cutover",
-    "spec.dependsOn",
-    "spec.healthTimeout",
-    "spec.onFailure",
-    "spec.source.eviction",
-    "spec.targets.patches",
-    "spec.targets.wave",
-    "spec.windows",
-];
 
 /// Moves a set of objects onto target clusters. Removing the plan moves them back.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -78,12 +66,27 @@ pub struct Spec {
     /// Stop writing to clusters.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspension: Option<SuspensionSpec>,
+    /// A pause between "up and healthy" and "goes down", in both directions: time to move traffic.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cutover: Option<Cutover>,
+    /// When changes may start.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub windows: Vec<Window>,
+    /// Plans whose targets must be healthy before this one's start.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub depends_on: Vec<PlanName>,
+    /// How long a version that has never been Ready may be unhealthy before it is Failed. The default is 10m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health_timeout: Option<Scalar>,
+    /// What to do with a version that is Failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_failure: OnFailure,
     /// The move is final: deleting the plan leaves everything as it is.
     #[serde(default, skip_serializing_if = "is_default")]
     pub finalized: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Source {
     pub cluster: Cluster,
@@ -92,51 +95,187 @@ pub struct Source {
     /// What became of the data. Retiring a workload that mounts a volume claim is held until this is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub volume_data: Option<VolumeData>,
+    /// Drain the source pod by pod. Without it, workloads are scaled down or deleted at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eviction: Option<Eviction>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Eviction {
+    /// The label `koordinator.sh/evict-policy` on a pod overrides this.
+    pub eviction_policy: EvictionPolicy,
+    /// Pods a second, for the whole plan. The default is 10.
+    #[serde(rename = "evictQPS")]
+    pub evict_qps: Option<Scalar>,
+    /// Pods at once, before `evictQPS` applies. The default is 1.
+    pub evict_burst: Option<u32>,
+    /// Pods of one workload that may be going or unready at a time: a count or a percentage. The default is 1.
+    pub max_unavailable: Option<Scalar>,
+    /// Also evict pods that have an emptyDir or hostPath volume.
+    pub evict_local_storage_pods: bool,
+    /// Do not evict pods that mount a volume claim.
+    pub ignore_pvc_pods: bool,
+    pub namespaces: Namespaces,
+    /// How long one pod may take. The default is 5m.
+    pub timeout: Option<Scalar>,
+    pub on_timeout: OnTimeout,
+}
+
+/// Where pods may be evicted. Set one of the two at most.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Namespaces {
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum EvictionPolicy {
+    /// Use the Eviction API, which respects disruption budgets.
+    #[default]
+    Eviction,
+    /// Only mark the pod. Your own operator deletes it when it is ready to.
+    SoftEviction,
+    /// Delete the pod.
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnTimeout {
+    /// Wait for the pod, or for `homeward approve`.
+    #[default]
+    Hold,
+    /// Take the pod down anyway.
+    ScaleDown,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cutover {
+    pub approval: Approval,
+    /// How long to wait once the new side is healthy, and approved if it has to be.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delay: Option<Scalar>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Approval {
+    #[default]
+    Automatic,
+    /// Wait for `homeward approve`.
+    Manual,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Window {
+    #[serde(default)]
+    pub kind: WindowKind,
+    /// When it opens: five-field cron, as in a CronJob.
+    pub schedule: String,
+    /// How long it stays open, such as 3h.
+    pub duration: Scalar,
+    /// A name such as Europe/Berlin. The default is UTC.
+    pub time_zone: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WindowKind {
+    /// If a plan has any of these, a change starts only inside one.
+    #[default]
+    Allow,
+    /// Nothing starts inside it, not even a rollback.
+    Deny,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnFailure {
+    /// Go no further, unless it heals.
+    #[default]
+    Hold,
+    /// Return to the last Ready version, or to the baselines, until the plan changes in Git.
+    Rollback,
+}
+
+/// Text or a number.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline, extend("type" = ["string", "number"]))]
+pub struct Scalar(Value);
+
+impl Scalar {
+    pub fn text(&self) -> String {
+        self.0.as_str().map_or_else(|| self.0.to_string(), |text| text.trim().to_owned())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Retire {
     /// Leave it running.
-    #[serde(alias = "keep")]
     Keep,
     /// Stop whatever runs pods.
-    #[serde(alias = "scaleToZero", alias = "scaletozero")]
     ScaleToZero,
     /// Delete the listed objects, except those that hold data.
-    #[serde(alias = "delete")]
     Delete,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum VolumeData {
     /// It has been copied to the targets.
-    #[serde(alias = "migrated")]
     Migrated,
     /// It is not needed.
-    #[serde(alias = "disposable")]
     Disposable,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Target {
     pub cluster: Cluster,
+    /// Lower waves are healthy before higher ones start.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wave: u32,
     /// Overrides the plan's, on this cluster.
     #[serde(skip_serializing_if = "is_default")]
     pub conflict_resolution: Option<ConflictResolution>,
     /// Overrides the plan's, on this cluster.
     #[serde(skip_serializing_if = "is_default")]
     pub preserve_resources_on_deletion: Option<bool>,
+    /// Changes to the objects on this cluster only, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<Patch>,
+}
+
+/// As in a kustomization. It is an error if it matches nothing.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Patch {
+    /// The objects to patch. A strategic merge patch that has a kind and a name needs none.
+    pub target: Option<Selector>,
+    /// A strategic merge patch, or a list of JSON 6902 operations.
+    pub patch: Option<String>,
+    /// A file that holds the patch, relative to this one.
+    pub path: Option<String>,
+}
+
+/// All that is set must match. The first five are regular expressions for the whole value.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Selector {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    pub name: String,
+    pub namespace: String,
+    pub label_selector: String,
+    pub annotation_selector: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ConflictResolution {
     /// Block the plan before its first write.
     #[default]
-    #[serde(alias = "abort")]
     Abort,
     /// Store the object, and take it over in place.
-    #[serde(alias = "overwrite")]
     Overwrite,
 }
 
@@ -161,86 +300,6 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-impl MigrationPlan {
-    pub(super) fn parse(document: &Document) -> Result<Self, Vec<Problem>> {
-        let mut value = without_nulls(document.value.clone());
-        let mut problems = Vec::new();
-        // serde stops at the first error. An unknown field is taken out and the rest read again, to report them all.
-        loop {
-            let error = match serde_path_to_error::deserialize::<_, Self>(&value) {
-                Ok(plan) => {
-                    problems.extend(plan.check(document));
-                    return if problems.is_empty() { Ok(plan) } else { Err(problems) };
-                }
-                Err(error) => error,
-            };
-            let pointer = error.path().iter().fold(String::new(), |pointer, segment| match segment {
-                Segment::Seq { index } => format!("{pointer}/{index}"),
-                Segment::Map { key } => child(&pointer, key),
-                Segment::Enum { .. } | Segment::Unknown => pointer,
-            });
-            let cause = error.inner().to_string();
-            let field = error.path().to_string();
-            let misspelt = cause.starts_with("missing field") && !problems.is_empty();
-            if !misspelt {
-                problems.push(document.problem(&pointer, explain(&field, &cause)));
-            }
-            let unknown = cause.starts_with("unknown field") && problems.len() < 20;
-            if !unknown || crate::object::Json::unset(&mut value, &pointer).is_none() {
-                return Err(problems);
-            }
-        }
-    }
-
-    /// The rules that the types cannot express.
-    fn check(&self, document: &Document) -> Vec<Problem> {
-        let mut problems = Vec::new();
-        let mut require = |holds: bool, pointer: &str, message: &str| {
-            if !holds {
-                problems.push(document.problem(pointer, format!("{}: {message}", pointer[1..].replace('/', "."))));
-            }
-        };
-        let spec = &self.spec;
-        require(self.api_version == API_VERSION, "/apiVersion", &format!("unknown version; use {API_VERSION}"));
-        require(self.kind == KIND, "/kind", &format!("unknown kind; did you mean {KIND}?"));
-        require(
-            is_plan_name(self.metadata.name.as_str()),
-            "/metadata/name",
-            "use at most 63 lower-case letters, digits, dashes and dots",
-        );
-        require(!spec.resources.is_empty(), "/spec/resources", "list at least one file or folder");
-        require(
-            spec.namespace.as_deref().is_none_or(is_dns_label),
-            "/spec/namespace",
-            "this is not a valid namespace name",
-        );
-        require(!spec.targets.is_empty(), "/spec/targets", "list at least one cluster");
-        let source = spec.source.iter().map(|source| ("/spec/source/cluster".to_owned(), &source.cluster));
-        let targets =
-            spec.targets.iter().enumerate().map(|(i, target)| (format!("/spec/targets/{i}/cluster"), &target.cluster));
-        let mut named = BTreeSet::new();
-        for (pointer, cluster) in source.chain(targets) {
-            require(is_cluster_name(cluster.as_str()), &pointer, CLUSTER_NAME_RULE);
-            require(
-                named.insert(cluster),
-                &pointer,
-                "this cluster is named twice; a cluster is the source or one target",
-            );
-        }
-        require(
-            !spec.propagate_deps || spec.source.is_some(),
-            "/spec/propagateDeps",
-            "there is no source to copy from; add spec.source, or remove this",
-        );
-        require(
-            spec.suspension.as_ref().is_none_or(|s| !s.dispatching || s.dispatching_on_clusters.is_none()),
-            "/spec/suspension",
-            "set either dispatching or dispatchingOnClusters",
-        );
-        problems
-    }
-}
-
 pub const CLUSTER_NAME_RULE: &str = "a cluster's name is at most 52 lower-case letters, digits and dashes; \
     give a kubeconfig context such a name with `kubectl config rename-context`";
 
@@ -252,48 +311,4 @@ pub fn is_plan_name(name: &str) -> bool {
 /// `karmada-es-<name>` must be a valid namespace.
 pub fn is_cluster_name(name: &str) -> bool {
     name.len() <= 52 && is_dns_label(name)
-}
-
-/// A key with nothing after it means the same as no key.
-fn without_nulls(value: Value) -> Value {
-    match value {
-        Value::Object(fields) => fields
-            .into_iter()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(key, value)| (key, without_nulls(value)))
-            .collect(),
-        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
-        scalar => scalar,
-    }
-}
-
-/// Rewrites one of serde's messages in the words of a plan.
-fn explain(field: &str, cause: &str) -> String {
-    let quoted: Vec<&str> = cause.split('`').skip(1).step_by(2).collect();
-    let (found, expected) = quoted.split_first().map_or(("", &[][..]), |(found, expected)| (*found, expected));
-    let unindexed: String = field.chars().filter(|c| !matches!(c, '[' | ']' | '0'..='9')).collect();
-    let message = if cause.starts_with("unknown field") {
-        match nearest(found, expected.iter().copied()) {
-            _ if NOT_BUILT.contains(&unindexed.as_str()) => {
-                "this version of Homeward does not support it yet; remove it".into()
-            }
-            Some(near) => format!("unknown field; did you mean {near}?"),
-            None => format!("unknown field; the fields here are {}", expected.join(", ")),
-        }
-    } else if cause.starts_with("unknown variant") {
-        let values = expected.iter().copied().filter(|value| value.starts_with(char::is_uppercase));
-        format!("unknown value {found:?}; use one of {}", values.collect::<Vec<_>>().join(", "))
-    } else if cause.starts_with("missing field") {
-        format!("{found} is required; add it")
-    } else {
-        match cause.rsplit_once(", expected ").map(|(_, expected)| expected) {
-            Some("a string") => "this must be text; put it in quotes".into(),
-            Some("a sequence") => "this must be a list".into(),
-            Some("a boolean") => "this must be true or false, without quotes".into(),
-            Some(expected) if expected.starts_with("struct") => "this must be a mapping of fields".into(),
-            Some("string or map") => "this must be one of the documented values".into(),
-            _ => cause.into(),
-        }
-    };
-    if field == "." { message } else { format!("{field}: {message}") }
 }

@@ -1,5 +1,8 @@
 //! Reading plans from folders as people really keep them.
 
+mod fuzz;
+mod patches;
+
 use std::{fs, os::unix::fs::symlink, path::Path};
 
 use serde_json::{Value, json};
@@ -41,7 +44,7 @@ fn read(folder: &Path) -> Catalog {
     let commit = repo.commit(None, &author, &author, "", &tree, &[]).unwrap().to_string();
     let [disk, committed] = [None, Some(&*commit)].map(|reference| {
         let checkout = Checkout::latest(&Location::Local(folder.into()), reference).unwrap();
-        Catalog::read(&checkout.files().unwrap(), "", &Scopes::new()).unwrap()
+        Reader::default().catalog(&checkout.files().unwrap(), "").unwrap()
     });
     assert_eq!(
         (disk.problems(), disk.versions().collect::<Vec<_>>()),
@@ -105,12 +108,8 @@ fn a_bad_plan_is_refused_with_its_place_and_a_fix() {
             "  resources: []\n  targets:",
             "plan.yaml:7:3: the key \"resources\" is given twice; remove one",
         ),
-        (
-            "green",
-            "green\n      wave: 1",
-            "plan.yaml:9:7: spec.targets[0].wave: this version of Homeward does not support it yet",
-        ),
-        ("green", "green\n    - cluster: green", "plan.yaml:9:7: spec.targets.1.cluster: this cluster is named twice"),
+        ("green", "green\n      wave: -1", "plan.yaml:9:7: spec.targets[0].wave: this must be a whole number from 0"),
+        ("green", "green\n    - cluster: green", "plan.yaml:9:7: spec.targets[1].cluster: this cluster is named twice"),
         ("green", "Green_1", "a cluster's name is at most 52"),
         (
             "  targets:",
@@ -206,7 +205,7 @@ fn links_are_resolved_inside_the_repository_or_are_errors() {
 }
 
 #[test]
-fn a_submodule_or_a_kustomization_is_an_error_and_not_an_empty_folder() {
+fn a_submodule_is_an_error_and_not_an_empty_folder() {
     let with_submodule = folder(&[
         ("plan.yaml", PLAN.as_bytes()),
         ("manifests/a.yaml", SETTINGS.as_bytes()),
@@ -214,12 +213,9 @@ fn a_submodule_or_a_kustomization_is_an_error_and_not_an_empty_folder() {
     ]);
     let checkout = Checkout::latest(&Location::Local(with_submodule.path().into()), None).unwrap();
     assert!(
-        errors(&Catalog::read(&checkout.files().unwrap(), "", &Scopes::new()).unwrap())
+        errors(&Reader::default().catalog(&checkout.files().unwrap(), "").unwrap())
             .contains("manifests/vendor is in a submodule")
     );
-    let with_kustomization =
-        folder(&[("plan.yaml", PLAN.as_bytes()), ("manifests/kustomization.yaml", b"resources: []")]);
-    assert!(errors(&read(with_kustomization.path())).contains("cannot build manifests/kustomization.yaml"));
 }
 
 #[test]
@@ -250,19 +246,133 @@ fn what_is_written_reads_back_the_same() {
 }
 
 #[test]
-fn no_mutation_of_a_plan_or_manifest_causes_a_panic() {
-    let mut random = fastrand::Rng::with_seed(5);
-    let original = format!("{PLAN}---\n{SETTINGS}data: &a {{a: |\n b}}\nmore: *a\n");
-    let folder = folder(&[]);
-    for _ in 0..1000 {
-        let mut bytes = original.replace("[manifests]", "[.]").into_bytes();
-        for _ in 0..random.usize(1..6) {
-            let at = random.usize(..bytes.len());
-            bytes[at] = if random.bool() { *random.choice(b"-:[]{}&*!|>'\"#\n\t 0").unwrap() } else { random.u8(..) };
-        }
-        fs::write(folder.path().join("plan.yaml"), &bytes).unwrap();
-        let checkout = Checkout::latest(&Location::Local(folder.path().into()), None).unwrap();
-        let catalog = Catalog::read(&checkout.files().unwrap(), "", &Scopes::new()).unwrap();
-        assert!(catalog.problems().iter().all(|problem| problem.file == "plan.yaml" && !problem.message.is_empty()));
+fn every_error_in_a_plan_is_reported_in_one_run() {
+    let more = "  source: {cluster: blue, retire: stop}
+  healthTimeout: soon
+  onFailure: rollback
+  cutover: {aproval: Manual, delay: 5}
+  dependsOn: [shop]
+  finalized: 1
+  targets:";
+    let expected = "\
+plan.yaml:7:27: spec.source.retire: unknown value; use one of Keep, ScaleToZero, Delete
+plan.yaml:8:3: spec.healthTimeout: give a length of time such as 30s, 10m or 1h30m, up to a year
+plan.yaml:10:13: spec.cutover.aproval: unknown field; did you mean approval?
+plan.yaml:10:30: spec.cutover.delay: give a length of time such as 30s, 10m or 1h30m, up to a year
+plan.yaml:11:15: spec.dependsOn[0]: a plan that depends on itself is a cycle; remove this
+plan.yaml:12:3: spec.finalized: this must be true or false";
+    assert_eq!(errors(&catalog(&PLAN.replace("  targets:", more), SETTINGS)), expected);
+}
+
+#[test]
+fn evictions_and_windows_are_checked() {
+    let with = |field: &str| catalog(&PLAN.replace("  targets:", &format!("  {field}\n  targets:")), SETTINGS);
+    let evicting = |fields: &str| with(&format!("source: {{cluster: blue, retire: Delete, eviction: {{{fields}}}}}"));
+    for (catalog, expected) in [
+        (evicting("evictQPS: 0"), "spec.source.eviction.evictQPS: give a number of pods a second"),
+        (evicting("evictQPS: fast"), "spec.source.eviction.evictQPS: give a number"),
+        (evicting("evictBurst: 0"), "no pod could ever go"),
+        (evicting("maxUnavailable: 120%"), "give a count such as 2, or a percentage"),
+        (evicting("namespaces: {include: [a], exclude: [b]}"), "set either include or exclude"),
+        (with("windows: [{schedule: '0 0 30 2 *', duration: 1h}]"), "spec.windows[0].schedule: this never fires"),
+        (with("windows: [{schedule: '0 0 * * *', duration: 0s}]"), "spec.windows[0].duration: give a length"),
+        (with("windows: [{schedule: '0 0 * * *', duration: 1h, timeZone: Berlin}]"), "unknown time zone"),
+        (with("windows: [{duration: 1h}]"), "spec.windows[0]: schedule is required"),
+    ] {
+        assert!(errors(&catalog).contains(expected), "{expected}: {}", errors(&catalog));
+    }
+    let valid = evicting("evictQPS: '0.5', maxUnavailable: 10%");
+    let eviction = valid.versions().next().unwrap().1.rollout.eviction.clone().unwrap();
+    assert_eq!(
+        (eviction.rate.interval.as_secs(), eviction.max_unavailable.of(4), eviction.max_unavailable.of(25)),
+        (2, 1, 2)
+    );
+}
+
+#[test]
+fn every_plan_on_a_cycle_is_invalid() {
+    let plan = |name: &str, other: &str| PLAN.replace("shop", name) + &format!("  dependsOn: [{other}]\n---\n");
+    let catalog = catalog(&[plan("a", "b"), plan("b", "c"), plan("c", "b")].concat(), SETTINGS);
+    assert_eq!(catalog.versions().map(|(name, _)| name.as_str()).collect::<Vec<_>>(), ["a"]);
+    assert!(errors(&catalog).contains("plan.yaml:19:15: spec.dependsOn[0]: c leads back to b, which is a cycle"));
+}
+
+const WEB: &str = "apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web, labels: {tier: front}}
+spec:
+  replicas: 2
+  template:
+    spec:
+      containers:
+        - name: app
+          image: app:1
+          args: [a, b]
+          env: [{name: A, value: a}, {name: B, value: b}]
+          ports: [{containerPort: 53, protocol: TCP}, {containerPort: 53, protocol: UDP}]
+          resources: {limits: {cpu: 0.5, memory: 1Gi}}
+        - name: proxy
+          image: proxy:1
+";
+
+#[test]
+fn built_in_kinds_are_checked_against_their_types() {
+    let wrong = WEB.replace("value: a", "value: 8080").replace("replicas: 2", "replicas: '2'").replace("[a, b]", "a");
+    let expected = "\
+manifests/a.yaml:5:3: spec.replicas: this must be a whole number, without quotes
+manifests/a.yaml:11:11: spec.template.spec.containers[0].args: this must be a list; start each item with a dash
+manifests/a.yaml:12:27: spec.template.spec.containers[0].env[0].value: this must be text; put it in quotes";
+    assert_eq!(errors(&catalog(PLAN, wrong)), expected);
+
+    let warnings = |manifest: String| {
+        let catalog = catalog(PLAN, manifest);
+        assert_eq!(errors(&catalog), "");
+        catalog.warnings().map(|warning| warning.message.clone()).collect::<String>()
+    };
+    assert_eq!(warnings(WEB.into()), "");
+    assert_eq!(
+        warnings(WEB.replace("replicas", "replica")),
+        "spec.replica: unknown field in Kubernetes 1.34; did you mean replicas?"
+    );
+    assert!(warnings(WEB.replace("apps/v1", "extensions/v1beta1")).ends_with("did you mean apps/v1?"));
+    assert!(warnings(WEB.replace("Deployment", "Deploymnt")).ends_with("did you mean Deployment?"));
+    assert_eq!(warnings(WEB.replace("apps/v1", "theirs.example/v1").replace("replicas: 2", "replicas: many")), "");
+}
+
+#[test]
+fn a_crd_may_hold_any_schema() {
+    let schema = "{type: object, default: 3, properties: {a: {enum: [1, x], items: {type: string}, additionalProperties: true}}}";
+    let crd = format!(
+        "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {{name: as.a.example, creationTimestamp: null}}\n\
+         spec: {{versions: [{{name: v1, subresources: {{status: {{}}}}, schema: {{openAPIV3Schema: {schema}}}}}]}}\nstatus: {{conditions: null}}"
+    );
+    let catalog = catalog(PLAN, crd);
+    assert_eq!((errors(&catalog), catalog.warnings().count()), (String::new(), 0));
+}
+
+#[test]
+fn what_a_kustomization_names_must_be_in_the_commit() {
+    for (kustomization, expected) in [
+        (
+            "resources: ['https://git.example/base']",
+            "manifests/kustomization.yaml:1:13: resources[0]: nothing is fetched",
+        ),
+        ("bases: [git.example/org/repo//base]", "bases[0]: git.example/org/repo//base does not exist"),
+        ("resources: [../../../etc]", "leads outside the repository"),
+        ("secretGenerator: [{name: a, files: [key=/etc/passwd]}]", "/etc/passwd leads outside the repository"),
+        ("patches: [{path: 'http://git.example/a.yaml'}]", "nothing is fetched"),
+        ("transformers: [plugin.yaml]", "plugin.yaml:1:47: path: nothing is fetched"),
+        ("transformers: [\"kind: PatchTransformer\\npath: http://git.example/a\"]", "nothing is fetched"),
+        ("resources: [../base]", "../base has no kustomization.yaml"),
+        ("helmCharts: [{name: a}]", "Helm is not run"),
+    ] {
+        let folder = folder(&[
+            ("plan.yaml", PLAN.as_bytes()),
+            ("manifests/kustomization.yaml", kustomization.as_bytes()),
+            ("manifests/plugin.yaml", b"{apiVersion: builtin, kind: PatchTransformer, path: 'http://git.example/a'}"),
+            ("base/a.yaml", SETTINGS.as_bytes()),
+        ]);
+        let errors = errors(&read(folder.path()));
+        assert!(errors.contains(expected), "{kustomization}: {errors}");
     }
 }

@@ -8,7 +8,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::spec::{ConflictResolution, Source};
+use super::{
+    Rollout,
+    spec::{ConflictResolution, Retire, VolumeData},
+};
 use crate::{
     kinds::{self, Kind, Reference},
     object::{Cluster, Digest, GroupKind, Json, Key, ObjectId, Packed},
@@ -61,6 +64,7 @@ pub struct Claim {
     pub ignore_health: bool,
     /// An autoscaler in the plan owns its replicas.
     pub autoscaled: bool,
+    pub wave: u32,
 }
 
 impl Claim {
@@ -74,6 +78,7 @@ impl Claim {
             disposable: false,
             ignore_health: false,
             autoscaled: false,
+            wave: 0,
         }
     }
 
@@ -106,6 +111,14 @@ impl Suspension {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Source {
+    pub cluster: Cluster,
+    pub retire: Retire,
+    pub volume_data: Option<VolumeData>,
+}
+
 /// Everything that a plan asks for at one commit. It does not depend on the plan's name or on file names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -118,6 +131,7 @@ pub struct Version {
     pub policy: Policy,
     pub propagate_deps: bool,
     pub suspension: Suspension,
+    pub rollout: Rollout,
     pub claims: BTreeMap<Key, Claim>,
     /// Each once, however many clusters run it.
     pub manifests: BTreeMap<Digest, Manifest>,
@@ -128,6 +142,10 @@ impl Version {
         self.targets.get(cluster).copied().unwrap_or(self.policy)
     }
 
+    pub fn retires(&self) -> bool {
+        self.source.as_ref().is_some_and(|source| source.retire != Retire::Keep)
+    }
+
     pub fn manifest(&self, claim: &Claim) -> Option<&Manifest> {
         let Want::Run(digest) = claim.want else { return None };
         self.manifests.get(&digest)
@@ -136,6 +154,7 @@ impl Version {
     /// Wants `manifest` on `cluster`, under that cluster's policies.
     pub fn run(&mut self, cluster: &Cluster, manifest: &Manifest, origin: Origin) -> &mut Claim {
         let claim = Claim::new(Want::Run(manifest.digest), origin, &manifest.api_version, self.policy_on(cluster));
+        let claim = Claim { wave: self.rollout.wave(cluster), ..claim };
         self.manifests.entry(manifest.digest).or_insert_with(|| manifest.clone());
         self.claims.entry(manifest.id.on(cluster)).insert_entry(claim).into_mut()
     }

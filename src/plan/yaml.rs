@@ -29,8 +29,20 @@ pub struct Document {
 impl Document {
     /// A problem at the field that `pointer` names, or as near to it as the document goes.
     pub fn problem(&self, pointer: &str, message: impl Into<String>) -> Problem {
+        if self.text.is_empty() {
+            return Problem::in_file(&self.file, message);
+        }
         let (line, column) = locate(&self.text, pointer);
         Problem::at(&self.file, (line + self.lines_before, column), message)
+    }
+
+    /// For a program's output, whose lines are in no file.
+    pub fn without_lines(self) -> Self {
+        Self { text: "".into(), ..self }
+    }
+
+    pub fn has_lines(&self) -> bool {
+        !self.text.is_empty()
     }
 }
 

@@ -8,6 +8,7 @@ use std::{
 
 use super::{
     copies::{Copier, Obstacle},
+    course,
     reason::{Block, Hold, Wait},
     removal,
     slot::{self, Holder},
@@ -17,7 +18,7 @@ use crate::{
     kinds::Kind,
     object::{Key, ObjectId, PlanName},
     plan::{Claim, Exit, Problem, Version},
-    state::{Change, Outgoing, Record},
+    state::{Change, Outgoing, Record, Removal},
     world::{Seen, World},
 };
 
@@ -115,19 +116,34 @@ impl Admission {
                     continue;
                 }
             };
+            let exists = |other: &PlanName| {
+                head.catalog.plans.contains_key(other)
+                    || stored.get(other).is_some_and(|record| record.removal.is_none())
+            };
+            let missing: Vec<Problem> = plan.missing_dependencies(exists).collect();
+            if !missing.is_empty() {
+                standing.issue = Some(Issue::Invalid(missing));
+                continue;
+            }
             let in_force = stored.get(name).filter(|record| record.removal.is_none());
+            let failure = in_force.and_then(|record| record.course.failure.as_ref());
+            if failure.is_some_and(|failure| failure.version == declared.digest) {
+                continue;
+            }
             let same = in_force.filter(|record| record.version.digest == declared.digest);
             let (version, obstacle) = match copier.complete(name, declared, same.map(|record| &record.version)) {
                 Ok(version) => (version, None),
                 Err(obstacle) => (declared.clone(), Some(obstacle)),
             };
-            if obstacle.is_none() && in_force.is_some_and(|record| record.version == version) {
+            if obstacle.is_none() && failure.is_none() && in_force.is_some_and(|record| record.version == version) {
                 continue;
             }
             standing.issue = match obstacle {
                 Some(Obstacle::Missing(blocks)) => Some(Issue::Blocked(blocks)),
                 Some(Obstacle::Unknown(key, wait)) => Some(Issue::Waiting(Some(key), wait)),
-                None if same.is_none() && in_force.is_some_and(|record| trace(head, name, record).is_none()) => {
+                None if (same.is_none() || failure.is_some())
+                    && in_force.is_some_and(|record| trace(head, name, record).is_none()) =>
+                {
                     self.stale_head = true;
                     Some(Issue::Waiting(None, Wait::Loading))
                 }
@@ -173,16 +189,23 @@ impl Admission {
         for (name, standing) in &mut self.plans {
             let old = stored.get(name);
             let plan = head.catalog.plans.get(name);
-            let successor = match removed.get(name) {
-                Some(_) => old
-                    .map(|old| Arc::new(Version { claims: [].into(), manifests: [].into(), ..(*old.version).clone() })),
+            let removal = removed.get(name).copied();
+            let successor = match old.filter(|_| removal.is_some()) {
+                Some(old) => {
+                    let last = trace(head, name, old).and_then(|trace| trace.skipped.as_ref()).unwrap_or(&old.version);
+                    let rollout = last.rollout.clone();
+                    Some(Arc::new(Version {
+                        claims: [].into(),
+                        manifests: [].into(),
+                        rollout,
+                        ..(*old.version).clone()
+                    }))
+                }
                 None if standing.issue.is_none() => standing.candidate.take(),
                 None => None,
             };
             if let Some(version) = successor {
-                let mut record = succeed(head, name, old.map(|old| &**old), version, stored);
-                record.removal = removed.get(name).copied();
-                standing.record = Some(record.into());
+                standing.record = Some(succeed(head, name, old.map(|old| &**old), version, removal, stored).into());
             }
             let (Some(record), Some(plan)) = (&mut standing.record, plan) else { continue };
             let Ok(declared) = &plan.version else { continue };
@@ -244,7 +267,14 @@ fn examine(world: &World, plan: &PlanName, version: &Version, sources: &BTreeSet
 
 /// The record that puts `version` in force. The claims that it drops become outgoing, each with the safest policy
 /// that the old record, the history between, or the new version gives it.
-fn succeed(head: &Head, name: &PlanName, old: Option<&Record>, version: Arc<Version>, stored: &Records) -> Record {
+fn succeed(
+    head: &Head,
+    name: &PlanName,
+    old: Option<&Record>,
+    version: Arc<Version>,
+    removal: Option<Removal>,
+    stored: &Records,
+) -> Record {
     let blank = Record::default();
     let old = old.unwrap_or(&blank);
     let trace = trace(head, name, old);
@@ -283,11 +313,17 @@ fn succeed(head: &Head, name: &PlanName, old: Option<&Record>, version: Arc<Vers
         }
     }
     let file = head.catalog.plans.get(name).map_or(&old.file, |plan| &plan.file).clone();
-    let mut record = Record { file, version, outgoing, removal: None, ..old.clone() };
+    let mut record = Record { file, version, outgoing, removal, ..old.clone() };
     // Copies that follow their source make a new record, but not a new version.
-    let only_copies =
-        old.removal.is_none() && old.version.digest == record.version.digest && !record.version.claims.is_empty();
-    if !only_copies {
+    let only_copies = old.removal.is_none()
+        && old.version.digest == record.version.digest
+        && removal.is_none()
+        && old.course.failure.is_none();
+    if only_copies {
+        // They are a change all the same, so on a plan that is at rest they wait for a window.
+        record.course.stage = old.course.stage.filter(|_| !old.course.ready);
+    } else {
+        record.course = course::succeed(head, name, old, &record, stored);
         record.commit = head.commit.id.clone();
         record.change = head.blame.get(name).unwrap_or(&head.commit).clone();
         record.summary = record.version.summarise_change_from(&old.version);

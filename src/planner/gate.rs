@@ -1,50 +1,51 @@
 //! Decides which steps may go now. This is where nothing goes down until what replaces it is up.
 
+mod pace;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use self::pace::Pace;
+pub use self::pace::cuts_over;
 use super::{
-    admit::{Admission, Issue},
+    admit::Issue,
+    course::Courses,
     next::{Flow, Move, Next, Witness},
     reason::Wait,
     slot::{Board, Goal, Slot},
-    step::{Edit, Op},
+    step::Op,
 };
 use crate::{
     kinds::Tier,
     object::{Cluster, ObjectId, PlanName},
     plan::Origin,
-    state::Aim,
 };
 
 /// For each plan with Down steps, the slots that must be up for them.
 pub type Witnesses<'a> = BTreeMap<&'a PlanName, BTreeSet<usize>>;
 
-pub fn apply<'a>(board: &Board<'a>, admission: &Admission, moves: &mut [Move]) -> Witnesses<'a> {
-    let mut by_plan: BTreeMap<&PlanName, Vec<usize>> = BTreeMap::new();
-    for (index, slot) in board.slots.iter().enumerate() {
-        slot.plans().for_each(|plan| by_plan.entry(plan).or_default().push(index));
-    }
-    hold_back_writes(board, admission, &by_plan, moves);
+pub fn apply<'a>(board: &Board<'a>, moves: &mut [Move], courses: &mut Courses<'a>) -> Witnesses<'a> {
+    hold_back_writes(board, moves);
+    let mut pace = Pace::new(board, moves, courses);
+    pace.order_starts(moves);
     order_tiers(board, moves);
 
     let mut witnesses = Witnesses::new();
     let mut closed: BTreeMap<&PlanName, Next> = BTreeMap::new();
-    for (plan, own) in by_plan.iter().filter(|(_, own)| own.iter().any(|index| moves[*index].flow.is_down())) {
+    for (plan, own) in board.by_plan.iter().filter(|(_, own)| own.iter().any(|index| moves[*index].flow.is_down())) {
         let needed = needed(board, own, moves);
-        let obstacle = own_obstacle(admission, plan, own, moves).or_else(|| missing_copy(board, own, &needed, moves));
-        closed.extend(obstacle.map(|next| (*plan, next)));
+        let obstacle = own_obstacle(board, plan, own, moves).or_else(|| missing_copy(board, own, &needed, moves));
+        closed.extend(pace.cut_over(plan, obstacle, moves).map(|next| (*plan, next)));
         witnesses.insert(plan, needed);
     }
+    pace.order_downs(moves);
     order_ranks(board, moves);
     let needed: HashSet<usize> = witnesses.values().flatten().copied().collect();
     for (index, (slot, planned)) in board.slots.iter().zip(moves).enumerate() {
-        let obstacle = slot.plans().find_map(|plan| closed.get(plan));
-        let going = is_step(&planned.next) || matches!(planned.next, Next::Wait(Wait::Turn | Wait::Saving));
-        match (planned.flow, obstacle) {
-            (Flow::Down { .. }, Some(obstacle)) if going && !is_upkeep(slot, &planned.next) => {
-                planned.next = obstacle.clone()
+        match (planned.flow, slot.plans().find_map(|plan| closed.get(plan))) {
+            (Flow::Down { .. }, Some(obstacle)) if is_going(planned) => {
+                (planned.next, planned.refused) = (obstacle.clone(), None);
             }
-            (Flow::Last, _) if needed.contains(&index) => planned.next = Next::Wait(Wait::Turn),
+            (Flow::Last, _) if needed.contains(&index) && !planned.upkeep => planned.next = Next::Wait(Wait::Turn),
             _ => {}
         }
     }
@@ -55,29 +56,21 @@ fn is_step(next: &Next) -> bool {
     matches!(next, Next::Store(_) | Next::Do(_))
 }
 
-/// Steps that take nothing down and bring nothing up, so they wait for no one.
-fn is_upkeep(slot: &Slot<'_>, next: &Next) -> bool {
-    match next {
-        Next::Do(Op::Pause(_)) => slot.suspended,
-        Next::Do(Op::Edit(_, Edit::Mark { .. })) => {
-            slot.entry.is_some_and(|entry| entry.touched && entry.aim != Aim::Leave)
-        }
-        _ => false,
-    }
+/// Nothing of its own keeps it from changing something.
+fn is_going(planned: &Move) -> bool {
+    !planned.upkeep
+        && (is_step(&planned.next) || matches!(planned.next, Next::Wait(Wait::Turn | Wait::Saving | Wait::Wave)))
 }
 
 /// Nothing is written for a version that is not stored yet, for a plan that is blocked, or to a suspended cluster.
-fn hold_back_writes(
-    board: &Board<'_>,
-    admission: &Admission,
-    by_plan: &BTreeMap<&PlanName, Vec<usize>>,
-    moves: &mut [Move],
-) {
+fn hold_back_writes(board: &Board<'_>, moves: &mut [Move]) {
+    let (admission, by_plan) = (board.admission, &board.by_plan);
     let unsaved =
         admission.plans.iter().filter(|(_, standing)| !standing.saved).flat_map(|(_, standing)| &standing.record);
     let unsaved: HashSet<_> = unsaved.flat_map(|record| record.claims().map(|(key, _)| key)).collect();
     let has_conflict = |index: &usize| {
-        matches!(moves[*index].next, Next::Block(_)) && matches!(board.slots[*index].goal, Goal::Run(_))
+        matches!(moves[*index].next, Next::Block(_) | Next::Do(Op::Rehearse { .. }))
+            && matches!(board.slots[*index].goal, Goal::Run(_))
     };
     let blocked: HashSet<&PlanName> =
         by_plan.iter().filter(|(_, own)| own.iter().any(has_conflict)).map(|(plan, _)| *plan).collect();
@@ -92,6 +85,7 @@ fn hold_back_writes(
         let is_new = matches!(slot.goal, Goal::Run(_)) && planned.flow == (Flow::Up { applied: false });
         planned.next = Next::Wait(match &planned.next {
             Next::Do(Op::Pause(_)) if slot.suspended => continue,
+            Next::Do(Op::Rehearse { .. }) => continue,
             _ if unsaved.contains(slot.key) => Wait::Saving,
             _ if slot.suspended && (reaches_member || planned.flow.is_down()) => Wait::Suspended,
             _ if is_new && slot.plans().all(stopped) => Wait::Turn,
@@ -141,6 +135,8 @@ fn order_tiers(board: &Board<'_>, moves: &mut [Move]) {
 
 fn order_ranks(board: &Board<'_>, moves: &mut [Move]) {
     let pending = Least::new(board, moves, |slot, planned| match (planned.flow, &planned.next) {
+        // It may be waiting for this very step, through a plan that shares it.
+        (_, Next::Wait(Wait::Dependent(_))) => None,
         // Deleting one object can delete others, so every baseline is stored before the first goes.
         (Flow::Down { .. }, Next::Store(_) | Next::Wait(Wait::Saving)) => Some(0),
         (Flow::Down { rank }, _) => Some(rank),
@@ -174,8 +170,8 @@ fn needed(board: &Board<'_>, own: &[usize], moves: &[Move]) -> BTreeSet<usize> {
 }
 
 /// A plan is taken down whole or not at all: with one step held, half an application would be left.
-fn own_obstacle(admission: &Admission, plan: &PlanName, own: &[usize], moves: &[Move]) -> Option<Next> {
-    let issue = admission.plans.get(plan).and_then(|standing| standing.issue.as_ref());
+fn own_obstacle(board: &Board<'_>, plan: &PlanName, own: &[usize], moves: &[Move]) -> Option<Next> {
+    let issue = board.admission.plans.get(plan).and_then(|standing| standing.issue.as_ref());
     let stuck = |planned: &Move| match planned.next {
         Next::Hold(_) => planned.flow.is_down(),
         Next::Wait(Wait::Loading | Wait::Wanted(_) | Wait::Git) | Next::Block(_) => true,

@@ -5,15 +5,17 @@ use std::{
     sync::Arc,
 };
 
+use super::course;
 use crate::{
     kinds::{
         Kind, Stop,
         neighbour::{
-            AUTOSCALER, CLUSTER_ROLE_BINDING, Neighbour, ROLE_BINDING, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM,
+            AUTOSCALER, CLUSTER_ROLE_BINDING, Neighbour, POD, ROLE_BINDING, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM,
         },
     },
     object::{Key, ObjectId},
     plan::{Claim, Manifest, Version, Want},
+    state::Aim,
     world::World,
 };
 
@@ -32,6 +34,9 @@ pub fn interest(world: &World, reviewing: bool) -> Interest {
     // Later sources win, so an object is read in the version that the newest plan writes.
     for (key, entry) in world.ledger.entries() {
         interest.objects.insert(key.clone(), entry.api_version.as_str().into());
+        if entry.drain.is_some() {
+            interest.every(POD, &key.id.namespace, key);
+        }
     }
     for (key, _, own) in world.works.own() {
         interest.objects.insert(key, own.api_version.as_str().into());
@@ -52,12 +57,18 @@ pub fn interest(world: &World, reviewing: bool) -> Interest {
         for (key, claim) in &record.version.claims {
             interest.claim(world, key, claim, at_head.is_none_or(|version| !version.claims.contains_key(key)));
         }
+        interest.drains(world, &record.version);
+        let troubled = record.version.claims.iter().filter(|_| course::wants_pods(record, world.now));
+        for (key, _) in troubled.filter(|(key, claim)| !claim.is_source() && Kind::of(&key.id.kind).pod.is_some()) {
+            interest.every(POD, &key.id.namespace, key);
+        }
     }
     let manifests = records.values().flat_map(|record| record.version.manifests.values());
     let copied: BTreeMap<&ObjectId, &Manifest> =
         manifests.filter(|manifest| manifest.id.kind.is("", "ServiceAccount")).map(|m| (&m.id, m)).collect();
     for (_, version) in head.iter().flat_map(|head| head.catalog.versions()) {
         version.claims.iter().for_each(|(key, claim)| interest.claim(world, key, claim, false));
+        interest.drains(world, version);
         interest.dependencies(world, version, &copied, reviewing);
     }
     interest
@@ -89,6 +100,18 @@ impl Interest {
         }
         if world.settings.karmada && kind.is_custom() && !claim.is_source() && !leaving {
             self.hub_kinds.insert((claim.api_version.clone(), key.id.kind.kind.clone()));
+        }
+    }
+
+    /// Pods are watched only for as long as their workload is still to be drained.
+    fn drains(&mut self, world: &World, version: &Version) {
+        for (key, claim) in version.claims.iter().filter(|_| version.rollout.eviction.is_some()) {
+            let aim = if claim.want == Want::Stopped { Aim::Stop } else { Aim::Delete };
+            let retiring = matches!(claim.want, Want::Stopped | Want::Absent)
+                && Kind::of(&key.id.kind).stop == Some(Stop::Replicas);
+            if retiring && world.ledger.entry(key).is_none_or(|entry| !entry.has_reached(aim)) {
+                self.every(POD, &key.id.namespace, key);
+            }
         }
     }
 

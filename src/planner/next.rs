@@ -3,12 +3,16 @@
 //! Two invariants run through all of them. An entry is stored before the write that it covers. And marks say
 //! what an object is: our label means that it has a Work's content, and our stamp that we stopped it.
 
+mod capacity;
+mod drain;
 mod leave;
-mod neighbours;
+pub mod neighbours;
 mod run;
 mod source;
 
 use std::sync::Arc;
+
+use jiff::Timestamp;
 
 use super::{
     reason::{Block, Hold, Wait},
@@ -16,6 +20,8 @@ use super::{
     step::{Action, Edit, Effect, Op},
 };
 use crate::{
+    object::{Key, PlanName},
+    plan::Want,
     state::{Aim, Baseline, Entry},
     work::{Own, Work},
     world::{Live, Owner},
@@ -64,6 +70,15 @@ pub enum Witness {
     Gone(Hold),
 }
 
+/// A step that begins a change, as opposed to keeping up one that has been made. Only these wait for their turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    Target,
+    /// Bringing a source back.
+    Wake,
+    Release,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Move {
     pub next: Next,
@@ -76,6 +91,15 @@ pub struct Move {
     pub ahead: Option<Hold>,
     /// The member refuses the step. It is tried again all the same, and a person may call it off.
     pub refused: Option<Hold>,
+    pub start: Option<Start>,
+    /// Pods to read afresh before the step.
+    pub pods: Vec<(Key, Arc<Live>)>,
+    /// A read that goes ahead whatever the step is.
+    pub probe: Option<Op>,
+    /// The step takes nothing down and brings nothing up, so it waits for no other.
+    pub upkeep: bool,
+    /// When the step changes by time alone.
+    pub wake_at: Option<Timestamp>,
 }
 
 impl Move {
@@ -106,13 +130,43 @@ pub fn next(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         }
         Goal::Wanted(plan) => Next::Wait(plan.cloned().map_or(Wait::Git, Wait::Wanted)).into(),
     };
+    if planned.action.is_some() && !matches!(slot.goal, Goal::Run(_)) {
+        planned.start = match planned.flow {
+            Flow::Up { .. } => Some(Start::Wake),
+            Flow::Aside if matches!(slot.goal, Goal::Leave) => Some(Start::Release),
+            _ => None,
+        };
+    }
+    capacity::catch_up(slot, board, &mut planned);
     if let Some(next) = upkeep(slot, board) {
+        planned.upkeep = match &next {
+            Next::Do(Op::Pause(_)) => slot.suspended,
+            Next::Do(Op::Edit(_, Edit::Mark { .. })) => true,
+            _ => false,
+        };
         planned = planned.after(next);
         if let Flow::Down { .. } = planned.flow {
             planned.flow = Flow::Down { rank: 0 };
         }
+    } else if let Some(next) = drain::call_off(slot) {
+        planned = Move { upkeep: true, ..planned.after(next) };
+        // While pods are marked, their owner may yet delete them.
+        if let Witness::Up = planned.witness {
+            planned.witness = Witness::Coming;
+        }
     }
     planned
+}
+
+/// What is in store for an object once it has been released, so that a diff does not stop at the release.
+pub fn retirement_by_heir<'a>(slot: &Slot<'a>) -> Option<(&'a PlanName, (Action, Effect))> {
+    let (heir, live) = slot.heir.zip(slot.live())?;
+    let op = match heir.claim.want {
+        Want::Stopped => Op::Edit(live.clone(), Edit::Stop),
+        Want::Absent => Op::Delete(live.clone()),
+        _ => return None,
+    };
+    Some((heir.plan, (Action::Retire, Effect::Write(op))))
 }
 
 /// What comes before any goal.

@@ -1,32 +1,56 @@
 //! What the plans of one commit come to together, with no cluster to ask.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     reason::Block,
     slot::{Holder, agree},
 };
 use crate::{
+    kinds::Kind,
     object::{Key, PlanName},
-    plan::{Catalog, Manifest},
+    plan::{Exit, Manifest, Version, spec::ConflictResolution},
+    work::Shape,
     world::Members,
 };
 
 #[derive(Default)]
 pub struct Agreement<'a> {
-    /// Each object on each target, with the claims on it.
-    pub works: BTreeMap<&'a Key, (&'a Manifest, Vec<Holder<'a>>)>,
+    /// Each object on each target.
+    pub works: BTreeMap<&'a Key, Agreed<'a>>,
     /// One of the plans that disagree, and what about.
     pub disputes: Vec<(&'a PlanName, String)>,
 }
 
-pub fn reconcile_offline(catalog: &Catalog) -> Agreement<'_> {
+pub struct Agreed<'a> {
+    pub manifest: &'a Manifest,
+    pub holders: Vec<Holder<'a>>,
+}
+
+impl Agreed<'_> {
+    /// Its Work, as far as Git alone decides that.
+    pub fn shape(&self, key: &Key) -> Shape {
+        let claims = || self.holders.iter().map(|holder| holder.claim).filter(|claim| !claim.is_source());
+        let guarded = Kind::of(&key.id.kind).guarded;
+        Shape {
+            plan: self.holders[0].plan.clone(),
+            declared: self.manifest.digest,
+            overwrite: claims().all(|claim| claim.conflict == ConflictResolution::Overwrite),
+            preserve: claims().any(|claim| claim.exit != Exit::Revert || (guarded && !claim.disposable)),
+            suspended: self.holders.iter().any(|holder| holder.version.suspension.covers(&key.cluster)),
+            retain_replicas: claims().any(|claim| claim.autoscaled),
+            replicas: None,
+            parked: false,
+        }
+    }
+}
+
+pub fn reconcile_offline<'a>(versions: impl Iterator<Item = (&'a PlanName, &'a Arc<Version>)>) -> Agreement<'a> {
     let mut claims: BTreeMap<&Key, Vec<Holder<'_>>> = BTreeMap::new();
-    for (plan, version) in catalog.versions() {
-        version
-            .claims
-            .iter()
-            .for_each(|(key, claim)| claims.entry(key).or_default().push(Holder { plan, claim, version }));
+    for (plan, version) in versions {
+        for (key, claim) in &version.claims {
+            claims.entry(key).or_default().push(Holder { plan, claim, version });
+        }
     }
     let mut agreement = Agreement::default();
     for (key, mut holders) in claims {
@@ -37,7 +61,7 @@ pub fn reconcile_offline(catalog: &Catalog) -> Agreement<'_> {
         };
         holders.swap(0, chosen);
         if let Some(manifest) = holders[0].version.manifest(holders[0].claim) {
-            agreement.works.insert(key, (manifest, holders));
+            agreement.works.insert(key, Agreed { manifest, holders });
         }
     }
     agreement

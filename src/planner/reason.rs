@@ -3,9 +3,11 @@
 
 use std::{fmt, sync::Arc};
 
+use jiff::Timestamp;
+
 use crate::{
     object::{Cluster, Digest, Key, ObjectId, PlanName, Uid},
-    plan::Problem,
+    plan::{Problem, window::Opening},
     world::{Outage, Seen},
 };
 
@@ -17,6 +19,17 @@ pub enum Wait {
     Applying(Option<String>),
     Unhealthy(String),
     Draining,
+    /// For this pod of a workload that is being drained, and for what.
+    Pod(String, &'static str),
+    /// For the clusters of an earlier wave, or of a later one on the way down.
+    Wave,
+    Window(Opening),
+    /// For the cutover's delay to end.
+    Delay(Timestamp),
+    /// For a plan that it depends on to be up.
+    Dependency(PlanName),
+    /// For a plan that depends on it to go down first.
+    Dependent(PlanName),
     Terminating,
     /// For Karmada to confirm that it has stopped dispatching.
     Handshake,
@@ -43,8 +56,25 @@ impl Wait {
         }
     }
 
+    /// What it comes down to.
+    pub fn root(&self) -> &Self {
+        if let Self::Behind(_, wait) = self { wait.root() } else { self }
+    }
+
+    /// Whether the plan itself asks for it.
+    pub fn is_planned(&self) -> bool {
+        matches!(self.root(), Self::Window(_) | Self::Delay(_) | Self::Dependency(_) | Self::Dependent(_))
+    }
+
+    pub fn until(&self) -> Option<Timestamp> {
+        match self.root() {
+            Self::Window(Opening::At(time)) | Self::Delay(time) => Some(*time),
+            _ => None,
+        }
+    }
+
     pub fn is_loading(&self) -> bool {
-        matches!(self, Self::Loading) || matches!(self, Self::Behind(_, wait) if wait.is_loading())
+        *self.root() == Self::Loading
     }
 
     /// Whether it can end with nobody's help.
@@ -52,7 +82,8 @@ impl Wait {
         match self {
             Self::Behind(_, wait) => wait.ends_by_itself(),
             Self::Unreachable(outage) => !outage.no_route,
-            Self::Suspended | Self::Turn | Self::Wanted(_) => false,
+            Self::Suspended | Self::Turn | Self::Wanted(_) | Self::Wave => false,
+            Self::Window(_) | Self::Dependency(_) | Self::Dependent(_) => false,
             _ => true,
         }
     }
@@ -63,10 +94,11 @@ impl Wait {
             Self::Behind(_, wait) => wait.weight(),
             Self::Unreachable(_) | Self::Applying(Some(_)) => 5,
             Self::Suspended | Self::Wanted(_) | Self::Git => 4,
-            Self::Unhealthy(_) => 3,
+            Self::Unhealthy(_) | Self::Pod(..) => 3,
             Self::Draining | Self::Terminating | Self::Handshake => 2,
+            Self::Window(_) | Self::Delay(_) | Self::Dependency(_) | Self::Dependent(_) => 2,
             Self::Loading | Self::Applying(None) => 1,
-            Self::Saving | Self::Turn => 0,
+            Self::Saving | Self::Turn | Self::Wave => 0,
         }
     }
 
@@ -83,6 +115,15 @@ impl Wait {
             Self::Applying(Some(failure)) => format!("{key} cannot be written: {failure}"),
             Self::Unhealthy(why) => format!("waiting for {key} to be healthy: {why}"),
             Self::Draining => format!("waiting for the pods of {key} to stop"),
+            Self::Pod(pod, what) => format!("draining {key}: waiting for the pod {pod} {what}"),
+            Self::Wave => format!("{key} waits for another wave"),
+            Self::Window(Opening::At(time)) => format!("waiting for a window; the next opens at {time}"),
+            Self::Window(_) => {
+                "waiting for a window, and a Deny window covers all in sight; change spec.windows".into()
+            }
+            Self::Delay(time) => format!("the new side is healthy, and the cutover's delay ends at {time:.0}"),
+            Self::Dependency(plan) => format!("waiting for the plan {plan}, which this one depends on, to be healthy"),
+            Self::Dependent(plan) => format!("waiting for the plan {plan}, which depends on this one, to go first"),
             Self::Terminating => format!("waiting for {key} to be deleted; if this lasts, look at its finalizers"),
             Self::Handshake => format!("waiting for Karmada to stop dispatching {key}"),
             Self::Suspended => format!("{key} waits until {cluster} is resumed"),
@@ -101,7 +142,15 @@ pub enum Block {
     BroughtBack(Key, Option<String>),
     NoRoute(Cluster, Arc<Outage>),
     UnknownToKarmada(ObjectId),
-    MissingDependency { missing: Key, source: Cluster, user: ObjectId },
+    MissingDependency {
+        missing: Key,
+        source: Cluster,
+        user: ObjectId,
+    },
+    /// The member's answer to a dry run of a takeover.
+    Refused(Key, String),
+    /// The plan has been removed, and this one depends on it.
+    DependedOn(PlanName),
 }
 
 impl Block {
@@ -113,6 +162,8 @@ impl Block {
             Self::NoRoute(..) => "UnknownCluster",
             Self::UnknownToKarmada(_) => "UnknownKind",
             Self::MissingDependency { .. } => "MissingDependency",
+            Self::Refused(..) => "Refused",
+            Self::DependedOn(_) => "DependedOn",
         }
     }
 }
@@ -145,6 +196,15 @@ impl fmt::Display for Block {
                 "{key} was retired, and {} brought it back; retire it by hand, set retire: Keep, or revert the plan",
                 who.as_deref().unwrap_or("someone")
             ),
+            Self::Refused(Key { cluster, id }, answer) => {
+                write!(f, "{cluster} would refuse {id}: {answer}; change the manifest, or what refuses it")
+            }
+            Self::DependedOn(plan) => {
+                write!(
+                    f,
+                    "it is not removed while the plan {plan} depends on it; remove that too, or change its dependsOn"
+                )
+            }
             Self::NoRoute(cluster, outage) => write!(f, "there is no way to reach {cluster}: {}", outage.message),
             Self::UnknownToKarmada(id) => write!(
                 f,
@@ -188,6 +248,12 @@ pub enum Why {
     NotInHistory(String),
     RemovedWhileSuspended,
     NotRetired(Key),
+    /// With the clusters on which something is to go down.
+    Cutover(String),
+    /// With the pod.
+    DrainTimedOut(Key, String),
+    /// With the pod, and what forbids it.
+    Unevictable(Key, String, &'static str),
 }
 
 impl Hold {
@@ -221,12 +287,29 @@ impl Why {
             Self::Hidden(_) | Self::Moved(_) | Self::NotInHistory(_) => "UnprovenRemoval",
             Self::RemovedWhileSuspended => "RemovedWhileSuspended",
             Self::NotRetired(_) => "NotRetired",
+            Self::Cutover(_) => "Cutover",
+            Self::DrainTimedOut(..) => "DrainTimedOut",
+            Self::Unevictable(..) => "Unevictable",
         }
     }
 
     /// The cause, and what would release it besides an approval.
     pub fn describe(&self, plan: &PlanName) -> String {
         let (cause, approval) = match self {
+            Self::Cutover(clusters) => {
+                return format!(
+                    "the new side is healthy, and the cutover is manual; move traffic off {clusters}, and then run \
+                     `homeward approve {plan}`"
+                );
+            }
+            Self::DrainTimedOut(key, pod) => (
+                format!("the pod {pod} of {key} did not go in time; look at its operator or its disruption budget"),
+                "take down each of that workload's pods that times out",
+            ),
+            Self::Unevictable(key, pod, why) => (
+                format!("the pod {pod} of {key} may not be evicted, since {why}"),
+                "retire the workload without a drain",
+            ),
             Self::VolumeData(key) => (
                 format!(
                     "{key} keeps data in a volume, which does not move with it; set source.volumeData to Migrated or Disposable"

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     admit::{Admission, Issue, Records, trace},
-    reason::{Hold, Wait, Why},
+    reason::{Block, Hold, Wait, Why},
 };
 use crate::{
     git,
@@ -60,7 +60,30 @@ pub fn judge(world: &World, head: &Head, stored: &Records, admission: &mut Admis
         }
         admission.plans.entry(name.clone()).or_default().issue = issue;
     }
+    keep_dependencies(head, admission, &mut removed);
     removed
+}
+
+/// A plan that a live plan depends on is not removed. It is then live itself, so this repeats.
+fn keep_dependencies(head: &Head, admission: &mut Admission, removed: &mut Removed) {
+    loop {
+        let mut needed = BTreeMap::new();
+        for (name, standing) in admission.plans.iter().filter(|(name, _)| !removed.contains_key(*name)) {
+            let replaced = standing.candidate.is_some() && standing.issue.is_none();
+            let in_force = standing.record.iter().filter(|record| record.removal.is_none() && !replaced);
+            let versions = in_force.map(|record| &record.version).chain(head.catalog.version(name));
+            let others = versions.flat_map(|version| &version.rollout.depends_on);
+            needed
+                .extend(others.filter(|other| removed.contains_key(*other)).map(|other| (other.clone(), name.clone())));
+        }
+        if needed.is_empty() {
+            return;
+        }
+        for (name, dependent) in needed {
+            removed.remove(&name);
+            admission.plans.entry(name).or_default().issue = Some(Issue::Blocked(vec![Block::DependedOn(dependent)]));
+        }
+    }
 }
 
 fn objection(world: &World, name: &PlanName, record: &Record, trace: &Trace, renamed: bool) -> Option<Issue> {

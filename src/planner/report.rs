@@ -3,12 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    admit::{Admission, Issue, Standing},
+    admit::{Issue, Standing},
+    course::Courses,
     next::{Flow, Move, Next},
     reason::{Block, Hold, Wait},
     slot::{Board, Goal, Slot},
+    step::Op,
 };
 use crate::{
+    git,
     object::{Cluster, Key, PlanName},
     plan::{Exit, Suspension, spec::Retire},
     state::{
@@ -52,17 +55,12 @@ pub struct Obstacle {
     pub message: String,
 }
 
-type Own<'a> = Vec<(&'a Slot<'a>, &'a Move)>;
-
-pub fn plans(board: &Board<'_>, admission: &Admission, moves: &[Move]) -> BTreeMap<PlanName, Report> {
-    let mut by_plan: BTreeMap<&PlanName, Own<'_>> = BTreeMap::new();
-    for (slot, planned) in board.slots.iter().zip(moves) {
-        slot.plans().for_each(|plan| by_plan.entry(plan).or_default().push((slot, planned)));
-    }
+pub fn plans(board: &Board<'_>, moves: &[Move], courses: &Courses<'_>) -> BTreeMap<PlanName, Report> {
     let report = |(name, standing): (&PlanName, &Standing)| {
-        (name.clone(), report(board.world, name, standing, by_plan.get(name).map_or(&[], Vec::as_slice)))
+        let own: Vec<_> = board.of(name).iter().map(|index| (&board.slots[*index], &moves[*index])).collect();
+        (name.clone(), report(board, courses, name, standing, &own))
     };
-    admission.plans.iter().map(report).collect()
+    board.admission.plans.iter().map(report).collect()
 }
 
 /// What a plan's steps come to.
@@ -87,6 +85,9 @@ fn tally<'a>(world: &World, standing: &'a Standing, own: &[(&'a Slot<'a>, &'a Mo
         holds.extend(&planned.ahead);
         match (&planned.next, &planned.refused) {
             (Next::Done, _) => {}
+            (Next::Do(Op::Rehearse { .. } | Op::Confirm), _) if !world.failures.contains_key(slot.key) => {
+                tally.waits.push((slot.key, Wait::Loading))
+            }
             (Next::Hold(hold), _) | (Next::Do(_), Some(hold)) => holds.push(hold),
             (Next::Block(block), _) if tally.blocks.contains(block) => {}
             (Next::Block(block), _) => tally.blocks.push(block.clone()),
@@ -111,9 +112,14 @@ fn tally<'a>(world: &World, standing: &'a Standing, own: &[(&'a Slot<'a>, &'a Mo
     tally
 }
 
-fn report(world: &World, name: &PlanName, standing: &Standing, own: &[(&Slot<'_>, &Move)]) -> Report {
-    let blank = Record::default();
-    let record = standing.record.as_deref().unwrap_or(&blank);
+fn report(
+    board: &Board<'_>,
+    courses: &Courses<'_>,
+    name: &PlanName,
+    standing: &Standing,
+    own: &[(&Slot<'_>, &Move)],
+) -> Report {
+    let (world, record) = (board.world, board.record(name));
     let Tally { blocks, holds, waits } = tally(world, standing, own);
 
     let mut obstacles = Vec::new();
@@ -139,8 +145,15 @@ fn report(world: &World, name: &PlanName, standing: &Standing, own: &[(&Slot<'_>
 
     let loading = waits.iter().any(|(_, wait)| wait.is_loading())
         || own.iter().any(|(slot, _)| matches!(slot.seen, Seen::Loading));
-    let housekeeping = !standing.saved || matches!(standing.issue, Some(Issue::Waiting(None, _)));
-    let moving = housekeeping || loading || waits.iter().any(|(_, wait)| wait.ends_by_itself());
+    let housekeeping =
+        !standing.saved || courses.is_changing(name, board) || matches!(standing.issue, Some(Issue::Waiting(None, _)));
+    let (failed, rolled_back) = (courses.failed.get(name), record.course.failure.as_ref());
+    let working = housekeeping || loading || waits.iter().any(|(_, wait)| wait.ends_by_itself() && !wait.is_planned());
+    let waiting = !working && waits.iter().any(|(_, wait)| wait.is_planned());
+    let moving = match failed {
+        Some(_) => housekeeping,
+        None => working || waits.iter().any(|(_, wait)| wait.ends_by_itself()),
+    };
     let pending = moving || !waits.is_empty() || !obstacles.is_empty() || !record.outgoing.is_empty();
     let by_hand = world.decisions(name).suspended;
     let suspended = by_hand || record.suspension != Suspension::None;
@@ -150,6 +163,9 @@ fn report(world: &World, name: &PlanName, standing: &Standing, own: &[(&Slot<'_>
         // A hold is the phase once there is nothing else to wait for.
         Some(phase) if phase != Phase::Held || !moving || standing.issue.is_some() => phase,
         _ if suspended => Phase::Suspended,
+        _ if failed.is_some() => Phase::Failed,
+        _ if waiting => Phase::Waiting,
+        _ if rolled_back.is_some() => Phase::RolledBack,
         _ if record.removal.is_some() => Phase::Reverting,
         _ if pending => Phase::Progressing,
         _ => Phase::Ready,
@@ -158,6 +174,7 @@ fn report(world: &World, name: &PlanName, standing: &Standing, own: &[(&Slot<'_>
     let wait = waits.iter().rev().max_by_key(|(_, wait)| wait.weight());
     let routine =
         matches!(phase, Phase::Progressing | Phase::Reverting) && wait.is_none_or(|(_, wait)| wait.weight() <= 1);
+    let waits_until = waits.iter().filter_map(|(_, wait)| wait.until()).min().map(|time| format!("{time:.0}"));
     let wait = wait.map(|(key, wait)| wait.describe(key).replace("approve PLAN", &format!("approve {name}")));
     let message = match phase {
         Phase::Invalid | Phase::Blocked | Phase::Held => {
@@ -166,7 +183,21 @@ fn report(world: &World, name: &PlanName, standing: &Standing, own: &[(&Slot<'_>
         Phase::Suspended if by_hand => format!("suspended by hand; run `homeward resume {name}` to go on"),
         Phase::Suspended => "suspended in Git; remove spec.suspension to go on".into(),
         Phase::Ready => ready(record),
+        Phase::Failed => {
+            format!("{}; it goes on if that heals, or {}", failed.cloned().unwrap_or_default(), revert(record))
+        }
+        Phase::RolledBack if !pending => String::new(),
         _ => wait.unwrap_or_else(|| "storing the plan's state".into()),
+    };
+    let message = match rolled_back {
+        Some(failure) => {
+            let to = if record.version.claims.is_empty() { "the baselines" } else { "its last Ready version" };
+            let tense = if pending { "rolling" } else { "rolled" };
+            let why =
+                format!("{tense} back to {to}, because {}; to bring Git into line, {}", failure.cause, revert(record));
+            [why, message].join("\n").trim_end().to_owned()
+        }
+        None => message,
     };
     let unreachable = waits.iter().filter_map(|(key, wait)| unreachable(key, wait)).collect();
     let finished = standing.is_finished();
@@ -181,6 +212,7 @@ fn report(world: &World, name: &PlanName, standing: &Standing, own: &[(&Slot<'_>
         message,
         clusters: clusters(own),
         holds,
+        waits_until,
         preserve_resources_on_deletion: record.version.targets.values().any(|policy| policy.exit != Exit::Revert),
         finalized,
     };
@@ -197,6 +229,15 @@ fn report(world: &World, name: &PlanName, standing: &Standing, own: &[(&Slot<'_>
         finished,
         rollback,
     }
+}
+
+/// The command that undoes every commit since the plan was last Ready.
+fn revert(record: &Record) -> String {
+    let commits = record.course.commits.iter().rev();
+    let merges = if commits.clone().any(|commit| commit.ends_with(git::MERGE)) { " -m 1" } else { "" };
+    let commits: Vec<&str> = commits.map(|commit| git::short(commit)).collect();
+    let commits = if commits.is_empty() { git::short(&record.change.id).into() } else { commits.join(" ") };
+    format!("run `git revert{merges} {commits}`")
 }
 
 fn unreachable(key: &Key, wait: &Wait) -> Option<(Cluster, String)> {
@@ -253,9 +294,16 @@ fn clusters(own: &[(&Slot<'_>, &Move)]) -> Vec<ClusterProgress> {
             };
         let leaving = !any(|slot| !matches!(slot.goal, Goal::Leave));
         let retiring = any(|slot| matches!(slot.goal, Goal::Stopped | Goal::Absent));
+        let waits =
+            |planned: &Move| matches!(&planned.next, Next::Wait(wait) if wait.is_planned() || *wait == Wait::Wave);
+        let waiting = group.iter().any(|(_, planned)| waits(planned) && !planned.flow.is_down());
         let state = match (role, done == group.len()) {
             _ if any(|slot| matches!(slot.seen, Seen::Unknown(_))) => ClusterState::Unknown,
             _ if any(|slot| slot.suspended) => ClusterState::Suspended,
+            _ if waiting => ClusterState::Waiting,
+            _ if any(|slot| slot.entry.is_some_and(|entry| entry.drain.is_some())) && retiring => {
+                ClusterState::Draining
+            }
             (_, true) if leaving => ClusterState::Reverted,
             (_, false) if leaving => ClusterState::Reverting,
             (Role::Target, true) => ClusterState::Healthy,

@@ -3,7 +3,7 @@
 use std::{
     cell::OnceCell,
     collections::{BTreeMap, HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 use super::{
@@ -14,7 +14,7 @@ use crate::{
     kinds::Kind,
     object::{Cluster, Key, ObjectId, PlanName},
     plan::{Claim, Exit, Manifest, Origin, Version, Want, spec::ConflictResolution},
-    state::{Aim, Baseline, Entry},
+    state::{Aim, Baseline, Entry, Record},
     work::{self, Own, Work},
     world::{Live, Members, Owner, Seen, World},
 };
@@ -50,6 +50,8 @@ pub struct Slot<'a> {
     pub holders: Vec<Holder<'a>>,
     /// A plan that shared it is letting go with `preserve`.
     pub bequeathed: bool,
+    /// The plan that has it as its source once a finalized one has released it.
+    pub heir: Option<Holder<'a>>,
     pub entry: Option<&'a Entry>,
     pub seen: &'a Seen,
     /// Ours. There is at most one, unless a race made two.
@@ -64,6 +66,7 @@ pub struct Board<'a> {
     pub admission: &'a Admission,
     /// In Key order. Other modules refer to a slot by its index.
     pub slots: Vec<Slot<'a>>,
+    pub by_plan: BTreeMap<&'a PlanName, Vec<usize>>,
     by_id: HashMap<&'a ObjectId, Vec<usize>>,
     approved: HashSet<&'a str>,
     pub invalid: Vec<(&'a PlanName, &'a Standing)>,
@@ -113,6 +116,7 @@ impl<'a> Board<'a> {
             };
             let changes_hands = to_release && current.iter().all(|holder| holder.claim.is_source());
             let heir_is_suspended = changes_hands && current.iter().any(suspends);
+            let heir = current.first().copied().filter(|_| changes_hands);
             let (goal, holders) = if current.is_empty() || changes_hands || (only_implied && taken_over) {
                 let contested = |holder: &Holder<'_>| {
                     admission.plans[holder.plan].record.as_ref().is_some_and(|record| record.contested)
@@ -138,6 +142,7 @@ impl<'a> Board<'a> {
                 kind: Kind::of(&key.id.kind),
                 goal,
                 bequeathed,
+                heir,
                 entry,
                 seen: world.members.seen(key),
                 works: world.works.holding(key).filter_map(|work| Some((work, work.own.as_ref()?))).collect(),
@@ -149,20 +154,33 @@ impl<'a> Board<'a> {
         };
         let slots: Vec<Slot<'_>> = keys.into_iter().map(slot).collect();
         let mut by_id: HashMap<_, Vec<usize>> = HashMap::new();
+        let mut by_plan: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for (index, slot) in slots.iter().enumerate() {
+            slot.plans().for_each(|plan| by_plan.entry(plan).or_default().push(index));
             by_id.entry(&slot.key.id).or_default().push(index);
         }
         let approved =
             world.migrations.iter().flat_map(|(_, migration)| &migration.spec.approved).map(String::as_str).collect();
         let invalid =
             admission.plans.iter().filter(|(_, standing)| matches!(standing.issue, Some(Issue::Invalid(_)))).collect();
-        Self { world, admission, slots, by_id, approved, invalid, names: OnceCell::new() }
+        Self { world, admission, slots, by_plan, by_id, approved, invalid, names: OnceCell::new() }
     }
 
     /// The other copies of a slot's object.
     pub fn copies(&self, of: &Slot<'_>) -> impl Iterator<Item = (usize, &Slot<'a>)> {
         let copies = self.by_id.get(&of.key.id).into_iter().flatten().map(|index| (*index, &self.slots[*index]));
         copies.filter(move |(_, copy)| copy.key.cluster != of.key.cluster)
+    }
+
+    /// The record of a plan that holds a slot.
+    pub fn record(&self, plan: &PlanName) -> &'a Record {
+        static NONE: LazyLock<Record> = LazyLock::new(Record::default);
+        self.admission.plans.get(plan).and_then(|standing| standing.record.as_deref()).unwrap_or(&NONE)
+    }
+
+    /// The slots that a plan holds.
+    pub fn of(&self, plan: &PlanName) -> &[usize] {
+        self.by_plan.get(plan).map_or(&[], Vec::as_slice)
     }
 
     pub fn index_of(&self, key: &Key) -> Option<usize> {

@@ -11,7 +11,7 @@ use crate::{
         json::ANNOTATIONS,
         marks::{self, Stamp},
     },
-    plan::Manifest,
+    plan::{Manifest, rollout::Rate, spec::EvictionPolicy},
     work::{self, Shape, Work},
     world::Live,
 };
@@ -51,6 +51,23 @@ pub enum Op {
     Delete(Arc<Live>),
     /// Deletes a Namespace if it holds nothing, and retains it otherwise.
     Sweep(Arc<Live>),
+    /// Asks the member whether it would take `manifest` in place of `live`.
+    Rehearse {
+        manifest: Manifest,
+        shape: Shape,
+        live: Arc<Live>,
+    },
+    /// Has one pod of a workload go, no faster than its plan's rate allows.
+    Evict {
+        pod: Arc<Live>,
+        policy: EvictionPolicy,
+        plan: PlanName,
+        rate: Rate,
+    },
+    /// Raises the deletion cost of a workload's pods.
+    Shield(Vec<Arc<Live>>),
+    /// Takes off pods all that a drain put on them.
+    Unmark(Vec<Arc<Live>>),
     /// Reads the Work and the object afresh, so that an entry is never dropped on the word of a cache.
     Confirm,
 }
@@ -63,6 +80,7 @@ pub enum Edit {
     },
     Stamp(Option<Stamp>),
     Stop,
+    Resize(i64),
     Wake {
         stamp: Stamp,
         replicas: Option<i64>,
@@ -99,18 +117,29 @@ pub enum Effect {
     Write(Op),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Planned {
     pub plan: PlanName,
     pub key: Key,
     pub action: Action,
     pub effect: Effect,
     pub live: Option<Arc<Live>>,
+    /// It takes a copy down, so it comes after the rest is healthy.
+    pub down: bool,
+    pub wave: u32,
+    /// It is one that the cutover's pause is for.
+    pub cuts_over: bool,
 }
 
 impl Op {
     pub fn writes_to_member(&self) -> bool {
-        matches!(self, Self::Edit(..) | Self::Recreate { .. } | Self::Delete(_) | Self::Sweep(_))
+        matches!(self, Self::Edit(..) | Self::Recreate { .. } | Self::Delete(_) | Self::Sweep(_) | Self::Unmark(_))
+            || self.drains()
+    }
+
+    /// It is one of many alike for the same object.
+    pub fn drains(&self) -> bool {
+        matches!(self, Self::Evict { .. } | Self::Shield(_) | Self::Edit(_, Edit::Resize(_)))
     }
 
     /// For logs, and for telling a step that repeats from one that follows.
@@ -129,6 +158,13 @@ impl Op {
             Self::Recreate { .. } => "recreate",
             Self::Delete(_) => "delete",
             Self::Sweep(_) => "clear away",
+            Self::Edit(_, Edit::Resize(_)) => "scale",
+            Self::Evict { policy: EvictionPolicy::SoftEviction, .. } => "ask for the deletion of a pod of",
+            Self::Evict { policy: EvictionPolicy::Eviction, .. } => "evict a pod of",
+            Self::Evict { policy: EvictionPolicy::Delete, .. } => "delete a pod of",
+            Self::Shield(_) => "begin to drain",
+            Self::Unmark(_) => "call off the drain of",
+            Self::Rehearse { .. } => "rehearse the takeover of",
             Self::Confirm => "read",
         }
     }
@@ -151,7 +187,12 @@ impl Edit {
             }
             Self::Stamp(Some(stamp)) => stamp.put(&mut object),
             Self::Stamp(None) => object.unset_keys(ANNOTATIONS, &[marks::STAMP]),
-            Self::Stop => stop(&mut object, installation),
+            Self::Stop => {
+                stop(&mut object, installation);
+                // A drain has stamped the count that it began with.
+                live.stamp.iter().for_each(|stamp| stamp.put(&mut object));
+            }
+            Self::Resize(replicas) => object.set("/spec/replicas", *replicas),
             Self::Wake { stamp, replicas } => {
                 stamp.undo(&mut object);
                 if let Some(replicas) = replicas {

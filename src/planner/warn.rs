@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::slot::{Board, Goal, Slot};
+use super::{
+    next::neighbours::is_autoscaled,
+    slot::{Board, Goal, Slot},
+};
 use crate::{
     kinds::{
         Stop,
@@ -21,6 +24,7 @@ pub fn warnings(board: &Board<'_>) -> Vec<String> {
             not_there(slot),
             job(slot, board),
             autoscaled(slot),
+            fixed_count(slot, board),
             unbound(slot, board),
         ];
         found.into_iter().flatten().map(|warning| format!("{}: {warning}", slot.plan()))
@@ -71,6 +75,17 @@ fn autoscaled(slot: &Slot<'_>) -> Option<String> {
     fought.then(|| {
         format!("Karmada leaves replicas to an autoscaler only for Deployments, and will reset those of {}", slot.key)
     })
+}
+
+fn fixed_count(slot: &Slot<'_>, board: &Board<'_>) -> Option<String> {
+    let scaled =
+        slot.is_source() && slot.live().is_some_and(|live| !live.pods.stopped) && is_autoscaled(slot) == Ok(true);
+    let fixed = |copy: &Slot<'_>| scaled && matches!(copy.goal, Goal::Run(_)) && is_autoscaled(copy) == Ok(false);
+    let (_, copy) = board.copies(slot).find(|(_, copy)| fixed(copy))?;
+    Some(format!(
+        "{} is autoscaled, and would have a fixed count on {}; add its autoscaler to the plan",
+        slot.key, copy.key.cluster
+    ))
 }
 
 /// A ServiceAccount that is copied without the bindings that give it its rights.

@@ -1,44 +1,40 @@
-//! The diff as data, and as text. Its JSON form is a promise to scripts.
+//! A review as data. Its JSON form is a promise to scripts.
 
-use std::{collections::BTreeMap, fmt::Write, time::Duration};
+use std::collections::{BTreeMap, BTreeSet};
 
-use anstyle::Style;
 use serde::Serialize;
-use serde_json::Value;
-use similar::TextDiff;
 
-use super::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, count, mask, paint, plain};
+use super::{
+    change::{Change, verb},
+    count,
+    danger::{self, Danger},
+    order::{self, Order},
+    some,
+};
 use crate::{
-    object::{Cluster, Key, ObjectId, PlanName},
-    planner::Action,
+    kinds::Kind,
+    object::{Cluster, PlanName},
+    plan::Suspension,
+    planner::{self, Action, Outcome},
+    state::migration::Phase,
+    world::World,
 };
 
 #[derive(Debug, Default, Serialize)]
 pub struct Diff {
+    pub verdict: String,
+    pub dangers: Vec<Danger>,
+    /// By plan, in the order in which they will happen.
     pub changes: Vec<Change>,
+    pub order: Vec<Order>,
     pub blocked: Vec<Blocked>,
     pub warnings: Vec<String>,
     /// What could not be read. The changes may be incomplete.
     pub errors: Vec<String>,
+    /// What cannot be known without a cluster.
+    pub unknowns: Vec<String>,
     /// Plans that were removed without being finalized.
     pub rollbacks: Vec<PlanName>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Change {
-    pub plan: PlanName,
-    pub cluster: Cluster,
-    pub action: Action,
-    group: String,
-    kind: String,
-    namespace: String,
-    name: String,
-    /// A unified diff of the object as YAML, without file headers.
-    pub diff: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub note: Option<String>,
-    #[serde(skip)]
-    pub id: ObjectId,
 }
 
 #[derive(Debug, Serialize)]
@@ -46,128 +42,166 @@ pub struct Blocked {
     pub plan: PlanName,
     pub reason: &'static str,
     pub message: String,
+    #[serde(skip)]
+    pub phase: Phase,
 }
 
-impl Change {
-    /// `before` and `after` are null where there is no object.
-    pub fn new(plan: &PlanName, key: &Key, action: Action, before: Value, after: Value) -> Self {
-        let shown = |object: Value| if object.is_null() { object } else { mask::for_display(object) };
-        let (mut before, mut after) = (shown(before), shown(after));
-        mask::pair(&mut before, &mut after);
-        let id = key.id.clone();
-        Self {
-            plan: plan.clone(),
-            cluster: key.cluster.clone(),
-            action,
-            group: id.kind.group.to_string(),
-            kind: id.kind.kind.to_string(),
-            namespace: id.namespace.to_string(),
-            name: id.name.to_string(),
-            diff: unified(&before, &after),
-            note: None,
-            id,
+/// Changes that are the same but for their cluster.
+pub struct Alike<'a> {
+    pub change: &'a Change,
+    pub clusters: Vec<&'a Cluster>,
+}
+
+/// A plan's clusters that get the same number of each action.
+pub struct Row<'a> {
+    pub plan: &'a PlanName,
+    pub clusters: Vec<&'a Cluster>,
+    pub counts: BTreeMap<Action, usize>,
+}
+
+/// Gathers the values that have equal keys, in the order in which each key first appears.
+pub fn gather<K: Ord + Clone, V>(items: impl IntoIterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
+    let (mut groups, mut places): (Vec<(K, Vec<V>)>, _) = (Vec::new(), BTreeMap::new());
+    for (key, value) in items {
+        let place = *places.entry(key.clone()).or_insert(groups.len());
+        match groups.get_mut(place) {
+            Some((_, values)) => values.push(value),
+            None => groups.push((key, vec![value])),
         }
     }
+    groups
 }
 
-pub fn unified(before: &Value, after: &Value) -> String {
-    let yaml = |object: &Value| {
-        if object.is_null() { String::new() } else { serde_yaml::to_string(object).unwrap_or_default() }
-    };
-    let (before, after) = (yaml(before), yaml(after));
-    TextDiff::configure()
-        .timeout(Duration::from_secs(2))
-        .diff_lines(&before, &after)
-        .unified_diff()
-        .context_radius(3)
-        .to_string()
-}
-
-/// An action's sign, its colour, and its verb in the summary.
-fn look(action: Action) -> (char, Style, &'static str) {
-    match action {
-        Action::Create => ('+', GREEN, "create"),
-        Action::Update => ('~', YELLOW, "update"),
-        Action::TakeOver => ('!', YELLOW, "take over"),
-        Action::Retire => ('-', RED, "retire"),
-        Action::Restore => ('<', GREEN, "restore"),
-        Action::Release => ('=', CYAN, "release"),
-        Action::Retain => ('=', CYAN, "retain"),
-        Action::Delete => ('-', RED, "delete"),
-    }
+pub fn tally<'a>(changes: impl IntoIterator<Item = &'a Change>) -> BTreeMap<Action, usize> {
+    let mut counts = BTreeMap::new();
+    changes.into_iter().for_each(|change| *counts.entry(change.action).or_default() += 1);
+    counts
 }
 
 impl Diff {
-    pub fn exit_code(&self) -> u8 {
-        match self {
-            _ if !self.errors.is_empty() || self.blocked.iter().any(|blocked| blocked.reason == "Invalid") => 2,
-            _ if !self.blocked.is_empty() => 3,
-            _ => u8::from(!self.changes.is_empty()),
+    /// What the planner alone has to say. [`Self::conclude`] completes it.
+    pub(super) fn begin(world: &World, outcome: &Outcome) -> Self {
+        let mut diff = Self { warnings: planner::warnings(world), ..Self::default() };
+        if let Some(head) = &world.head {
+            diff.warnings.extend(head.catalog.warnings().map(ToString::to_string));
+            diff.errors.extend(head.catalog.nameless_problems().map(ToString::to_string));
         }
+        for (plan, report) in &outcome.plans {
+            diff.blocked.extend(report.obstacles.iter().map(|obstacle| Blocked {
+                plan: plan.clone(),
+                reason: obstacle.reason,
+                message: obstacle.message.clone(),
+                phase: obstacle.phase,
+            }));
+            let unreachable = report.unreachable.iter();
+            diff.errors.extend(unreachable.map(|(cluster, why)| format!("{plan}: {cluster} cannot be read: {why}")));
+            diff.rollbacks.extend(report.rollback.then(|| plan.clone()));
+        }
+        diff
     }
 
-    /// With colours, which the output stream drops unless it is a terminal.
-    pub fn text(&self) -> String {
-        let mut out = String::new();
+    pub(super) fn conclude(mut self, world: &World, outcome: &Outcome) -> Self {
+        self.changes.sort_by_cached_key(|change| {
+            let (wave, tier) = (i64::from(change.wave), Kind::of(&change.id.kind).tier as i8);
+            let (wave, tier) = if change.down { (-wave, -tier) } else { (wave, tier) };
+            (change.plan.clone(), change.down, wave, change.cluster.clone(), tier)
+        });
+        self.blocked.sort_by(|a, b| a.plan.cmp(&b.plan));
+        self.dangers = danger::find(&self, world, outcome);
+        self.order = order::of(&self.changes, outcome);
+        self.verdict = match (self.subject(world, outcome), self.dangers.len()) {
+            (None, 0) => self.summary(),
+            (None, dangers) => format!("{} {}.", self.summary(), count(dangers, "danger")),
+            (Some(subject), 0) => format!("{subject}: {}", self.summary()),
+            (Some(subject), dangers) => format!("{subject}: {} {}.", self.summary(), count(dangers, "danger")),
+        };
+        self
+    }
+
+    fn subject(&self, world: &World, outcome: &Outcome) -> Option<String> {
         if !self.rollbacks.is_empty() {
-            let plans = self.rollbacks.iter().map(PlanName::as_str).collect::<Vec<_>>().join(", ");
-            writeln!(
-                out,
-                "{}\n",
-                paint(RED.bold(), format!("This is a rollback of {plans}: removed from Git, and not finalized."))
-            )
-            .ok();
+            return Some(format!("This is a rollback of {}", some(&self.rollbacks, 3)));
         }
-        let mut heading = None;
-        for change in &self.changes {
-            if heading.replace((&change.plan, &change.cluster)) != Some((&change.plan, &change.cluster)) {
-                let gap = if out.is_empty() || out.ends_with("\n\n") { "" } else { "\n" };
-                writeln!(out, "{gap}{}", paint(BOLD, format!("plan {}, cluster {}", change.plan, change.cluster))).ok();
+        let plans: BTreeSet<&PlanName> = self.changes.iter().map(|change| &change.plan).collect();
+        let retires = self.changes.iter().find(|change| change.action == Action::Retire);
+        match (Vec::from_iter(&plans).as_slice(), retires) {
+            ([], _) => None,
+            ([plan], Some(retired)) => {
+                let targets = outcome.records.get(**plan)?.version.targets.keys();
+                Some(format!("This moves {plan} from {} to {}", retired.cluster, some(targets, 3)))
             }
-            let (sign, style, _) = look(change.action);
-            let note = change.note.as_ref().map(|note| paint(DIM, format!(" ({note})"))).unwrap_or_default();
-            writeln!(
-                out,
-                "  {} {}{note}",
-                paint(style.bold(), format!("{sign} {:?}", change.action)),
-                plain(&change.id.to_string())
-            )
-            .ok();
-            for line in change.diff.lines() {
-                let style =
-                    [('+', GREEN), ('-', RED), ('@', DIM)].into_iter().find(|(sign, _)| line.starts_with(*sign));
-                writeln!(out, "      {}", paint(style.map_or(Style::new(), |(_, style)| style), line)).ok();
+            ([plan], None) if self.changes.iter().all(|change| change.work_only) => {
+                let (before, after) = (world.ledger.records(), &outcome.records.get(**plan)?.suspension);
+                let before = &before.get(**plan)?.suspension;
+                let turned = |from: &Suspension, to: &Suspension| {
+                    let clusters = self.changes.iter().map(|change| &change.cluster);
+                    some(
+                        clusters.filter(|cluster| !from.covers(cluster) && to.covers(cluster)).collect::<BTreeSet<_>>(),
+                        3,
+                    )
+                };
+                Some(match (turned(before, after), turned(after, before)) {
+                    (suspended, resumed) if suspended.is_empty() == resumed.is_empty() => {
+                        format!("This changes {plan}")
+                    }
+                    (suspended, resumed) if resumed.is_empty() => format!("This suspends {plan} on {suspended}"),
+                    (_, resumed) => format!("This resumes {plan} on {resumed}"),
+                })
             }
+            _ => Some(format!("This changes {}", some(plans, 3))),
         }
-        let blocked =
-            self.blocked.iter().map(|blocked| (RED, "blocked", format!("{}: {}", blocked.plan, blocked.message)));
-        let warnings = self.warnings.iter().map(|warning| (YELLOW, "warning", warning.clone()));
-        let errors = self.errors.iter().map(|error| (RED, "error", error.clone()));
-        let notices = warnings
-            .chain(blocked)
-            .chain(errors)
-            .map(|(style, label, text)| format!("{}: {}\n", paint(style.bold(), label), plain(&text)));
-        for section in [notices.collect(), paint(BOLD, self.summary()) + "\n"]
-            .into_iter()
-            .filter(|section: &String| !section.is_empty())
-        {
-            out += if out.is_empty() || out.ends_with("\n\n") { "" } else { "\n" };
-            out += &section;
-        }
-        out
     }
 
-    fn summary(&self) -> String {
-        let mut actions: BTreeMap<Action, usize> = BTreeMap::new();
-        self.changes.iter().for_each(|change| *actions.entry(change.action).or_default() += 1);
-        let mut parts: Vec<String> =
-            actions.into_iter().map(|(action, number)| format!("{number} to {}", look(action).2)).collect();
-        let mut blocked: Vec<&PlanName> = self.blocked.iter().map(|blocked| &blocked.plan).collect();
-        blocked.dedup();
-        parts.extend((!blocked.is_empty()).then(|| format!("{} blocked", count(blocked.len(), "plan"))));
+    pub(super) fn summary(&self) -> String {
+        let actions = tally(&self.changes).into_iter().map(|(action, number)| format!("{number} to {}", verb(action)));
+        let mut parts: Vec<String> = actions.collect();
+        for (phase, word) in [(Phase::Held, "held"), (Phase::Blocked, "blocked"), (Phase::Invalid, "invalid")] {
+            let plans: BTreeSet<_> = self.blocked.iter().filter(|b| b.phase == phase).map(|b| &b.plan).collect();
+            parts.extend((!plans.is_empty()).then(|| format!("{} {word}", count(plans.len(), "plan"))));
+        }
         parts.extend(
             (!self.errors.is_empty()).then(|| format!("{}, so there may be more", count(self.errors.len(), "error"))),
         );
-        if parts.is_empty() { "No changes.".into() } else { format!("{}.", parts.join(", ")) }
+        match parts.is_empty() {
+            true if self.dangers.is_empty() => "No changes.".into(),
+            true => "No object changes.".into(),
+            false => format!("{}.", parts.join(", ")),
+        }
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            _ if !self.errors.is_empty() || self.blocked.iter().any(|blocked| blocked.phase == Phase::Invalid) => 2,
+            _ if !self.blocked.is_empty() => 3,
+            _ => u8::from(!self.changes.is_empty() || !self.dangers.is_empty()),
+        }
+    }
+
+    pub(super) fn alike(&self) -> Vec<Alike<'_>> {
+        let changes = self.changes.iter().map(|c| ((&c.plan, c.action, &c.id, &c.diff, &c.note), c));
+        let groups = gather(changes).into_iter();
+        groups.map(|(_, all)| Alike { change: all[0], clusters: all.iter().map(|c| &c.cluster).collect() }).collect()
+    }
+
+    pub(super) fn rows(&self) -> Vec<Row<'_>> {
+        let clusters = gather(self.changes.iter().map(|change| ((&change.plan, &change.cluster), change)));
+        let rows = gather(clusters.into_iter().map(|((plan, cluster), changes)| ((plan, tally(changes)), cluster)));
+        rows.into_iter().map(|((plan, counts), clusters)| Row { plan, clusters, counts }).collect()
+    }
+
+    /// Each sequence of steps once, with the plans that follow it.
+    pub(super) fn sequences(&self) -> Vec<(&[String], Vec<&PlanName>)> {
+        gather(self.order.iter().map(|order| (&order.steps[..], &order.plan)))
+    }
+
+    /// Errors, and what stops a plan. Holds are among the dangers.
+    pub(super) fn obstacles(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let blocked = self.blocked.iter().filter(|blocked| blocked.phase != Phase::Held).map(|blocked| {
+            (
+                if blocked.phase == Phase::Invalid { "invalid" } else { "blocked" },
+                format!("{}: {}", blocked.plan, blocked.message),
+            )
+        });
+        self.errors.iter().map(|error| ("error", error.clone())).chain(blocked)
     }
 }

@@ -1,65 +1,44 @@
-//! Turns the planner's changes into a diff. Members are asked, by dry runs, what they would store, so that their
-//! defaults do not show as changes.
+//! The live diff. Members are asked, by dry runs, what they would store and whether they would refuse it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
-use serde_json::{Value, json};
+use jiff::Timestamp;
 
-use super::diff::{Blocked, Change, Diff, unified};
+use super::{
+    change::{Change, Sides},
+    count,
+    diff::{Blocked, Diff},
+};
 use crate::{
     api::{Api, Cause, Error, Write},
-    dispatcher,
     executor::namespace,
-    kinds::{self, Kind},
-    object::{Json, Key},
-    planner::{self, Action, Effect, Op, Outcome, Planned},
-    work::Shape,
+    kinds,
+    object::Key,
+    planner::{Action, Effect, Op, Outcome, Planned},
+    state::migration::Phase,
     world::{Place, World},
 };
 
-const DRY_RUNS_AT_ONCE: usize = 32;
+const DRY_RUNS_AT_ONCE: usize = 16;
 
 pub async fn review(api: &impl Api, world: &World, outcome: &Outcome) -> Diff {
-    let mut diff = Diff { warnings: planner::warnings(world), ..Diff::default() };
-    if let Some(head) = &world.head {
-        diff.warnings.extend(head.catalog.warnings().map(ToString::to_string));
-        diff.errors.extend(head.catalog.nameless_problems().map(ToString::to_string));
-    }
-    for (plan, report) in &outcome.plans {
-        let blocked = report.obstacles.iter().map(|o| Blocked {
-            plan: plan.clone(),
-            reason: o.reason,
-            message: o.message.clone(),
-        });
-        diff.blocked.extend(blocked);
-        diff.errors
-            .extend(report.unreachable.iter().map(|(cluster, why)| format!("{plan}: {cluster} cannot be read: {why}")));
-        diff.rollbacks.extend(report.rollback.then(|| plan.clone()));
-    }
-
-    // In the order in which things will happen: what comes up, then what goes down.
-    let mut planned: Vec<&Planned> = outcome.changes.iter().collect();
-    let down =
-        planned.iter().filter(|change| matches!(change.action, Action::Retire | Action::Delete | Action::Retain));
-    let down: BTreeSet<_> = down.map(|change| (&change.plan, &change.key.cluster)).collect();
-    planned.sort_by_cached_key(|change| {
-        let later = down.contains(&(&change.plan, &change.key.cluster));
-        let tier = Kind::of(&change.key.id.kind).tier as i8;
-        (change.plan.clone(), later, change.key.cluster.clone(), if later { -tier } else { tier })
-    });
-    let described: Vec<_> = planned.into_iter().map(|change| describe(api, world, outcome, change)).collect();
+    let mut diff = Diff::begin(world, outcome);
+    let described: Vec<_> = outcome.changes.iter().map(|change| describe(api, world, outcome, change)).collect();
     let described: Vec<_> = stream::iter(described).buffered(DRY_RUNS_AT_ONCE).collect().await;
     let mut unchecked = BTreeMap::new();
     for (change, failure) in described {
         let (plan, cluster) = (change.plan.clone(), change.cluster.clone());
         match failure {
             Some(error) if error.cause == Cause::Refused => {
-                let message = format!("{cluster} would refuse {}: {error}", change.id);
-                diff.blocked.push(Blocked { plan, reason: "Refused", message });
+                let message =
+                    format!("{cluster} would refuse {}: {error}; change the manifest, or what refuses it", change.id);
+                diff.blocked.push(Blocked { plan, reason: "Refused", message, phase: Phase::Blocked });
             }
-            Some(error) if error.cause != Cause::Stale => drop(unchecked.insert(cluster, error)),
-            _ => {}
+            // Its Namespace or its CRD is still to be created, or it has changed since it was read.
+            Some(error) if matches!(error.cause, Cause::Stale | Cause::NotFound | Cause::Unserved) => {}
+            Some(error) => drop(unchecked.insert(cluster, error)),
+            None => {}
         }
         diff.changes.push(change);
     }
@@ -67,59 +46,52 @@ pub async fn review(api: &impl Api, world: &World, outcome: &Outcome) -> Diff {
         .iter()
         .map(|(cluster, why)| format!("{cluster} could not be asked whether it accepts these changes: {why}"));
     diff.warnings.extend(unchecked);
-    diff.blocked.sort_by(|a, b| a.plan.cmp(&b.plan));
-    diff
+    let waiting =
+        outcome.plans.iter().filter(|(_, report)| matches!(report.progress.phase, Phase::Failed | Phase::RolledBack));
+    diff.warnings.extend(waiting.map(|(plan, report)| format!("{plan}: {}", report.progress.message)));
+    let timed = outcome.plans.iter().filter_map(|(plan, report)| Some((plan, report.progress.waits_until.as_ref()?)));
+    diff.warnings.extend(timed.map(|(plan, time)| format!("{plan}: it waits until {time}")));
+    diff.conclude(world, outcome)
 }
 
 /// The change, and why its dry run failed, if it did.
 async fn describe(api: &impl Api, world: &World, outcome: &Outcome, planned: &Planned) -> (Change, Option<Error>) {
-    let Planned { plan, key, effect, live, .. } = planned;
-    let installation = &world.settings.installation;
-    let mut before = live.as_ref().map(|live| live.object.unpack()).unwrap_or_default();
-    let (mut action, mut note, mut failure) = (planned.action, None, None);
-    let mut after = match effect {
-        Effect::Apply { manifest, shape, .. } => {
-            let work = shape.build(shape.content(manifest), &key.cluster, "", installation);
-            note = shape.suspended.then(|| format!("{} is suspended", key.cluster));
-            note = note.or(shape.parked.then(|| "it stays suspended until the other side has stopped".into()));
-            dispatcher::replacement(work.at("/spec/workload/manifests/0").clone(), live.as_deref())
-        }
-        Effect::Write(Op::Edit(live, edit)) => edit.apply(key, live, installation),
-        Effect::Write(Op::Recreate { baseline, .. }) => baseline.unpack(),
-        Effect::Write(Op::Sweep(_)) if !would_be_empty(api, outcome, key).await => {
-            action = Action::Retain;
-            before.clone()
-        }
-        Effect::Write(_) => Value::Null,
+    let (key, member) = (&planned.key, Place::Member(planned.key.cluster.clone()));
+    let mut sides = Sides::of(planned, &world.settings.installation);
+    if matches!(planned.effect, Effect::Write(Op::Sweep(_))) && !would_be_empty(api, outcome, key).await {
+        sides.after = sides.before.clone();
+        return (Change::new(&Planned { action: Action::Retain, ..planned.clone() }, sides), None);
+    }
+    let answer = match (sides.before.is_null(), sides.after.is_null()) {
+        // Admission looks up a Pod's account and the like, which may be still to come. So may the old addresses
+        // of an object that is created again.
+        (true, _) if key.id.kind.is("", "Pod") || planned.action == Action::Restore => Ok(()),
+        (true, _) => api.write(&member, Write::DryCreate, &sides.after).await.map(drop),
+        (_, true) => api.write(&member, Write::DryDelete, &sides.before).await.map(drop),
+        _ => api.write(&member, Write::DryRun, &sides.after).await.map(|stored| sides.after = stored),
     };
-    if !before.is_null() && matches!(action, Action::Update | Action::TakeOver | Action::Restore) {
-        match api.write(&Place::Member(key.cluster.clone()), Write::DryRun, &after).await {
-            Ok(stored) => after = stored,
-            Err(error) => {
-                // Without the member's answer, the defaults that are known are left out of both sides.
-                for object in [&mut before, &mut after] {
-                    kinds::remove_defaults(object);
-                    *object = kinds::unallocated(object.take());
-                }
-                failure = Some(error);
-            }
-        }
+    let mut failure = answer.err();
+    if failure.is_some() && !sides.before.is_null() && !sides.after.is_null() {
+        let immutable =
+            kinds::immutable_change(&sides.before, &sides.after).map(|field| Error::new(Cause::Refused, field));
+        failure = failure.clone().filter(|error| error.cause == Cause::Refused).or(immutable).or(failure);
+        sides = Sides { before: kinds::unallocated(sides.before), after: kinds::unallocated(sides.after) };
+        sides.level();
     }
-    let mut change = Change::new(plan, key, action, before, after);
-    if let Effect::Apply { shape, old: Some(old), .. } = effect
-        && change.diff.is_empty()
-    {
-        change.diff = unified(&policies(old), &policies(shape));
-        note = note.or(Some("only its Work changes".into()));
+    let mut change = Change::new(planned, sides);
+    change.baseline_time =
+        world.ledger.entry(key).filter(|_| change.action == Action::Restore).map(|entry| entry.taken);
+    if let Some(taken) = change.baseline_time {
+        change.add_note(&format!("from its baseline of {taken}, {} old", age(taken, world.now)));
     }
-    note = note.or((action == Action::Retain).then(|| "it may hold data".into()));
-    note = note.or((action == Action::TakeOver && change.diff.is_empty()).then(|| "it is already as declared".into()));
-    change.note = note;
     (change, failure)
 }
 
-fn policies(shape: &Shape) -> Value {
-    json!({"preserveResourcesOnDeletion": shape.preserve, "suspendDispatching": shape.suspended})
+fn age(then: Timestamp, now: Timestamp) -> String {
+    let seconds = usize::try_from(now.duration_since(then).as_secs()).unwrap_or(0);
+    let units = [(24 * 3600, "day"), (3600, "hour"), (60, "minute")];
+    let (length, unit) = units.into_iter().find(|(length, _)| seconds >= 2 * length).unwrap_or((1, "second"));
+    count(seconds / length, unit)
 }
 
 /// Whether a Namespace holds only what is to be deleted before it.

@@ -15,8 +15,6 @@ use kube::{
 };
 use serde_json::{from_value, json};
 
-use crate::engine::timestamp;
-
 const NODE: &str = "simulated";
 
 pub async fn client(kubeconfig: &Path) -> Result<Client> {
@@ -90,14 +88,19 @@ async fn tend(client: &Client, pod: &Pod) -> Result<(), kube::Error> {
             .await
             .map(drop);
     }
-    let containers = || spec.containers.iter().chain(spec.init_containers.iter().flatten());
-    let broken = containers().any(|container| container.image.as_ref().is_some_and(|image| image.ends_with(":broken")));
-    if broken || status.phase.as_deref() != Some("Pending") {
+    let mut containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
+    let broken = containers.find(|container| container.image.as_ref().is_some_and(|image| image.ends_with(":broken")));
+    if status.phase.as_deref() != Some("Pending") || (broken.is_some() && status.container_statuses.is_some()) {
         return Ok(());
     }
+    if let Some(container) = broken {
+        let state = json!({"waiting": {"reason": "ImagePullBackOff"}});
+        let stuck = json!({"name": container.name, "image": container.image, "imageID": "", "ready": false, "restartCount": 0, "state": state});
+        let status = json!({"status": {"containerStatuses": [stuck]}});
+        return pods.patch_status(&name, &PatchParams::default(), &Patch::Merge(status)).await.map(drop);
+    }
     let serves = spec.restart_policy.as_deref() == Some("Always");
-    let ready =
-        json!({"type": "Ready", "status": if serves { "True" } else { "False" }, "lastTransitionTime": timestamp()});
+    let ready = json!({"type": "Ready", "status": if serves { "True" } else { "False" }, "lastTransitionTime": format!("{:.0}", jiff::Timestamp::now())});
     let status = json!({"status": {"phase": if serves { "Running" } else { "Succeeded" }, "conditions": [ready]}});
     pods.patch_status(&name, &PatchParams::default(), &Patch::Strategic(status)).await.map(drop)
 }

@@ -49,9 +49,8 @@ impl Programs {
                 ensure!(program.is_file(), "{} does not exist; check --bin-dir", program.display());
                 return Ok(std::path::absolute(program)?);
             }
-            let path = std::env::var_os("PATH").unwrap_or_default();
-            match std::env::split_paths(&path).map(|folder| folder.join(name)).find(|program| program.is_file()) {
-                Some(program) => Ok(std::path::absolute(program)?),
+            match crate::program::find(name) {
+                Some(program) => Ok(program),
                 None => Ok(package
                     .install()
                     .with_context(|| format!("{name} is not on PATH, and cannot be fetched; {BY_HAND}"))?

@@ -37,6 +37,10 @@ pub struct Servers {
     pub random: Rng,
     /// One call may go ahead.
     pub permit: bool,
+    /// Deployments have pods.
+    pub pods: bool,
+    /// A pod that a scale-down took while it was waiting for its owner.
+    pub killed: Option<ObjectId>,
 }
 
 impl Servers {
@@ -86,6 +90,8 @@ impl Servers {
         let mut new = object.clone();
         match (how, self.get(place, &id)) {
             (Write::Create, Some(_)) => return stale(),
+            (Write::DryRun, Some(old)) if old.revision() == object.revision() => return Ok(new),
+            (Write::Evict, Some(_)) => return Ok(self.put(place, &id, Value::Null)),
             (Write::Create, None) => {
                 if *place != Place::Hub
                     && !id.is_namespace()

@@ -60,16 +60,48 @@ pub struct Plan {
     pub dependencies: bool,
     pub suspended: Option<&'static str>,
     pub invalid: bool,
+    pub pace: Pace,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Pace {
+    /// The second target is a wave of its own.
+    pub waves: bool,
+    pub manual: bool,
+    pub delay: bool,
+    /// The kind of a window that is open for a part of every minute.
+    pub window: Option<&'static str>,
+    /// On the plan before it in the alphabet.
+    pub depends: bool,
+    pub rollback: bool,
+    pub eviction: Option<&'static str>,
 }
 
 pub type Tree = BTreeMap<&'static str, Plan>;
 
 impl Plan {
-    fn spec(&self) -> Value {
+    pub fn dependency(&self, name: &str) -> Option<&'static str> {
+        PLANS.windows(2).find(|pair| self.pace.depends && pair[1] == name).map(|pair| pair[0])
+    }
+
+    fn spec(&self, dependency: Option<&str>) -> Value {
+        let pace = &self.pace;
+        let eviction =
+            pace.eviction.map(|policy| json!({"evictionPolicy": policy, "maxUnavailable": 1 + u8::from(pace.waves)}));
+        let targets = self
+            .targets
+            .iter()
+            .zip(0..)
+            .map(|(cluster, index)| json!({"cluster": cluster, "wave": index * u8::from(pace.waves)}));
         json!({
             "resources": ["manifests"],
-            "source": self.source.map(|(cluster, retire)| json!({"cluster": cluster, "retire": retire})),
-            "targets": self.targets.iter().map(|cluster| json!({"cluster": cluster})).collect::<Vec<_>>(),
+            "source": self.source.map(|(cluster, retire)| json!({"cluster": cluster, "retire": retire, "eviction": eviction})),
+            "targets": targets.collect::<Vec<_>>(),
+            "cutover": {"approval": if pace.manual { "Manual" } else { "Automatic" }, "delay": if pace.delay { "3s" } else { "0" }},
+            "windows": Vec::from_iter(pace.window.map(|kind| json!({"kind": kind, "schedule": "* * * * *", "duration": "15s"}))),
+            "dependsOn": Vec::from_iter(dependency),
+            "healthTimeout": "8s",
+            "onFailure": if pace.rollback { "Rollback" } else { "Hold" },
             "conflictResolution": if self.overwrite { "Overwrite" } else { "Abort" },
             "preserveResourcesOnDeletion": self.preserve,
             "finalized": self.finalized,
@@ -78,14 +110,16 @@ impl Plan {
         })
     }
 
-    pub fn render(&self) -> Arc<Version> {
-        thread_local!(static RENDERED: RefCell<HashMap<Plan, Arc<Version>>> = RefCell::default());
+    pub fn render(&self, name: &str) -> Arc<Version> {
+        type Rendered = HashMap<(Plan, Option<&'static str>), Arc<Version>>;
+        thread_local!(static RENDERED: RefCell<Rendered> = RefCell::default());
         RENDERED.with_borrow_mut(|rendered| {
             if rendered.len() > 1000 {
                 rendered.clear();
             }
             let objects = || self.objects.iter().map(|(name, version)| object(name, version)).collect();
-            rendered.entry(self.clone()).or_insert_with(|| plan::render_values(self.spec(), objects()).into()).clone()
+            let render = || plan::render_values(self.spec(self.dependency(name)), objects()).into();
+            rendered.entry((self.clone(), self.dependency(name))).or_insert_with(render).clone()
         })
     }
 }
@@ -97,6 +131,8 @@ pub enum Event {
     Remove(&'static str),
     Rename(&'static str, &'static str),
     Revert,
+    /// A commit made at rest. What then happens is compared with the diff.
+    Reviewed(Box<Event>),
     Approve,
     Suspend(&'static str, bool),
     /// The cluster, or the hub, stops or starts answering.
@@ -115,33 +151,55 @@ pub enum Event {
 #[derive(Clone)]
 pub struct History {
     pub karmada: bool,
+    /// Deployments have pods, so that they can be drained.
+    pub pods: bool,
     /// Cluster, object and version.
     pub start: Vec<(&'static str, &'static str, &'static str)>,
     /// Each event, how many ticks follow it, and the seed that schedules those.
     pub events: Vec<(Event, u32, u64)>,
 }
 
-struct Dice(Rng);
+struct Dice {
+    random: Rng,
+    /// How likely each of the gates is, in percent.
+    paced: u32,
+    pods: bool,
+}
 
 impl Dice {
     fn chance(&mut self, percent: u32) -> bool {
-        self.0.u32(..100) < percent
+        self.random.u32(..100) < percent
     }
 
     fn pick<T: Copy>(&mut self, from: &[T]) -> T {
-        from[self.0.usize(..from.len())]
+        from[self.random.usize(..from.len())]
     }
 
     fn route(&mut self, plan: &mut Plan) {
         let source = if self.chance(70) { "blue" } else { self.pick(&CLUSTERS) };
         let others: Vec<_> = CLUSTERS.into_iter().filter(|cluster| *cluster != source).collect();
-        plan.targets = if self.chance(20) { others } else { vec![self.pick(&others)] };
+        plan.targets = if self.chance(20 + self.paced / 2) { others } else { vec![self.pick(&others)] };
         plan.source = self.chance(85).then(|| (source, self.pick(&["Keep", "ScaleToZero", "ScaleToZero", "Delete"])));
     }
 
+    fn pace(&mut self) -> Pace {
+        let paced = self.paced;
+        Pace {
+            waves: self.chance(2 * paced),
+            manual: self.chance(paced),
+            delay: self.chance(paced),
+            window: self.chance(paced).then(|| self.pick(&["Allow", "Deny"])),
+            depends: self.chance(2 * paced),
+            rollback: self.chance(2 * paced),
+            eviction: (self.pods && self.chance(85))
+                .then(|| self.pick(&["Eviction", "SoftEviction", "SoftEviction", "Delete"])),
+        }
+    }
+
     fn new_plan(&mut self) -> Plan {
-        let mut plan = Plan { overwrite: self.chance(75), dependencies: self.chance(30), ..Plan::default() };
-        plan.objects = (0..self.0.usize(1..6))
+        let mut plan =
+            Plan { overwrite: self.chance(75), dependencies: self.chance(30), pace: self.pace(), ..Plan::default() };
+        plan.objects = (0..self.random.usize(1..6))
             .map(|_| (self.pick(&DECLARED), if self.chance(8) { "broken" } else { "1" }))
             .collect();
         self.route(&mut plan);
@@ -151,7 +209,7 @@ impl Dice {
     /// `lasting` allows the policies under which a revert does not give the start.
     fn edit(&mut self, mut plan: Plan, lasting: bool) -> Plan {
         plan.invalid = false;
-        match (self.0.u32(..if lasting { 13 } else { 10 }), plan.source) {
+        match (self.random.u32(..if lasting { 13 } else { 10 }), plan.source) {
             (0 | 1, _) => drop(plan.objects.insert(self.pick(&DECLARED), self.pick(&["1", "2", "broken"]))),
             (2, _) if plan.objects.len() > 1 => drop(plan.objects.remove(self.pick(&DECLARED))),
             (3, Some((source, retire))) => {
@@ -160,7 +218,7 @@ impl Dice {
             (4 | 5, Some((source, _))) => plan.source = Some((source, self.pick(&["Keep", "ScaleToZero", "Delete"]))),
             (6, _) => plan.suspended = self.chance(70).then(|| self.pick(&CLUSTERS)),
             (7, _) => plan.invalid = true,
-            (8, _) => (plan.overwrite, plan.dependencies) = (self.chance(60), self.chance(50)),
+            (8, _) => (plan.overwrite, plan.dependencies, plan.pace) = (self.chance(60), self.chance(50), self.pace()),
             (10, _) => plan.preserve = !plan.preserve,
             (11 | 12, _) => plan.finalized = !plan.finalized,
             _ => self.route(&mut plan),
@@ -171,7 +229,8 @@ impl Dice {
 
 impl History {
     pub fn random(seed: u64) -> Self {
-        let mut dice = Dice(Rng::with_seed(seed));
+        let mut dice = Dice { random: Rng::with_seed(seed), paced: 0, pods: false };
+        (dice.paced, dice.pods) = (dice.pick(&[0, 25]), dice.chance(25));
         let mut start = Vec::new();
         for cluster in CLUSTERS {
             if cluster == "blue" || dice.chance(60) {
@@ -184,11 +243,11 @@ impl History {
             }
         }
         let (lasting, mut git, mut events) = (dice.chance(25), Git::default(), Vec::new());
-        for _ in 0..dice.0.usize(2..14) {
+        for _ in 0..dice.random.usize(2..14) {
             let tree = git.head();
             let existing: Vec<&str> = tree.keys().copied().collect();
             let some = if existing.is_empty() { None } else { Some(dice.pick(&existing)) };
-            let event = match (dice.0.u32(..100), some) {
+            let event = match (dice.random.u32(..100), some) {
                 (_, None) | (0..8, _) => Event::Put(dice.pick(&PLANS), dice.new_plan()),
                 (8..36, Some(name)) => Event::Put(name, dice.edit(tree[name].clone(), lasting)),
                 (36..42, Some(name)) => Event::Remove(name),
@@ -203,11 +262,13 @@ impl History {
                 (85..95, _) => Event::Crash,
                 _ => Event::Settle,
             };
+            let is_commit = matches!(event, Event::Put(..) | Event::Remove(_) | Event::Rename(..) | Event::Revert);
             git.apply(&event);
+            let event = if is_commit && dice.chance(12) { Event::Reviewed(event.into()) } else { event };
             let most = dice.pick(&[10, 60, 150, 400]);
-            events.push((event, dice.0.u32(..most), dice.0.u64(..)));
+            events.push((event, dice.random.u32(..most), dice.random.u64(..)));
         }
-        Self { karmada: dice.chance(40), start, events }
+        Self { karmada: dice.chance(40), pods: dice.pods, start, events }
     }
 }
 

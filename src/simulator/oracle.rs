@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::Address,
-    kinds,
+    kinds::{self, neighbour::POD},
     object::{
         Json, Key, ObjectId,
         marks::{self, Stamp},
@@ -29,6 +29,10 @@ pub const SUSPENDED: &str = "nothing is written to a suspended cluster";
 pub const REVERTED: &str = "reverting everything gives the start";
 pub const IDEMPOTENT: &str = "planning again changes nothing";
 pub const SETTLES: &str = "work comes to an end";
+pub const DIFF: &str = "what the diff shows is what happens";
+pub const SOFT: &str = "no scale-down takes a pod that is waiting for its owner";
+pub const WAVES: &str = "a broken version stops at the first wave";
+pub const CUTOVER: &str = "a manual cutover waits for a person";
 pub const READY: &str = "a plan that is Ready is made so";
 
 #[derive(Debug)]
@@ -76,16 +80,17 @@ pub struct Oracle {
     pub sick: BTreeSet<&'static str>,
     /// Objects for which a person has approved a step that may leave no copy.
     pub approved: BTreeSet<ObjectId>,
+    pub has_approved: bool,
 }
 
-fn every_key() -> impl Iterator<Item = Key> {
+pub fn every_key() -> impl Iterator<Item = Key> {
     CLUSTERS.into_iter().flat_map(|cluster| names().map(move |name| key(cluster, name)))
 }
 
 impl Oracle {
     pub fn new(servers: &Servers) -> Self {
         let start = every_key().map(|key| (key.clone(), member(servers, &key).clone())).collect();
-        Self { start, deleted: BTreeSet::new(), sick: BTreeSet::new(), approved: BTreeSet::new() }
+        Self { start, deleted: BTreeSet::new(), sick: BTreeSet::new(), approved: BTreeSet::new(), has_approved: false }
     }
 
     pub fn note(&mut self, change: &Change) {
@@ -95,8 +100,13 @@ impl Oracle {
     }
 
     /// Judges a write that Homeward or a dispatcher has just made. `suspended` is what was so when it was planned.
-    pub fn judge(&self, servers: &Servers, change: &Change, suspended: &BTreeSet<Key>) -> Verdict {
+    pub fn judge(&self, servers: &Servers, git: &Git, change: &Change, suspended: &BTreeSet<Key>) -> Verdict {
         let Place::Member(cluster) = &change.place else { return Ok(()) };
+        if change.id.kind == POD.kind() {
+            let owner = key(cluster.as_str(), change.before.text("/metadata/ownerReferences/0/name"));
+            return require(!suspended.contains(&owner), SUSPENDED, || format!("a pod of {owner} was written"));
+        }
+        self.judge_the_pace(git, cluster.as_str(), change)?;
         let (key, before, after, ledger) = (change.id.on(cluster), &change.before, &change.after, ledger(servers));
         require(!suspended.contains(&key), SUSPENDED, || format!("{key} was written"))?;
 
@@ -114,7 +124,8 @@ impl Oracle {
 
         let copies = || CLUSTERS.into_iter().map(|cluster| (cluster, key.id.on(&cluster.into())));
         let ran_at_the_start = copies().any(|(_, copy)| runs(&self.start[&copy]));
-        if serves(before) && !runs(after) && ran_at_the_start && !self.approved.contains(&key.id) {
+        let drained = Stamp::of(after).is_some() && after.int("/spec/replicas") < before.int("/spec/replicas");
+        if serves(before) && (!runs(after) || drained) && ran_at_the_start && !self.approved.contains(&key.id) {
             // A copy that no plan counts on may fail by itself. That is not Homeward's to notice.
             let counted_on = |copy: &Key| {
                 ledger.records().values().any(|record| {
@@ -123,7 +134,7 @@ impl Oracle {
                     }
                 })
             };
-            let remains = copies().any(|(cluster, copy)| {
+            let remains = copies().filter(|(_, copy)| *copy != key).any(|(cluster, copy)| {
                 let object = member(servers, &copy);
                 serves(object)
                     || (runs(object)
@@ -133,6 +144,25 @@ impl Oracle {
             require(remains, LAST_COPY, || format!("{key} went down"))?;
         }
         Ok(())
+    }
+
+    /// Only what holds for every plan that has been committed is judged, since any of them may be in force.
+    fn judge_the_pace(&self, git: &Git, cluster: &str, Change { id, before, after, .. }: &Change) -> Verdict {
+        let mut plans = git.0.iter().flat_map(|tree| tree.values());
+        if is_marked(after) && after.text("/spec/template/spec/containers/0/image").ends_with(":broken") {
+            let first = |plan: &super::history::Plan| {
+                plan.targets
+                    .iter()
+                    .position(|target| *target == cluster)
+                    .is_some_and(|index| index == 0 || !plan.pace.waves)
+            };
+            let allowed = plans.any(|plan| plan.objects.get(&*id.name) == Some(&"broken") && first(plan));
+            return require(allowed, WAVES, || format!("{id} reached {cluster}"));
+        }
+        let retired = serves(before) && !runs(after) && Stamp::of(after).is_some();
+        require(!retired || self.has_approved || plans.any(|plan| !plan.pace.manual), CUTOVER, || {
+            format!("{id} was retired on {cluster}")
+        })
     }
 
     /// With every plan removed. The exceptions are what some plan preserved or finalized, and what holds data.
@@ -145,6 +175,8 @@ impl Oracle {
             .filter(|id| &*id.name != "history")
             .collect();
         require(left.is_empty(), REVERTED, || format!("the hub still holds {left:?}"))?;
+        let pods = servers.objects.values().flat_map(BTreeMap::values).filter(|object| object.text("/kind") == "Pod");
+        require(!pods.into_iter().any(super::run::is_marked_pod), REVERTED, || "a pod still has our marks".into())?;
         let lasting = git.0.iter().flat_map(|tree| tree.values()).any(|plan| plan.preserve || plan.finalized);
         for (key, start) in &self.start {
             let end = member(servers, key);

@@ -1,5 +1,7 @@
 //! Plays one history.
 
+mod pods;
+mod review;
 mod surroundings;
 
 use std::{
@@ -10,14 +12,18 @@ use std::{
     time::Duration,
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use fastrand::Rng;
+use flate2::read::GzDecoder;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
+pub use self::pods::is_marked as is_marked_pod;
 use self::surroundings::Karmada;
 use super::{
     fake::{Change, Fake},
     history::{CLUSTERS, Event, Git, History, NAMESPACE, key, names, object},
-    oracle::{self, IDEMPOTENT, Oracle, REVERTED, SETTLES, Verdict, require},
+    oracle::{self, IDEMPOTENT, Oracle, REVERTED, SETTLES, SOFT, Verdict, require},
 };
 use crate::{
     api::Address,
@@ -25,7 +31,7 @@ use crate::{
     executor::{self, Done, Task},
     git::Commit,
     head::{Head, Trace},
-    kinds::neighbour::{AUTOSCALER, STORAGE_CLASS, VOLUME_CLAIM},
+    kinds::neighbour::{AUTOSCALER, POD, STORAGE_CLASS, VOLUME_CLAIM},
     object::{Json, Key, ObjectId, PlanName},
     plan::{self, Invalid},
     planner::Report,
@@ -83,11 +89,17 @@ struct Simulation<'a> {
     random: Rng,
     now: Duration,
     /// Writes by Homeward, to any server.
-    writes: usize,
+    writes: Vec<Change>,
 }
 
 fn place(name: &str) -> Place {
     if name == "hub" { Place::Hub } else { Place::Member(name.into()) }
+}
+
+/// A page of the ledger as what it holds, and any other object as it is.
+fn legible(object: &Value) -> Value {
+    let page = BASE64_STANDARD.decode(object.text("/data/page")).unwrap_or_default();
+    serde_json::from_reader(GzDecoder::new(&page[..])).unwrap_or_else(|_| object.clone())
 }
 
 /// What is watched on a server, in groups that are listed together.
@@ -96,7 +108,7 @@ fn watched(place: &Place) -> Vec<Vec<ObjectId>> {
         let every = |api_version, kind| vec![Address::hub(api_version, kind, "", "").id];
         return vec![every(work::API_VERSION, work::KIND), every(migration::API_VERSION, migration::KIND)];
     }
-    let neighbours = [(AUTOSCALER, NAMESPACE), (VOLUME_CLAIM, NAMESPACE), (STORAGE_CLASS, "")];
+    let neighbours = [(AUTOSCALER, NAMESPACE), (POD, NAMESPACE), (VOLUME_CLAIM, NAMESPACE), (STORAGE_CLASS, "")];
     vec![
         neighbours
             .into_iter()
@@ -119,6 +131,7 @@ pub fn run(history: &History, sabotage: Sabotage) -> Verdict {
         (Fake::default(), Settings { installation: STATE.into(), karmada: history.karmada, max_removals: 2 });
     let oracle = {
         let servers = &mut *fake.0.borrow_mut();
+        servers.pods = history.pods;
         for (cluster, name, version) in &history.start {
             servers.put(&place(cluster), &key(cluster, name).id, object(name, version));
         }
@@ -136,7 +149,7 @@ pub fn run(history: &History, sabotage: Sabotage) -> Verdict {
         sabotage,
         random: Rng::with_seed(0),
         now: Duration::ZERO,
-        writes: 0,
+        writes: Vec::new(),
     };
     for (event, ticks, seed) in &history.events {
         simulation.seed(*seed);
@@ -156,6 +169,7 @@ impl Simulation<'_> {
     fn happen(&mut self, event: &Event) -> Verdict {
         self.git.apply(event);
         match *event {
+            Event::Reviewed(ref commit) => self.review(commit)?,
             Event::Approve => self.approve(),
             Event::Suspend(plan, suspended) => {
                 self.decide(&plan.into(), |migration| migration.set("/spec/suspended", suspended))
@@ -208,6 +222,7 @@ impl Simulation<'_> {
 
     /// As `approve --all` does.
     fn approve(&mut self) {
+        self.oracle.has_approved = true;
         for plan in ["a", "b", "c", "recovered"] {
             let mut risky = false;
             self.decide(&plan.into(), |migration| {
@@ -231,9 +246,10 @@ impl Simulation<'_> {
     fn broadcast(&mut self, writer: Option<&BTreeSet<Key>>) -> Verdict {
         let changes = std::mem::take(&mut self.fake.0.borrow_mut().changes);
         let servers = self.fake.0.borrow();
+        require(servers.killed.is_none(), SOFT, || format!("{:?}", servers.killed))?;
         for change in changes {
             self.oracle.note(&change);
-            writer.map_or(Ok(()), |suspended| self.oracle.judge(&servers, &change, suspended))?;
+            writer.map_or(Ok(()), |suspended| self.oracle.judge(&servers, &self.git, &change, suspended))?;
             if !servers.down.contains(&change.place) {
                 self.process.watches.entry(change.place.clone()).or_default().push_back(Late::Change(change));
             }
@@ -278,7 +294,7 @@ impl Simulation<'_> {
         let mut job = self.process.jobs.swap_remove(self.random.usize(..self.process.jobs.len()));
         self.fake.0.borrow_mut().permit = true;
         let poll = job.future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
-        self.writes += self.fake.0.borrow().changes.len();
+        self.writes.extend(self.fake.0.borrow().changes.iter().cloned());
         self.broadcast(Some(&job.suspended))?;
         match poll {
             Poll::Pending => self.process.jobs.push(job),
@@ -333,16 +349,19 @@ impl Simulation<'_> {
         }
         let mut head = Head { commit: Commit { id: commits.to_string(), ..Commit::default() }, ..Head::default() };
         for (name, model) in self.git.head() {
-            let version = model.render();
+            let version = model.render(name);
             let objects = version.claims.keys().map(|key| key.id.clone()).collect();
             let version = if model.invalid {
                 Err(Invalid { objects, problems: vec![plan::Problem::in_file(name, "invalid")], ..Invalid::default() })
             } else {
                 Ok(version)
             };
+            let dependencies =
+                Vec::from_iter(model.dependency(name).map(|other| (other.into(), plan::Problem::in_file(name, ""))));
             head.catalog.plans.insert(
                 name.into(),
-                plan::Plan { file: name.into(), inputs: Vec::new(), version, warnings: Vec::new() },
+                plan::Plan { file: name.into(), inputs: Vec::new(), version, warnings: Vec::new(), dependencies }
+                    .into(),
             );
         }
         for (name, record) in self.process.controller.world.ledger.records() {
@@ -375,6 +394,8 @@ impl Simulation<'_> {
         if !std::mem::take(&mut self.process.dirty) && self.process.wake_at.is_none_or(|at| at > self.now) {
             return false;
         }
+        let time = Timestamp::UNIX_EPOCH + Duration::from_secs(1_800_000_000) + self.now;
+        self.process.controller.world.now = time;
         let pass = self.process.controller.pass(self.now, self.process.read.is_some());
         let suspended = if pass.jobs.is_empty() { BTreeSet::new() } else { self.suspended() };
         for Job { mut task, ticket } in pass.jobs {
@@ -386,7 +407,7 @@ impl Simulation<'_> {
                     if let (Sabotage::Gate, Task::Steps(batch)) = (sabotage, task_now) {
                         batch.checks.clear();
                     }
-                    Box::pin(executor::run(task, self.fake, self.settings, "now"))
+                    Box::pin(executor::run(task, self.fake, self.settings, time))
                 }
             };
             self.process.jobs.push(Running { future, ticket, suspended: suspended.clone() });
@@ -423,11 +444,16 @@ impl Simulation<'_> {
                 self.oracle.judge_ready(&self.fake.0.borrow(), &plan)?;
             }
         }
-        let writes = self.writes;
+        self.writes.clear();
         self.restart();
         self.settle()?;
-        require(self.writes == writes, IDEMPOTENT, || {
-            format!("a restart made {} writes{}", self.writes - writes, self.describe())
+        require(self.writes.is_empty(), IDEMPOTENT, || {
+            let Change { id, before, after, .. } = &self.writes[0];
+            format!(
+                "a restart wrote {id}\n{}{}",
+                crate::report::unified(&legible(before), &legible(after)),
+                self.describe()
+            )
         })
     }
 
@@ -437,7 +463,7 @@ impl Simulation<'_> {
         self.oracle.sick.clear();
         self.git.0.push(Default::default());
         ["a", "b", "c"].into_iter().try_for_each(|plan| self.happen(&Event::Suspend(plan, false)))?;
-        for _ in 0..8 {
+        for _ in 0..12 {
             self.settle()?;
             if self.process.plans.is_empty() {
                 return self.oracle.judge_the_end(&self.fake.0.borrow(), &self.git);

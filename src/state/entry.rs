@@ -1,5 +1,8 @@
 //! The durable state of one object: its baseline, and how far Homeward has got with it.
 
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::object::{Digest, Packed, Uid, marks::Stamp};
@@ -9,6 +12,8 @@ use crate::object::{Digest, Packed, Uid, marks::Stamp};
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     pub baseline: Baseline,
+    /// When the baseline was stored.
+    pub taken: Timestamp,
     /// In which to read the object, should no plan be left to say.
     pub api_version: String,
     /// Recorded before any step towards it. A writer whose state is out of date fails on that write, before it
@@ -27,6 +32,22 @@ pub struct Entry {
     /// A plan that shared it has let go with `preserve`. That outlasts the plan.
     pub preserved: bool,
     pub finished: Option<Finished>,
+    /// Its pods may carry our marks.
+    pub drain: Option<Drain>,
+    pub matched: Option<Matched>,
+}
+
+/// The pods that a workload had when its drain began, each with the time since which it has been waited for.
+/// Any other pod is a replacement.
+pub type Drain = BTreeMap<Uid, Option<Timestamp>>;
+
+/// An autoscaled workload has been seen to run as many replicas as the copy that it replaces. It is not raised to
+/// that count again, since its autoscaler has the last word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Matched {
+    pub after_the_pause: bool,
+    pub replicas: i64,
 }
 
 /// A Job has run to its end with this manifest. It is not run again.
@@ -76,6 +97,9 @@ impl Entry {
             was_running: false,
             preserved: false,
             finished: None,
+            taken: Timestamp::UNIX_EPOCH,
+            drain: None,
+            matched: None,
         }
     }
 

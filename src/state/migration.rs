@@ -74,6 +74,9 @@ pub struct Progress {
     pub message: String,
     pub clusters: Vec<ClusterProgress>,
     pub holds: Vec<Held>,
+    /// When the window or the delay that it waits for lets it go on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waits_until: Option<String>,
     /// Whether removing the plan leaves its targets running.
     pub preserve_resources_on_deletion: bool,
     pub finalized: bool,
@@ -120,6 +123,8 @@ pub enum ClusterState {
     Reverted,
     Suspended,
     Unknown,
+    Waiting,
+    Draining,
 }
 
 /// Steps that wait for a person, all for one reason.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Aim, Entry};
+use super::{Aim, Course, Entry, Stage};
 use crate::{
     git::Commit,
     object::Key,
@@ -32,6 +32,7 @@ pub struct Record {
     pub outgoing: BTreeMap<Key, Outgoing>,
     /// A plan that is blocked or broken may want some of those. Only Git can say, so they wait while it is down.
     pub contested: bool,
+    pub course: Course,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +60,21 @@ impl Outgoing {
 }
 
 impl Record {
+    pub fn last_ready(&self) -> Option<&Arc<Version>> {
+        if self.course.ready { Some(&self.version) } else { self.course.fallback.as_ref() }
+    }
+
+    /// The version in force has been Ready before, so it is not tried wave by wave and cannot fail.
+    pub fn is_returning(&self) -> bool {
+        self.course.fallback.as_ref() == Some(&self.version)
+    }
+
+    /// Whether a window or a cutover may still stop it.
+    pub fn awaits(&self, stage: Stage) -> bool {
+        let pauses = stage == Stage::Down && self.course.cutover.pauses();
+        self.course.stage < Some(stage) && (pauses || !self.version.rollout.windows.is_empty())
+    }
+
     pub fn claims(&self) -> impl Iterator<Item = (&Key, &Claim)> {
         self.version.claims.iter().chain(self.outgoing.iter().map(|(key, outgoing)| (key, &outgoing.claim)))
     }

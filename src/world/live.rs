@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::Pod;
 use crate::{
     kinds::{self, Health, Kind, Reference, Stop},
     object::{
@@ -41,6 +42,10 @@ pub struct Live {
     pub portable: Option<Digest>,
     pub references: Vec<Reference>,
     pub pods: Pods,
+    /// If it is a Pod itself.
+    pub pod: Option<Box<Pod>>,
+    /// An Ingress or a LoadBalancer.
+    pub takes_traffic: bool,
     pub owners: Vec<Uid>,
     /// Who last wrote it, or set the field that stops it.
     pub writer: Option<String>,
@@ -62,6 +67,12 @@ pub struct Pods {
     /// Its spec says to run none.
     pub stopped: bool,
     pub drained: bool,
+    /// Some of them are ready.
+    pub serving: bool,
+    /// Its controller has seen its replica count, and runs no more than that.
+    pub trimmed: bool,
+    /// The ordinal of a StatefulSet's first pod.
+    pub first_ordinal: i64,
     /// A Job that has completed or failed.
     pub finished: bool,
     pub mount_volumes: bool,
@@ -102,6 +113,8 @@ impl Live {
             portable: dependency.then(|| Packed::new(kinds::portable(object.clone())).digest()),
             references: if dependency { kinds::references(&object) } else { Vec::new() },
             pods: pods(&object, kind.stop),
+            pod: group_kind.is("", "Pod").then(|| Pod::new(&object, installation).into()),
+            takes_traffic: kinds::takes_traffic(&object),
             owners: object.items("/metadata/ownerReferences").iter().map(|owner| owner.text("/uid").into()).collect(),
             tracker: tracker(&object),
             scales: kinds::scale_target(&object),
@@ -125,7 +138,7 @@ impl Live {
 
     /// Whether a decision that rested on `self` holds for `other` too.
     pub fn is_like(&self, other: &Self) -> bool {
-        let facts = |live: &Self| (live.terminating, live.original_digest, live.pods);
+        let facts = |live: &Self| (live.terminating, live.original_digest, live.pods.stopped, live.pods.drained);
         self.uid == other.uid && self.health == other.health && self.stamp == other.stamp && facts(self) == facts(other)
     }
 }
@@ -158,6 +171,12 @@ fn pods(object: &Value, stop: Option<Stop>) -> Pods {
         replicas: object.int("/spec/replicas"),
         stopped: stop.is_some_and(|stop| stop.is_set(object)),
         drained: stop.is_none_or(|stop| stop.has_drained(object)),
+        serving: ["/status/readyReplicas", "/status/availableReplicas", "/status/numberReady"]
+            .iter()
+            .any(|count| object.int(count) > Some(0)),
+        trimmed: object.int("/status/observedGeneration") >= object.int("/metadata/generation")
+            && object.int("/status/replicas") <= object.int("/spec/replicas"),
+        first_ordinal: object.int("/spec/ordinals/start").unwrap_or(0),
         finished: stop == Some(Stop::Suspend) && (ended("Complete") || ended("Failed")),
         mount_volumes: kinds::mounts_volume(object),
         shed_volumes: kinds::deletes_volumes(object, "whenScaled"),

@@ -32,16 +32,29 @@ impl Seen {
 }
 
 #[derive(Debug, Default)]
-pub struct Members(BTreeMap<Key, (u64, Seen)>);
+pub struct Members {
+    seen: BTreeMap<Key, (u64, Seen)>,
+    /// What has not been seen is absent.
+    complete: bool,
+}
 
 impl Members {
+    /// For a world that is assumed, and not observed.
+    pub fn all_known() -> Self {
+        Self { complete: true, ..Self::default() }
+    }
+
+    pub fn has(&self, key: &Key) -> bool {
+        self.seen.contains_key(key)
+    }
+
     /// For a Key that stands for every object of a kind, `Absent` means that they have been listed.
     pub fn seen(&self, key: &Key) -> &Seen {
-        self.0.get(key).map_or(&Seen::Loading, |(_, seen)| seen)
+        self.seen.get(key).map_or(if self.complete { &Seen::Absent } else { &Seen::Loading }, |(_, seen)| seen)
     }
 
     fn covered(&self, every: &Key) -> impl Iterator<Item = (&Key, &Seen)> {
-        let range = self.0.range(every..).map(|(key, (_, seen))| (key, seen));
+        let range = self.seen.range(every..).map(|(key, (_, seen))| (key, seen));
         range.take_while(move |(key, _)| key.cluster == every.cluster && every.id.covers(&key.id))
     }
 
@@ -51,8 +64,8 @@ impl Members {
     }
 
     pub(super) fn put(&mut self, key: Key, revision: u64, live: Option<Arc<Live>>) {
-        if self.0.get(&key).is_none_or(|(known, _)| revision >= *known) {
-            self.0.insert(key, (revision, live.map_or(Seen::Absent, Seen::Present)));
+        if self.seen.get(&key).is_none_or(|(known, _)| revision >= *known) {
+            self.seen.insert(key, (revision, live.map_or(Seen::Absent, Seen::Present)));
         }
     }
 
@@ -67,12 +80,12 @@ impl Members {
     /// The revision is forgotten too, since a cluster that is restored from a backup starts from an earlier one.
     pub fn lose(&mut self, key: &Key, outage: &Arc<Outage>) {
         for key in self.with_covered(key) {
-            self.0.insert(key, (0, Seen::Unknown(outage.clone())));
+            self.seen.insert(key, (0, Seen::Unknown(outage.clone())));
         }
     }
 
     /// Drops what is no longer watched. It would go stale.
     pub fn retain(&mut self, watched: impl Fn(&Key, &Seen) -> bool) {
-        self.0.retain(|key, (_, seen)| watched(key, seen));
+        self.seen.retain(|key, (_, seen)| watched(key, seen));
     }
 }

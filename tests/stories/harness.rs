@@ -1,6 +1,7 @@
 //! What a story is told with. `NS` in any YAML stands for the story's own namespace.
 
 mod clusters;
+mod endpoint;
 mod relay;
 mod repo;
 mod yaml;
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 
 pub use self::{
     clusters::{Clusters, ends_with_this_thread, free_of_settings},
+    endpoint::{Endpoint, Request},
     relay::Relay,
     repo::Repo,
     yaml::*,
@@ -24,6 +26,7 @@ pub use self::{
 
 pub const BLUE: &str = "blue";
 pub const GREEN: &str = "green";
+pub const RED: &str = "red";
 pub const HUB: &str = "hub";
 
 const PATIENCE: Duration = Duration::from_secs(90);

@@ -1,12 +1,15 @@
 //! End-to-end stories: the built binary against real etcd, API servers and Git.
 //!
 //! They share one sandbox, each in namespaces of its own. `HOMEWARD_TEST_KUBECONFIG` names other clusters to use:
-//! its current context is the hub, which may be Karmada, and `blue` and `green` are the members.
+//! its current context is the hub, which may be Karmada, and `blue`, `green` and `red` are the members.
 
 mod harness;
 
+mod ci;
 mod dependencies;
 mod dispatch;
+mod drain;
+mod failure;
 mod faults;
 mod git;
 mod holds;
@@ -14,8 +17,10 @@ mod identity;
 mod kinds;
 mod migrate;
 mod offline;
+mod pace;
 mod policies;
 mod promote;
+mod review;
 mod sandbox;
 mod secrets;
 mod suspension;

@@ -14,17 +14,17 @@ fn run(files: &[(&str, &str)], args: &str) -> Ran {
 #[test]
 fn the_examples_are_valid() {
     let args = ["validate", "--repo", env!("CARGO_MANIFEST_DIR"), "--path", "examples"];
-    Ran::of(homeward().args(args)).exits(0).says("3 plans checked, no errors.");
+    Ran::of(homeward().args(args)).exits(0).says("4 plans checked, no errors.");
 }
 
 #[test]
 fn validate_names_the_file_line_and_field_of_every_error() {
-    let plan = moving("\n  preserveResourceOnDeletion: true,\n  cutover: {delay: 5m}");
+    let plan = moving("\n  preserveResourceOnDeletion: true,\n  cutover: {delay: soon}");
     let ran = run(&[(PLAN, &plan), (SETTINGS, &config_map("settings", "port: 80"))], "validate").exits(2);
     let expected = "\
 error: shop/manifests/settings.yaml:4:8: data.port: this must be text; put it in quotes
 error: shop/plan.yaml:5:3: spec.preserveResourceOnDeletion: unknown field; did you mean preserveResourcesOnDeletion?
-error: shop/plan.yaml:6:3: spec.cutover: this version of Homeward does not support it yet; remove it
+error: shop/plan.yaml:6:13: spec.cutover.delay: give a length of time such as 30s, 10m or 1h30m, up to a year
 ";
     assert_eq!((&*ran.err, &*ran.out), (expected, "1 plan checked, 3 errors.\n"));
 }
@@ -77,4 +77,41 @@ fn what_cannot_be_opened_is_an_error_that_says_what_to_do() {
         .exits(2)
         .says("not a valid kubeconfig");
     assert!(!broken.err.contains("marker"));
+}
+
+#[test]
+fn diff_base_starts_from_the_merge_base_and_needs_no_cluster() {
+    let scratch = tempfile::tempdir().unwrap();
+    let repo = Repo::new(scratch.path(), "shop");
+    let fork = repo.commit(&[(WEB, &web("app:1", 2))]);
+    let trunk =
+        repo.commit(&[("other/plan.yaml", &plan("other", TO_GREEN)), ("other/manifests/a.yaml", &settings("dark"))]);
+    repo.git.reference("refs/remotes/origin/trunk", trunk, true, "").unwrap();
+    repo.reset(fork);
+    let diff = |args: &str| {
+        let mut command = homeward();
+        command.arg("diff").args(args.split(' ')).current_dir(scratch.path()).env("KUBECONFIG", "/nonexistent");
+        Ran::of(command.env("XDG_CACHE_HOME", scratch.path().join(".git/cache")))
+    };
+    diff("--base trunk").exits(0).says("No changes.");
+    repo.write(PLAN, &moving(""));
+    assert_eq!(
+        diff("--base trunk -o json").exits(1).json()["verdict"],
+        "This moves shop from blue to green: 1 to create, 1 to retire. 1 danger."
+    );
+    diff("--base trunk --ref HEAD").exits(0);
+    repo.commit(&[]);
+    diff(&format!("--base HEAD~1 -o markdown --repo file://{}", scratch.path().display()))
+        .exits(1)
+        .says("#### Not known without a cluster");
+    diff("--base nowhere").exits(2).says("fetch the whole history");
+    repo.write(WEB, "{{");
+    diff("--base HEAD").exits(2).says("web.yaml:1:");
+}
+
+#[test]
+fn completions_name_the_commands() {
+    for shell in ["bash", "zsh", "fish"] {
+        run(&[], &format!("completions {shell}")).exits(0).says("approve").says("state-namespace");
+    }
 }

@@ -106,3 +106,15 @@ fn objects_are_chosen_by_name_or_by_label_and_a_secret_is_never_written() {
     promote("gadget/web", "none").exits(2).says("has no kind named gadget");
     assert!(!story.repo.folder.join("none").exists());
 }
+
+#[test]
+fn a_move_that_has_a_load_balancer_gets_a_manual_cutover() {
+    let story = Story::shop();
+    story.create(BLUE, &service("type: LoadBalancer"));
+    let cutover = |objects: &str, folder: &str| {
+        story.run(&format!("promote -C blue -n NS {objects} --to green --name {folder} --out {folder}")).exits(0);
+        documents(&fs::read_to_string(story.repo.folder.join(folder).join("plan.yaml")).unwrap())[0]["spec"]["cutover"]
+            .clone()
+    };
+    assert_eq!([cutover("--all", "all"), cutover("deploy/web", "web")], [json!({"approval": "Manual"}), json!(null)]);
+}

@@ -203,8 +203,7 @@ fn remove(slot: &Slot<'_>, board: &Board<'_>, live: &Arc<Live>) -> Move {
 /// The holds on a Down step that come from how its claim went.
 fn removal_hold(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> Option<Hold> {
     let key = || slot.key.clone();
-    let record = |plan| board.admission.plans.get(plan)?.record.as_ref();
-    let en_masse = slot.plans().any(|plan| record(plan).is_some_and(|record| record.removal == Some(Removal::EnMasse)));
+    let en_masse = slot.plans().any(|plan| board.record(plan).removal == Some(Removal::EnMasse));
     let shrinks = |live: &Arc<Live>| match &entry.baseline {
         Baseline::Whole { object, .. } if slot.kind.stop == Some(Stop::Replicas) && live.is_marked() => {
             let baseline = crate::plan::Manifest::from(object.clone());
@@ -238,7 +237,7 @@ fn maybe_moved(slot: &Slot<'_>, board: &Board<'_>) -> Option<Hold> {
         invalid.is_some_and(|invalid| invalid.may_declare(&slot.key.id)) && !had_it
     });
     // A plan that was removed may have left its own manifests beside a file that has been broken all along.
-    let record = board.admission.plans.get(slot.plan())?.record.as_ref()?;
+    let record = board.record(slot.plan());
     let nameless = catalog.nameless.iter().find(|(file, invalid)| {
         invalid.may_declare(&slot.key.id)
             && !(record.removal.is_some() && git::is_under(&record.file, git::parent(file)))

@@ -6,7 +6,7 @@ use super::{Flow, Move, Next, Witness};
 use crate::{
     kinds::{
         Health, Stop,
-        neighbour::{AUTOSCALER, Neighbour, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM},
+        neighbour::{AUTOSCALER, Neighbour, POD, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM},
     },
     object::{Json, Key, ObjectId, Uid, marks::Stamp},
     plan::Exit,
@@ -26,6 +26,26 @@ fn nearby<'a>(slot: &Slot<'a>, kind: Neighbour, namespace: &str) -> Result<Vec<(
         Some(wait) => Err(wait),
         None => Ok(slot.world.members.all(&every).map(|(key, live)| (key.clone(), live)).collect()),
     }
+}
+
+/// A workload's pods. A Pod's is itself.
+pub fn pods<'a>(slot: &Slot<'a>) -> Result<Vec<(Key, &'a Arc<Live>)>, Wait> {
+    if let Some(wait) = Wait::to_know(slot.seen) {
+        return Err(wait);
+    }
+    let Some(live) = slot.live() else { return Ok(Vec::new()) };
+    if live.pod.is_some() {
+        return Ok(vec![(slot.key.clone(), live)]);
+    }
+    let deployment = slot.key.id.kind.is("apps", "Deployment").then_some(&*slot.key.id.name);
+    let mut pods = nearby(slot, POD, &slot.key.id.namespace)?;
+    pods.retain(|(_, candidate)| {
+        candidate.pod.as_ref().is_some_and(|pod| {
+            pod.controller.as_ref() == Some(&live.uid)
+                || (deployment.is_some() && pod.deployment.as_deref() == deployment)
+        })
+    });
+    Ok(pods)
 }
 
 /// None if it is healthy.

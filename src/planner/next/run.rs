@@ -1,6 +1,8 @@
 //! A target: store the baseline, write the Work, and wait until the member's object is applied and healthy.
 
-use super::{Flow, Move, Next, Witness, about, first_entry, neighbours, store, whole};
+use std::{sync::Arc, time::Duration};
+
+use super::{Flow, Move, Next, Start, Witness, about, first_entry, neighbours, store, whole};
 use crate::{
     kinds::{Health, Stop, Tier},
     object::{
@@ -9,7 +11,7 @@ use crate::{
     },
     plan::{Exit, Manifest, Origin, spec::ConflictResolution},
     planner::{
-        reason::{Wait, Why},
+        reason::{Block, Wait, Why},
         slot::{self, Board, Slot},
         step::{Action, Edit, Effect, Op},
     },
@@ -17,6 +19,9 @@ use crate::{
     work::{self, Own, Shape},
     world::{Live, Owner},
 };
+
+/// How soon a member that refused a takeover is asked again.
+const ASK_AGAIN: Duration = Duration::from_secs(15);
 
 pub fn run(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest) -> Move {
     let mut planned = Move { flow: Flow::Up { applied: false }, ..Move::default() };
@@ -82,20 +87,28 @@ fn climb(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, planned: &mut 
     {
         return Next::Hold(hold);
     }
+    if let (Some((Action::TakeOver, _)), Some(live), None) = (&planned.action, live, own)
+        && let Some(next) = rehearse(slot, manifest, &shape, live, planned)
+    {
+        return next;
+    }
+    planned.start = old.is_none_or(|old| old.declared != shape.declared).then_some(Start::Target);
     if let Some(next) = store(slot, &entry) {
         return next;
     }
-    if let Some(live) = live.filter(|live| live.owner == Owner::Retained && entry.baseline == Baseline::Absent) {
-        if !slot.suspended {
-            return Next::Do(Op::Edit(live.clone(), Edit::Mark { work: board.work_name(slot) }));
-        }
+    if let Some(live) =
+        live.filter(|live| live.owner == Owner::Retained && entry.baseline == Baseline::Absent && !slot.suspended)
+    {
+        return Next::Do(Op::Edit(live.clone(), Edit::Mark { work: board.work_name(slot) }));
     }
     if let Some(next) = nudge(slot, &entry) {
         return next;
     }
     if !current {
         // A takeover overwrites the object, so the baseline must be what is there at this moment.
-        planned.checks.extend(board.index_of(slot.key).filter(|_| live.is_some_and(|live| !live.is_marked())));
+        // The built-in dispatcher's write is guarded by the version that the planner saw, and Karmada's is not.
+        let unguarded = slot.world.settings.karmada && live.is_some_and(|live| !live.is_marked());
+        planned.checks.extend(board.index_of(slot.key).filter(|_| unguarded));
         if slot.kind.stop == Some(Stop::Schedule) && !shape.parked && !same_content {
             planned.checks.extend(neighbours::stopped_copies(slot, board));
         }
@@ -126,6 +139,19 @@ fn climb(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, planned: &mut 
         return next;
     }
     neighbours::sickness(slot, live).map_or(Next::Done, Next::Wait)
+}
+
+/// Has the member asked whether it would accept a takeover, so that a refusal comes before the plan's first write.
+fn rehearse(slot: &Slot<'_>, manifest: &Manifest, shape: &Shape, live: &Arc<Live>, planned: &mut Move) -> Option<Next> {
+    let op = || Op::Rehearse { manifest: manifest.clone(), shape: shape.clone(), live: live.clone() };
+    let known = slot.world.rehearsals.get(slot.key).filter(|known| known.of == (manifest.digest, live.original_digest));
+    let Some(known) = known else { return Some(Next::Do(op())) };
+    let refusal = known.refusal.clone()?;
+    match known.at.checked_add(ASK_AGAIN).ok().filter(|again| *again > slot.world.now) {
+        None => planned.probe = Some(op()),
+        again => planned.wake_at = again,
+    }
+    Some(Next::Block(Block::Refused(slot.key.clone(), refusal)))
 }
 
 /// An existing Namespace is left alone if it has all that is declared, or if someone else manages it.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Flow, Move, Next, Witness, about, first_entry, let_go, neighbours, store, whole};
+use super::{Flow, Move, Next, Witness, about, drain::drain, first_entry, let_go, neighbours, store, whole};
 use crate::{
     kinds::{Health, Stop, Tier},
     planner::{
@@ -44,7 +44,9 @@ pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         (Aim::Stop, Some(live)) => stop(slot, board, &entry, live),
         (Aim::Stop, None) => stop_absent(slot, &entry),
         (_, Some(live)) => delete(slot, board, &entry, live),
-        (_, None) => store_if(slot, entry.aim == Aim::Delete, Entry { reached: true, ..entry.clone() }).into(),
+        (_, None) => {
+            store_if(slot, entry.aim == Aim::Delete, Entry { reached: true, drain: None, ..entry.clone() }).into()
+        }
     };
     // Neither of these waits for the targets. The first is what tells a revert that there was a source.
     let was_a_target = (entry.aim == Aim::Run || !slot.works.is_empty()).then(|| {
@@ -115,28 +117,42 @@ fn stop(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry, live: &Arc<Live>) ->
         if let (Some(stamp), Baseline::Intact | Baseline::Fields(_)) = (&live.stamp, &entry.baseline) {
             entry = about(Entry { baseline: Baseline::Fields(stamp.clone()), ..entry }, live);
         }
-        let entry = Entry { reached: true, ..if live.stamp.is_some() { about(entry, live) } else { entry } };
+        let entry =
+            Entry { reached: true, drain: None, ..if live.stamp.is_some() { about(entry, live) } else { entry } };
         return match store(slot, &entry) {
             Some(next) => next.into(),
             None if live.pods.drained => Move::default(),
             None => Move { flow, ..Next::Wait(Wait::Draining).into() },
         };
     }
-    if entry.reached || (live.stamp.is_some() && stored.aim == Aim::Stop) {
+    let draining = entry.drain.is_some();
+    if entry.reached || (live.stamp.is_some() && stored.aim == Aim::Stop && !draining) {
         return Next::Block(Block::BroughtBack(slot.key.clone(), live.writer.clone())).into();
     }
     if matches!(entry.baseline, Baseline::Intact | Baseline::Fields(_)) {
-        entry.baseline = Baseline::Fields(how.stamp(&live.object.unpack(), slot.installation()));
+        let stamp = live.stamp.clone().filter(|_| draining);
+        entry.baseline =
+            Baseline::Fields(stamp.unwrap_or_else(|| how.stamp(&live.object.unpack(), slot.installation())));
     }
-    let op = Op::Edit(live.clone(), Edit::Stop);
-    let sheds = (live.pods.shed_volumes && !live.pods.stopped).then(|| Why::DeletesVolumes(slot.key.clone(), Some(0)));
-    let next = match retiring_hold(slot, board, live, sheds) {
-        Some(hold) => Next::Hold(hold),
+    retire(slot, board, &about(entry, live), live, Op::Edit(live.clone(), Edit::Stop), None)
+}
+
+/// The way down, for either way of retiring. `entry` is stored first, and `op` comes last.
+fn retire(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry, live: &Arc<Live>, op: Op, volumes: Option<Why>) -> Move {
+    let scales = matches!(op, Op::Edit(..)) || super::drain::settings(slot).is_some();
+    let sheds = scales && live.pods.shed_volumes && !live.pods.stopped;
+    let volumes = volumes.or_else(|| sheds.then(|| Why::DeletesVolumes(slot.key.clone(), Some(0))));
+    let planned = match retiring_hold(slot, board, live, volumes) {
+        Some(hold) => Next::Hold(hold).into(),
         // A stamp on a running workload is left from an earlier life. With the new aim it would read as a rebellion.
-        None if live.stamp.is_some() => Next::Do(Op::Edit(live.clone(), Edit::Stamp(None))),
-        None => store(slot, &about(entry, live)).unwrap_or(Next::Do(op.clone())),
+        None if scales && live.stamp.is_some() && entry.drain.is_none() && !live.pods.stopped => {
+            Next::Do(Op::Edit(live.clone(), Edit::Stamp(None))).into()
+        }
+        None => {
+            drain(slot, board, entry, live).unwrap_or_else(|| store(slot, entry).unwrap_or(Next::Do(op.clone())).into())
+        }
     };
-    Move { next, flow, action: Some((Action::Retire, Effect::Write(op))), ..Move::default() }
+    Move { flow: Flow::Down { rank: rank(slot) }, action: Some((Action::Retire, Effect::Write(op))), ..planned }
 }
 
 /// An earlier version deleted it, and this one wants it stopped.
@@ -171,14 +187,10 @@ fn delete(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry, live: &Arc<Live>) 
         entry.finished = live.pods.finished.then_some(Finished { manifest: live.original_digest, complete });
     }
     let op = Op::Delete(live.clone());
-    let next = match neighbours::owns_volumes(slot, live) {
-        Err(wait) => Next::Wait(wait),
-        Ok(owns) => match retiring_hold(slot, board, live, owns.then(|| Why::DeletesVolumes(slot.key.clone(), None))) {
-            Some(hold) => Next::Hold(hold),
-            None => store(slot, &entry).unwrap_or(Next::Do(op.clone())),
-        },
-    };
-    Move { next, flow, action: Some((Action::Retire, Effect::Write(op))), ..Move::default() }
+    match neighbours::owns_volumes(slot, live) {
+        Ok(owns) => retire(slot, board, &entry, live, op, owns.then(|| Why::DeletesVolumes(slot.key.clone(), None))),
+        Err(wait) => Move { flow, action: Some((Action::Retire, Effect::Write(op))), ..Next::Wait(wait).into() },
+    }
 }
 
 fn retiring_hold(slot: &Slot<'_>, board: &Board<'_>, live: &Live, volumes: Option<Why>) -> Option<Hold> {

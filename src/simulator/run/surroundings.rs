@@ -46,6 +46,9 @@ pub fn tend_a_member(servers: &mut Servers, sick: &BTreeSet<&str>, choice: usize
         Some((id.on(cluster), status))
     });
     let mut due: Vec<(Key, Value)> = due.collect();
+    if servers.pods && (due.is_empty() || choice.is_multiple_of(2)) && super::pods::tend(servers, choice / 2) {
+        return true;
+    }
     if due.is_empty() {
         return false;
     }

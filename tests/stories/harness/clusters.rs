@@ -14,7 +14,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use rustix::process::{Signal, set_parent_process_death_signal};
 use serde_json::{Value, json};
 
-use super::{BLUE, GREEN, HUB, homeward, text};
+use super::{BLUE, GREEN, HUB, RED, homeward, text};
 
 pub struct Clusters {
     pub kubeconfig: PathBuf,
@@ -42,7 +42,7 @@ fn sandbox() -> PathBuf {
     let (sender, ready) = mpsc::channel();
     std::thread::spawn(move || {
         let mut command = homeward();
-        ends_with_this_thread(command.arg("sandbox").stdout(Stdio::piped()));
+        ends_with_this_thread(command.args(["sandbox", "--clusters", "blue,green,red"]).stdout(Stdio::piped()));
         let mut child = command.spawn().unwrap();
         sender.send(BufReader::new(child.stdout.take().unwrap()).lines().next()).unwrap();
         child.wait().unwrap();
@@ -64,6 +64,7 @@ fn resource(kind: &str) -> (String, String, bool) {
         "StorageClass" => "storage.k8s.io/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
         "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => "admissionregistration.k8s.io/v1",
+        "PodDisruptionBudget" => "policy/v1",
         "Lease" => "coordination.k8s.io/v1",
         "Work" => "work.karmada.io/v1alpha1",
         "Migration" => "homeward.dev/v1alpha1",
@@ -102,11 +103,19 @@ impl Clusters {
             let config = kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig).unwrap(), &options);
             (name, runtime.block_on(async { kube::Client::try_from(config.await.unwrap()).unwrap() }))
         };
-        let clients = [HUB, BLUE, GREEN].map(client).into();
+        let clients = [HUB, BLUE, GREEN, RED].map(client).into();
         let mut clusters =
             Self { kubeconfig: std::path::absolute(&kubeconfig).unwrap(), karmada: false, clients, runtime };
         clusters.karmada = clusters.call(HUB, Method::GET, "/apis/cluster.karmada.io", None).is_ok();
         clusters
+    }
+
+    /// Runs a task with a cluster's client, until the handle is aborted.
+    pub fn spawn<F>(&self, cluster: &str, task: impl FnOnce(kube::Client) -> F) -> tokio::task::JoinHandle<()>
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.runtime.spawn(task(self.clients[cluster].clone()))
     }
 
     pub fn call(

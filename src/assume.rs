@@ -1,0 +1,129 @@
+//! The world as it would be if a revision had been applied in full, for a planner that has no cluster to look at.
+//!
+//! Where Git cannot say, the more dangerous case is assumed: under `Overwrite` an object is there to be taken over,
+//! and one that is let go of was created, and so is deleted.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use serde_json::{Value, json};
+
+use crate::{
+    dispatcher,
+    head::Head,
+    kinds::{Health, Kind, Stop},
+    object::{Json, Key, ObjectId, PlanName},
+    plan::{Claim, Origin, Version, Want, spec::ConflictResolution},
+    planner,
+    state::{Aim, Baseline, Change, Entry, Record},
+    work::{self, Shape},
+    world::{Live, Members, Place, Settings, Sighting, World},
+};
+
+struct Builder {
+    world: World,
+    ledger: Vec<Change>,
+}
+
+pub fn world(base: &BTreeMap<PlanName, Arc<Record>>, head: Head, settings: Settings) -> World {
+    let mut builder =
+        Builder { world: World { members: Members::all_known(), ..World::new(settings) }, ledger: Vec::new() };
+    let agreement = planner::reconcile_offline(base.iter().map(|(name, record)| (name, &record.version)));
+    let names = work::names(agreement.works.keys().copied(), |_, _| false);
+    for (key, offline) in agreement.works.iter().filter(|(_, work)| work.holders[0].claim.origin != Origin::Implied) {
+        let kept = |version: &Version| version.source.is_some() && !version.retires();
+        let schedule = Kind::of(&key.id.kind).stop == Some(Stop::Schedule) && !offline.manifest.stopped;
+        let parked = schedule && offline.holders.iter().any(|holder| kept(holder.version));
+        let shape = Shape { overwrite: false, parked, ..offline.shape(key) };
+        builder
+            .run(key, shape.build(shape.content(offline.manifest), &key.cluster, &names[key], builder.installation()));
+    }
+    for (name, record) in base {
+        builder.surround(&record.version, true);
+        builder.ledger.push(Change::Record(name.clone(), Some(record.clone())));
+    }
+    head.catalog.versions().for_each(|(_, version)| builder.surround(version, false));
+    let Builder { mut world, ledger } = builder;
+    world.ledger.revise(ledger).into_iter().for_each(|page| world.ledger.replace(page));
+    World { head: Some(head.into()), ..world }
+}
+
+impl Builder {
+    fn installation(&self) -> &str {
+        &self.world.settings.installation
+    }
+
+    fn put(&mut self, key: &Key, mut object: Value) -> Arc<Live> {
+        object.set("/metadata/uid", String::from(key.clone()));
+        let live = Arc::new(Live { health: Health::Healthy, ..Live::new(object, self.installation()) });
+        self.world.see(Sighting::Member(key.clone(), 1, Some(live.clone())));
+        live
+    }
+
+    fn run(&mut self, key: &Key, work: Value) {
+        let live = self.put(key, dispatcher::replacement(work.at("/spec/workload/manifests/0").clone(), None));
+        let entry = Entry::new(Baseline::Absent, Aim::Run, &live.api_version);
+        let entry = Entry { reached: true, touched: true, uid: Some(live.uid.clone()), ..entry };
+        self.ledger.push(Change::Entry(key.clone(), Some(entry.into())));
+        let sighting = Sighting::new(&Place::Hub, &ObjectId::of(&work), 1, Some(work), self.installation());
+        sighting.into_iter().for_each(|sighting| self.world.see(sighting));
+    }
+
+    /// Adds what a version finds on its clusters. If it is `applied`, its source has been retired.
+    fn surround(&mut self, version: &Version, applied: bool) {
+        let manifests: HashMap<_, _> = version.manifests.values().map(|manifest| (&manifest.id, manifest)).collect();
+        for (key, claim) in version.claims.iter().filter(|(key, _)| !self.world.members.has(key)).collect::<Vec<_>>() {
+            let object =
+                version.manifest(claim).or(manifests.get(&key.id).copied()).map(|manifest| manifest.object.unpack());
+            let object = object.unwrap_or_else(|| bare(&key.id, &claim.api_version));
+            if claim.is_source() && applied {
+                self.retire(key, claim, object);
+            } else if claim.is_source() || claim.origin == Origin::Implied {
+                self.put(key, object);
+            } else if claim.conflict == ConflictResolution::Overwrite && !key.id.is_namespace() {
+                self.put(key, bare(&key.id, &claim.api_version));
+            }
+        }
+        // A dependency that only the target has is left alone.
+        let named = manifests.values().filter(|_| version.propagate_deps).flat_map(|manifest| &manifest.references);
+        for key in named.flat_map(|reference| version.targets.keys().map(|target| reference.id.on(target))) {
+            if !version.claims.contains_key(&key) && !self.world.members.has(&key) && !applied {
+                self.put(&key, bare(&key.id, "v1"));
+            }
+        }
+    }
+
+    fn retire(&mut self, key: &Key, claim: &Claim, mut object: Value) {
+        let (live, stop) = (self.put(key, object.clone()), Kind::of(&key.id.kind).stop);
+        let (baseline, aim) = match (claim.want, stop) {
+            (Want::Stopped, Some(stop)) => {
+                let stamp = stop.stamp(&object, self.installation());
+                stop.apply(&mut object, self.installation());
+                self.put(key, object);
+                (Baseline::Fields(stamp), Aim::Stop)
+            }
+            (Want::Absent, _) => {
+                self.world.see(Sighting::Member(key.clone(), 1, None));
+                (
+                    Baseline::Whole { uid: live.uid.clone(), digest: live.original_digest, object: live.original() },
+                    Aim::Delete,
+                )
+            }
+            _ => (Baseline::Intact, Aim::Intact),
+        };
+        let was_running = stop.is_some() && !live.pods.stopped;
+        let entry = Entry::new(baseline, aim, &live.api_version);
+        let entry = Entry { reached: true, home: true, was_running, uid: Some(live.uid.clone()), ..entry };
+        self.ledger.push(Change::Entry(key.clone(), Some(entry.into())));
+    }
+}
+
+fn bare(id: &ObjectId, api_version: &str) -> Value {
+    let mut object = json!({"apiVersion": api_version, "kind": id.kind.kind, "metadata": {"name": id.name}});
+    if !id.namespace.is_empty() {
+        object.set("/metadata/namespace", &*id.namespace);
+    }
+    object
+}

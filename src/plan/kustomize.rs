@@ -1,0 +1,245 @@
+//! Builds a kustomization from the commit's own files.
+//!
+//! Everything that it names is found in the commit first, and copied to a scratch folder. So the program never
+//! sees another file, and is never given an address to fetch. It runs with no plugins and an empty environment.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::{
+    Problem,
+    types::Flaw,
+    yaml::{self, Document},
+};
+use crate::{
+    git::{self, File, Files},
+    object::Json,
+    program::{self, Failure},
+};
+
+const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
+/// Where a kustomization, or the configuration of one of kustomize's own transformers, names a file or a folder.
+const REFERENCES: [&str; 14] = [
+    "resources/*",
+    "bases/*",
+    "components/*",
+    "crds/*",
+    "configurations/*",
+    "patches/*/path",
+    "patchesJson6902/*/path",
+    "patchesStrategicMerge/*",
+    "replacements/*/path",
+    "openapi/path",
+    "path",
+    "paths/*",
+    "targetFilePath",
+    "env",
+];
+const IN_GENERATOR: [&str; 3] = ["files/*", "envs/*", "env"];
+const PLUGINS: [&str; 3] = ["generators/*", "transformers/*", "validators/*"];
+
+pub fn is_kustomization(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| NAMES.contains(&name))
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Kustomization {
+    root: File,
+    /// By the path at which kustomize will look for each.
+    files: BTreeMap<String, File>,
+    /// Folders that are named through a link, and where they really are.
+    links: BTreeMap<String, String>,
+    /// All that it names was found.
+    complete: bool,
+}
+
+pub enum Unbuilt {
+    /// The files are wrong.
+    Refused(Vec<Problem>),
+    /// The program is missing or did not finish, so nothing is known about the files.
+    NotRun(Problem),
+}
+
+/// The strings at `path`, in which `*` is every item, with their pointers.
+fn select<'a>(root: &'a Value, path: &str) -> Vec<(String, &'a str)> {
+    let pointers = path.split('/').fold(vec![String::new()], |found, step| match step {
+        "*" => found.iter().flat_map(|at| (0..root.items(at).len()).map(move |i| format!("{at}/{i}"))).collect(),
+        field => found.iter().map(|at| format!("{at}/{field}")).collect(),
+    });
+    pointers.into_iter().filter_map(|pointer| Some((pointer.clone(), root.at(&pointer).as_str()?))).collect()
+}
+
+/// Some fields take YAML in place of a path.
+fn is_inline(text: &str) -> bool {
+    text.contains('\n') || text.trim_start().starts_with('{')
+}
+
+struct Gatherer<'a> {
+    files: &'a Files<'a>,
+    found: Kustomization,
+    problems: Vec<Problem>,
+    /// Files still to be read: each with the folder that its paths start from, if it configures a transformer.
+    ahead: Vec<(File, Option<String>)>,
+    visited: BTreeSet<(String, Option<String>)>,
+}
+
+impl Gatherer<'_> {
+    fn read(&mut self, file: &File, plugin_root: Option<String>) -> Result<()> {
+        let text = self.files.read(file)?.ok().and_then(|bytes| yaml::decode(&bytes)).unwrap_or_default();
+        for document in yaml::parse(&file.path, &text) {
+            match document {
+                Ok(document) => self.follow(&document, git::parent(&file.real_path), plugin_root.as_deref(), file),
+                Err(problem) => self.problems.push(problem),
+            }
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self, document: &Document, own_folder: &str, plugin_root: Option<&str>, file: &File) {
+        let value = &document.value;
+        let folder = plugin_root.filter(|_| !is_kustomization(&file.path)).unwrap_or(own_folder);
+        let mut refuse = |pointer: &str, message: &str| {
+            self.problems.push(document.problem(pointer, Flaw::new(pointer, message).message));
+        };
+        for field in ["/helmCharts", "/helmChartInflationGenerator"].into_iter().filter(|field| value.has(field)) {
+            refuse(field, "Helm is not run; commit the output of `helm template`, and list that");
+        }
+        let generators = ["configMapGenerator/*/", "secretGenerator/*/", ""];
+        let generated = generators.iter().flat_map(|list| IN_GENERATOR.map(|field| format!("{list}{field}")));
+        // A generator's file may be written as `key=path`.
+        let generated = generated.flat_map(|path| select(value, &path));
+        let generated =
+            generated.map(|(at, text)| (at, text.split_once('=').map_or(text, |(_, path)| path), plugin_root));
+        let plain = REFERENCES.iter().flat_map(|path| select(value, path)).map(|(at, text)| (at, text, plugin_root));
+        let plugins = PLUGINS.iter().flat_map(|path| select(value, path)).map(|(at, text)| (at, text, Some(folder)));
+        let mut inline = Vec::new();
+        for (pointer, name, plugin_root) in
+            plain.chain(generated).chain(plugins).filter(|(_, name, _)| !name.is_empty())
+        {
+            if is_inline(name) {
+                inline.extend(plugin_root.iter().flat_map(|_| yaml::parse(&file.path, name)).flatten());
+                continue;
+            }
+            let path =
+                if name.starts_with('/') || folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") };
+            let remote = name.contains("://") || name.starts_with("git@") || name.starts_with("github.com");
+            let (real, shown) = match self.files.resolve(&path) {
+                _ if remote => {
+                    refuse(&pointer, "nothing is fetched; copy what this names into the repository");
+                    continue;
+                }
+                Err(why) => {
+                    refuse(&pointer, &format!("{name} {why}"));
+                    continue;
+                }
+                Ok(real) => (real.clone(), git::normalise(&path).unwrap_or(real)),
+            };
+            let found = match self.files.file(&real) {
+                Ok(file) => Some((shown, file)),
+                Err(_) => {
+                    self.found.links.extend((shown != real).then(|| (shown, real.clone())));
+                    let inside = NAMES.iter().find_map(|name| self.files.file(&format!("./{real}/{name}")).ok());
+                    inside.map(|file| (file.path.clone(), file))
+                }
+            };
+            let Some((place, found)) = found else {
+                refuse(&pointer, &format!("{name} has no kustomization.yaml; add one, or list its files"));
+                continue;
+            };
+            let root = plugin_root.map(str::to_owned);
+            if (root.is_some() || is_kustomization(&found.path)) && self.visited.insert((place.clone(), root.clone())) {
+                self.ahead.push((found.clone(), root));
+            }
+            self.found.files.insert(place, found);
+        }
+        for document in inline {
+            self.follow(&document.without_lines(), folder, Some(folder), file);
+        }
+    }
+}
+
+impl Kustomization {
+    pub fn gather(root: &File, files: &Files<'_>, problems: &mut Vec<Problem>) -> Result<Self> {
+        let own = BTreeMap::from([(root.real_path.clone(), root.clone())]);
+        let found = Self { root: root.clone(), files: own, links: BTreeMap::new(), complete: true };
+        let ahead = vec![(root.clone(), None)];
+        let mut gatherer = Gatherer { files, found, problems: Vec::new(), ahead, visited: BTreeSet::new() };
+        while let Some((file, plugin_root)) = gatherer.ahead.pop() {
+            gatherer.read(&file, plugin_root)?;
+        }
+        let complete = gatherer.problems.is_empty();
+        problems.append(&mut gatherer.problems);
+        Ok(Self { complete, ..gatherer.found })
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &File> {
+        self.files.values()
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = String> {
+        self.files().map(|file| file.real_path.clone())
+    }
+
+    /// The outer error is a failure of the repository or the disk.
+    pub fn build(&self, files: &Files<'_>) -> Result<Result<Vec<Document>, Unbuilt>> {
+        if !self.complete {
+            return Ok(Err(Unbuilt::Refused(Vec::new())));
+        }
+        let scratch = tempfile::tempdir().context("kustomize needs a scratch folder; set TMPDIR to a writable one")?;
+        let mut secret = false;
+        for (path, file) in &self.files {
+            let bytes = match files.read(file)? {
+                Ok(bytes) => bytes,
+                Err(why) => {
+                    return Ok(Err(Unbuilt::Refused(vec![Problem::in_file(&file.path, format!("this {why}"))])));
+                }
+            };
+            secret |= yaml::decode(&bytes).is_none_or(|text| {
+                text.contains(": Secret") || text.contains("\"Secret\"") || text.contains("secretGenerator")
+            });
+            fs::write(make_room(scratch.path(), path)?, bytes)?;
+        }
+        for (link, real) in self.links.iter().filter(|(link, _)| !scratch.path().join(link).exists()) {
+            std::os::unix::fs::symlink(scratch.path().join(real), make_room(scratch.path(), link)?)?;
+        }
+        let folder = git::parent(&self.root.real_path);
+        let run = |name: &str, verb: &str| program::run(name, &[verb, "."], &scratch.path().join(folder), b"");
+        let output = match run("kustomize", "build") {
+            Err(Failure::Missing) => run("kubectl", "kustomize"),
+            output => output,
+        };
+        let problem = |message: String| Problem::in_file(&self.root.path, message);
+        Ok(match output {
+            Ok(output) => {
+                let documents = yaml::parse(&self.root.path, &String::from_utf8_lossy(&output));
+                let documents = documents.into_iter().map(|document| document.map(Document::without_lines));
+                documents.collect::<Result<_, _>>().map_err(|found| Unbuilt::Refused(vec![problem(found.message)]))
+            }
+            Err(Failure::Missing) => Err(Unbuilt::NotRun(problem(
+                "building this needs kustomize or kubectl; put one of them on PATH".into(),
+            ))),
+            Err(Failure::Unfinished(why)) => Err(Unbuilt::NotRun(problem(format!("kustomize {why}; try it by hand")))),
+            Err(Failure::Refused(said)) => {
+                let said = match secret {
+                    true => "its message is withheld, since it may quote a Secret".into(),
+                    false => said.replace(&format!("{}/", scratch.path().display()), ""),
+                };
+                let message = format!("kustomize refuses this: {said}; try `kustomize build ./{folder}`");
+                Err(Unbuilt::Refused(vec![problem(message)]))
+            }
+        })
+    }
+}
+
+/// The place of `path` in `scratch`, with its folder made.
+fn make_room(scratch: &Path, path: &str) -> Result<std::path::PathBuf> {
+    fs::create_dir_all(scratch.join(git::parent(path)))?;
+    Ok(scratch.join(path))
+}

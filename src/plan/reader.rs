@@ -1,0 +1,157 @@
+//! Reads the plans of one commit after another, and renders again only those whose files have changed.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use anyhow::Result;
+
+use super::{
+    Catalog, Discovery, Finder, Invalid, Plan, Scopes, Suspect,
+    discover::{self, Draft},
+    inputs::Inputs,
+    render::render,
+};
+use crate::{
+    git::{self, File, Files},
+    object::PlanName,
+};
+
+#[derive(Default)]
+pub struct Reader {
+    pub finder: Finder,
+    scopes: Scopes,
+    rendered: HashMap<PlanName, Rendered>,
+}
+
+struct Rendered {
+    from: (Vec<File>, Inputs),
+    plan: Arc<Plan>,
+}
+
+fn origin(drafts: &[Draft], files: &Files<'_>) -> Result<(Vec<File>, Inputs)> {
+    Ok((drafts.iter().map(|draft| draft.file.clone()).collect(), Inputs::of(&drafts[0], files)?))
+}
+
+impl Reader {
+    pub fn set_scopes(&mut self, scopes: &Scopes) {
+        if self.scopes != *scopes {
+            (self.scopes, self.rendered) = (scopes.clone(), HashMap::new());
+        }
+    }
+
+    /// Every plan under `path`. An error is a failure to read the repository; a bad plan is not one.
+    pub fn catalog(&mut self, files: &Files<'_>, path: &str) -> Result<Catalog> {
+        let discovery = self.finder.find(files, path)?;
+        self.finder.forget_the_rest();
+        self.rendered.retain(|name, _| discovery.drafts.contains_key(name));
+        self.render_all(discovery, files)
+    }
+
+    pub fn render_all(&mut self, Discovery { drafts, suspects }: Discovery, files: &Files<'_>) -> Result<Catalog> {
+        let plans = drafts.into_iter().map(|(name, drafts)| Ok((name.clone(), self.plan(name, &drafts, files)?)));
+        let mut plans = plans.collect::<Result<_>>()?;
+        refuse_cycles(&mut plans);
+        let nameless =
+            suspects.iter().filter(|suspect| suspect.looks_like_a_plan).map(|Suspect { problem, .. }| {
+                let words = discover::words_under(files, git::parent(&problem.file))?;
+                Ok((problem.file.clone(), Invalid { words, ..Invalid::default() }))
+            });
+        Ok(Catalog { plans, nameless: nameless.collect::<Result<_>>()?, suspects })
+    }
+
+    pub fn plan(&mut self, name: PlanName, drafts: &[Draft], files: &Files<'_>) -> Result<Arc<Plan>> {
+        let from = origin(drafts, files)?;
+        if let Some(known) = self.rendered.get(&name).filter(|known| known.from == from) {
+            return Ok(known.plan.clone());
+        }
+        let plan = Arc::new(render(drafts, &from.1, files, &self.scopes)?);
+        if !plan.version.as_ref().is_err_and(|invalid| invalid.not_run) {
+            self.rendered.insert(name, Rendered { from, plan: plan.clone() });
+        }
+        Ok(plan)
+    }
+
+    /// The catalogs of two revisions, with only the plans that differ and those that they may have to do with:
+    /// by sharing an object, or by `dependsOn`. Also returns the names of all of the second's plans.
+    pub fn compare(&mut self, revisions: [&Files<'_>; 2], path: &str) -> Result<([Catalog; 2], BTreeSet<PlanName>)> {
+        let [old, new] = [self.finder.find(revisions[0], path)?, self.finder.find(revisions[1], path)?];
+        let names: BTreeSet<PlanName> = new.drafts.keys().cloned().collect();
+        let mut chosen: BTreeSet<PlanName> = old.drafts.keys().filter(|name| !names.contains(*name)).cloned().collect();
+        let mut same = Vec::new();
+        for (name, drafts) in &new.drafts {
+            let now = origin(drafts, revisions[1])?;
+            match old.drafts.get(name).map(|drafts| origin(drafts, revisions[0])).transpose()? {
+                Some(before) if before == now => same.push((name, now.1)),
+                _ => drop(chosen.insert(name.clone())),
+            }
+        }
+
+        let mut objects = BTreeSet::new();
+        for (discovery, files) in [&old, &new].into_iter().zip(revisions) {
+            for (name, drafts) in chosen.iter().filter_map(|name| discovery.drafts.get_key_value(name)) {
+                let plan = self.plan(name.clone(), drafts, files)?;
+                let claims = plan.version.iter().flat_map(|version| &version.claims);
+                let declared = claims.filter(|(_, claim)| claim.origin == super::Origin::Declared);
+                objects.extend(declared.map(|(key, _)| key.id.name.clone()));
+            }
+        }
+        // A plan can declare an object only if its name is in one of its files, or kustomize makes the name.
+        for (name, inputs) in same.into_iter().filter(|_| !objects.is_empty()) {
+            let mut related = !inputs.kustomizations.is_empty();
+            for file in inputs.files() {
+                related = related || discover::mentions(&revisions[1].read(file)?.unwrap_or_default(), &objects);
+            }
+            chosen.extend(related.then(|| name.clone()));
+        }
+        link_dependencies(&mut chosen, [&old, &new]);
+
+        let mut keep = |mut discovery: Discovery, files: &Files<'_>| {
+            discovery.drafts.retain(|name, _| chosen.contains(name));
+            self.render_all(discovery, files)
+        };
+        Ok(([keep(old, revisions[0])?, keep(new, revisions[1])?], names))
+    }
+}
+
+/// Adds every plan that `dependsOn` joins to a chosen one, in either direction.
+fn link_dependencies(chosen: &mut BTreeSet<PlanName>, discoveries: [&Discovery; 2]) {
+    let mut links: BTreeMap<PlanName, Vec<PlanName>> = BTreeMap::new();
+    for (name, drafts) in discoveries.into_iter().flat_map(|discovery| &discovery.drafts) {
+        for other in drafts[0].dependencies() {
+            links.entry(name.clone()).or_default().push(other.clone());
+            links.entry(other).or_default().push(name.clone());
+        }
+    }
+    let mut ahead: Vec<PlanName> = chosen.iter().cloned().collect();
+    while let Some(name) = ahead.pop() {
+        ahead.extend(links.remove(&name).into_iter().flatten().filter(|other| chosen.insert(other.clone())));
+    }
+}
+
+/// Makes every plan on a cycle of `dependsOn` invalid.
+fn refuse_cycles(plans: &mut BTreeMap<PlanName, Arc<Plan>>) {
+    let edges: BTreeMap<&PlanName, &Plan> =
+        plans.iter().filter(|(_, plan)| !plan.dependencies.is_empty()).map(|(name, plan)| (name, &**plan)).collect();
+    let leads_to = |from: &PlanName, goal: &PlanName| {
+        let (mut ahead, mut visited) = (vec![from], BTreeSet::new());
+        while let Some(name) = ahead.pop() {
+            let next = edges.get(name).into_iter().flat_map(|plan| &plan.dependencies).map(|(other, _)| other);
+            ahead.extend(next.filter(|other| visited.insert(*other)));
+        }
+        visited.contains(goal)
+    };
+    let mut refused = Vec::new();
+    for (name, plan) in &edges {
+        let cycle = plan.dependencies.iter().find(|(other, _)| leads_to(other, name));
+        if let (Some((other, at)), Ok(version)) = (cycle, &plan.version) {
+            let problems =
+                vec![at.continued(&format!("{other} leads back to {name}, which is a cycle; remove one of its links"))];
+            let objects = version.claims.keys().map(|key| key.id.clone()).collect();
+            let version = Err(Invalid { problems, objects, ..Invalid::default() });
+            refused.push(((*name).clone(), Arc::new(Plan { version, ..(*plan).clone() })));
+        }
+    }
+    plans.extend(refused);
+}

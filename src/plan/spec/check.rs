@@ -1,0 +1,101 @@
+//! Reads a plan's document, and reports everything that is wrong with it.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, LazyLock},
+};
+
+use schemars::SchemaGenerator;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{API_VERSION, CLUSTER_NAME_RULE, KIND, MigrationPlan, is_cluster_name, is_plan_name};
+use crate::{
+    object::{Json, is_dns_label},
+    plan::{
+        Problem, Rollout,
+        types::{Fault, Flaw, Type},
+        yaml::Document,
+    },
+};
+
+static TYPE: LazyLock<Arc<Type>> = LazyLock::new(|| Type::new(SchemaGenerator::subschema_for::<MigrationPlan>));
+
+impl MigrationPlan {
+    /// The plan is returned even with problems if enough of it can be read, so that its patches are checked too.
+    pub(in crate::plan) fn parse(document: &Document) -> (Option<(Self, Rollout)>, Vec<Problem>) {
+        let mut value = without_nulls(document.value.clone());
+        let mut flaws = TYPE.check(&mut value);
+        flaws.iter().filter(|flaw| flaw.fault != Fault::Missing).for_each(|flaw| drop(value.unset(&flaw.pointer)));
+        let plan = match serde_path_to_error::deserialize::<_, Self>(&value) {
+            Ok(plan) => Some(plan),
+            Err(error) if flaws.is_empty() => {
+                flaws.push(Flaw::new("", format!("{}: this is empty; fill it in, or remove it", error.path())));
+                None
+            }
+            // Without the parts that lack something, the rest may still be checked.
+            Err(_) => {
+                ["/spec/source", "/spec/windows"].into_iter().for_each(|part| drop(value.unset(part)));
+                value.unset("/spec/propagateDeps");
+                Self::deserialize(&value).ok()
+            }
+        };
+        let plan = plan.map(|plan| {
+            plan.check(&mut flaws);
+            let rollout = Rollout::new(&plan.spec, &mut flaws);
+            (plan, rollout)
+        });
+        (plan, flaws.into_iter().map(|flaw| document.problem(&flaw.pointer, flaw.message)).collect())
+    }
+
+    /// The rules that the types cannot express.
+    fn check(&self, flaws: &mut Vec<Flaw>) {
+        let mut require = |holds: bool, pointer: &str, message: &str| {
+            flaws.extend((!holds).then(|| Flaw::new(pointer, message)));
+        };
+        let (spec, name) = (&self.spec, &self.metadata.name);
+        require(self.api_version == API_VERSION, "/apiVersion", &format!("unknown version; use {API_VERSION}"));
+        require(self.kind == KIND, "/kind", &format!("unknown kind; did you mean {KIND}?"));
+        require(!spec.resources.is_empty(), "/spec/resources", "list at least one file or folder");
+        let namespace = spec.namespace.as_deref().is_none_or(is_dns_label);
+        require(namespace, "/spec/namespace", "use at most 63 lower-case letters, digits and dashes");
+        require(!spec.targets.is_empty(), "/spec/targets", "list at least one cluster");
+        let source = spec.source.iter().map(|source| ("/spec/source/cluster".to_owned(), &source.cluster));
+        let targets =
+            spec.targets.iter().enumerate().map(|(i, target)| (format!("/spec/targets/{i}/cluster"), &target.cluster));
+        let mut named = BTreeSet::new();
+        for (pointer, cluster) in source.chain(targets) {
+            require(is_cluster_name(cluster.as_str()), &pointer, CLUSTER_NAME_RULE);
+            let once = named.insert(cluster);
+            require(once, &pointer, "this cluster is named twice; a cluster is the source or one target");
+        }
+        require(
+            !spec.propagate_deps || spec.source.is_some(),
+            "/spec/propagateDeps",
+            "there is no source to copy from; add spec.source, or remove this",
+        );
+        require(
+            spec.suspension.as_ref().is_none_or(|s| !s.dispatching || s.dispatching_on_clusters.is_none()),
+            "/spec/suspension",
+            "set either dispatching or dispatchingOnClusters",
+        );
+        for (index, other) in spec.depends_on.iter().enumerate() {
+            let pointer = format!("/spec/dependsOn/{index}");
+            require(is_plan_name(other.as_str()), &pointer, "give the metadata.name of another plan");
+            require(other != name, &pointer, "a plan that depends on itself is a cycle; remove this");
+        }
+    }
+}
+
+/// A key with nothing after it means the same as no key.
+fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => fields
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key, without_nulls(value)))
+            .collect(),
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        scalar => scalar,
+    }
+}

@@ -1,0 +1,239 @@
+//! Keeps each plan's [`Course`]: how a new version starts out, its health clock, and rolling it back.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+
+use super::{
+    admit::Records,
+    next::{Flow, Move, Next, neighbours},
+    reason::Wait,
+    slot::{Board, Goal, Slot},
+};
+use crate::{
+    head::Head,
+    object::{Key, PlanName},
+    plan::{Claim, Exit, Version, rollout::show_duration, spec::OnFailure},
+    state::{
+        Baseline, Change, Course, Outgoing, Record, Stage,
+        course::{Clock, Failure},
+    },
+    world::{Seen, World},
+};
+
+/// After this long, the pods of an unhealthy workload are watched, to say why.
+const LOOK_AT_PODS: Duration = Duration::from_secs(10);
+const COMMITS_KEPT: usize = 20;
+
+/// The course with which `new` takes over from `old`.
+pub fn succeed(head: &Head, name: &PlanName, old: &Record, new: &Record, stored: &Records) -> Course {
+    let (before, after) = (&old.version, &new.version);
+    let returns = !old.course.ready && old.last_ready().is_some_and(|ready| ready.digest == after.digest);
+    let wakes_its_source = before.source.as_ref().is_some_and(|source| {
+        let still_retired = after.retires() && after.source.as_ref().is_some_and(|now| now.cluster == source.cluster);
+        let nowhere_new =
+            after.targets.keys().all(|target| *target == source.cluster || before.targets.contains_key(target));
+        let retired = old.course.ready || !old.awaits(Stage::Down);
+        before.retires() && retired && !still_retired && nowhere_new && before.policy.exit != Exit::Finalize
+    });
+    let drops = before.claims.keys().any(|key| !after.claims.contains_key(key)) || wakes_its_source;
+    let mut commits =
+        if old.course.ready && old.course.failure.is_none() { Vec::new() } else { old.course.commits.clone() };
+    commits.extend(head.changes.get(name).into_iter().flatten().cloned());
+    Course {
+        fallback: inherit(head, name, old.last_ready().cloned(), after, stored),
+        commits: commits.split_off(commits.len().saturating_sub(COMMITS_KEPT)),
+        going_back: new.removal.is_some() || returns || wakes_its_source,
+        cutover: if drops { after.rollout.cutover.stricter(before.rollout.cutover) } else { after.rollout.cutover },
+        ..Course::default()
+    }
+}
+
+/// Adds to `fallback` what `version` takes over from other plans, as those last had it Ready. A plan that is renamed
+/// and broken in one commit must not be rolled back to nothing.
+fn inherit(
+    head: &Head,
+    name: &PlanName,
+    mut fallback: Option<Arc<Version>>,
+    version: &Version,
+    stored: &Records,
+) -> Option<Arc<Version>> {
+    let at_head = |other: &PlanName| head.catalog.version(other);
+    let giving = stored.iter().filter(|(other, record)| {
+        *other != name
+            && (!record.outgoing.is_empty() || at_head(other).is_none_or(|now| now.digest != record.version.digest))
+    });
+    for (other, ready) in giving.filter_map(|(other, record)| Some((other, record.last_ready()?))) {
+        let given = |key: &Key| {
+            version.claims.contains_key(key) && at_head(other).is_none_or(|now| !now.claims.contains_key(key))
+        };
+        for (key, claim) in ready.claims.iter().filter(|(key, _)| given(key)) {
+            let empty = || Arc::new(Version { claims: [].into(), manifests: [].into(), ..(**ready).clone() });
+            let fallback = Arc::make_mut(fallback.get_or_insert_with(empty));
+            fallback.claims.entry(key.clone()).or_insert_with(|| claim.clone());
+            fallback.manifests.extend(ready.manifest(claim).map(|manifest| (manifest.digest, manifest.clone())));
+        }
+    }
+    fallback
+}
+
+/// Whether the version in force can still fail.
+fn is_on_trial(record: &Record) -> bool {
+    !record.course.ready && !record.is_returning() && record.course.failure.is_none() && record.removal.is_none()
+}
+
+fn looks_at_pods_after(record: &Record) -> Duration {
+    LOOK_AT_PODS.min(record.version.rollout.health_timeout)
+}
+
+pub fn wants_pods(record: &Record, now: Timestamp) -> bool {
+    is_on_trial(record) && record.course.clock.reading(now) >= looks_at_pods_after(record)
+}
+
+/// What a pass has found out about each plan's course.
+#[derive(Default)]
+pub struct Courses<'a> {
+    changed: BTreeMap<&'a PlanName, Course>,
+    /// The plans that are Failed, and why.
+    pub failed: BTreeMap<&'a PlanName, String>,
+    pub wake_at: Option<Timestamp>,
+}
+
+impl<'a> Courses<'a> {
+    pub fn of(&mut self, plan: &'a PlanName, board: &Board<'_>) -> &mut Course {
+        self.changed.entry(plan).or_insert_with(|| board.record(plan).course.clone())
+    }
+
+    pub fn is_changing(&self, plan: &PlanName, board: &Board<'_>) -> bool {
+        self.changed.get(plan).is_some_and(|course| *course != board.record(plan).course)
+    }
+
+    /// Notes the versions that have become Ready, and runs the clocks of those that have not.
+    pub fn advance(&mut self, board: &Board<'a>, moves: &mut [Move]) {
+        for (plan, standing) in board.admission.plans.iter().filter(|(_, standing)| standing.saved) {
+            let (record, own) = (board.record(plan), board.of(plan));
+            if record.course.ready || standing.record.is_none() || record.version.claims.is_empty() {
+                continue;
+            }
+            if record.outgoing.is_empty() && own.iter().all(|index| matches!(moves[*index].next, Next::Done)) {
+                let course = self.of(plan, board);
+                let (failure, commits) = (course.failure.take(), std::mem::take(&mut course.commits));
+                let commits = if failure.is_some() { commits } else { Vec::new() };
+                *course = Course { ready: true, stage: Some(Stage::Down), failure, commits, ..Course::default() };
+            } else if is_on_trial(record) {
+                self.run_clock(plan, board, moves);
+            }
+        }
+    }
+
+    fn run_clock(&mut self, plan: &'a PlanName, board: &Board<'a>, moves: &mut [Move]) {
+        let (record, now) = (board.record(plan), board.world.now);
+        if wants_pods(record, now) {
+            board.of(plan).iter().for_each(|index| blame_a_pod(&board.slots[*index], &mut moves[*index]));
+        }
+        let own = || board.of(plan).iter().map(|index| (&board.slots[*index], &moves[*index]));
+        if own().any(|(slot, planned)| {
+            matches!(slot.seen, Seen::Loading) || matches!(planned.next, Next::Wait(Wait::Loading))
+        }) {
+            return;
+        }
+        let rising = || own().filter(|(_, planned)| matches!(planned.flow, Flow::Up { .. }));
+        let wave = |slot: &Slot<'_>| record.version.rollout.wave(&slot.key.cluster);
+        let sick = rising()
+            .filter_map(|(slot, planned)| Some((slot, sickness(slot, planned)?)))
+            .min_by_key(|(slot, _)| wave(slot));
+        let stopped = rising().any(|(slot, planned)| slot.suspended && !matches!(planned.next, Next::Done))
+            || own().any(|(_, planned)| matches!(planned.next, Next::Wait(Wait::Unreachable(_))));
+        // Between two sightings of a sick object there are steps, which would stop and start the clock for nothing.
+        let working = rising()
+            .any(|(_, planned)| matches!(planned.next, Next::Store(_) | Next::Do(_) | Next::Wait(Wait::Applying(_))));
+        let old = record.course.clock;
+        let clock = match &sick {
+            Some((slot, _)) if !stopped && wave(slot) > old.wave => {
+                Clock { wave: wave(slot), spent: Duration::ZERO, since: Some(now) }
+            }
+            Some(_) if !stopped => Clock { since: old.since.or(Some(now)), ..old },
+            None if working && !stopped => old,
+            _ => old.stopped(now),
+        };
+        if clock != old {
+            self.of(plan, board).clock = clock;
+        }
+        let timeout = record.version.rollout.health_timeout;
+        let times = [looks_at_pods_after(record), timeout].into_iter().filter_map(|time| clock.reaches(time));
+        self.wake_at = times.filter(|time| *time > now).chain(self.wake_at).min();
+
+        let Some((slot, why)) = sick.filter(|_| !stopped && clock.reading(now) >= timeout) else { return };
+        let cause = format!("{} was unhealthy for {}: {why}", slot.key, show_duration(timeout));
+        if record.version.rollout.on_failure == OnFailure::Rollback {
+            self.of(plan, board).failure = Some(Failure { version: record.version.digest, cause: cause.clone() });
+        }
+        self.failed.insert(plan, cause);
+    }
+
+    /// The records to store. One that is being replaced anyway is left to the next pass.
+    pub fn changes(&self, board: &Board<'_>) -> Vec<Change> {
+        let changed = self
+            .changed
+            .iter()
+            .filter(|(plan, _)| self.is_changing(plan, board) && board.admission.plans[**plan].saved);
+        let change = |(plan, course): (&&PlanName, &Course)| {
+            let old = board.record(plan);
+            let record = Record { course: course.clone(), ..old.clone() };
+            let fails = course.failure.is_some() && old.course.failure.is_none();
+            Change::Record((*plan).clone(), Some(if fails { roll_back(board.world, record) } else { record }.into()))
+        };
+        changed.map(change).collect()
+    }
+}
+
+fn sickness<'a>(slot: &'a Slot<'_>, planned: &'a Move) -> Option<&'a str> {
+    match &planned.next {
+        Next::Wait(Wait::Unhealthy(why) | Wait::Applying(Some(why))) => Some(why),
+        Next::Do(_) => {
+            slot.world.failures.get(slot.key).filter(|failure| failure.refused).map(|failure| &*failure.message)
+        }
+        _ => None,
+    }
+}
+
+/// Adds a pod's waiting reason to why its workload is unhealthy.
+fn blame_a_pod(slot: &Slot<'_>, planned: &mut Move) {
+    let Next::Wait(Wait::Unhealthy(why)) = &mut planned.next else { return };
+    if slot.kind.pod.is_none() || !matches!(slot.goal, Goal::Run(_)) {
+        return;
+    }
+    match neighbours::pods(slot) {
+        Err(Wait::Loading) => planned.next = Next::Wait(Wait::Loading),
+        pods => {
+            let pods = pods.iter().flatten().filter_map(|(_, live)| live.pod.as_ref());
+            let waiting = pods
+                .filter_map(|pod| Some((pod.waiting.as_ref()?, &pod.name)))
+                .min_by_key(|(reason, _)| *reason == "ContainerCreating");
+            waiting.iter().for_each(|(reason, pod)| *why += &format!(", and its pod {pod} is in {reason}"));
+        }
+    }
+}
+
+/// Puts the fallback in force. What was overwritten or retired is restored whatever the policy; `preserve` still
+/// keeps what the failed version created.
+fn roll_back(world: &World, mut record: Record) -> Record {
+    let failed = record.version.clone();
+    let nothing = || {
+        Arc::new(Version { digest: Default::default(), claims: [].into(), manifests: [].into(), ..(*failed).clone() })
+    };
+    record.version = record.course.fallback.clone().unwrap_or_else(nothing);
+    let version = &record.version;
+    record.outgoing.retain(|key, outgoing| outgoing.bequeaths || !version.claims.contains_key(key));
+    for (key, claim) in failed.claims.iter().filter(|(key, _)| !version.claims.contains_key(*key)) {
+        let created =
+            !claim.is_source() && world.ledger.entry(key).is_some_and(|entry| entry.baseline == Baseline::Absent);
+        let exit = claim.exit.min(if created { Exit::Preserve } else { Exit::Revert });
+        record
+            .outgoing
+            .entry(key.clone())
+            .or_insert(Outgoing { claim: Claim { exit, ..claim.clone() }, bequeaths: false });
+    }
+    let Course { fallback, commits, failure, cutover, .. } = record.course;
+    Record { course: Course { fallback, commits, failure, cutover, going_back: true, ..Course::default() }, ..record }
+}

@@ -1,0 +1,105 @@
+//! The diff of two revisions, with no cluster.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{
+    change::{Change, Sides},
+    diff::Diff,
+    some,
+};
+use crate::{
+    assume,
+    head::Comparison,
+    kinds,
+    object::PlanName,
+    plan::{Version, spec::ConflictResolution},
+    planner::{self, Action, Effect, Op, Outcome, Planned},
+    state::migration::Phase,
+    world::{Settings, World},
+};
+
+pub fn preview(Comparison { base, invalid, head, plans }: Comparison, settings: Settings) -> Diff {
+    let missing = head.catalog.plans.values().flat_map(|plan| plan.missing_dependencies(|name| plans.contains(name)));
+    let missing: Vec<String> = missing.map(|problem| problem.to_string()).collect();
+    let world = assume::world(&base, head, settings);
+    let outcome = planner::plan(&world);
+    let mut diff = Diff::begin(&world, &outcome);
+    // Whether a manual cutover is due already depends on health. It is among the dangers either way.
+    diff.blocked.retain(|blocked| blocked.reason != "Cutover");
+    for blocked in diff.blocked.iter_mut().filter(|blocked| blocked.phase == Phase::Blocked) {
+        blocked.phase = Phase::Invalid;
+    }
+    diff.errors
+        .extend(missing.into_iter().filter(|error| diff.blocked.iter().all(|blocked| blocked.message != *error)));
+    for planned in &outcome.changes {
+        let mut sides = Sides::of(planned, &world.settings.installation);
+        if planned.action == Action::TakeOver {
+            sides.before = Value::Null;
+        }
+        if let Some(field) = kinds::immutable_change(&sides.before, &sides.after) {
+            diff.warnings.push(format!("{}: {} will be refused: {field}", planned.plan, planned.key));
+        }
+        sides.level();
+        let mut change = Change::new(planned, sides);
+        caveat(planned, &outcome).into_iter().for_each(|note| change.add_note(note));
+        diff.changes.push(change);
+    }
+    diff.unknowns = unknowns(&diff, &invalid, &world, &outcome);
+    diff.conclude(&world, &outcome)
+}
+
+/// What happens instead, if the cluster is not as assumed.
+fn caveat(planned: &Planned, outcome: &Outcome) -> Option<&'static str> {
+    let overwrote = || {
+        let mut claims =
+            outcome.records.get(&planned.plan).into_iter().filter_map(|record| record.outgoing.get(&planned.key));
+        claims.any(|outgoing| outgoing.claim.conflict == ConflictResolution::Overwrite)
+    };
+    match (planned.action, &planned.effect) {
+        (Action::TakeOver, _) => Some("or created, if it is not there"),
+        (_, Effect::Write(Op::Sweep(_))) => Some("only if Homeward created it and it is empty"),
+        (Action::Delete | Action::Retain, _) if overwrote() => Some("or restored, if it was taken over"),
+        _ => None,
+    }
+}
+
+fn unknowns(diff: &Diff, invalid: &[PlanName], world: &World, outcome: &Outcome) -> Vec<String> {
+    let any = |action: Action| diff.changes.iter().any(|change| change.action == action);
+    let source = any(Action::Retire) || any(Action::Restore);
+    let general = [
+        (!diff.changes.is_empty(), "Whether the base is applied in full and healthy. This assumes that it is."),
+        (any(Action::Create), "Whether an object to create already exists. Under Abort, that blocks its plan."),
+        (any(Action::TakeOver), "Whether an object to take over exists, and what it holds."),
+        (any(Action::Create) || any(Action::TakeOver), "Whether a Namespace is missing, and so is created too."),
+        (source, "What the source really runs. This assumes what the manifests say."),
+        (
+            any(Action::Create) || any(Action::Update) || any(Action::TakeOver),
+            "Whether the clusters accept these objects.",
+        ),
+    ];
+    let mut unknowns: Vec<String> =
+        general.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into()).collect();
+    let stored = world.ledger.records();
+    for (plan, record) in &outcome.records {
+        let before = stored.get(plan).map(|old| dependencies(&old.version)).unwrap_or_default();
+        let after = dependencies(&record.version);
+        let (added, dropped) = (some(after.difference(&before), 6), some(before.difference(&after), 6));
+        unknowns.extend((!added.is_empty()).then(|| format!("Whether {plan} has to copy {added} from its source.")));
+        let gone = format!("Whether {plan} copied {dropped}. A copy goes with the last object that names it.");
+        unknowns.extend((!dropped.is_empty() && !record.outgoing.is_empty()).then_some(gone));
+    }
+    unknowns.extend(invalid.iter().map(|plan| {
+        format!("Which version of {plan} is in force, since the base's is invalid. This takes it as new.")
+    }));
+    unknowns
+}
+
+/// What `propagateDeps` would look for.
+fn dependencies(version: &Version) -> BTreeSet<String> {
+    let manifests = || version.manifests.values().filter(|_| version.propagate_deps);
+    let declared: BTreeSet<_> = manifests().map(|manifest| &manifest.id).collect();
+    let named = manifests().flat_map(|manifest| &manifest.references).map(|reference| &reference.id);
+    named.filter(|id| !declared.contains(id)).map(ToString::to_string).collect()
+}

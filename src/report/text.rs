@@ -1,0 +1,90 @@
+//! A review for a terminal. The output stream drops the colours anywhere else.
+
+use anstyle::Style;
+
+use super::{
+    BOLD, CYAN, DIM, GREEN, RED, YELLOW,
+    change::verb,
+    diff::{Alike, Diff, gather},
+    paint, plain, some, table,
+};
+use crate::planner::Action;
+
+fn look(action: Action) -> (char, Style) {
+    match action {
+        Action::Create => ('+', GREEN),
+        Action::Update => ('~', YELLOW),
+        Action::TakeOver => ('!', YELLOW),
+        Action::Retire | Action::Delete => ('-', RED),
+        Action::Restore => ('<', GREEN),
+        Action::Release | Action::Retain => ('=', CYAN),
+    }
+}
+
+fn notice(style: Style, label: &str, text: &str) -> String {
+    format!("{}: {}\n", paint(style.bold(), label), plain(text))
+}
+
+impl Diff {
+    pub fn text(&self) -> String {
+        let calm = self.rollbacks.is_empty() && self.blocked.is_empty() && self.errors.is_empty();
+        let dangers = self.dangers.iter().map(|danger| {
+            format!(
+                "{} {}\n",
+                paint(RED.bold(), format!("! {}", danger.kind.title())),
+                plain(&format!("({}): {}", danger.plan, danger.message))
+            )
+        });
+        let mut sections = vec![
+            paint(if calm { BOLD } else { RED.bold() }, &self.verdict) + "\n",
+            self.obstacles().map(|(label, text)| notice(RED, label, &text)).collect(),
+            dangers.collect(),
+            self.text_table(),
+        ];
+        sections.extend(self.sequences().into_iter().map(|(steps, plans)| {
+            let steps = steps.iter().zip(1..).map(|(step, number)| format!("  {number}. {}\n", plain(step)));
+            format!("{}\n{}", paint(BOLD, format!("order for {}", some(plans, 4))), steps.collect::<String>())
+        }));
+        let alike = self.alike();
+        for ((plan, clusters), changes) in
+            gather(alike.iter().map(|alike| ((&alike.change.plan, &alike.clusters), alike)))
+        {
+            let heading =
+                format!("plan {plan}, cluster{} {}", if clusters.len() > 1 { "s" } else { "" }, some(clusters, 6));
+            sections.push(format!("{}\n{}", paint(BOLD, heading), changes.into_iter().map(change).collect::<String>()));
+        }
+        let warnings = self.warnings.iter().map(|warning| notice(YELLOW, "warning", warning));
+        sections.push(warnings.chain(self.unknowns.iter().map(|unknown| notice(CYAN, "unknown", unknown))).collect());
+        // On a terminal, the verdict has scrolled away by now.
+        sections.extend((!self.changes.is_empty()).then(|| paint(BOLD, self.summary()) + "\n"));
+        sections.retain(|section| !section.is_empty());
+        sections.join("\n")
+    }
+
+    fn text_table(&self) -> String {
+        let rows = self.rows().into_iter().map(|row| {
+            let counts: Vec<String> =
+                row.counts.iter().map(|(action, number)| format!("{number} to {}", verb(*action))).collect();
+            [row.plan.to_string(), some(row.clusters, 3), counts.join(", ")].map(|cell| (Style::new(), cell)).into()
+        });
+        if self.changes.is_empty() {
+            String::new()
+        } else {
+            table(&["PLAN", "CLUSTER", "CHANGES"], &rows.collect::<Vec<_>>())
+        }
+    }
+}
+
+fn change(Alike { change, .. }: &Alike<'_>) -> String {
+    let (sign, style) = look(change.action);
+    let note = change.note.as_ref().map(|note| paint(DIM, format!(" ({note})"))).unwrap_or_default();
+    let title = format!(
+        "  {} {}{note}\n",
+        paint(style.bold(), format!("{sign} {:?}", change.action)),
+        plain(&change.id.to_string())
+    );
+    change.diff.lines().fold(title, |text, line| {
+        let style = [('+', GREEN), ('-', RED), ('@', DIM)].into_iter().find(|(sign, _)| line.starts_with(*sign));
+        text + &format!("      {}\n", paint(style.map_or(Style::new(), |(_, style)| style), line))
+    })
+}

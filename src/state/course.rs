@@ -1,0 +1,71 @@
+//! How far the version in force has got. Phases are derived; this holds only what cannot be: times, and what has been.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    object::Digest,
+    plan::{Version, rollout::Cutover},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Course {
+    /// The version has been Ready.
+    pub ready: bool,
+    /// Until then, what a rollback returns to. None means the baselines.
+    pub fallback: Option<Arc<Version>>,
+    /// The commits that changed the plan since it was last Ready, oldest first.
+    pub commits: Vec<String>,
+    /// It undoes something, so it waits for no Allow window.
+    pub going_back: bool,
+    /// The version's own, or that of the version whose claims it drops if that is stricter.
+    pub cutover: Cutover,
+    /// The furthest stage that a window or a cutover has let through. What has started is not stopped halfway.
+    pub stage: Option<Stage>,
+    /// When the cutover's delay began.
+    pub pause_began: Option<Timestamp>,
+    pub clock: Clock,
+    /// The version at the head has been rolled back, and the one in force is what it fell back to.
+    pub failure: Option<Failure>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Stage {
+    Wave(u32),
+    Down,
+}
+
+/// How long a wave has been seen unhealthy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Clock {
+    pub wave: u32,
+    /// Before `since`.
+    pub spent: Duration,
+    /// None while it is stopped.
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub version: Digest,
+    pub cause: String,
+}
+
+impl Clock {
+    pub fn reading(&self, now: Timestamp) -> Duration {
+        let running = self.since.and_then(|since| Duration::try_from(now.duration_since(since)).ok());
+        self.spent.saturating_add(running.unwrap_or_default())
+    }
+
+    pub fn stopped(self, now: Timestamp) -> Self {
+        Self { spent: self.reading(now), since: None, ..self }
+    }
+
+    /// When it will read `time`, if it is running.
+    pub fn reaches(&self, time: Duration) -> Option<Timestamp> {
+        self.since?.checked_add(time.saturating_sub(self.spent)).ok()
+    }
+}
