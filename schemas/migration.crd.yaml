@@ -17,6 +17,18 @@ spec:
     - jsonPath: .status.phase
       name: Phase
       type: string
+    - jsonPath: .status.columns.source
+      name: Source
+      type: string
+    - jsonPath: .status.columns.targets
+      name: Targets
+      type: string
+    - jsonPath: .status.columns.done
+      name: Done
+      type: string
+    - jsonPath: .status.columns.commit
+      name: Commit
+      type: string
     - jsonPath: .status.message
       name: Message
       type: string
@@ -92,6 +104,27 @@ spec:
                   - total
                   type: object
                 type: array
+              columns:
+                default:
+                  commit: ""
+                  done: ""
+                  source: ""
+                  targets: ""
+                description: For `kubectl get`, whose columns cannot be worked out from other fields.
+                properties:
+                  commit:
+                    default: ""
+                    type: string
+                  done:
+                    default: ""
+                    type: string
+                  source:
+                    default: ""
+                    type: string
+                  targets:
+                    default: ""
+                    type: string
+                type: object
               commit:
                 default: ""
                 description: The commit at which the version in force was accepted.

@@ -5,13 +5,15 @@ mod config;
 mod discovery;
 mod error;
 mod feed;
+mod limiter;
+mod server;
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
 pub use self::{
-    client::Kube,
+    client::{Kube, Traffic},
     config::Access,
     discovery::Resource,
     error::{Cause, Error},
@@ -49,9 +51,9 @@ impl Address {
 
 /// The answer to a consistent read. Even an empty one has a revision, which says *when* there was nothing.
 #[derive(Debug, Default)]
-pub struct Listing {
+pub struct Listing<T = Value> {
     pub revision: u64,
-    pub items: Vec<Value>,
+    pub items: Vec<T>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

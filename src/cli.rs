@@ -8,6 +8,8 @@ mod offline;
 mod progress;
 mod promote;
 mod reconcile;
+mod run;
+mod watch;
 
 use std::{io::Write, process::ExitCode};
 
@@ -17,10 +19,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use self::args::{Cli, Command, Output};
+use self::args::{Cli, Command, LogFormat, Logging, Output};
 use crate::{
     engine::STACK_BYTES,
-    git,
     report::{RED, diff::Diff, paint, plain},
 };
 
@@ -30,9 +31,20 @@ const CHANGES_REMAIN: u8 = 3;
 
 /// Runs Homeward with the process's arguments.
 pub fn main() -> ExitCode {
-    git::set_timeouts();
     let command = Cli::parse().command;
-    log(&command);
+    let json_log = log(&command);
+    let fail = |error: anyhow::Error| {
+        if json_log {
+            tracing::error!("{error:#}")
+        } else {
+            complain(format!("{error:#}"))
+        }
+        ExitCode::from(ERROR)
+    };
+    let _scratch = match command.reading().map(|common| common.git.access().install()).transpose() {
+        Ok(scratch) => scratch,
+        Err(error) => return fail(error),
+    };
     let run = move || {
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         let code = runtime.block_on(execute(command));
@@ -41,13 +53,10 @@ pub fn main() -> ExitCode {
     };
     // The sandbox's children die with the thread that started them, so every command runs on this one.
     let outcome = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run).map(|thread| thread.join());
-    ExitCode::from(match outcome.map_err(anyhow::Error::from).and_then(|joined| joined.unwrap_or(Ok(ERROR))) {
-        Ok(code) => code,
-        Err(error) => {
-            complain(format!("{error:#}"));
-            ERROR
-        }
-    })
+    outcome
+        .map_err(anyhow::Error::from)
+        .and_then(|joined| joined.unwrap_or(Ok(ERROR)))
+        .map_or_else(fail, ExitCode::from)
 }
 
 async fn execute(command: Command) -> Result<u8> {
@@ -62,9 +71,10 @@ async fn execute(command: Command) -> Result<u8> {
             print(String::from_utf8_lossy(&script));
             Ok(OK)
         }
-        Command::Sync { common, limits, timeout } => reconcile::sync(&common, &limits, timeout).await,
-        Command::Run { common, limits, interval } => reconcile::run(&common, &limits, interval).await,
-        Command::Status { common, plan } => hub::status(&common, plan).await,
+        Command::Sync { common, limits, writer, timeout } => reconcile::sync(&common, &limits, &writer, timeout).await,
+        Command::Run { common, limits, writer, serving } => run::run(&common, &limits, &writer, serving).await,
+        Command::Status { common, plan, watch: true } => watch::watch(&common, plan).await,
+        Command::Status { common, plan, watch: false } => hub::status(&common, plan).await,
         Command::History { common, plan } => hub::history(&common, &plan).await,
         Command::Approve { common, plan, abandon, .. } => hub::approve(&common, plan, &abandon).await,
         Command::Suspend { common, plan } => hub::suspend(&common, &plan, true).await,
@@ -78,26 +88,31 @@ async fn execute(command: Command) -> Result<u8> {
 }
 
 /// Only this crate logs. kube would log whole responses that it cannot decode, Secrets included.
-fn log(command: &Command) {
-    let level = match command {
-        Command::Run { .. } => Level::INFO,
-        Command::Sync { .. } if !progress::is_live() => Level::INFO,
-        _ => Level::ERROR,
-    };
+/// Returns whether the log is JSON.
+fn log(command: &Command) -> bool {
+    let Logging { log_format, log_level } = command.reading().map(|common| common.log.clone()).unwrap_or_default();
+    let (json, daemon) = (log_format == LogFormat::Json, matches!(command, Command::Run { .. }));
+    let logs = daemon || (matches!(command, Command::Sync { .. }) && (json || !progress::is_live()));
+    let level = log_level.unwrap_or(if logs { Level::INFO } else { Level::ERROR });
     let lines =
         tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     let lines = lines.with_ansi(progress::is_live() && std::env::var_os("NO_COLOR").is_none());
-    let lines = if matches!(command, Command::Run { .. }) {
-        lines.boxed()
-    } else {
-        lines.without_time().with_level(false).boxed()
+    let lines = match (json, daemon) {
+        (true, _) => lines.json().flatten_event(true).boxed(),
+        (false, true) => lines.boxed(),
+        (false, false) => lines.without_time().with_level(false).boxed(),
     };
     tracing_subscriber::registry().with(lines.with_filter(Targets::new().with_target("homeward", level))).init();
+    json
 }
 
 /// A closed pipe is not an error: the reader has what it wanted.
 fn print(text: impl AsRef<str>) {
-    anstream::stdout().write_all(text.as_ref().as_bytes()).ok();
+    try_print(text);
+}
+
+fn try_print(text: impl AsRef<str>) -> bool {
+    anstream::stdout().write_all(text.as_ref().as_bytes()).is_ok()
 }
 
 fn print_json(value: &impl serde::Serialize) -> Result<()> {

@@ -3,7 +3,9 @@
 //! It is synchronous and does no IO. [`Controller::pass`] turns the planner's steps into tasks, and the results
 //! come back through [`Controller::finish`]. No two tasks for one Key ever run at once.
 
+mod agenda;
 mod backoff;
+mod queue;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,247 +13,292 @@ use std::{
     time::Duration,
 };
 
-use self::backoff::{Backoff, Pace};
+pub use self::queue::{Job, Ticket};
+use self::{agenda::Agenda, backoff::Pace, queue::Queue};
 use crate::{
     api::{Cause, Error},
     dispatcher,
     executor::{Close, Done, Lock, Publish, Task},
     head::Head,
-    object::{Cluster, Key, PlanName},
-    planner::{self, Batch, Op, Outcome, Report},
+    object::{Key, ObjectId, PlanName},
+    planner::{Batch, Index, Op, Outcome, Plans, Report, Scope},
     state::{
         Change, Ledger,
         migration::{ClusterState, Decisions},
     },
-    world::{Failure, World},
+    world::{Failure, Outage, Place, Seen, Sighting, World},
 };
-
-/// Steps in flight for one cluster. The rest are planned again later, from what is known then.
-const STEPS_PER_CLUSTER: usize = 256;
 
 /// The wall clock may jump, so a time on it is looked at again this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
-
-/// A task, and what it holds until it is finished.
-#[derive(Debug)]
-pub struct Job {
-    pub task: Task,
-    pub ticket: Ticket,
-}
-
-#[derive(Debug)]
-pub struct Ticket(Vec<(Lock, &'static str, Pace)>);
 
 /// What one pass found.
 #[derive(Debug, Default)]
 pub struct Pass {
     pub jobs: Vec<Job>,
-    /// Enough was known to plan. If not, `plans` is empty.
-    pub planned: bool,
-    pub plans: BTreeMap<PlanName, Report>,
-    pub loading: bool,
+    /// The plans that were looked at. One that has no report any more has gone.
+    pub changed: Plans,
     pub stale_head: bool,
     /// Nothing is in flight, and nothing more will happen without a commit or a person.
     pub settled: bool,
-    /// When a step that is backing off may go again.
+    /// When there is something to do even if nothing happens.
     pub wake_at: Option<Duration>,
 }
 
 pub struct Controller {
+    /// Change it only through the methods here, or call [`Self::replan_everything`].
     pub world: World,
+    /// The latest report on each plan.
+    pub plans: BTreeMap<PlanName, Report>,
     /// The ledger in `world` is what the hub has.
     ledger_is_current: bool,
-    busy: BTreeSet<Lock>,
-    load: BTreeMap<Cluster, usize>,
-    backoff: Backoff,
+    stale_head: bool,
+    /// Until they are taken care of, every pass plans everything.
+    strays: bool,
+    /// Whose Migration, or one of whose Works, has a status that is out of date.
+    unreported: BTreeSet<Lock>,
+    agenda: Agenda,
+    queue: Queue,
 }
 
 impl Controller {
     /// The first pass reads the ledger.
     pub fn new(world: World) -> Self {
-        Self {
-            world,
-            ledger_is_current: false,
-            busy: BTreeSet::new(),
-            load: BTreeMap::new(),
-            backoff: Backoff::default(),
-        }
+        let (plans, unreported, agenda, queue) = Default::default();
+        Self { world, plans, ledger_is_current: false, stale_head: false, strays: false, unreported, agenda, queue }
     }
 
     pub fn knows_the_ledger(&self) -> bool {
         self.ledger_is_current
     }
 
+    pub fn replan_everything(&mut self) {
+        self.agenda.add_everything();
+    }
+
+    /// What has to be watched, and the world that it is for.
+    pub fn index(&mut self) -> (&mut Index, &mut World) {
+        (&mut self.agenda.index, &mut self.world)
+    }
+
     pub fn set_ledger(&mut self, ledger: Ledger) {
         (self.world.ledger, self.ledger_is_current) = (ledger, true);
+        self.replan_everything();
     }
 
     /// A new commit takes over at once, whatever was backing off.
     pub fn set_head(&mut self, head: Head) {
-        self.world.head = Some(Arc::new(head));
-        self.backoff.forgive();
+        let old = self.world.head.replace(Arc::new(head));
+        self.agenda.add_head(&self.world, old.as_deref(), &self.plans);
+        self.queue.backoff.forgive();
         self.world.rehearsals.clear();
+        self.stale_head = false;
+    }
+
+    pub fn see(&mut self, sighting: Sighting) {
+        if !self.world.has_seen(&sighting) {
+            self.agenda.add_sighting(&self.world, &sighting);
+            self.world.see(sighting);
+        }
+    }
+
+    pub fn listed(&mut self, place: &Place, ids: &[ObjectId], revision: u64, found: Vec<Sighting>) {
+        self.add_listing(place, ids);
+        self.world.listed(place, ids, revision, found);
+    }
+
+    pub fn lose(&mut self, place: &Place, ids: &[ObjectId], outage: &Arc<Outage>) {
+        self.add_listing(place, ids);
+        self.world.lose(place, ids, outage);
+    }
+
+    fn add_listing(&mut self, place: &Place, ids: &[ObjectId]) {
+        let ghosts = self.world.head.as_ref().is_some_and(|head| !head.ghosts.is_empty());
+        match place {
+            Place::Member(cluster) if !ghosts => {
+                let covered = ids.iter().filter(|id| id.is_every()).map(|id| id.on(cluster)).collect::<Vec<_>>();
+                let covered =
+                    covered.iter().flat_map(|every| self.world.members.covered(every)).map(|(key, _)| &key.id);
+                ids.iter().chain(covered).for_each(|id| self.agenda.add_object(id));
+            }
+            _ => self.replan_everything(),
+        }
     }
 
     /// `now` is any monotonic time. Unless `git_was_tried`, only the ledger is read: the head may suspend a cluster.
     pub fn pass(&mut self, now: Duration, git_was_tried: bool) -> Pass {
+        self.queue.begin(now, &mut self.agenda);
         let mut pass = Pass::default();
-        self.backoff.begin(now);
         if !self.ledger_is_current {
-            self.start(&mut pass, vec![(Lock::Ledger, "read", Pace::Ledger)], || Task::Reload);
-        } else if self.world.knows_the_hub() && git_was_tried {
-            let Outcome { ledger, batches, plans, dispatchable, loading, stale_head, wake_at, .. } =
-                planner::plan(&self.world);
-            if let Some(time) = wake_at {
+            self.queue.start_shared(Lock::Ledger, Vec::new(), || Task::Reload);
+        } else if !self.world.knows_the_hub() || !git_was_tried {
+            self.agenda.look_ahead(&self.world);
+        } else {
+            if !self.agenda.is_empty() {
+                pass.changed = self.plan(now);
+            }
+            let waiting = self.stale_head || !self.unreported.is_empty() || !self.agenda.is_empty();
+            let at_rest = |report: &Report| !report.moving && !report.finished;
+            pass.settled =
+                !waiting && self.queue.is_idle() && self.plans.values().all(at_rest) && !self.is_reading_strays();
+        }
+        Pass {
+            jobs: std::mem::take(&mut self.queue.jobs),
+            stale_head: self.stale_head,
+            wake_at: self.queue.wake_at(),
+            ..pass
+        }
+    }
+
+    fn is_reading_strays(&self) -> bool {
+        let mut watched = self.agenda.index.watched.objects.keys();
+        self.strays && watched.any(|key| matches!(self.world.members.seen(key), Seen::Loading))
+    }
+
+    fn plan(&mut self, now: Duration) -> Plans {
+        if self.strays {
+            self.replan_everything();
+        }
+        let (scope, Outcome { ledger, batches, mut plans, works, stale_head, strays, .. }) =
+            self.agenda.plan(&self.world);
+        let looked_at: Plans = match scope {
+            Scope::Plans(plans) => plans,
+            Scope::Everything => {
+                self.unreported.clear();
+                self.plans
+                    .keys()
+                    .chain(plans.keys())
+                    .chain(self.world.migrations.iter().map(|(plan, _)| plan))
+                    .cloned()
+                    .collect()
+            }
+        };
+        (self.stale_head, self.strays) = (self.stale_head || stale_head, strays);
+        for plan in &looked_at {
+            match plans.remove(plan) {
+                Some(report) => self.plans.insert(plan.clone(), report),
+                None => self.plans.remove(plan),
+            };
+            if let Some(time) = self.plans.get(plan).and_then(|report| report.wake_at) {
                 let delay = Duration::try_from(time.duration_since(self.world.now)).unwrap_or_default();
-                self.backoff.wake(now + delay.min(LONGEST_SLEEP));
+                self.queue.backoff.set_alarm(&Lock::Migration(plan.clone()), now + delay.min(LONGEST_SLEEP));
             }
-            self.store(&mut pass, ledger);
-            batches.into_iter().for_each(|batch| self.steps(&mut pass, batch));
-            let mut reporting = false;
-            if !self.world.settings.karmada {
-                reporting |= self.dispatch(&mut pass, &dispatchable);
-            }
-            reporting |= self.publish(&mut pass, &plans);
-            let waiting =
-                loading || stale_head || reporting || plans.values().any(|report| report.moving || report.finished);
-            pass =
-                Pass { planned: true, settled: !waiting && self.busy.is_empty(), plans, loading, stale_head, ..pass };
         }
-        Pass { wake_at: self.backoff.wake_at(), ..pass }
-    }
-
-    fn is_free(&mut self, lock: &Lock, verb: &'static str) -> bool {
-        !self.busy.contains(lock) && self.backoff.allows(lock, verb)
-    }
-
-    fn has_room(&self, cluster: &Cluster) -> usize {
-        STEPS_PER_CLUSTER.saturating_sub(self.load.get(cluster).copied().unwrap_or(0))
-    }
-
-    fn start(&mut self, pass: &mut Pass, locks: Vec<(Lock, &'static str, Pace)>, task: impl FnOnce() -> Task) {
-        if !locks.iter().all(|(lock, verb, _)| self.is_free(lock, verb)) {
-            return;
+        self.store(ledger);
+        batches.into_iter().for_each(|batch| self.steps(batch));
+        if !self.world.settings.karmada {
+            self.dispatch(works);
         }
-        for (lock, _, pace) in &locks {
-            if let (Lock::Key(key), Pace::Step | Pace::Drain | Pace::Status) = (lock, pace) {
-                self.world.confirmed.remove(key);
-                *self.load.entry(key.cluster.clone()).or_default() += 1;
-            }
-            self.busy.insert(lock.clone());
-        }
-        pass.jobs.push(Job { task: task(), ticket: Ticket(locks) });
+        self.publish(&looked_at);
+        looked_at
     }
 
     /// One write to the ledger at a time. Whatever comes up meanwhile goes into the next, as one batch.
-    fn store(&mut self, pass: &mut Pass, mut changes: Vec<Change>) {
+    fn store(&mut self, mut changes: Vec<Change>) {
         let lock = |change: &Change| match change {
             Change::Entry(key, _) => Lock::Key(key.clone()),
             Change::Record(plan, _) => Lock::Migration(plan.clone()),
         };
-        changes.retain(|change| !self.busy.contains(&lock(change)));
-        let locks: Vec<_> = changes.iter().map(|change| (lock(change), "store", Pace::Passenger)).collect();
-        if self.is_free(&Lock::Ledger, "store") && !changes.is_empty() {
-            let pages = self.world.ledger.revise(changes);
-            self.start(pass, [(Lock::Ledger, "store", Pace::Ledger)].into_iter().chain(locks).collect(), || {
-                Task::Store(pages)
-            });
-        } else {
-            // These objects wait for their entries, and the dispatcher must not get ahead of those.
-            self.backoff.reserve(locks.into_iter().map(|(lock, ..)| lock));
+        changes.retain(|change| !self.queue.is_busy(&lock(change)));
+        if !changes.is_empty() {
+            let (locks, ledger) = (changes.iter().map(lock).collect(), &self.world.ledger);
+            self.queue.start_shared(Lock::Ledger, locks, || Task::Store(ledger.revise(changes)));
         }
     }
 
-    fn steps(&mut self, pass: &mut Pass, mut batch: Batch) {
-        batch.steps.retain(|step| {
-            self.is_free(&Lock::Key(step.key.clone()), step.op.verb()) && self.has_room(&step.key.cluster) > 0
-        });
-        batch.steps.truncate(STEPS_PER_CLUSTER);
+    fn steps(&mut self, mut batch: Batch) {
+        let lock = |key: &Key| Lock::Key(key.clone());
         // A witness that is being written to may be about to change, which a fresh read would not show yet.
-        let unsteady = batch.checks.iter().any(|(key, _)| self.busy.contains(&Lock::Key(key.clone())));
-        if unsteady {
-            self.backoff.reserve(batch.steps.iter().map(|step| Lock::Key(step.key.clone())));
-            return;
+        if batch.checks.iter().any(|(key, _)| self.queue.is_busy(&lock(key))) {
+            return self.queue.reserve(batch.steps.iter().map(|step| lock(&step.key)));
         }
-        batch.steps.retain(|step| match &step.op {
-            Op::Evict { plan, rate, .. } => self.backoff.take_token(plan, *rate),
-            _ => true,
-        });
-        if !batch.steps.is_empty() {
-            let pace = |op: &Op| if op.drains() { Pace::Drain } else { Pace::Step };
-            let locks =
-                batch.steps.iter().map(|step| (Lock::Key(step.key.clone()), step.op.verb(), pace(&step.op))).collect();
-            self.start(pass, locks, || Task::Steps(batch));
-        }
-    }
-
-    /// Returns whether a Work's status is out of date.
-    fn dispatch(&mut self, pass: &mut Pass, allowed: &BTreeSet<Key>) -> bool {
-        let world = &self.world;
-        let due = world.works.own().filter_map(|(key, work, _)| {
-            dispatcher::next(&key, work, world.members.seen(&key), allowed.contains(&key))
-        });
-        let due: Vec<_> = due.collect();
-        let reporting = due.iter().any(|dispatch| !dispatch.apply);
-        for dispatch in due {
-            let (verb, pace) = if dispatch.apply { ("apply", Pace::Step) } else { ("report on", Pace::Status) };
-            if self.has_room(&dispatch.key.cluster) > 0 {
-                self.start(pass, vec![(Lock::Key(dispatch.key.clone()), verb, pace)], || Task::Dispatch(dispatch));
-            }
-        }
-        reporting
-    }
-
-    /// Returns whether a Migration is out of date.
-    fn publish(&mut self, pass: &mut Pass, plans: &BTreeMap<PlanName, Report>) -> bool {
-        let mut outdated = false;
-        // A restart must not make a plan that is Ready look otherwise while its watches start.
-        for (plan, report) in plans.iter().filter(|(_, report)| !report.finished && !report.loading) {
-            let existing = self.world.migrations.get(plan).cloned();
-            let decisions = remaining(self.world.decisions(plan), report);
-            let current = existing.as_ref().is_some_and(|migration| {
-                migration.spec == decisions
-                    && migration.status == Some(migration.status_for(&report.progress, report.event.as_ref(), ""))
-            });
-            if !current {
-                outdated = true;
-                let publish = Publish {
-                    plan: plan.clone(),
-                    existing,
-                    decisions,
-                    progress: report.progress.clone(),
-                    event: report.event.clone(),
+        let mut claims = Vec::new();
+        batch.steps.retain(|step| {
+            let claim = (lock(&step.key), step.op.verb(), if step.op.drains() { Pace::Drain } else { Pace::Step });
+            let goes = self.queue.is_free(&claim, claims.len())
+                && match &step.op {
+                    Op::Evict { plan, rate, .. } => self.queue.backoff.allows_eviction(&claim.0, plan, *rate),
+                    _ => true,
                 };
-                // Progress is reported at a pace. Where a plan ends up is reported at once.
-                let (verb, pace) = if report.moving { ("report on", Pace::Status) } else { ("update", Pace::Step) };
-                self.start(pass, vec![(Lock::Migration(plan.clone()), verb, pace)], || Task::Publish(publish.into()));
+            claims.extend(goes.then_some(claim));
+            goes
+        });
+        if !claims.is_empty() {
+            batch.steps.iter().for_each(|step| drop(self.world.confirmed.take(&step.key)));
+            self.queue.start(claims, Task::Steps(batch));
+        }
+    }
+
+    fn dispatch(&mut self, works: Vec<(Key, bool)>) {
+        for (key, allowed) in works {
+            let (lock, seen) = (Lock::Key(key.clone()), self.world.members.seen(&key));
+            self.unreported.remove(&lock);
+            if self.queue.is_busy(&lock) {
+                continue;
+            }
+            let Some(dispatch) =
+                self.world.works.holding(&key).find_map(|work| dispatcher::next(&key, work, seen, allowed))
+            else {
+                continue;
+            };
+            self.unreported.extend((!dispatch.apply).then(|| lock.clone()));
+            let claim = if dispatch.apply { (lock, "apply", Pace::Step) } else { (lock, "report on", Pace::Status) };
+            if self.queue.is_free(&claim, 0) {
+                self.world.confirmed.remove(&key);
+                self.queue.start(vec![claim], Task::Dispatch(dispatch));
             }
         }
-        // A Migration with no plan at all is left from one that was never accepted.
-        let readable = self.world.head.as_ref().is_some_and(|head| head.catalog.nameless_problems().next().is_none());
-        let over = self
-            .world
-            .migrations
-            .iter()
-            .filter(|(plan, _)| plans.get(*plan).map_or(readable, |report| report.finished));
-        let close = |(plan, migration): (&PlanName, &Arc<_>)| Close {
-            migration: Arc::clone(migration),
-            event: plans.get(plan).and_then(|report| report.event.clone()),
-        };
-        let over: Vec<Close> = over.map(close).collect();
-        if !over.is_empty() {
-            outdated = true;
-            let locks = over
-                .iter()
-                .map(|close| (Lock::Migration(close.migration.metadata.name.clone()), "archive", Pace::Passenger));
-            self.start(pass, locks.chain([(Lock::Archive, "update", Pace::Ledger)]).collect(), || Task::Close(over));
+        self.unreported.retain(
+            |lock| !matches!(lock, Lock::Key(key) if self.world.works.holding(key).all(|work| work.own.is_none())),
+        );
+    }
+
+    fn publish(&mut self, plans: &Plans) {
+        let readable = self.world.head.as_ref().is_some_and(|head| head.catalog.nameless.is_empty());
+        let mut over = Vec::new();
+        for plan in plans {
+            let (lock, existing, report) =
+                (Lock::Migration(plan.clone()), self.world.migrations.get(plan), self.plans.get(plan));
+            self.unreported.remove(&lock);
+            self.queue.has_shown(plan);
+            // A Migration with no plan at all is left from one that was never accepted.
+            if let Some(migration) = existing.filter(|_| report.map_or(readable, |report| report.finished)) {
+                let event = report.and_then(|report| report.event.clone());
+                over.extend((!self.queue.is_busy(&lock)).then(|| Close { migration: migration.clone(), event }));
+                self.unreported.insert(lock);
+                continue;
+            }
+            // A restart must not make a plan that is Ready look otherwise while its watches start.
+            let Some(report) = report.filter(|report| !report.finished && !report.loading) else { continue };
+            let (decisions, stored) =
+                (remaining(self.world.decisions(plan), report), existing.and_then(|m| m.status.as_ref()));
+            let current = existing.is_some_and(|migration| {
+                migration.spec == decisions
+                    && stored == Some(&migration.status_for(&report.progress, report.event.as_ref(), ""))
+            });
+            if current {
+                continue;
+            }
+            self.unreported.insert(lock.clone());
+            // Progress is reported at a pace. Where a plan ends up, and that it has left there, is reported at once.
+            let progress = report.moving && stored.is_none_or(|stored| stored.progress.phase == report.progress.phase);
+            let claim = if progress { (lock, "report on", Pace::Status) } else { (lock, "update", Pace::Step) };
+            if self.queue.is_free(&claim, 0) && (!progress || self.queue.allows_progress(plan)) {
+                let (progress, event) = (report.progress.clone(), report.event.clone());
+                let publish = Publish { plan: plan.clone(), existing: existing.cloned(), decisions, progress, event };
+                self.queue.start(vec![claim], Task::Publish(publish.into()));
+            }
         }
-        outdated
+        if !over.is_empty() {
+            let locks = over.iter().map(|close| Lock::Migration(close.migration.metadata.name.clone())).collect();
+            self.queue.start_shared(Lock::Archive, locks, || Task::Close(over));
+        }
     }
 
     /// Returns the failures that a person should hear of.
-    pub fn finish(&mut self, Ticket(locks): Ticket, done: Done, now: Duration) -> Vec<(Lock, Error)> {
-        done.sightings.into_iter().for_each(|sighting| self.world.see(sighting));
+    pub fn finish(&mut self, Ticket(claims): Ticket, done: Done, now: Duration) -> Vec<(Lock, Error)> {
+        done.sightings.into_iter().for_each(|sighting| self.see(sighting));
+        let stored = !done.pages.is_empty();
         done.pages.into_iter().for_each(|page| self.world.ledger.replace(page));
         self.world.confirmed.extend(done.confirmed);
         self.world.rehearsals.extend(done.rehearsals);
@@ -260,25 +307,34 @@ impl Controller {
         }
         let mut failures: BTreeMap<_, _> = done.failures.into_iter().collect();
         self.ledger_is_current &= !failures.contains_key(&Lock::Ledger);
-        for (lock, verb, pace) in locks {
-            self.busy.remove(&lock);
-            let failure = failures.get(&lock).filter(|error| error.cause != Cause::Stale);
-            if let Lock::Key(key) = &lock {
-                match failure {
-                    Some(error) => drop(
-                        self.world
-                            .failures
-                            .insert(key.clone(), Failure { message: error.to_string(), refused: error.is_refusal() }),
-                    ),
-                    None if pace == Pace::Status || failures.contains_key(&lock) => {}
-                    None => drop(self.world.failures.remove(key)),
+        let mut records = false;
+        for claim in claims {
+            let (lock, _, pace) = &claim;
+            self.agenda.add_lock(lock);
+            let failure = failures.get(lock).filter(|error| error.cause != Cause::Stale);
+            match (lock, failure) {
+                (Lock::Key(key), Some(error)) => {
+                    self.world
+                        .failures
+                        .insert(key.clone(), Failure { message: error.to_string(), refused: error.is_refusal() });
                 }
-                match pace {
-                    Pace::Passenger => drop(self.world.confirmed.remove(key)),
-                    _ => *self.load.entry(key.cluster.clone()).or_insert(1) -= 1,
+                (Lock::Key(key), None) if *pace != Pace::Status && !failures.contains_key(lock) => {
+                    self.world.failures.remove(key);
+                    if *pace == Pace::Passenger {
+                        self.world.confirmed.remove(key);
+                    }
                 }
+                (Lock::Migration(plan), _) if stored => {
+                    self.agenda.add_plan(&self.world, plan);
+                    records = true;
+                }
+                _ => {}
             }
-            self.backoff.record(lock, verb, pace, failure.is_some(), now);
+            self.queue.release(claim, failure.is_some(), now);
+        }
+        // A plan is done with a Namespace once another durably has it, and nothing else ties the two.
+        for (plan, _) in self.plans.iter().filter(|(_, report)| records && report.letting_go) {
+            self.agenda.add_lock(&Lock::Migration(plan.clone()));
         }
         failures.retain(|_, error| error.cause != Cause::Stale);
         failures.into_iter().collect()

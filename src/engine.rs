@@ -4,30 +4,37 @@ pub mod install;
 pub mod lease;
 
 use std::{
+    collections::BTreeMap,
     sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
-use tokio::{sync::oneshot, task::JoinSet, time::sleep_until};
+use tokio::{
+    sync::{Notify, oneshot},
+    task::JoinSet,
+    time::sleep_until,
+};
 
 use crate::{
     api::{Address, Api, Feeds, Kube, Observation},
     controller::{Controller, Job, Pass, Ticket},
-    executor::{self, Done, Lock},
+    executor::{self, Done, Lock, Transition},
     head::{Head, Question, Source},
     kinds::Kind,
-    object::ObjectId,
+    object::{ObjectId, PlanName},
     plan::{self, Scopes},
-    planner::{self, Interest, Outcome},
-    state::{history::ARCHIVE, migration},
+    planner::{self, Outcome, Report, Scope},
+    state::{PUSH, history::ARCHIVE, migration},
     work,
     world::{Place, Seen, Settings, Sighting, World},
 };
 
 /// Deeply nested YAML is parsed by recursion.
 pub const STACK_BYTES: usize = 32 << 20;
+/// Pushes that come closer together than this share a fetch.
+const BETWEEN_PUSHES: Duration = Duration::from_millis(500);
 const TIDY_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,9 +52,6 @@ pub struct Engine {
     api: Arc<Kube>,
     mode: Mode,
     feeds: Feeds,
-    interest: Interest,
-    /// Plans or entries have changed since the watches were chosen.
-    refocus: bool,
     /// The hub has been read whole at least once, so a failure to read it is likely to pass.
     has_planned: bool,
     jobs: JoinSet<(Ticket, Done)>,
@@ -57,6 +61,10 @@ pub struct Engine {
     /// The next pass waits until then, so that planning never takes more than a third of the time.
     rest_until: Instant,
     tidy_at: Instant,
+    /// Changes of phase that have not been taken yet.
+    pub transitions: Vec<Transition>,
+    /// Makes it fetch at once.
+    pub push: Arc<Notify>,
 }
 
 struct Git {
@@ -70,7 +78,28 @@ struct Git {
     /// Read the head again even if it has not moved.
     again: bool,
     tried: bool,
-    error: Option<String>,
+    /// A head has come in that a review has not looked at.
+    fresh: bool,
+    /// When a push last caused a fetch.
+    pushed: Option<Instant>,
+    health: GitHealth,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct GitHealth {
+    pub error: Option<String>,
+    pub failures: u64,
+    pub last_good: Option<Timestamp>,
+}
+
+impl Git {
+    fn hurry(&mut self) {
+        let now = Instant::now();
+        if self.pushed.is_none_or(|pushed| pushed <= now) {
+            self.pushed = Some(self.pushed.map_or(now, |pushed| now.max(pushed + BETWEEN_PUSHES)));
+            self.due = self.due.into_iter().chain(self.pushed).min();
+        }
+    }
 }
 
 async fn until(deadline: Option<Instant>) {
@@ -89,7 +118,8 @@ impl Engine {
         if mode == Mode::Review {
             controller.set_ledger(executor::store::load(&*api, &namespace).await?.0);
         }
-        let now = Instant::now();
+        let (index, now) = (controller.index().0, Instant::now());
+        (index.reviewing, index.rewatch) = (mode == Mode::Review, true);
         let (scopes, no_archive) = (Scopes::new(), archive.is_none());
         let git = Git {
             source,
@@ -100,15 +130,15 @@ impl Engine {
             due: Some(now),
             again: false,
             tried: false,
-            error: None,
+            fresh: false,
+            pushed: None,
+            health: GitHealth::default(),
         };
         Ok(Self {
             controller,
             feeds: Feeds::new(api.clone(), &namespace),
             api,
             mode,
-            interest: Interest::default(),
-            refocus: true,
             has_planned: false,
             jobs: JoinSet::new(),
             git,
@@ -116,11 +146,17 @@ impl Engine {
             wake_at: Some(now),
             rest_until: now,
             tidy_at: now + TIDY_INTERVAL,
+            transitions: Vec::new(),
+            push: Arc::default(),
         })
     }
 
     pub fn world(&self) -> &World {
         &self.controller.world
+    }
+
+    pub fn plans(&self) -> &BTreeMap<PlanName, Report> {
+        &self.controller.plans
     }
 
     /// Waits until something happens, and then plans and starts what can go.
@@ -131,7 +167,7 @@ impl Engine {
         self.rest_until = Instant::now() + began.elapsed() * 2 + Duration::from_millis(2);
         self.wake_at = pass.wake_at.map(|at| self.started + at);
         self.has_planned |= self.world().knows_the_hub();
-        self.heed(pass.loading, pass.stale_head);
+        self.heed(pass.stale_head);
         pass.settled &= self.git.reading.is_none() && !self.git.again;
         for Job { task, ticket } in pass.jobs.drain(..) {
             let (api, settings) = (self.api.clone(), self.controller.world.settings.clone());
@@ -143,36 +179,49 @@ impl Engine {
     /// Reads until everything is known or known to be unreachable, and plans once.
     pub async fn review(&mut self) -> Result<Outcome> {
         loop {
-            self.wake_at = self.wake_at.filter(|_| self.refocus);
             self.absorb().await?;
-            if self.git.tried && self.world().knows_the_hub() {
-                let outcome = planner::plan(self.world());
-                self.heed(outcome.loading, outcome.stale_head);
-                let loading = |key| matches!(self.world().members.seen(key), Seen::Loading);
-                if !outcome.loading
-                    && !self.git.again
-                    && self.git.reading.is_none()
-                    && !self.interest.objects.keys().any(loading)
-                {
+            self.wake_at = None;
+            let is_loading = |(index, world): (&mut planner::Index, &mut World)| {
+                index.watched.objects.keys().any(|key| matches!(world.members.seen(key), Seen::Loading))
+            };
+            // What has been read may name more to read.
+            if std::mem::take(&mut self.git.fresh) || !is_loading(self.controller.index()) {
+                let (index, world) = self.controller.index();
+                index.refresh_all(world);
+            }
+            self.heed(false);
+            let reading = !self.git.tried || self.git.again || self.git.reading.is_some();
+            if !reading && self.world().knows_the_hub() && !is_loading(self.controller.index()) {
+                let outcome = planner::plan(self.world(), &Scope::Everything);
+                self.heed(outcome.stale_head);
+                if !outcome.loading && !outcome.stale_head {
                     return Ok(outcome);
                 }
             }
         }
     }
 
-    /// Lets the writes that are in flight end, and starts no more.
-    pub async fn drain(&mut self, patience: Duration) {
-        tokio::time::timeout(patience, async { while self.jobs.join_next().await.is_some() {} }).await.ok();
+    pub fn git_health(&self) -> &GitHealth {
+        &self.git.health
     }
 
-    fn heed(&mut self, loading: bool, stale_head: bool) {
-        if loading {
-            self.focus();
-        }
+    /// Lets the writes that are in flight end, and starts no more. When this returns, none is running.
+    pub async fn drain(&mut self, patience: Duration) {
+        let finish = async {
+            while let Some(job) = self.jobs.join_next().await {
+                self.transitions.extend(job.into_iter().flat_map(|(_, done)| done.transitions));
+            }
+        };
+        tokio::time::timeout(patience, finish).await.ok();
+        self.jobs.shutdown().await;
+    }
+
+    fn heed(&mut self, stale_head: bool) {
+        self.focus();
         // While Git is failing, the next poll is soon enough.
         if stale_head && self.git.reading.is_none() {
             self.git.again = true;
-            self.git.due = self.git.due.filter(|_| self.git.error.is_some()).or(Some(Instant::now()));
+            self.git.due = self.git.due.filter(|_| self.git.health.error.is_some()).or(Some(Instant::now()));
         }
     }
 
@@ -189,6 +238,7 @@ impl Engine {
             Some(job) = self.jobs.join_next() => self.finish(job.context("a step died")?)?,
             answer = reading => self.take_head(answer.context("the Git reader died")?)?,
             () = until(self.git.due.filter(|_| can_ask)) => self.ask_git()?,
+            () = self.push.notified() => self.git.hurry(),
             () = until(self.wake_at) => {}
         }
         sleep_until(self.rest_until.into()).await;
@@ -200,28 +250,27 @@ impl Engine {
             self.observe(observation)?;
         }
         self.controller.world.now = Timestamp::now();
-        if self.refocus {
-            self.focus();
-        }
         if Instant::now() > self.tidy_at {
             self.tidy_at = Instant::now() + TIDY_INTERVAL;
-            self.controller.world.works.by_id.forget_absences();
-            self.controller.world.migrations.forget_absences();
-            self.forget_unwatched(None);
+            self.tidy();
         }
         Ok(())
     }
 
     fn observe(&mut self, observation: Observation) -> Result<()> {
-        let world = &mut self.controller.world;
         match observation {
+            Observation::Seen(Sighting::Push) => self.git.hurry(),
+            Observation::Listed { place: Place::Hub, ids, .. } | Observation::Lost { place: Place::Hub, ids, .. }
+                if ids.iter().any(|id| &*id.name == PUSH) => {}
             Observation::Seen(sighting) => {
                 if matches!(&sighting, Sighting::Member(key, ..) if &*key.id.kind.kind == "CustomResourceDefinition") {
                     self.feeds.poke();
                 }
-                world.see(sighting);
+                self.controller.see(sighting);
             }
-            Observation::Listed { place, ids, revision, found } => world.listed(&place, &ids, revision, found),
+            Observation::Listed { place, ids, revision, found } => {
+                self.controller.listed(&place, &ids, revision, found)
+            }
             Observation::Lost { place: Place::Hub, outage, .. }
                 if self.mode == Mode::Review || (self.mode == Mode::Once && !self.has_planned) =>
             {
@@ -231,7 +280,7 @@ impl Engine {
                 if place == Place::Hub {
                     tracing::warn!("the hub cannot be read: {}", outage.message);
                 }
-                self.controller.world.lose(&place, &ids, &outage);
+                self.controller.lose(&place, &ids, &outage);
             }
             Observation::Scope { kind, namespaced } => {
                 if let std::collections::btree_map::Entry::Vacant(unknown) = self.git.scopes.entry(kind) {
@@ -240,7 +289,8 @@ impl Engine {
                 }
             }
             Observation::HubServes { api_version, kind, served } => {
-                world.hub_serves.insert((api_version, kind), served);
+                self.controller.world.hub_serves.insert((api_version, kind), served);
+                self.controller.replan_everything();
             }
         }
         Ok(())
@@ -250,8 +300,8 @@ impl Engine {
         matches!(self.mode, Mode::Forever(_))
     }
 
-    fn finish(&mut self, (ticket, done): (Ticket, Done)) -> Result<()> {
-        self.refocus |= done.ledger.is_some() || !done.pages.is_empty();
+    fn finish(&mut self, (ticket, mut done): (Ticket, Done)) -> Result<()> {
+        self.transitions.append(&mut done.transitions);
         for (lock, error) in self.controller.finish(ticket, done, self.started.elapsed()) {
             let subject = match &lock {
                 Lock::Key(key) => key.to_string(),
@@ -270,7 +320,12 @@ impl Engine {
     fn ask_git(&mut self) -> Result<()> {
         let world = &self.controller.world;
         // An entry exists only for an object that a cluster has answered for, so its scope is right.
-        let custom = world.ledger.entries().map(|(key, _)| &key.id).filter(|id| Kind::of(&id.kind).is_custom());
+        let custom = world
+            .ledger
+            .entries()
+            .take_while(|_| world.head.is_none())
+            .map(|(key, _)| &key.id)
+            .filter(|id| Kind::of(&id.kind).is_custom());
         for id in custom {
             self.git.scopes.entry(id.kind.clone()).or_insert(!id.namespace.is_empty());
         }
@@ -297,14 +352,16 @@ impl Engine {
             Err(error) if !self.is_daemon() => return Err(error),
             Err(error) => {
                 let message = format!("{error:#}");
-                if self.git.error.replace(message.clone()) != Some(message) {
+                self.git.health.failures += 1;
+                if self.git.health.error.replace(message.clone()) != Some(message) {
                     tracing::warn!("{error:#}; the plans stay as they are");
                 }
                 return Ok(());
             }
             Ok(head) => head,
         };
-        if self.git.error.take().is_some() {
+        self.git.health.last_good = Some(Timestamp::now());
+        if self.git.health.error.take().is_some() {
             tracing::info!("Git can be read again");
         }
         if let Some(head) = head {
@@ -316,44 +373,41 @@ impl Engine {
                     .for_each(|problem| tracing::warn!("{problem}"));
             }
             self.controller.set_head(head);
-            self.refocus = true;
+            self.git.fresh = true;
         }
         Ok(())
     }
 
     /// Points the watches at what the planner needs now.
     fn focus(&mut self) {
-        let interest = planner::interest(self.world(), self.mode == Mode::Review);
-        let first = std::mem::take(&mut self.refocus) && self.interest == Interest::default();
-        if interest == self.interest && !first {
+        let (daemon, (index, world)) = (self.is_daemon(), self.controller.index());
+        if !std::mem::take(&mut index.rewatch) {
             return;
         }
-        let namespace = &self.controller.world.settings.installation;
+        let namespace = &world.settings.installation;
         let hub = [
             Address::hub(work::API_VERSION, work::KIND, "", ""),
             Address::hub(migration::API_VERSION, migration::KIND, namespace, ""),
         ];
-        self.feeds.follow(interest.objects.iter().map(|(key, version)| Address::member(key, version)).chain(hub));
-        interest
-            .hub_kinds
-            .iter()
-            .for_each(|(api_version, kind)| self.feeds.probe(Address::hub(api_version, kind, "", "")));
-        let old = std::mem::replace(&mut self.interest, interest);
-        self.forget_unwatched(Some(&old));
+        let hub = hub.into_iter().chain(daemon.then(|| Address::hub("v1", "ConfigMap", namespace, PUSH)));
+        self.feeds.follow(index.watched.objects.iter().map(|(key, version)| Address::member(key, version)).chain(hub));
+        for (api_version, kind) in &index.watched.hub_kinds {
+            self.feeds.probe(Address::hub(api_version, kind, "", ""));
+        }
     }
 
-    /// Keeps only what has been watched all along, since anything else may be out of date.
-    fn forget_unwatched(&mut self, old: Option<&Interest>) {
-        let interests = [Some(&self.interest), old];
-        self.controller.world.members.retain(|key, seen| {
+    /// Stops watching what is no longer needed, and forgets it, since it would go stale.
+    fn tidy(&mut self) {
+        let (index, world) = self.controller.index();
+        world.works.by_id.forget_absences();
+        world.migrations.forget_absences();
+        index.prune(world);
+        let has = |key: &_| index.watched.objects.contains_key(key);
+        world.members.retain(|key, seen| {
             let every = |namespace: &str| ObjectId::every(key.id.kind.clone(), namespace).on(&key.cluster);
-            interests.iter().flatten().all(|interest| {
-                let has = |key| interest.objects.contains_key(key);
-                has(key)
-                    || (seen.live().is_some()
-                        && (interest.objects.contains_key(&every(&key.id.namespace))
-                            || interest.objects.contains_key(&every(""))))
-            })
+            has(key) || (seen.live().is_some() && (has(&every(&key.id.namespace)) || has(&every(""))))
         });
+        // A net under the bookkeeping of what each event touches.
+        self.controller.replan_everything();
     }
 }

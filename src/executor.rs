@@ -23,7 +23,7 @@ use crate::{
     world::{Place, Rehearsal, Settings, Sighting},
 };
 
-pub use self::migrations::{Close, Publish};
+pub use self::migrations::{Close, Publish, Transition};
 
 #[derive(Debug)]
 pub enum Task {
@@ -52,6 +52,7 @@ pub struct Done {
     pub ledger: Option<Ledger>,
     pub confirmed: Vec<Key>,
     pub rehearsals: Vec<(Key, Rehearsal)>,
+    pub transitions: Vec<Transition>,
     pub failures: Vec<(Lock, Error)>,
 }
 

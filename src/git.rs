@@ -1,9 +1,11 @@
 //! Reading commits and working trees. This is the only module that knows git2.
 
+mod access;
 mod files;
 mod remote;
 #[cfg(feature = "sandbox")]
 mod scratch;
+mod signature;
 
 use std::path::{Path, PathBuf};
 
@@ -14,21 +16,25 @@ use serde::{Deserialize, Serialize};
 #[cfg(feature = "sandbox")]
 pub use self::scratch::Scratch;
 pub use self::{
+    access::{Access, Url},
     files::{File, Files, Unreadable, is_under, normalise, parent},
-    remote::{Url, set_timeouts},
 };
 
 /// Where the plans are.
 #[derive(Clone, Debug)]
 pub enum Location {
     Local(PathBuf),
-    Remote(Url),
+    Remote(Url, Access),
 }
 
 impl Location {
-    pub fn parse(text: &str) -> Self {
+    pub fn parse(text: &str, access: Access) -> Self {
         let scp_style = text.split_once(':').is_some_and(|(host, _)| !host.contains('/')) && !Path::new(text).exists();
-        if text.contains("://") || scp_style { Self::Remote(Url::parse(text)) } else { Self::Local(text.into()) }
+        if text.contains("://") || scp_style {
+            Self::Remote(Url::parse(text), access)
+        } else {
+            Self::Local(text.into())
+        }
     }
 }
 
@@ -37,6 +43,8 @@ pub struct Commit {
     pub id: String,
     pub author: String,
     pub subject: String,
+    /// When it was committed, in Unix seconds.
+    pub time: i64,
 }
 
 impl Commit {
@@ -67,9 +75,9 @@ impl Checkout {
     /// The commit that `reference` names, or HEAD. A remote is fetched first.
     pub fn commit(location: &Location, reference: Option<&str>) -> Result<Self> {
         let (repo, commit, cache) = match location {
-            Location::Remote(url) => {
+            Location::Remote(url, access) => {
                 let cache = remote::Cache::lock(url)?;
-                let (repo, commit) = cache.fetch(url, reference)?;
+                let (repo, commit) = cache.fetch(url, access, reference)?;
                 (repo, commit, Some(cache))
             }
             Location::Local(path) => {
@@ -126,10 +134,12 @@ impl Checkout {
             self.repo.as_ref().zip(self.commit).context("--base needs a Git repository with a commit")?;
         let shallow = "in CI, fetch the whole history, as `fetch-depth: 0` and `GIT_DEPTH: 0` do";
         let other = match (location, &self.cache) {
-            (Location::Remote(url), Some(cache)) => match resolve(repo, &base.replacen("HEAD", &head.to_string(), 1)) {
-                Ok(commit) if base.starts_with("HEAD") => commit,
-                _ => cache.fetch(url, Some(base))?.1,
-            },
+            (Location::Remote(url, access), Some(cache)) => {
+                match resolve(repo, &base.replacen("HEAD", &head.to_string(), 1)) {
+                    Ok(commit) if base.starts_with("HEAD") => commit,
+                    _ => cache.fetch(url, access, Some(base))?.1,
+                }
+            }
             // A clone made for CI has the base only as a remote's branch.
             _ => resolve(repo, base)
                 .or_else(|_| resolve(repo, &format!("origin/{base}")))
@@ -189,6 +199,7 @@ impl<'a> Revision<'a> {
             id: self.commit.id().to_string(),
             author: line(self.commit.author().name_bytes()),
             subject: line(self.commit.summary_bytes().unwrap_or_default()),
+            time: self.commit.time().seconds(),
         }
     }
 

@@ -2,10 +2,11 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
     sync::Arc,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use crate::{
     git::{self, Checkout, Commit, Files, Location, Revision},
@@ -27,6 +28,8 @@ pub struct Source {
     pub path: String,
     /// Read a local repository's files on disk, unless there is a `reference`.
     pub working_tree: bool,
+    /// A file of keys. A head that none of them has signed is not read.
+    pub signers: Option<PathBuf>,
 }
 
 /// What the hub knows, which decides what to look for.
@@ -89,6 +92,24 @@ pub struct Comparison {
     pub head: Head,
     /// The names of all of the head's plans.
     pub plans: BTreeSet<PlanName>,
+}
+
+impl Head {
+    /// As if it had only these plans.
+    pub fn within(&self, plans: &BTreeSet<PlanName>) -> Self {
+        fn pick<T: Clone>(all: &BTreeMap<PlanName, T>, plans: &BTreeSet<PlanName>) -> BTreeMap<PlanName, T> {
+            plans.iter().filter_map(|name| Some((name.clone(), all.get(name)?.clone()))).collect()
+        }
+        let Catalog { plans: all, suspects, nameless } = &self.catalog;
+        Self {
+            commit: self.commit.clone(),
+            catalog: Catalog { plans: pick(all, plans), suspects: suspects.clone(), nameless: nameless.clone() },
+            traces: pick(&self.traces, plans),
+            blame: pick(&self.blame, plans),
+            changes: pick(&self.changes, plans),
+            ghosts: BTreeMap::new(),
+        }
+    }
 }
 
 impl Source {
@@ -163,13 +184,21 @@ impl Source {
 
     /// None if the head is still `question.known`. This blocks.
     pub fn read(&self, question: &Question, plans: &mut plan::Reader) -> Result<Option<Head>> {
-        let checkout = self.checkout()?;
-        let commit = checkout.revision().map(|revision| revision.describe()).unwrap_or_default();
-        if question.known.as_ref() == Some(&commit.id) {
-            return Ok(None);
-        }
+        let trusted = || -> Result<Option<Checkout>> {
+            let checkout = self.checkout()?;
+            if question.known == Some(checkout.revision().map(|head| head.id()).unwrap_or_default()) {
+                return Ok(None);
+            }
+            if let Some(signers) = &self.signers {
+                checkout.revision().context("there is no commit whose signature could be checked")?.verify(signers)?;
+            }
+            Ok(Some(checkout))
+        };
+        let Some(checkout) = trusted()? else { return Ok(None) };
         match self.read_from(&checkout, question, plans) {
-            Err(_) if checkout.discard_cache() => self.read_from(&self.checkout()?, question, plans).map(Some),
+            Err(_) if checkout.discard_cache() => {
+                trusted()?.map(|again| self.read_from(&again, question, plans)).transpose()
+            }
             result => result.map(Some),
         }
     }
@@ -194,6 +223,7 @@ impl Source {
         }
         let changed = in_force().filter_map(|(name, record)| Some((name, record, ancestors[&record.commit].clone()?)));
         reader.last_words(changed, &mut head)?;
+        let by_file: BTreeMap<&String, &Arc<Record>> = in_force().map(|(_, record)| (&record.file, record)).collect();
         for (name, plan) in &head.catalog.plans {
             let accepted = in_force_digest(question, name);
             if plan.version.as_ref().is_ok_and(|version| Some(version.digest) == accepted) {
@@ -201,8 +231,9 @@ impl Source {
             }
             let paths: Vec<&String> = plan.inputs.iter().chain([&plan.file]).collect();
             head.blame.extend(reader.blame(&paths).map(|commit| (name.clone(), commit)));
-            let since =
-                question.records.get(name).filter(|record| record.removal.is_none()).map(|record| &*record.commit);
+            // What its file held under another name is not this plan's doing.
+            let own = question.records.get(name).filter(|record| record.removal.is_none());
+            let since = own.or(by_file.get(&plan.file).copied()).map(|record| &*record.commit);
             head.changes.insert(name.clone(), reader.changes(&plan.file, &paths, since));
         }
         if question.blank {

@@ -7,6 +7,7 @@
 mod kinds;
 mod object;
 mod program;
+mod web;
 
 // What is wanted.
 mod git;
@@ -31,6 +32,7 @@ mod executor;
 
 // For people.
 mod cli;
+mod daemon;
 mod promote;
 mod report;
 #[cfg(feature = "sandbox")]

@@ -40,9 +40,9 @@ use crate::object::{ObjectId, PlanName};
 pub struct Catalog {
     pub plans: BTreeMap<PlanName, Arc<Plan>>,
     /// Files that cannot be read far enough to say which plan they hold, if any.
-    pub suspects: Vec<Suspect>,
+    pub suspects: Arc<[Suspect]>,
     /// Those of them that look like plans, each with the words of the files in its folder.
-    pub nameless: Vec<(String, Invalid)>,
+    pub nameless: Arc<[(String, Invalid)]>,
 }
 
 #[derive(Clone, Debug)]

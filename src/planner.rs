@@ -19,9 +19,11 @@ mod gate;
 mod interest;
 mod next;
 mod offline;
+mod others;
 mod reason;
 mod removal;
 mod report;
+mod scope;
 mod slot;
 mod step;
 mod warn;
@@ -35,13 +37,13 @@ use jiff::Timestamp;
 
 use self::{course::Courses, next::Next};
 pub use self::{
-    interest::{Interest, interest},
     offline::{Agreement, reconcile_offline},
     report::Report,
+    scope::{Index, Plans, Scope},
     step::{Action, Batch, Edit, Effect, Op, Planned, Step, resurrect},
 };
 use crate::{
-    object::{Key, PlanName},
+    object::{Key, ObjectId, PlanName},
     state::{Change, Entry, Record},
     world::World,
 };
@@ -55,20 +57,22 @@ pub struct Outcome {
     /// What is to happen to each object, now or later.
     pub changes: Vec<Planned>,
     pub plans: BTreeMap<PlanName, Report>,
-    /// Works that the built-in dispatcher may apply.
-    pub dispatchable: BTreeSet<Key>,
+    /// The objects that have a Work, and whether the built-in dispatcher may apply it.
+    pub works: Vec<(Key, bool)>,
     /// Something that matters is being read for the first time.
     pub loading: bool,
     /// The head was traced against records that have changed since, and must be read again.
     pub stale_head: bool,
-    /// When something changes by time alone.
-    pub wake_at: Option<Timestamp>,
+    /// Something that is in no record has yet to be taken care of.
+    pub strays: bool,
+    /// Namespaces for which there is something to do. Only a pass over all of their plans may do it.
+    pub namespaces: BTreeSet<ObjectId>,
     /// The record of each plan, as it is to be.
     pub records: BTreeMap<PlanName, Arc<Record>>,
 }
 
-pub fn plan(world: &World) -> Outcome {
-    let admission = admit::admit(world);
+pub fn plan(world: &World, scope: &Scope) -> Outcome {
+    let admission = admit::admit(world, scope);
     let board = slot::Board::new(world, &admission);
     let mut moves: Vec<_> = board.slots.iter().map(|slot| next::next(slot, &board)).collect();
     let mut courses = Courses::default();
@@ -80,7 +84,7 @@ pub fn plan(world: &World) -> Outcome {
         plans: report::plans(&board, &moves, &courses),
         loading: admission.loading,
         stale_head: admission.stale_head,
-        wake_at: courses.wake_at,
+        strays: admission.strays,
         records: admission.records().map(|(name, record)| (name.clone(), record.clone())).collect(),
         ..Outcome::default()
     };
@@ -90,8 +94,9 @@ pub fn plan(world: &World) -> Outcome {
     let mut down: BTreeMap<Vec<&PlanName>, Vec<Step>> = BTreeMap::new();
     for (slot, planned) in board.slots.iter().zip(moves) {
         let (key, goes_down) = (slot.key.clone(), planned.flow.is_down());
-        if slot.is_dispatchable() {
-            outcome.dispatchable.insert(key.clone());
+        outcome.works.extend(slot.work().map(|_| (key.clone(), slot.is_dispatchable())));
+        if key.id.is_namespace() && !matches!(planned.next, Next::Done) {
+            outcome.namespaces.insert(key.id.clone());
         }
         let change = |plan: &PlanName, (action, effect): (Action, Effect)| Planned {
             plan: plan.clone(),
@@ -105,8 +110,6 @@ pub fn plan(world: &World) -> Outcome {
         };
         outcome.changes.extend(planned.action.map(|action| change(slot.plan(), action)));
         outcome.changes.extend(next::retirement_by_heir(slot).map(|(plan, action)| change(plan, action)));
-        let until = if let Next::Wait(wait) = &planned.next { wait.until() } else { None };
-        outcome.wake_at = [outcome.wake_at, planned.wake_at, until].into_iter().flatten().min();
         let step = |op| Step { key: slot.key.clone(), api_version: slot.api_version().into(), op };
         outcome.batches.extend(planned.probe.map(|op| Batch { checks: Vec::new(), steps: vec![step(op)] }));
         match planned.next {
@@ -137,5 +140,5 @@ fn dated(entry: Entry, slot: &slot::Slot<'_>) -> Entry {
 
 /// What a reviewer should know, though it stops nothing.
 pub fn warnings(world: &World) -> Vec<String> {
-    warn::warnings(&slot::Board::new(world, &admit::admit(world)))
+    warn::warnings(&slot::Board::new(world, &admit::admit(world, &Scope::Everything)))
 }

@@ -8,6 +8,7 @@ mod markdown;
 pub mod mask;
 mod offline;
 mod order;
+pub mod page;
 pub mod status;
 #[cfg(test)]
 mod tests;

@@ -22,6 +22,9 @@ pub use self::{
 /// The version of everything stored in the state namespace.
 pub const FORMAT: u32 = 1;
 
+/// The ConfigMap by which a replica that is standing by passes a webhook on to the leader. Its content means nothing.
+pub const PUSH: &str = "push";
+
 /// State that a later release wrote is refused whole. Reading part of it could lose the rest.
 #[derive(Debug, thiserror::Error)]
 pub enum Unusable {

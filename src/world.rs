@@ -74,6 +74,8 @@ pub enum Sighting {
     Member(Key, u64, Option<Arc<Live>>),
     Work(ObjectId, u64, Option<Arc<Work>>),
     Migration(PlanName, u64, Option<Arc<Migration>>),
+    /// A replica that is standing by has been told of a push.
+    Push,
 }
 
 impl Sighting {
@@ -97,7 +99,7 @@ impl Sighting {
                 revision,
                 object.as_ref().and_then(Migration::parse).map(Arc::new),
             )),
-            Place::Hub => None,
+            Place::Hub => (&*id.name == crate::state::PUSH).then_some(Self::Push),
         }
     }
 }
@@ -137,11 +139,22 @@ impl World {
         }
     }
 
+    /// A watch repeats what each of our own writes has shown already.
+    pub fn has_seen(&self, sighting: &Sighting) -> bool {
+        match sighting {
+            Sighting::Member(key, revision, Some(_)) => self.members.revision(key) >= Some(*revision),
+            Sighting::Work(id, revision, Some(_)) => self.works.by_id.revision(id) >= Some(*revision),
+            Sighting::Migration(plan, revision, Some(_)) => self.migrations.revision(plan) >= Some(*revision),
+            _ => false,
+        }
+    }
+
     pub fn see(&mut self, sighting: Sighting) {
         match sighting {
             Sighting::Member(key, revision, live) => self.members.put(key, revision, live),
             Sighting::Work(id, revision, work) => self.works.put(id, revision, work),
             Sighting::Migration(name, revision, migration) => drop(self.migrations.put(name, revision, migration)),
+            Sighting::Push => {}
         }
     }
 

@@ -2,11 +2,17 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use kube::{
-    Config,
+    Client, Config,
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
+
+use super::{Cause, Error};
+use crate::object::{Cluster, Digest};
+
+/// How long a credential plugin may take. That leaves a person time to log in with a browser.
+const PLUGIN_DEADLINE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default)]
 pub struct Access {
@@ -49,23 +55,63 @@ fn tune(mut config: Config) -> Config {
     config
 }
 
-pub(super) async fn context(kubeconfig: &Kubeconfig, name: Option<&str>) -> Result<Config> {
+async fn context(kubeconfig: &Kubeconfig, name: Option<&str>) -> Result<Config> {
     let options = KubeConfigOptions { context: name.map(Into::into), ..KubeConfigOptions::default() };
     let config = Config::from_custom_kubeconfig(kubeconfig.clone(), &options).await;
     config.map(tune).map_err(|error| explain("the kubeconfig", &error))
 }
 
+/// This runs the credential plugin, if there is one.
+pub(super) async fn client(config: Config) -> Result<Client, Error> {
+    let built = tokio::time::timeout(PLUGIN_DEADLINE, tokio::task::spawn_blocking(|| Client::try_from(config))).await;
+    let late = || Error::new(Cause::Unreachable, "the kubeconfig's credential plugin did not finish; try it by hand");
+    built.map_err(|_| late())?.map_err(|_| late())?.map_err(|error| Error::from_kube(error, false))
+}
+
+/// The kubeconfig files as they were at one time.
+pub(super) struct Loaded {
+    /// None in a pod that has none, where the hub is the pod's own cluster.
+    hub: Option<Kubeconfig>,
+    members: Kubeconfig,
+    pub digest: Digest,
+}
+
 impl Access {
-    /// The hub's configuration, and the kubeconfig in which members are contexts.
-    pub(super) async fn load(&self) -> Result<(Config, Kubeconfig)> {
-        let (hub, contexts) = match read(self.kubeconfig.as_ref()) {
-            Ok(kubeconfig) => (context(&kubeconfig, self.context.as_deref()).await?, kubeconfig),
-            Err(error) => {
-                let unnamed =
-                    self.kubeconfig.is_none() && self.context.is_none() && std::env::var_os("KUBECONFIG").is_none();
-                (Config::incluster().ok().filter(|_| unnamed).map(tune).ok_or(error)?, Kubeconfig::default())
-            }
+    pub(super) fn load(&self) -> Result<Loaded> {
+        let unnamed = self.kubeconfig.is_none() && self.context.is_none() && std::env::var_os("KUBECONFIG").is_none();
+        let hub = match read(self.kubeconfig.as_ref()) {
+            Err(_) if unnamed && Config::incluster().is_ok() => None,
+            hub => Some(hub?),
         };
-        Ok((hub, self.members.as_ref().map_or(Ok(contexts), |path| read(Some(path)))?))
+        let members = self.members.as_ref().map_or(Ok(hub.clone().unwrap_or_default()), |path| read(Some(path)))?;
+        // A file that is being written again is empty for a moment.
+        if let Some(path) = &self.members {
+            ensure!(!members.contexts.is_empty(), "{}: this has no contexts; add one for each member", path.display());
+        }
+        Ok(Loaded { digest: Digest::of(&serde_json::json!([hub, members])), hub, members })
+    }
+}
+
+impl Loaded {
+    pub async fn hub(&self, name: Option<&str>) -> Result<Config> {
+        match &self.hub {
+            Some(kubeconfig) => context(kubeconfig, name).await,
+            None => Ok(tune(Config::incluster()?)),
+        }
+    }
+
+    pub async fn member(&self, cluster: &Cluster) -> Result<Config> {
+        let known = self.members.contexts.iter().any(|context| context.name == cluster.as_str());
+        ensure!(known, "the kubeconfig has no context named {cluster}; add one, or pass --members");
+        context(&self.members, Some(cluster.as_str())).await
+    }
+
+    pub fn is_hub(&self, cluster: &Cluster, hub_context: Option<&str>) -> bool {
+        fn address(kubeconfig: &Kubeconfig, context: &str) -> Option<String> {
+            let name = &kubeconfig.contexts.iter().find(|named| named.name == context)?.context.as_ref()?.cluster;
+            kubeconfig.clusters.iter().find(|named| named.name == *name)?.cluster.as_ref()?.server.clone()
+        }
+        let hub = self.hub.as_ref().and_then(|hub| address(hub, hub_context.or(hub.current_context.as_deref())?));
+        hub.is_some() && hub == address(&self.members, cluster.as_str())
     }
 }

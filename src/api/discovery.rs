@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Address, Cause, Error, Result, client::Server};
+use super::{Address, Cause, Error, Result, server::Server};
 use crate::object::{GroupKind, Json};
 
 /// Discovery is cheap, and the first call that a cluster gets. This is how long a silent one is waited for.

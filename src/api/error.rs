@@ -1,6 +1,6 @@
 //! Failed calls, sorted by what the caller should do about them.
 
-use kube::core::Status;
+use kube::{client::AuthError, core::Status};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -47,8 +47,19 @@ impl Error {
             kube::Error::Api(status) => Self::from_status(&status, secret),
             kube::Error::SerdeError(_) | kube::Error::FromUtf8(_) => Self::unreadable(),
             error => {
-                let root = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-                Self::new(Cause::Unreachable, root.map(ToString::to_string).unwrap_or_default())
+                let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+                // What a credential plugin printed may be a token.
+                let message = match chain.clone().find_map(|error| error.downcast_ref::<AuthError>()) {
+                    Some(AuthError::AuthExecStart(why)) => {
+                        format!("the kubeconfig's credential plugin cannot be run: {why}; install it")
+                    }
+                    Some(AuthError::ReadTokenFile(why, file)) => {
+                        format!("{}: {why}; check the kubeconfig's tokenFile", file.display())
+                    }
+                    Some(_) => "the kubeconfig's credential plugin gave no credential; try it by hand".into(),
+                    None => chain.last().map(ToString::to_string).unwrap_or_default(),
+                };
+                Self::new(Cause::Unreachable, message)
             }
         }
     }

@@ -18,7 +18,7 @@ use tokio::{
 
 use super::{
     Address, Cause, Error, Kube, Listing, Result,
-    client::{Server, Watched},
+    server::{Server, Watched},
 };
 use crate::{
     object::{GroupKind, Json, ObjectId},
@@ -271,8 +271,8 @@ impl Feed {
         Sighting::new(&self.scope.place, &id, revision, present.then_some(object), &self.installation)
     }
 
-    async fn listed(&self, ids: Vec<ObjectId>, Listing { revision, items }: Listing) {
-        let found = items.into_iter().filter_map(|object| self.sighting(object, revision, true)).collect();
+    async fn listed(&self, ids: Vec<ObjectId>, Listing { revision, items }: Listing<Option<Sighting>>) {
+        let found = items.into_iter().flatten().collect();
         self.send(Observation::Listed { place: self.scope.place.clone(), ids, revision, found }).await;
     }
 
@@ -281,15 +281,22 @@ impl Feed {
         while let Ok(ids) = self.changes.try_recv() {
             (self.ids, *reported) = (ids, None);
         }
-        let server = self.api.server(&self.scope.place).await?;
+        let mut server = self.api.server(&self.scope.place).await?;
         let sample = self.ids.iter().find(|id| !id.is_every()).unwrap_or(&self.scope.id).clone();
         let resource = server.resource(&Address { id: sample, ..self.scope.clone() }).await?;
-        let listing = server.list(&self.scope, "", |id| wants(&self.ids, id)).await?;
+        let listing = server
+            .list(&self.scope, "", |id| wants(&self.ids, id), |object, at| self.sighting(object, at, true))
+            .await?;
         let mut revision = listing.revision;
         self.listed(self.ids.iter().cloned().collect(), listing).await;
         *reported = None;
         loop {
-            let opened = Instant::now();
+            let (opened, current) = (Instant::now(), self.api.server(&self.scope.place).await?);
+            // Another address may be another cluster, whose revisions have nothing to do with these.
+            if std::mem::replace(&mut server, current).url != server.url {
+                return Err(Error::new(Cause::Unreachable, "its address has changed"));
+            }
+            let mut retired = server.retired.subscribe();
             // Karmada's proxy may send no headers until the first event, so opening must not block new reads.
             let namespace = self.scope.id.namespace.clone();
             let lines = futures::stream::once(server.watch(&resource, &namespace, revision));
@@ -311,6 +318,7 @@ impl Feed {
                             self.send(Observation::Seen(sighting)).await;
                         }
                     }
+                    () = async { drop(retired.wait_for(|retired| *retired).await) } => break,
                     Some(ids) = self.changes.recv() => if !self.extend(&server, ids).await? {
                         return Ok(());
                     },
@@ -331,7 +339,14 @@ impl Feed {
             return Ok(false);
         }
         for id in new {
-            let listing = server.list(&Address { id: id.clone(), ..self.scope.clone() }, "", |_| true).await?;
+            let listing = server
+                .list(
+                    &Address { id: id.clone(), ..self.scope.clone() },
+                    "",
+                    |_| true,
+                    |object, at| self.sighting(object, at, true),
+                )
+                .await?;
             self.listed(vec![id], listing).await;
         }
         Ok(true)

@@ -1,6 +1,6 @@
 //! Commands and flags. They are a promise to scripts: add to them, and never take away.
 
-use std::{path::PathBuf, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
@@ -61,13 +61,16 @@ pub enum Command {
         #[command(flatten)]
         limits: Limits,
         #[command(flatten)]
+        writer: Writer,
+        #[command(flatten)]
         common: Common,
     },
     /// Run as a daemon: follow Git, and watch the clusters
     Run {
-        /// How often to fetch
-        #[arg(long, env = "HOMEWARD_INTERVAL", default_value = "30s", value_parser = duration)]
-        interval: Duration,
+        #[command(flatten)]
+        serving: Serving,
+        #[command(flatten)]
+        writer: Writer,
         #[command(flatten)]
         limits: Limits,
         #[command(flatten)]
@@ -75,6 +78,9 @@ pub enum Command {
     },
     /// Show where each plan stands
     Status {
+        /// Keep showing it as it changes
+        #[arg(short, long, env = "HOMEWARD_WATCH")]
+        watch: bool,
         #[arg(value_parser = plan_name)]
         plan: Option<PlanName>,
         #[command(flatten)]
@@ -172,6 +178,105 @@ pub struct Common {
     /// The form of the result. Only diff has markdown, and only render has yaml
     #[arg(short, long, env = "HOMEWARD_OUTPUT", default_value = "text")]
     pub output: Output,
+    #[command(flatten)]
+    pub log: Logging,
+    #[command(flatten)]
+    pub git: GitAccess,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Options for a Git URL")]
+pub struct GitAccess {
+    /// The user that goes with the password [default: the URL's, or git]
+    #[arg(long, env = "HOMEWARD_GIT_USERNAME", value_name = "NAME")]
+    git_username: Option<String>,
+    /// A token or password for HTTPS. It is read again for each fetch
+    #[arg(long, env = "HOMEWARD_GIT_PASSWORD_FILE", value_name = "FILE")]
+    git_password_file: Option<PathBuf>,
+    /// A private authority to trust as well, as PEM
+    #[arg(long, env = "HOMEWARD_GIT_CA_FILE", value_name = "FILE")]
+    git_ca_file: Option<PathBuf>,
+    /// An HTTP proxy [default: Git's http.proxy, or HTTPS_PROXY]
+    #[arg(long, env = "HOMEWARD_GIT_PROXY", hide_env_values = true, value_name = "URL")]
+    git_proxy: Option<String>,
+    /// A private key with no passphrase [default: the SSH agent's keys]
+    #[arg(long, env = "HOMEWARD_SSH_KEY", value_name = "FILE")]
+    ssh_key: Option<PathBuf>,
+    /// The only host keys to accept [default: ~/.ssh/known_hosts]
+    #[arg(long, env = "HOMEWARD_KNOWN_HOSTS", value_name = "FILE")]
+    known_hosts: Option<PathBuf>,
+    /// How long one fetch may take [default: 5m]
+    #[arg(long, env = "HOMEWARD_GIT_TIMEOUT", value_parser = duration, value_name = "DURATION")]
+    git_timeout: Option<Duration>,
+}
+
+impl GitAccess {
+    pub fn access(&self) -> git::Access {
+        git::Access {
+            username: self.git_username.clone(),
+            password_file: self.git_password_file.clone(),
+            ca_file: self.git_ca_file.clone(),
+            proxy: self.git_proxy.as_deref().filter(|proxy| !proxy.is_empty()).map(git::Url::parse),
+            ssh_key: self.ssh_key.clone(),
+            known_hosts: self.known_hosts.clone(),
+            deadline: self.git_timeout.unwrap_or(Duration::from_secs(300)),
+        }
+    }
+}
+
+/// For the commands that apply a commit.
+#[derive(Args, Default)]
+pub struct Writer {
+    /// Apply only a head that is signed by one of these SSH or OpenPGP keys
+    #[arg(long, env = "HOMEWARD_ALLOWED_SIGNERS", value_name = "FILE")]
+    pub allowed_signers: Option<PathBuf>,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Logging {
+    /// The form of the log
+    #[arg(long, env = "HOMEWARD_LOG_FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+    /// The least that is logged: error, warn, info or debug [default: info for sync and run]
+    #[arg(long, env = "HOMEWARD_LOG_LEVEL", value_name = "LEVEL")]
+    pub log_level: Option<tracing::Level>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Serving {
+    /// How often to fetch
+    #[arg(long, env = "HOMEWARD_INTERVAL", default_value = "30s", value_parser = duration)]
+    pub interval: Duration,
+    /// Where to serve the status page, probes, metrics and the webhook [default: 127.0.0.1:8080, or a free port]
+    #[arg(long, env = "HOMEWARD_LISTEN", value_name = "HOST:PORT", value_parser = address)]
+    pub listen: Option<SocketAddr>,
+    /// Accept push webhooks with this secret at /webhook. It is read again for each
+    #[arg(long, env = "HOMEWARD_WEBHOOK_SECRET_FILE", value_name = "FILE")]
+    pub webhook_secret_file: Option<PathBuf>,
+    /// Post each change of phase here, in the form that Slack takes
+    #[arg(long, env = "HOMEWARD_NOTIFY_URL", hide_env_values = true, value_name = "URL")]
+    pub notify_url: Option<String>,
+}
+
+impl Command {
+    /// For the commands that read Git.
+    pub fn reading(&self) -> Option<&Common> {
+        match self {
+            Self::Validate { common }
+            | Self::Render { common, .. }
+            | Self::Diff { common, .. }
+            | Self::Sync { common, .. }
+            | Self::Run { common, .. } => Some(common),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -235,7 +340,13 @@ impl Common {
         let path =
             git::normalise(path).with_context(|| format!("--path {path}: give a folder from the repository's root"))?;
         let reference = self.reference.clone().filter(|reference| !reference.is_empty());
-        Ok(Source { location: Location::parse(&self.repo), reference, path, working_tree })
+        Ok(Source {
+            location: Location::parse(&self.repo, self.git.access()),
+            reference,
+            path,
+            working_tree,
+            signers: None,
+        })
     }
 
     pub fn access(&self) -> Access {
@@ -255,6 +366,13 @@ impl Common {
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
     parse_duration(text).filter(|duration| !duration.is_zero()).ok_or(DURATION_RULE)
+}
+
+/// `:8080` means every interface, as it does to programs written in Go.
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text =
+        if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.replacen("localhost:", "127.0.0.1:", 1) };
+    text.parse().map_err(|_| "give an IP address and a port, such as 127.0.0.1:8080")
 }
 
 fn plan_name(text: &str) -> Result<PlanName, &'static str> {

@@ -75,6 +75,8 @@ pub async fn demo(programs: &args::Programs) -> Result<u8> {
             members: None,
             state_namespace: "homeward-system".into(),
             output: Output::Text,
+            git: Default::default(),
+            log: Default::default(),
         };
         let demo = Demo { api: Kube::connect(&common.access()).await?, repo: Scratch::init(&folder)?, common, members };
         demo.tell_the_story().await.map(|()| OK)
@@ -180,7 +182,10 @@ impl Demo {
         command("homeward diff");
         print(reconcile::review(&self.common, &limits).await?.text() + "\n");
         command("homeward sync");
-        ensure!(reconcile::sync(&self.common, &limits, PATIENCE).await? == OK, "the sync did not converge");
+        ensure!(
+            reconcile::sync(&self.common, &limits, &Default::default(), PATIENCE).await? == OK,
+            "the sync did not converge"
+        );
         print("\n");
         Ok(())
     }

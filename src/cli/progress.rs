@@ -6,7 +6,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use crate::{
     object::PlanName,
-    planner::Report,
+    planner::{Plans, Report},
     report::{plain, status},
     state::migration::Phase,
 };
@@ -33,18 +33,20 @@ impl Progress {
         }
     }
 
-    pub fn show(&mut self, plans: &BTreeMap<PlanName, Report>) {
+    pub fn show(&mut self, plans: &BTreeMap<PlanName, Report>, changed: &Plans) {
         match self.live.clone() {
-            Some(live) => self.draw(&live, plans),
-            None => self.log(plans),
+            Some(live) if !changed.is_empty() => self.draw(&live, plans),
+            Some(_) => {}
+            None => self.log(plans, changed),
         }
     }
 
-    fn log(&mut self, plans: &BTreeMap<PlanName, Report>) {
-        for (name, _) in self.shown.extract_if(.., |name, _| !plans.contains_key(name)) {
-            tracing::info!("{name}: removed, with nothing left to do");
-        }
-        for (name, report) in plans {
+    fn log(&mut self, plans: &BTreeMap<PlanName, Report>, changed: &Plans) {
+        for name in changed {
+            let Some(report) = plans.get(name) else {
+                self.shown.remove(name).inspect(|_| tracing::info!("{name}: removed, with nothing left to do"));
+                continue;
+            };
             // Each write is logged by itself, so the messages that only say "working" would repeat those.
             let message = if report.routine { "" } else { &report.progress.message };
             let (phase, shown) = (report.progress.phase, self.shown.get(name));

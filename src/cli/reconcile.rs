@@ -1,4 +1,4 @@
-//! `diff`, `sync` and `run`.
+//! `diff` and `sync`.
 
 use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::{
     CHANGES_REMAIN, ERROR, OK,
-    args::{Common, Limits},
+    args::{Common, Limits, LogFormat, Writer},
     complain, print, print_diff, print_json,
     progress::Progress,
     stopped, warn,
@@ -24,29 +24,22 @@ use crate::{
 };
 
 /// How long writes that are in flight get to end before the Lease is given up.
-const GRACE: Duration = Duration::from_secs(3);
-const RETRY: Duration = Duration::from_millis(500);
+pub const GRACE: Duration = Duration::from_secs(5);
 
-async fn engine(api: &Arc<Kube>, common: &Common, limits: &Limits, source: Source, mode: Mode) -> Result<Engine> {
+pub async fn engine(api: &Arc<Kube>, common: &Common, limits: &Limits, source: Source, mode: Mode) -> Result<Engine> {
     let installation = common.state_namespace.clone();
     let settings = Settings { installation, karmada: api.is_karmada(), max_removals: limits.max_removals };
     Engine::new(api.clone(), settings, source, mode).await
 }
 
 /// The hub holds the only copy of the baselines, so it should outlast every source.
-async fn hub_as_source(api: &Kube, world: &World) -> Vec<String> {
-    let mut warnings = Vec::new();
-    for (plan, version) in world.head.iter().flat_map(|head| head.catalog.versions()) {
-        if let Some(source) = &version.source
-            && api.is_hub(&source.cluster).await
-        {
-            warnings.push(format!(
-                "{plan}: the source {} is also the hub; finalize the plan before that cluster goes",
-                source.cluster
-            ));
-        }
-    }
-    warnings
+pub fn hub_as_source(api: &Kube, world: &World) -> Vec<String> {
+    let versions = world.head.iter().flat_map(|head| head.catalog.versions());
+    let sources = versions.filter_map(|(plan, version)| Some((plan, &version.source.as_ref()?.cluster)));
+    let warning = |(plan, cluster)| {
+        format!("{plan}: the source {cluster} is also the hub; finalize the plan before that cluster goes")
+    };
+    sources.filter(|(_, cluster)| api.is_hub(cluster)).map(warning).collect()
 }
 
 pub async fn review(common: &Common, limits: &Limits) -> Result<Diff> {
@@ -54,7 +47,7 @@ pub async fn review(common: &Common, limits: &Limits) -> Result<Diff> {
     let mut engine = engine(&api, common, limits, common.source(true)?, Mode::Review).await?;
     let outcome = engine.review().await?;
     let mut diff = report::review(&*api, engine.world(), &outcome).await;
-    diff.warnings.extend(hub_as_source(&api, engine.world()).await);
+    diff.warnings.extend(hub_as_source(&api, engine.world()));
     Ok(diff)
 }
 
@@ -65,9 +58,9 @@ pub async fn diff(common: &Common, limits: &Limits) -> Result<u8> {
     Ok(diff.exit_code())
 }
 
-pub async fn sync(common: &Common, limits: &Limits, timeout: Duration) -> Result<u8> {
+pub async fn sync(common: &Common, limits: &Limits, writer: &Writer, timeout: Duration) -> Result<u8> {
     let json = common.wants_json()?;
-    let mut source = common.source(false)?;
+    let mut source = Source { signers: writer.allowed_signers.clone(), ..common.source(false)? };
     source.reference = source.checkout()?.revision().map(|revision| revision.describe().id);
     let api = Arc::new(Kube::connect(&common.access()).await?);
     install(&api, &common.state_namespace).await?;
@@ -78,10 +71,10 @@ pub async fn sync(common: &Common, limits: &Limits, timeout: Duration) -> Result
             common.state_namespace
         )
     })?;
-    let mut plans = BTreeMap::new();
     let settle = async {
         let mut engine = engine(&api, common, limits, source, Mode::Once).await?;
-        let (mut progress, mut deadline, mut stopped) = (Progress::new(true), pin!(sleep(timeout)), pin!(stopped()?));
+        let (mut progress, mut deadline, mut stopped) =
+            (Progress::new(common.log.log_format == LogFormat::Text), pin!(sleep(timeout)), pin!(stopped()?));
         let settled = loop {
             let pass = tokio::select! {
                 pass = engine.turn() => pass?,
@@ -89,10 +82,8 @@ pub async fn sync(common: &Common, limits: &Limits, timeout: Duration) -> Result
                 () = &mut stopped => break false,
                 () = lease.lost() => bail!("the Lease could not be renewed, so writing has stopped; run sync again"),
             };
-            if pass.planned {
-                progress.show(&pass.plans);
-                plans = pass.plans;
-            }
+            engine.transitions.clear();
+            progress.show(engine.plans(), &pass.changed);
             if pass.settled {
                 break true;
             }
@@ -103,18 +94,27 @@ pub async fn sync(common: &Common, limits: &Limits, timeout: Duration) -> Result
     let result = settle.await;
     lease.release().await;
     let (engine, settled) = result?;
-    let world = engine.world();
+    let (world, plans) = (engine.world(), engine.plans());
+    for ((place, verb), count) in api.traffic().requests {
+        tracing::debug!(%place, verb, count, "requests");
+    }
     let catalog = &world.head.as_ref().context("Git could not be read in time; raise --timeout")?.catalog;
-    let warnings = crate::planner::warnings(world).into_iter().chain(hub_as_source(&api, world).await);
-    warnings.chain(catalog.warnings().map(ToString::to_string)).for_each(warn);
-    catalog.problems().into_iter().for_each(complain);
+    let warnings = crate::planner::warnings(world).into_iter().chain(hub_as_source(&api, world));
+    let warnings = warnings.chain(catalog.warnings().map(ToString::to_string));
+    if common.log.log_format == LogFormat::Json {
+        warnings.for_each(|warning| tracing::warn!("{warning}"));
+        catalog.problems().into_iter().for_each(|problem| tracing::error!("{problem}"));
+    } else {
+        warnings.for_each(warn);
+        catalog.problems().into_iter().for_each(complain);
+    }
     let rows: Vec<_> = plans.iter().map(|(name, report)| (name, &report.progress)).collect();
     if json {
         print_json(&status::json(&rows))?
     } else {
         print(status::text(&rows))
     }
-    Ok(exit_code(&plans, settled, !catalog.problems().is_empty()))
+    Ok(exit_code(plans, settled, !catalog.problems().is_empty()))
 }
 
 fn exit_code(plans: &BTreeMap<PlanName, Report>, settled: bool, problems: bool) -> u8 {
@@ -124,73 +124,5 @@ fn exit_code(plans: &BTreeMap<PlanName, Report>, settled: bool, problems: bool) 
         CHANGES_REMAIN
     } else {
         OK
-    }
-}
-
-pub async fn run(common: &Common, limits: &Limits, interval: Duration) -> Result<u8> {
-    let (source, namespace, mut stopped) = (common.source(false)?, &common.state_namespace, pin!(stopped()?));
-    let api = Arc::new(Kube::connect(&common.access()).await?);
-    install(&api, namespace).await?;
-    let dispatcher = if api.is_karmada() { "Karmada" } else { "the built-in dispatcher" };
-    tracing::info!("running as the installation {namespace}, with {dispatcher}");
-    loop {
-        let (mut lease, mut engine) = tokio::select! {
-            () = &mut stopped => return Ok(OK),
-            leading = lead(&api, common, limits, &source, interval) => leading,
-        };
-        let (mut progress, mut warned) = (Progress::new(false), None);
-        let ended = loop {
-            tokio::select! {
-                pass = engine.turn() => match pass {
-                    Ok(pass) if pass.planned => progress.show(&pass.plans),
-                    Ok(_) => {}
-                    Err(error) => break Some(Err(error)),
-                },
-                () = &mut stopped => break Some(Ok(OK)),
-                () = lease.lost() => break None,
-            }
-            let head = engine.world().head.as_ref().map(|head| &head.commit.id);
-            if head != warned.as_ref() {
-                warned = head.cloned();
-                hub_as_source(&api, engine.world()).await.iter().for_each(|warning| tracing::warn!("{warning}"));
-            }
-        };
-        let Some(ended) = ended else {
-            tracing::warn!("the Lease could not be renewed, so writing has stopped");
-            continue;
-        };
-        engine.drain(GRACE).await;
-        lease.release().await;
-        return ended;
-    }
-}
-
-/// Waits until this process is the writer. Whatever it knew before is dropped, since another may have written.
-async fn lead(
-    api: &Arc<Kube>,
-    common: &Common,
-    limits: &Limits,
-    source: &Source,
-    interval: Duration,
-) -> (Lease, Engine) {
-    let mut last = String::new();
-    loop {
-        let attempt = async {
-            api.lift_fence();
-            install(api, &common.state_namespace).await?;
-            let lease = Lease::acquire(api, &common.state_namespace)
-                .await?
-                .map_err(|holder| anyhow!("{holder} holds the Lease"))?;
-            anyhow::Ok((lease, engine(api, common, limits, source.clone(), Mode::Forever(interval)).await?))
-        };
-        match attempt.await {
-            Ok(leading) => return leading,
-            Err(error) => {
-                if std::mem::replace(&mut last, format!("{error:#}")) != last {
-                    tracing::info!("standing by: {last}");
-                }
-                sleep(RETRY).await;
-            }
-        }
     }
 }

@@ -1,9 +1,8 @@
-//! Slows down a step that keeps failing, or that keeps being undone. Any other step for the same object goes at once.
+//! Says what has to wait, and remembers it until it may go.
+//!
+//! A step that keeps failing, or that keeps being undone, is slowed down. Any other step for the same object goes at once.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use crate::{executor::Lock, object::PlanName, plan::rollout::Rate};
 
@@ -33,56 +32,71 @@ struct Past {
     until: Duration,
 }
 
+/// A token bucket, as the time at which it is full again.
+#[derive(Clone, Copy, Default)]
+pub struct Bucket(Duration);
+
+impl Bucket {
+    /// When it next has a token.
+    pub fn next(self, Rate { interval, burst }: Rate) -> Duration {
+        self.0.saturating_sub(interval.saturating_mul(burst.saturating_sub(1)))
+    }
+
+    pub fn take(&mut self, rate: Rate, now: Duration) -> bool {
+        let has_one = self.next(rate) <= now;
+        if has_one {
+            self.0 = self.0.max(now) + rate.interval;
+        }
+        has_one
+    }
+}
+
 #[derive(Default)]
 pub struct Backoff {
     past: BTreeMap<(Lock, &'static str), Past>,
+    evictions: BTreeMap<PlanName, Bucket>,
     now: Duration,
-    reserved: BTreeSet<Lock>,
-    wake_at: Option<Duration>,
-    /// When each plan's bucket of evictions is full again.
-    buckets: BTreeMap<PlanName, Duration>,
+    swept: Duration,
+    /// When each lock is to be looked at again.
+    alarms: BTreeMap<Lock, Duration>,
 }
 
 impl Backoff {
-    pub fn begin(&mut self, now: Duration) {
-        self.past.retain(|_, past| now < past.until + MEMORY);
-        (self.now, self.wake_at) = (now, None);
-        self.reserved.clear();
-        self.buckets.retain(|_, full| *full > now);
+    /// Returns the locks whose time has come.
+    pub fn begin(&mut self, now: Duration) -> Vec<Lock> {
+        self.now = now;
+        if now > self.swept + FIRST {
+            self.past.retain(|_, past| now < past.until + MEMORY);
+            self.evictions.retain(|_, bucket| bucket.0 > now);
+            self.swept = now;
+        }
+        self.alarms.extract_if(.., |_, at| *at <= now).map(|(lock, _)| lock).collect()
     }
 
     pub fn forgive(&mut self) {
         self.past.clear();
     }
 
-    pub fn wake(&mut self, at: Duration) {
-        self.wake_at = self.wake_at.into_iter().chain([at]).min();
+    pub fn set_alarm(&mut self, lock: &Lock, at: Duration) {
+        self.alarms.entry(lock.clone()).and_modify(|alarm| *alarm = at.min(*alarm)).or_insert(at);
     }
 
-    pub fn take_token(&mut self, plan: &PlanName, Rate { interval, burst }: Rate) -> bool {
-        let full = self.buckets.get(plan).copied().unwrap_or(self.now);
-        let next = full.saturating_sub(interval.saturating_mul(burst.saturating_sub(1)));
-        match next <= self.now {
-            true => drop(self.buckets.insert(plan.clone(), full + interval)),
-            false => self.wake(next),
-        }
-        next <= self.now
-    }
-
-    /// Keeps other work off these for the rest of the pass.
-    pub fn reserve(&mut self, locks: impl Iterator<Item = Lock>) {
-        self.reserved.extend(locks.filter(|lock| matches!(lock, Lock::Key(_))));
+    pub fn next_alarm(&self) -> Option<Duration> {
+        self.alarms.values().min().copied()
     }
 
     pub fn allows(&mut self, lock: &Lock, verb: &'static str) -> bool {
         let until = self.past.get(&(lock.clone(), verb)).map(|past| past.until).filter(|until| *until > self.now);
-        self.wake_at = self.wake_at.into_iter().chain(until).min();
-        until.is_none() && !self.reserved.contains(lock)
+        until.inspect(|until| self.set_alarm(lock, *until)).is_none()
     }
 
-    /// The earliest time at which something that was refused in this pass is allowed.
-    pub fn wake_at(&self) -> Option<Duration> {
-        self.wake_at
+    pub fn allows_eviction(&mut self, lock: &Lock, plan: &PlanName, rate: Rate) -> bool {
+        let bucket = self.evictions.entry(plan.clone()).or_default();
+        let (allowed, next) = (bucket.take(rate, self.now), bucket.next(rate));
+        if !allowed {
+            self.set_alarm(lock, next);
+        }
+        allowed
     }
 
     pub fn record(&mut self, lock: Lock, verb: &'static str, pace: Pace, failed: bool, now: Duration) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use super::Executor;
@@ -12,7 +12,7 @@ use crate::{
     state::{
         Migration,
         history::{self, ARCHIVE, Archive, Event},
-        migration::{Decisions, Progress},
+        migration::{API_VERSION, Decisions, KIND, Progress},
     },
     world::Place,
 };
@@ -32,6 +32,16 @@ pub struct Close {
     pub event: Option<Event>,
 }
 
+/// A change of phase that has been stored.
+#[derive(Debug)]
+pub struct Transition {
+    pub plan: PlanName,
+    /// A phase, or how a removal ended.
+    pub to: String,
+    pub message: String,
+    pub commit: String,
+}
+
 impl<A: Api> Executor<'_, A> {
     pub(super) async fn publish(&self, publish: &Publish) -> Result<()> {
         let write = async |how, object| {
@@ -47,8 +57,41 @@ impl<A: Api> Executor<'_, A> {
                     .await?
             }
         };
-        migration.status = Some(migration.status_for(&publish.progress, publish.event.as_ref(), &self.time()));
-        write(Write::ReplaceStatus, migration.to_object()).await.map(drop)
+        let Progress { phase, message, commit, .. } = &publish.progress;
+        let status = migration.status_for(&publish.progress, publish.event.as_ref(), &self.time());
+        let before = migration.status.replace(status).map(|status| status.progress.phase);
+        write(Write::ReplaceStatus, migration.to_object()).await?;
+        if before != Some(*phase) {
+            let transition = Transition {
+                plan: publish.plan.clone(),
+                to: phase.to_string(),
+                message: message.clone(),
+                commit: commit.clone(),
+            };
+            self.announce(&migration, transition, phase.is_stalled()).await;
+        }
+        Ok(())
+    }
+
+    /// An Event is a courtesy, so a failure to write it is ignored.
+    async fn announce(&self, Migration { metadata, .. }: &Migration, transition: Transition, warning: bool) {
+        let event = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{}.{:x}", metadata.name, self.now.as_nanosecond()), "namespace": metadata.namespace},
+            "involvedObject": {
+                "apiVersion": API_VERSION, "kind": KIND, "name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid,
+            },
+            "type": if warning { "Warning" } else { "Normal" },
+            "reason": transition.to,
+            "message": transition.message[..transition.message.floor_char_boundary(1024)],
+            "source": {"component": "homeward"},
+            "firstTimestamp": self.time(),
+            "lastTimestamp": self.time(),
+            "count": 1,
+        });
+        self.note(|done| done.transitions.push(transition));
+        self.api.write(&Place::Hub, Write::Create, &event).await.ok();
     }
 
     pub(super) async fn close(&self, plans: &[Close]) -> Result<()> {
@@ -65,7 +108,14 @@ impl<A: Api> Executor<'_, A> {
             config_map.set("/metadata", json!(stored.at("/metadata")));
         }
         self.api.write(&Place::Hub, if stored.is_some() { Write::Replace } else { Write::Create }, &config_map).await?;
-        let objects: Vec<_> = plans.iter().map(|close| close.migration.to_object()).collect();
-        try_join_all(objects.iter().map(|migration| self.delete(&Place::Hub, migration))).await.map(drop)
+        let delete = async |Close { migration, event }: &Close| {
+            self.delete(&Place::Hub, &migration.to_object()).await?;
+            let (to, commit) = event.as_ref().map_or(("Removed", ""), |event| (&event.outcome, &event.commit));
+            let (plan, message) = (migration.metadata.name.clone(), "nothing is left to do".into());
+            self.announce(migration, Transition { plan, to: to.into(), message, commit: commit.into() }, false).await;
+            Ok(())
+        };
+        let deletions: Vec<_> = plans.iter().map(delete).collect();
+        stream::iter(deletions).buffer_unordered(8).try_collect().await
     }
 }

@@ -149,7 +149,8 @@ impl<A: Api> Executor<'_, A> {
         let labels: Vec<String> =
             deployment.fields("/spec/selector/matchLabels").map(|(k, v)| format!("{k}={}", v.text(""))).collect();
         let at = Address { place: member.clone(), api_version: "apps/v1".into(), id };
-        for _ in 0..3 {
+        // Its controller is scaling them at this very moment.
+        for _ in 0..12 {
             let mut raced = false;
             for set in self.api.list(&at, &labels.join(",")).await?.items {
                 let owned = set

@@ -58,7 +58,7 @@ impl Reader {
                 let words = discover::words_under(files, git::parent(&problem.file))?;
                 Ok((problem.file.clone(), Invalid { words, ..Invalid::default() }))
             });
-        Ok(Catalog { plans, nameless: nameless.collect::<Result<_>>()?, suspects })
+        Ok(Catalog { plans, nameless: nameless.collect::<Result<_>>()?, suspects: suspects.into() })
     }
 
     pub fn plan(&mut self, name: PlanName, drafts: &[Draft], files: &Files<'_>) -> Result<Arc<Plan>> {

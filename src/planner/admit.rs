@@ -9,8 +9,10 @@ use std::{
 use super::{
     copies::{Copier, Obstacle},
     course,
+    others::Others,
     reason::{Block, Hold, Wait},
     removal,
+    scope::Scope,
     slot::{self, Holder},
 };
 use crate::{
@@ -48,26 +50,36 @@ pub struct Admission {
     pub plans: BTreeMap<PlanName, Standing>,
     pub loading: bool,
     pub stale_head: bool,
+    /// Something that may be ours and is in no record has yet to be taken care of.
+    pub strays: bool,
 }
 
 pub type Records = BTreeMap<PlanName, Arc<Record>>;
 
-pub fn admit(world: &World) -> Admission {
-    let stored = world.ledger.records();
+pub fn admit(world: &World, scope: &Scope) -> Admission {
+    let (stored, head): (Records, _) = match scope {
+        Scope::Everything => (world.ledger.records(), world.head.clone()),
+        Scope::Plans(plans) => {
+            let records = plans.iter().filter_map(|name| Some((name.clone(), world.ledger.record(name)?.clone())));
+            (records.collect(), world.head.as_ref().map(|head| head.within(plans).into()))
+        }
+    };
     let standing = |record: &Arc<Record>| Standing { record: Some(record.clone()), ..Standing::default() };
     let plans = stored.iter().map(|(name, record)| (name.clone(), standing(record))).collect();
     let mut admission = Admission { plans, ..Admission::default() };
-    if let Some(head) = &world.head {
+    if let Some(head) = &head {
         admission.propose(world, head, &stored);
         let removed = removal::judge(world, head, &stored, &mut admission);
         admission.settle_disputes(world, &removed);
         admission.accept(head, &stored, &removed);
-        removal::adopt_strays(world, head, &mut admission);
+        if let Scope::Everything = scope {
+            removal::adopt_strays(world, head, &mut admission);
+        }
     }
     removal::prune(world, &stored, &mut admission);
     admission.loading |=
         admission.plans.values().any(|plan| matches!(plan.issue, Some(Issue::Waiting(_, Wait::Loading))));
-    if let Some(head) = &world.head {
+    if let Some(head) = &head {
         removal::note_contests(head, &stored, &mut admission);
     }
     for (name, standing) in &mut admission.plans {
@@ -186,6 +198,7 @@ impl Admission {
     }
 
     fn accept(&mut self, head: &Head, stored: &Records, removed: &removal::Removed) {
+        let others = Others::new(head, stored);
         for (name, standing) in &mut self.plans {
             let old = stored.get(name);
             let plan = head.catalog.plans.get(name);
@@ -205,7 +218,7 @@ impl Admission {
                 None => None,
             };
             if let Some(version) = successor {
-                standing.record = Some(succeed(head, name, old.map(|old| &**old), version, removal, stored).into());
+                standing.record = Some(succeed(head, name, old.map(|old| &**old), version, removal, &others).into());
             }
             let (Some(record), Some(plan)) = (&mut standing.record, plan) else { continue };
             let Ok(declared) = &plan.version else { continue };
@@ -273,7 +286,7 @@ fn succeed(
     old: Option<&Record>,
     version: Arc<Version>,
     removal: Option<Removal>,
-    stored: &Records,
+    others: &Others<'_>,
 ) -> Record {
     let blank = Record::default();
     let old = old.unwrap_or(&blank);
@@ -294,10 +307,7 @@ fn succeed(
         let last = trace.and_then(|trace| trace.last_claims.get(key));
         claim.disposable &= last.is_none_or(|last| last.disposable);
         claim.exit = by_plan(key, &claim).max(last.map_or(Exit::Revert, |last| last.exit));
-        let also_claims = |(other, record): (&PlanName, &Arc<Record>)| {
-            other != name && record.version.claims.get(key).is_some_and(|claim| !claim.is_source())
-        };
-        let shared = claim.exit != Exit::Revert && !claim.is_source() && stored.iter().any(also_claims);
+        let shared = claim.exit != Exit::Revert && !claim.is_source() && others.runs_for_another(key, name);
         let bequeaths = shared || outgoing.get(key).is_some_and(|earlier| earlier.bequeaths);
         outgoing.insert(key.clone(), Outgoing { claim, bequeaths });
     }
@@ -305,7 +315,7 @@ fn succeed(
     for (key, claim) in old.version.claims.iter().filter(|(_, claim)| !claim.is_source()) {
         let for_good = old.version.source.as_ref().map(|source| key.id.on(&source.cluster)).is_some_and(|source| {
             outgoing.get(&source).is_some_and(|outgoing| outgoing.claim.exit == Exit::Finalize)
-                && !head.catalog.versions().any(|(_, version)| version.claims.contains_key(&source))
+                && !others.is_claimed_at_head(&source)
         });
         if for_good {
             let claim = Claim { exit: Exit::Finalize, ..claim.clone() };
@@ -323,7 +333,7 @@ fn succeed(
         // They are a change all the same, so on a plan that is at rest they wait for a window.
         record.course.stage = old.course.stage.filter(|_| !old.course.ready);
     } else {
-        record.course = course::succeed(head, name, old, &record, stored);
+        record.course = course::succeed(head, name, old, &record, others);
         record.commit = head.commit.id.clone();
         record.change = head.blame.get(name).unwrap_or(&head.commit).clone();
         record.summary = record.version.summarise_change_from(&old.version);

@@ -5,14 +5,14 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 
 use super::{
-    admit::Records,
     next::{Flow, Move, Next, neighbours},
+    others::Others,
     reason::Wait,
     slot::{Board, Goal, Slot},
 };
 use crate::{
     head::Head,
-    object::{Key, PlanName},
+    object::{ObjectId, PlanName},
     plan::{Claim, Exit, Version, rollout::show_duration, spec::OnFailure},
     state::{
         Baseline, Change, Course, Outgoing, Record, Stage,
@@ -26,7 +26,7 @@ const LOOK_AT_PODS: Duration = Duration::from_secs(10);
 const COMMITS_KEPT: usize = 20;
 
 /// The course with which `new` takes over from `old`.
-pub fn succeed(head: &Head, name: &PlanName, old: &Record, new: &Record, stored: &Records) -> Course {
+pub fn succeed(head: &Head, name: &PlanName, old: &Record, new: &Record, others: &Others<'_>) -> Course {
     let (before, after) = (&old.version, &new.version);
     let returns = !old.course.ready && old.last_ready().is_some_and(|ready| ready.digest == after.digest);
     let wakes_its_source = before.source.as_ref().is_some_and(|source| {
@@ -41,7 +41,7 @@ pub fn succeed(head: &Head, name: &PlanName, old: &Record, new: &Record, stored:
         if old.course.ready && old.course.failure.is_none() { Vec::new() } else { old.course.commits.clone() };
     commits.extend(head.changes.get(name).into_iter().flatten().cloned());
     Course {
-        fallback: inherit(head, name, old.last_ready().cloned(), after, stored),
+        fallback: inherit(name, old.last_ready().cloned(), after, others),
         commits: commits.split_off(commits.len().saturating_sub(COMMITS_KEPT)),
         going_back: new.removal.is_some() || returns || wakes_its_source,
         cutover: if drops { after.rollout.cutover.stricter(before.rollout.cutover) } else { after.rollout.cutover },
@@ -52,26 +52,20 @@ pub fn succeed(head: &Head, name: &PlanName, old: &Record, new: &Record, stored:
 /// Adds to `fallback` what `version` takes over from other plans, as those last had it Ready. A plan that is renamed
 /// and broken in one commit must not be rolled back to nothing.
 fn inherit(
-    head: &Head,
     name: &PlanName,
     mut fallback: Option<Arc<Version>>,
     version: &Version,
-    stored: &Records,
+    others: &Others<'_>,
 ) -> Option<Arc<Version>> {
-    let at_head = |other: &PlanName| head.catalog.version(other);
-    let giving = stored.iter().filter(|(other, record)| {
-        *other != name
-            && (!record.outgoing.is_empty() || at_head(other).is_none_or(|now| now.digest != record.version.digest))
-    });
-    for (other, ready) in giving.filter_map(|(other, record)| Some((other, record.last_ready()?))) {
-        let given = |key: &Key| {
-            version.claims.contains_key(key) && at_head(other).is_none_or(|now| !now.claims.contains_key(key))
-        };
-        for (key, claim) in ready.claims.iter().filter(|(key, _)| given(key)) {
-            let empty = || Arc::new(Version { claims: [].into(), manifests: [].into(), ..(**ready).clone() });
-            let fallback = Arc::make_mut(fallback.get_or_insert_with(empty));
-            fallback.claims.entry(key.clone()).or_insert_with(|| claim.clone());
+    for (key, (_, ready)) in
+        version.claims.keys().filter_map(|key| Some((key, others.giver(key).filter(|(other, _)| *other != name)?)))
+    {
+        let empty = || Arc::new(Version { claims: [].into(), manifests: [].into(), ..ready.clone() });
+        let fallback = Arc::make_mut(fallback.get_or_insert_with(empty));
+        for key in [key.clone(), ObjectId::namespace(&key.id.namespace).on(&key.cluster)] {
+            let Some(claim) = ready.claims.get(&key) else { continue };
             fallback.manifests.extend(ready.manifest(claim).map(|manifest| (manifest.digest, manifest.clone())));
+            fallback.claims.entry(key).or_insert_with(|| claim.clone());
         }
     }
     fallback
@@ -96,7 +90,7 @@ pub struct Courses<'a> {
     changed: BTreeMap<&'a PlanName, Course>,
     /// The plans that are Failed, and why.
     pub failed: BTreeMap<&'a PlanName, String>,
-    pub wake_at: Option<Timestamp>,
+    pub wake_at: BTreeMap<&'a PlanName, Timestamp>,
 }
 
 impl<'a> Courses<'a> {
@@ -161,7 +155,7 @@ impl<'a> Courses<'a> {
         }
         let timeout = record.version.rollout.health_timeout;
         let times = [looks_at_pods_after(record), timeout].into_iter().filter_map(|time| clock.reaches(time));
-        self.wake_at = times.filter(|time| *time > now).chain(self.wake_at).min();
+        self.wake_at.extend(times.filter(|time| *time > now).min().map(|time| (plan, time)));
 
         let Some((slot, why)) = sick.filter(|_| !stopped && clock.reading(now) >= timeout) else { return };
         let cause = format!("{} was unhealthy for {}: {why}", slot.key, show_duration(timeout));

@@ -16,8 +16,7 @@ use super::{
 };
 use crate::{
     kinds::Tier,
-    object::{Cluster, ObjectId, PlanName},
-    plan::Origin,
+    object::{Cluster, PlanName},
 };
 
 /// For each plan with Down steps, the slots that must be up for them.
@@ -207,10 +206,6 @@ fn missing_copy(board: &Board<'_>, own: &[usize], needed: &BTreeSet<usize>, move
 /// A copy that a blocked plan wants is as missing as one that is unhealthy.
 fn blocked_copy(board: &Board<'_>, own: &[usize], moves: &[Move]) -> Option<Next> {
     let down = own.iter().filter(|index| moves[**index].flow.is_down()).map(|index| &board.slots[*index]);
-    let going: HashSet<&ObjectId> = down.filter(|slot| has_replacements(slot)).map(|slot| &slot.key.id).collect();
-    let (plan, _) = board.admission.plans.iter().find(|(_, standing)| {
-        let mut claims = standing.candidate.iter().flat_map(|version| &version.claims);
-        claims.any(|(key, claim)| !claim.is_source() && claim.origin != Origin::Implied && going.contains(&key.id))
-    })?;
-    Some(Next::Wait(Wait::Wanted(plan.clone())))
+    let plan = down.filter(|slot| has_replacements(slot)).filter_map(|slot| board.awaited.get(&slot.key.id)).min()?;
+    Some(Next::Wait(Wait::Wanted((*plan).clone())))
 }

@@ -8,12 +8,12 @@ use std::{
 use super::course;
 use crate::{
     kinds::{
-        Kind, Stop,
+        self, Kind, Stop,
         neighbour::{
             AUTOSCALER, CLUSTER_ROLE_BINDING, Neighbour, POD, ROLE_BINDING, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM,
         },
     },
-    object::{Key, ObjectId},
+    object::{Key, ObjectId, PlanName},
     plan::{Claim, Manifest, Version, Want},
     state::Aim,
     world::World,
@@ -28,50 +28,49 @@ pub struct Interest {
 }
 
 /// `reviewing` adds what only warnings need.
-pub fn interest(world: &World, reviewing: bool) -> Interest {
-    let mut interest = Interest::default();
-    let records = world.ledger.records();
+pub fn of_plan(world: &World, name: &PlanName, reviewing: bool) -> Interest {
+    let (mut interest, head) = (Interest::default(), world.head.as_deref());
+    let (record, at_head) = (world.ledger.record(name), head.and_then(|head| head.catalog.version(name)));
     // Later sources win, so an object is read in the version that the newest plan writes.
-    for (key, entry) in world.ledger.entries() {
-        interest.objects.insert(key.clone(), entry.api_version.as_str().into());
-        if entry.drain.is_some() {
-            interest.every(POD, &key.id.namespace, key);
-        }
-    }
-    for (key, _, own) in world.works.own() {
-        interest.objects.insert(key, own.api_version.as_str().into());
-    }
-    for (key, outgoing) in records.values().flat_map(|record| &record.outgoing) {
-        interest.claim(world, key, &outgoing.claim, true);
-    }
-    let head = world.head.as_deref();
-    for (key, claim) in head.iter().flat_map(|head| head.ghosts.values()).flat_map(|ghost| &ghost.claims) {
+    let skipped = head.and_then(|head| head.traces.get(name)?.skipped.as_ref());
+    for (key, claim) in skipped.iter().flat_map(|version| &version.claims).filter(|(_, claim)| claim.is_source()) {
         interest.objects.insert(key.clone(), claim.api_version.clone());
     }
-    let skipped = head.iter().flat_map(|head| head.traces.values()).flat_map(|trace| &trace.skipped);
-    for (key, claim) in skipped.flat_map(|version| &version.claims).filter(|(_, claim)| claim.is_source()) {
-        interest.objects.insert(key.clone(), claim.api_version.clone());
-    }
-    for (name, record) in &records {
-        let at_head = head.and_then(|head| head.catalog.version(name));
+    if let Some(record) = record {
+        record.outgoing.iter().for_each(|(key, outgoing)| interest.claim(world, key, &outgoing.claim, true));
+        let troubled = course::wants_pods(record, world.now);
         for (key, claim) in &record.version.claims {
             interest.claim(world, key, claim, at_head.is_none_or(|version| !version.claims.contains_key(key)));
+            if troubled && !claim.is_source() && Kind::of(&key.id.kind).pod.is_some() {
+                interest.every(POD, &key.id.namespace, key);
+            }
         }
-        interest.drains(world, &record.version);
-        let troubled = record.version.claims.iter().filter(|_| course::wants_pods(record, world.now));
-        for (key, _) in troubled.filter(|(key, claim)| !claim.is_source() && Kind::of(&key.id.kind).pod.is_some()) {
+        let workloads = record.claims().filter(|(key, _)| Kind::of(&key.id.kind).pod.is_some());
+        for (key, _) in workloads.filter(|(key, _)| world.ledger.entry(key).is_some_and(|entry| entry.drain.is_some()))
+        {
             interest.every(POD, &key.id.namespace, key);
         }
+        interest.drains(world, &record.version);
     }
-    let manifests = records.values().flat_map(|record| record.version.manifests.values());
-    let copied: BTreeMap<&ObjectId, &Manifest> =
-        manifests.filter(|manifest| manifest.id.kind.is("", "ServiceAccount")).map(|m| (&m.id, m)).collect();
-    for (_, version) in head.iter().flat_map(|head| head.catalog.versions()) {
-        version.claims.iter().for_each(|(key, claim)| interest.claim(world, key, claim, false));
-        interest.drains(world, version);
-        interest.dependencies(world, version, &copied, reviewing);
+    if let Some(version) = at_head {
+        if record.is_none_or(|record| record.version.digest != version.digest) {
+            version.claims.iter().for_each(|(key, claim)| interest.claim(world, key, claim, false));
+            interest.drains(world, version);
+        }
+        let copied = record.iter().flat_map(|record| record.version.manifests.values());
+        interest.dependencies(world, version, copied, reviewing);
     }
     interest
+}
+
+/// What may be ours, and is not `known` to belong to a plan.
+pub fn of_strays(world: &World, known: impl Fn(&Key) -> bool) -> Interest {
+    let entries = world.ledger.entries().map(|(key, entry)| (key.clone(), &*entry.api_version));
+    let works = world.works.own().map(|(key, _, own)| (key, &*own.api_version));
+    let ghosts = world.head.iter().flat_map(|head| head.ghosts.values()).flat_map(|ghost| &ghost.claims);
+    let all = entries.chain(works).chain(ghosts.map(|(key, claim)| (key.clone(), &*claim.api_version)));
+    let objects = all.filter(|(key, _)| !known(key)).map(|(key, version)| (key, version.into())).collect();
+    Interest { objects, ..Interest::default() }
 }
 
 impl Interest {
@@ -115,24 +114,34 @@ impl Interest {
         }
     }
 
-    fn dependencies(
+    fn dependencies<'a>(
         &mut self,
         world: &World,
         version: &Version,
-        copied: &BTreeMap<&ObjectId, &Manifest>,
+        stored: impl Iterator<Item = &'a Manifest>,
         reviewing: bool,
     ) {
-        let Some(source) = version.source.as_ref().map(|source| &source.cluster) else { return };
-        let clusters = || version.targets.keys().chain([source]);
-        let needs =
-            version.manifests.values().filter(|_| version.propagate_deps).flat_map(|manifest| &manifest.references);
-        let mut needs: BTreeSet<ObjectId> = needs.map(|need| need.id.clone()).collect();
+        // Even a plan that copies nothing keeps the copies that it finds, so it is tied to the plans that made them.
+        let named = version.manifests.values().flat_map(|manifest| &manifest.references).map(|need| need.id.clone());
+        let mut needs: BTreeSet<ObjectId> = named.collect();
+        let source = version.source.as_ref().map(|source| &source.cluster);
+        let clusters = || version.targets.keys().chain(source);
+        if !version.propagate_deps {
+            needs.retain(|id| clusters().any(|cluster| world.ledger.entry(&id.on(cluster)).is_some()));
+        }
         // A ServiceAccount names pull secrets in turn, on whichever cluster it is found, and as it was copied.
-        let accounts =
-            needs.iter().flat_map(|id| clusters().filter_map(|cluster| world.members.seen(&id.on(cluster)).live()));
-        let stored = needs.iter().filter_map(|id| copied.get(id)).flat_map(|manifest| &manifest.references);
-        let further: Vec<ObjectId> =
-            accounts.flat_map(|live| &live.references).chain(stored).map(|need| need.id.clone()).collect();
+        let mut further = Vec::new();
+        for key in
+            needs.iter().filter(|id| id.kind.is("", "ServiceAccount")).flat_map(|id| clusters().map(|c| id.on(c)))
+        {
+            further.extend(
+                world.members.seen(&key).live().iter().flat_map(|live| &live.references).map(|need| need.id.clone()),
+            );
+            let copies = world.works.holding(&key).filter_map(|work| work.own.as_ref());
+            further.extend(copies.flat_map(|own| kinds::references(&own.manifest())).map(|need| need.id));
+        }
+        let stored = stored.filter(|manifest| version.propagate_deps && needs.contains(&manifest.id));
+        further.extend(stored.flat_map(|manifest| &manifest.references).map(|need| need.id.clone()));
         needs.extend(further);
         for key in needs.iter().flat_map(|id| clusters().map(|cluster| id.on(cluster))) {
             if key.id.kind == VOLUME_CLAIM.kind() {
@@ -141,7 +150,9 @@ impl Interest {
             self.objects.entry(key).or_insert_with(|| "v1".into());
         }
         let declared = version.manifests.values().map(|manifest| &manifest.id);
-        for account in needs.iter().chain(declared).filter(|id| reviewing && id.kind.is("", "ServiceAccount")) {
+        for account in
+            needs.iter().chain(declared).filter(|id| reviewing && source.is_some() && id.kind.is("", "ServiceAccount"))
+        {
             for key in clusters().map(|cluster| account.on(cluster)) {
                 self.every(ROLE_BINDING, &account.namespace, &key);
                 self.every(CLUSTER_ROLE_BINDING, "", &key);

@@ -36,7 +36,8 @@ pub fn judge(world: &World, head: &Head, stored: &Records, admission: &mut Admis
         record.version.claims.iter().all(|(key, claim)| claim.origin == Origin::Copied || wanted.contains(key))
     };
     // Those that an earlier pass accepted count too, or a crash could let them through a few at a time.
-    let earlier = stored.values().filter(|record| record.removal.is_some() && record.commit == head.commit.id);
+    let all = world.ledger.records();
+    let earlier = all.values().filter(|record| record.removal.is_some() && record.commit == head.commit.id);
     let earlier =
         earlier.map(|record| if record.removal == Some(Removal::EnMasse) { world.settings.max_removals } else { 1 });
     let count = vanished
@@ -159,6 +160,7 @@ pub fn adopt_strays(world: &World, head: &Head, admission: &mut Admission) {
         }
     }
     admission.loading |= loading;
+    admission.strays = loading || !strays.is_empty();
     // A plan that cannot be read, or whose dependencies are not known yet, may be what they belong to.
     let undecided = admission.plans.values().any(|standing| standing.record.is_none() && standing.issue.is_some());
     if strays.is_empty() || loading || undecided || head.catalog.nameless_problems().next().is_some() {
@@ -207,9 +209,16 @@ pub fn prune(world: &World, stored: &Records, admission: &mut Admission) {
 
 /// Stores whether a plan that cannot go ahead may want what a record is letting go of.
 pub fn note_contests(head: &Head, stored: &Records, admission: &mut Admission) {
+    if admission.records().all(|(_, record)| record.outgoing.is_empty() && !record.contested) {
+        return;
+    }
     let candidates: Vec<_> = admission.plans.values().filter_map(|standing| standing.candidate.clone()).collect();
     let wanted: HashSet<&ObjectId> =
         candidates.iter().flat_map(|version| version.claims.keys()).map(|key| &key.id).collect();
+    let loading =
+        admission.plans.values().filter(|standing| matches!(standing.issue, Some(Issue::Waiting(_, Wait::Loading))));
+    let loading = loading.flat_map(|standing| &standing.candidate).flat_map(|version| version.claims.keys());
+    let loading: HashSet<ObjectId> = loading.map(|key| key.id.clone()).collect();
     let invalid = head.catalog.plans.values().filter_map(|plan| plan.version.as_ref().err());
     let broken: Vec<&Invalid> = invalid.chain(head.catalog.nameless.iter().map(|(_, invalid)| invalid)).collect();
     for (name, standing) in &mut admission.plans {
@@ -220,7 +229,8 @@ pub fn note_contests(head: &Head, stored: &Records, admission: &mut Admission) {
             .filter(|key| !key.id.is_namespace())
             .any(|key| wanted.contains(&key.id) || broken.iter().any(|invalid| invalid.may_declare(&key.id)));
         // While clusters are first being read, plans wait that will turn out to be in force already.
-        let undecided = admission.loading && stored.get(name) == Some(record);
+        let unsure = record.outgoing.keys().any(|key| loading.contains(&key.id));
+        let undecided = unsure && stored.get(name) == Some(record);
         if contested != record.contested && !undecided {
             Arc::make_mut(record).contested = contested;
         }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
 use super::{
     admit::{Issue, Standing},
     course::Courses,
@@ -46,6 +48,14 @@ pub struct Report {
     pub finished: bool,
     /// The plan has been removed, and is being rolled back.
     pub rollback: bool,
+    /// The version at the head is in force, and has been Ready.
+    pub proven: bool,
+    /// When the change to the plan was committed, in Unix seconds.
+    pub committed: i64,
+    /// It has outgoing claims.
+    pub letting_go: bool,
+    /// When something changes for it by time alone.
+    pub wake_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -174,7 +184,8 @@ fn report(
     let wait = waits.iter().rev().max_by_key(|(_, wait)| wait.weight());
     let routine =
         matches!(phase, Phase::Progressing | Phase::Reverting) && wait.is_none_or(|(_, wait)| wait.weight() <= 1);
-    let waits_until = waits.iter().filter_map(|(_, wait)| wait.until()).min().map(|time| format!("{time:.0}"));
+    let until = waits.iter().filter_map(|(_, wait)| wait.until()).min();
+    let waits_until = until.map(|time| format!("{time:.0}"));
     let wait = wait.map(|(key, wait)| wait.describe(key).replace("approve PLAN", &format!("approve {name}")));
     let message = match phase {
         Phase::Invalid | Phase::Blocked | Phase::Held => {
@@ -228,6 +239,15 @@ fn report(
         routine,
         finished,
         rollback,
+        proven: record.course.ready && rolled_back.is_none(),
+        committed: record.change.time,
+        letting_go: !record.outgoing.is_empty(),
+        wake_at: own
+            .iter()
+            .filter_map(|(_, planned)| planned.wake_at)
+            .chain(until)
+            .chain(courses.wake_at.get(name).copied())
+            .min(),
     }
 }
 

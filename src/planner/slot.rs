@@ -68,6 +68,8 @@ pub struct Board<'a> {
     pub slots: Vec<Slot<'a>>,
     pub by_plan: BTreeMap<&'a PlanName, Vec<usize>>,
     by_id: HashMap<&'a ObjectId, Vec<usize>>,
+    /// The objects that a blocked plan wants a copy of.
+    pub awaited: HashMap<&'a ObjectId, &'a PlanName>,
     approved: HashSet<&'a str>,
     pub invalid: Vec<(&'a PlanName, &'a Standing)>,
     names: OnceCell<BTreeMap<&'a Key, String>>,
@@ -97,6 +99,14 @@ impl<'a> Board<'a> {
         }
         let candidates =
             admission.plans.iter().filter_map(|(plan, standing)| Some((plan, standing.candidate.as_ref()?)));
+        let mut awaited = HashMap::new();
+        for (plan, version) in candidates.clone() {
+            for (key, _) in
+                version.claims.iter().filter(|(_, claim)| !claim.is_source() && claim.origin != Origin::Implied)
+            {
+                awaited.entry(&key.id).or_insert(plan);
+            }
+        }
         let wanted: HashMap<&Key, &PlanName> = candidates
             .flat_map(|(plan, version)| {
                 version.claims.iter().filter(|(_, c)| c.origin != Origin::Implied).map(move |(key, _)| (key, plan))
@@ -160,10 +170,10 @@ impl<'a> Board<'a> {
             by_id.entry(&slot.key.id).or_default().push(index);
         }
         let approved =
-            world.migrations.iter().flat_map(|(_, migration)| &migration.spec.approved).map(String::as_str).collect();
+            admission.plans.keys().flat_map(|plan| &world.decisions(plan).approved).map(String::as_str).collect();
         let invalid =
             admission.plans.iter().filter(|(_, standing)| matches!(standing.issue, Some(Issue::Invalid(_)))).collect();
-        Self { world, admission, slots, by_plan, by_id, approved, invalid, names: OnceCell::new() }
+        Self { world, admission, slots, by_plan, by_id, awaited, approved, invalid, names: OnceCell::new() }
     }
 
     /// The other copies of a slot's object.

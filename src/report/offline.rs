@@ -15,7 +15,7 @@ use crate::{
     kinds,
     object::PlanName,
     plan::{Version, spec::ConflictResolution},
-    planner::{self, Action, Effect, Op, Outcome, Planned},
+    planner::{self, Action, Effect, Op, Outcome, Planned, Scope},
     state::migration::Phase,
     world::{Settings, World},
 };
@@ -24,7 +24,9 @@ pub fn preview(Comparison { base, invalid, head, plans }: Comparison, settings: 
     let missing = head.catalog.plans.values().flat_map(|plan| plan.missing_dependencies(|name| plans.contains(name)));
     let missing: Vec<String> = missing.map(|problem| problem.to_string()).collect();
     let world = assume::world(&base, head, settings);
-    let outcome = planner::plan(&world);
+    let began = std::time::Instant::now();
+    let outcome = planner::plan(&world, &Scope::Everything);
+    tracing::debug!(changes = outcome.changes.len(), seconds = began.elapsed().as_secs_f64(), "planned");
     let mut diff = Diff::begin(&world, &outcome);
     // Whether a manual cutover is due already depends on health. It is among the dangers either way.
     diff.blocked.retain(|blocked| blocked.reason != "Cutover");

@@ -75,6 +75,7 @@ fn diff(trees: &[&Tree]) -> Diff {
         reference: None,
         path: String::new(),
         working_tree: true,
+        signers: None,
     };
     let settings = Settings { installation: "homeward-system".into(), karmada: false, max_removals: 10 };
     preview(source.compare(&commits[0].to_string()).unwrap(), settings)

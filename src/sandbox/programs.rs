@@ -4,7 +4,6 @@ use std::{
     fs::{self, File},
     io::{self, Read, Write},
     path::{Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 
@@ -12,7 +11,6 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use rattler_conda_types::{Channel, ChannelConfig};
 use sha2::{Digest, Sha256};
-use ureq::tls::{RootCerts, TlsConfig};
 
 pub struct Programs {
     pub etcd: PathBuf,
@@ -95,16 +93,7 @@ impl Package {
     fn download(&self, to: &Path, cache: &Path) -> Result<()> {
         let channel = Channel::from_name("conda-forge", &ChannelConfig::default_with_root_dir(cache.to_owned()));
         let url = channel.platform_url("linux-64".parse()?).join(self.file)?;
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
-        #[expect(deprecated, reason = "kube brings ring already, and the download has a checksum")]
-        let tls = tls.unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider())).build();
-        let config = ureq::Agent::config_builder().tls_config(tls).timeout_connect(Some(Duration::from_secs(30)));
-        let agent = config
-            .timeout_recv_response(Some(Duration::from_secs(120)))
-            .timeout_global(Some(Duration::from_secs(1800)))
-            .build()
-            .new_agent();
-
+        let agent = crate::web::agent(Duration::from_secs(1800));
         writeln!(
             io::stderr(),
             "Fetching {} ({} MB) from conda-forge into {}",

@@ -89,6 +89,7 @@ impl Servers {
         let stale = || Err(Error::new(Cause::Stale, "conflict"));
         let mut new = object.clone();
         match (how, self.get(place, &id)) {
+            _ if id.kind.is("", "Event") => return Ok(new),
             (Write::Create, Some(_)) => return stale(),
             (Write::DryRun, Some(old)) if old.revision() == object.revision() => return Ok(new),
             (Write::Evict, Some(_)) => return Ok(self.put(place, &id, Value::Null)),

@@ -30,6 +30,7 @@ pub const REVERTED: &str = "reverting everything gives the start";
 pub const IDEMPOTENT: &str = "planning again changes nothing";
 pub const SETTLES: &str = "work comes to an end";
 pub const DIFF: &str = "what the diff shows is what happens";
+pub const INCREMENTAL: &str = "replanning what an event touches gives what replanning everything gives";
 pub const SOFT: &str = "no scale-down takes a pod that is waiting for its owner";
 pub const WAVES: &str = "a broken version stops at the first wave";
 pub const CUTOVER: &str = "a manual cutover waits for a person";

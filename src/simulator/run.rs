@@ -5,7 +5,7 @@ mod review;
 mod surroundings;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, Waker},
@@ -72,7 +72,8 @@ struct Process<'a> {
     watches: BTreeMap<Place, VecDeque<Late>>,
     /// How many commits there were when Git was last read.
     read: Option<usize>,
-    plans: BTreeMap<PlanName, Report>,
+    /// A plan whose files are the same is the same object, as it is from the real reader.
+    rendered: HashMap<(&'static str, super::history::Plan), Arc<plan::Plan>>,
     /// Something has happened since the last pass.
     dirty: bool,
     wake_at: Option<Duration>,
@@ -122,7 +123,7 @@ impl Process<'_> {
     fn start(settings: &Settings) -> Self {
         let watches = CLUSTERS.into_iter().chain(["hub"]).map(|name| (place(name), [Late::List].into())).collect();
         let controller = Controller::new(World::new(settings.clone()));
-        Self { controller, jobs: Vec::new(), watches, read: None, plans: BTreeMap::new(), dirty: true, wake_at: None }
+        Self { controller, jobs: Vec::new(), watches, read: None, rendered: HashMap::new(), dirty: true, wake_at: None }
     }
 }
 
@@ -265,7 +266,7 @@ impl Simulation<'_> {
             let acted = match choice {
                 0..4 => self.advance_job()?,
                 4..7 => self.deliver(),
-                7 | 8 => self.pass(),
+                7 | 8 => self.pass()?,
                 9 => self.read_git(false),
                 10 => {
                     surroundings::tend_a_member(&mut self.fake.0.borrow_mut(), &self.oracle.sick, self.random.usize(..))
@@ -310,7 +311,7 @@ impl Simulation<'_> {
         let waiting: Vec<Place> =
             self.process.watches.iter().filter(|(_, late)| !late.is_empty()).map(|(place, _)| place.clone()).collect();
         let Some(place) = self.random.choice(waiting) else { return false };
-        let (world, servers) = (&mut self.process.controller.world, self.fake.0.borrow());
+        let (world, servers) = (&mut self.process.controller, self.fake.0.borrow());
         let sighting = |id: &ObjectId, revision: u64, mut object: Value| {
             if self.sabotage == Sabotage::Gate && object.text("/kind") == "Deployment" {
                 let replicas = object.at("/spec/replicas").clone();
@@ -356,13 +357,13 @@ impl Simulation<'_> {
             } else {
                 Ok(version)
             };
+            let key = (name, model.clone());
             let dependencies =
                 Vec::from_iter(model.dependency(name).map(|other| (other.into(), plan::Problem::in_file(name, ""))));
-            head.catalog.plans.insert(
-                name.into(),
-                plan::Plan { file: name.into(), inputs: Vec::new(), version, warnings: Vec::new(), dependencies }
-                    .into(),
-            );
+            let plan = || {
+                plan::Plan { file: name.into(), inputs: Vec::new(), version, warnings: Vec::new(), dependencies }.into()
+            };
+            head.catalog.plans.insert(name.into(), self.process.rendered.entry(key).or_insert_with(plan).clone());
         }
         for (name, record) in self.process.controller.world.ledger.records() {
             head.traces.insert(name, Trace { since: record.commit.clone(), continuous: true, ..Trace::default() });
@@ -390,13 +391,16 @@ impl Simulation<'_> {
         keys
     }
 
-    fn pass(&mut self) -> bool {
+    fn pass(&mut self) -> Result<bool, oracle::Failure> {
         if !std::mem::take(&mut self.process.dirty) && self.process.wake_at.is_none_or(|at| at > self.now) {
-            return false;
+            return Ok(false);
         }
         let time = Timestamp::UNIX_EPOCH + Duration::from_secs(1_800_000_000) + self.now;
         self.process.controller.world.now = time;
         let pass = self.process.controller.pass(self.now, self.process.read.is_some());
+        if !pass.changed.is_empty() && self.random.u8(..4) == 0 {
+            self.audit(&pass)?;
+        }
         let suspended = if pass.jobs.is_empty() { BTreeSet::new() } else { self.suspended() };
         for Job { mut task, ticket } in pass.jobs {
             let future: Pin<Box<dyn Future<Output = Done>>> = match (self.sabotage, &mut task) {
@@ -412,11 +416,11 @@ impl Simulation<'_> {
             };
             self.process.jobs.push(Running { future, ticket, suspended: suspended.clone() });
         }
-        (self.process.plans, self.process.wake_at) = (pass.plans, pass.wake_at);
+        self.process.wake_at = pass.wake_at;
         if pass.stale_head {
             self.read_git(true);
         }
-        true
+        Ok(true)
     }
 
     fn settle(&mut self) -> Verdict {
@@ -434,13 +438,19 @@ impl Simulation<'_> {
         let plan = |(name, report): (&PlanName, &Report)| {
             format!("\n  {name} is {}: {}", report.progress.phase, report.progress.message)
         };
-        self.process.plans.iter().map(plan).collect()
+        self.process.controller.plans.iter().map(plan).collect()
     }
 
     fn settle_and_plan_again(&mut self) -> Verdict {
         self.settle()?;
         for (name, plan) in self.git.head() {
-            if self.process.plans.get(&name.into()).is_some_and(|report| report.progress.phase == Phase::Ready) {
+            if self
+                .process
+                .controller
+                .plans
+                .get(&name.into())
+                .is_some_and(|report| report.progress.phase == Phase::Ready)
+            {
                 self.oracle.judge_ready(&self.fake.0.borrow(), &plan)?;
             }
         }
@@ -465,7 +475,7 @@ impl Simulation<'_> {
         ["a", "b", "c"].into_iter().try_for_each(|plan| self.happen(&Event::Suspend(plan, false)))?;
         for _ in 0..12 {
             self.settle()?;
-            if self.process.plans.is_empty() {
+            if self.process.controller.plans.is_empty() {
                 return self.oracle.judge_the_end(&self.fake.0.borrow(), &self.git);
             }
             self.happen(&Event::Approve)?;

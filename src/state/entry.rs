@@ -25,7 +25,7 @@ pub struct Entry {
     pub uid: Option<Uid>,
     /// That object has been seen with a Work's content. It stays ours if someone strips its marks.
     pub touched: bool,
-    /// It was a source when Homeward first met it. Going back brings it up, and waits for it.
+    /// It was a source when Homeward first met it, or is the only copy from before. Going back brings it up, and waits for it.
     pub home: bool,
     /// It was running pods then.
     pub was_running: bool,

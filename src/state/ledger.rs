@@ -73,8 +73,12 @@ impl Ledger {
         self.pages.iter().flat_map(|page| &page.entries)
     }
 
+    pub fn record(&self, name: &PlanName) -> Option<&Arc<Record>> {
+        self.pages[page_of_plan(name)].records.get(name)
+    }
+
     pub fn records(&self) -> BTreeMap<PlanName, Arc<Record>> {
-        self.pages.iter().flat_map(|page| page.records.clone()).collect()
+        self.pages.iter().flat_map(|page| &page.records).map(|(name, record)| (name.clone(), record.clone())).collect()
     }
 
     /// The pages that `changes` touch, as they are to be written.

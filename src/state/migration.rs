@@ -58,9 +58,20 @@ pub struct Status {
     pub observed_generation: i64,
     #[serde(flatten)]
     pub progress: Progress,
+    pub columns: Columns,
     pub conditions: Vec<Condition>,
     /// The plan's versions, oldest first.
     pub history: Vec<Event>,
+}
+
+/// For `kubectl get`, whose columns cannot be worked out from other fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Columns {
+    pub source: String,
+    pub targets: String,
+    pub done: String,
+    pub commit: String,
 }
 
 /// Where a plan stands. The planner derives it afresh each time, and never reads it back.
@@ -158,6 +169,46 @@ macro_rules! display_as_named {
 }
 display_as_named!(Phase, Role, ClusterState);
 
+impl Progress {
+    pub fn clusters_in(&self, role: Role) -> impl Iterator<Item = &ClusterProgress> {
+        self.clusters.iter().filter(move |cluster| cluster.role == role)
+    }
+
+    fn columns(&self) -> Columns {
+        let names = |role| {
+            let names: Vec<&str> = self.clusters_in(role).map(|cluster| cluster.name.as_str()).collect();
+            if names.len() > 3 { format!("{},+{}", names[..2].join(","), names.len() - 2) } else { names.join(",") }
+        };
+        let sum = |count: fn(&ClusterProgress) -> i64| self.clusters.iter().map(count).sum::<i64>();
+        Columns {
+            source: names(Role::Source),
+            targets: names(Role::Target),
+            done: format!("{}/{}", sum(|cluster| cluster.done), sum(|cluster| cluster.total)),
+            commit: crate::git::short(&self.commit).into(),
+        }
+    }
+}
+
+impl Phase {
+    pub const ALL: [Self; 10] = [
+        Self::Progressing,
+        Self::Ready,
+        Self::Suspended,
+        Self::Waiting,
+        Self::Held,
+        Self::Blocked,
+        Self::Failed,
+        Self::RolledBack,
+        Self::Reverting,
+        Self::Invalid,
+    ];
+
+    /// It needs a person.
+    pub fn is_stalled(self) -> bool {
+        matches!(self, Self::Held | Self::Blocked | Self::Invalid | Self::Failed | Self::RolledBack)
+    }
+}
+
 impl Migration {
     pub fn blank(name: &PlanName, namespace: &str) -> Value {
         json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name, "namespace": namespace}, "spec": {}})
@@ -180,9 +231,8 @@ impl Migration {
         let old = self.status.clone().unwrap_or_default();
         let (phase, generation) = (progress.phase, self.metadata.generation);
         let reconciling = matches!(phase, Phase::Progressing | Phase::Reverting | Phase::Waiting);
-        let stalled =
-            matches!(phase, Phase::Held | Phase::Blocked | Phase::Invalid | Phase::Failed | Phase::RolledBack);
-        let conditions = [("Ready", phase == Phase::Ready), ("Reconciling", reconciling), ("Stalled", stalled)];
+        let conditions =
+            [("Ready", phase == Phase::Ready), ("Reconciling", reconciling), ("Stalled", phase.is_stalled())];
         let conditions = conditions.into_iter().map(|(kind, holds)| {
             let status = if holds { "True" } else { "False" };
             let unchanged = old.conditions.iter().find(|old| old.r#type == kind && old.status == status);
@@ -199,6 +249,7 @@ impl Migration {
             format: FORMAT as i32,
             observed_generation: generation,
             progress: progress.clone(),
+            columns: progress.columns(),
             conditions: conditions.collect(),
             history: super::history::extend(old.history.clone(), version, now),
         }

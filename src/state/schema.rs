@@ -46,7 +46,14 @@ pub fn migration_crd() -> Value {
     crd::<Migration>(
         migration::API_VERSION,
         migration::KIND,
-        &[("Phase", ".status.phase"), ("Message", ".status.message")],
+        &[
+            ("Phase", ".status.phase"),
+            ("Source", ".status.columns.source"),
+            ("Targets", ".status.columns.targets"),
+            ("Done", ".status.columns.done"),
+            ("Commit", ".status.columns.commit"),
+            ("Message", ".status.message"),
+        ],
     )
 }
 
@@ -72,7 +79,11 @@ mod tests {
     fn the_files_in_schemas_are_up_to_date() {
         let plan = SchemaSettings::draft07().into_generator().into_root_schema_for::<MigrationPlan>();
         assert_golden("schemas/migrationplan.schema.json", &(serde_json::to_string_pretty(&plan).unwrap() + "\n"));
-        assert_golden("schemas/migration.crd.yaml", &yaml::write(&migration_crd()).unwrap());
-        assert_golden("schemas/work.crd.yaml", &yaml::write(&work_crd()).unwrap());
+        // Kustomize reads no file outside its own folder.
+        for (name, crd, deployed) in [("migration", migration_crd(), "hub"), ("work", work_crd(), "plain")] {
+            for folder in ["schemas".to_owned(), format!("deploy/{deployed}")] {
+                assert_golden(&format!("{folder}/{name}.crd.yaml"), &yaml::write(&crd).unwrap());
+            }
+        }
     }
 }

@@ -53,7 +53,7 @@ impl Members {
         self.seen.get(key).map_or(if self.complete { &Seen::Absent } else { &Seen::Loading }, |(_, seen)| seen)
     }
 
-    fn covered(&self, every: &Key) -> impl Iterator<Item = (&Key, &Seen)> {
+    pub fn covered(&self, every: &Key) -> impl Iterator<Item = (&Key, &Seen)> {
         let range = self.seen.range(every..).map(|(key, (_, seen))| (key, seen));
         range.take_while(move |(key, _)| key.cluster == every.cluster && every.id.covers(&key.id))
     }
@@ -61,6 +61,10 @@ impl Members {
     /// The objects that a Key from [`crate::object::ObjectId::every`] stands for.
     pub fn all(&self, every: &Key) -> impl Iterator<Item = (&Key, &Arc<Live>)> {
         self.covered(every).filter_map(|(key, seen)| Some((key, seen.live()?)))
+    }
+
+    pub(super) fn revision(&self, key: &Key) -> Option<u64> {
+        self.seen.get(key).filter(|(_, seen)| seen.live().is_some()).map(|(revision, _)| *revision)
     }
 
     pub(super) fn put(&mut self, key: Key, revision: u64, live: Option<Arc<Live>>) {

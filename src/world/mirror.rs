@@ -31,6 +31,10 @@ impl<K: Ord + Clone, V> Mirror<K, V> {
         self.items.get(key)?.1.as_ref()
     }
 
+    pub(super) fn revision(&self, key: &K) -> Option<u64> {
+        self.items.get(key).filter(|(_, value)| value.is_some()).map(|(revision, _)| *revision)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&K, &Arc<V>)> {
         self.items.iter().filter_map(|(key, (_, value))| Some((key, value.as_ref()?)))
     }

@@ -71,7 +71,7 @@ fn broken_yaml_deletes_nothing_and_other_plans_go_on() {
         moving("").replace("homeward.dev", "homewrd.dev"),
         moving("").replace("[manifests]", "[missing]"),
         moving("preserveResourceOnDeletion: true"),
-        moving("windows: []"),
+        moving("windows: [{}]"),
         "half a line".into(),
     ];
     for broken in near_misses {

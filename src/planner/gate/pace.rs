@@ -1,13 +1,14 @@
 //! The gates that a plan asks for: waves, `dependsOn`, windows and the cutover.
 //!
-//! An object that plans share starts as soon as one of them lets it. It goes down only when all of them do.
+//! An object that plans share takes its turn as soon as it has come in one of them, or plans could wait for each
+//! other. Every one of them has its own cutover and windows before it goes down.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{is_going, is_step};
 use crate::{
     kinds::{Health, Stop, Tier},
-    object::PlanName,
+    object::{Cluster, PlanName},
     plan::window::{Opening, next_opening},
     planner::{
         course::Courses,
@@ -20,19 +21,19 @@ use crate::{
 
 /// Where one plan stands, as far as other steps wait for it.
 #[derive(Default)]
-struct Standing {
+struct Standing<'a> {
     /// The lowest wave that is not healthy.
     unhealthy: Option<u32>,
     /// Some of its source is still coming back.
     waking: bool,
-    /// The highest wave that is still to be taken down.
-    leaving: Option<u32>,
+    /// The clusters that are still to be taken down, each with the last wave that any version had it in.
+    leaving: HashMap<&'a Cluster, u32>,
 }
 
 pub struct Pace<'a, 'b> {
     board: &'b Board<'a>,
     courses: &'b mut Courses<'a>,
-    plans: HashMap<&'a PlanName, Standing>,
+    plans: HashMap<&'a PlanName, Standing<'a>>,
     /// The plans that depend on each.
     dependents: HashMap<&'a PlanName, BTreeSet<&'a PlanName>>,
     openings: HashMap<(&'a PlanName, bool), Opening>,
@@ -55,14 +56,17 @@ pub fn cuts_over(slot: &Slot<'_>, board: &Board<'_>) -> bool {
 
 impl<'a, 'b> Pace<'a, 'b> {
     pub fn new(board: &'b Board<'a>, moves: &[Move], courses: &'b mut Courses<'a>) -> Self {
-        let mut plans: HashMap<&PlanName, Standing> = HashMap::new();
+        let mut plans: HashMap<&PlanName, Standing<'_>> = HashMap::new();
         for (slot, planned) in board.slots.iter().zip(moves) {
             let coming = matches!(planned.witness, Witness::Coming | Witness::Sick(_) | Witness::Gone(_));
             let leaving = planned.flow.is_down() && matches!(slot.goal, Goal::Leave);
             for Holder { plan, claim, .. } in slot.holders.iter().filter(|_| coming || leaving) {
                 let standing = plans.entry(plan).or_default();
                 match slot.goal {
-                    _ if leaving => standing.leaving = standing.leaving.max((!claim.is_source()).then_some(claim.wave)),
+                    _ if leaving => {
+                        let wave = standing.leaving.entry(&slot.key.cluster).or_default();
+                        *wave = claim.wave.max(*wave);
+                    }
                     Goal::Run(_) | Goal::Disputed if !claim.is_source() => {
                         standing.unhealthy = standing.unhealthy.into_iter().chain([claim.wave]).min();
                     }
@@ -78,6 +82,18 @@ impl<'a, 'b> Pace<'a, 'b> {
                 dependents.entry(other).or_default().insert(name);
             }
         }
+        // No commit has a cycle, but the versions in force may come from different commits.
+        let leads_to = |from: &'a PlanName, goal: &PlanName| {
+            let (mut ahead, mut visited) = (vec![from], BTreeSet::new());
+            while let Some(plan) = ahead.pop() {
+                ahead.extend(dependents.get(plan).into_iter().flatten().filter(|other| visited.insert(**other)));
+            }
+            visited.contains(goal)
+        };
+        let acyclic = |(plan, others): (&&'a PlanName, &BTreeSet<&'a PlanName>)| {
+            (*plan, others.iter().copied().filter(|other| !leads_to(other, plan)).collect())
+        };
+        let dependents = dependents.iter().map(acyclic).collect();
         Self { board, courses, plans, dependents, openings: HashMap::new() }
     }
 
@@ -160,15 +176,21 @@ impl<'a, 'b> Pace<'a, 'b> {
         self.dependents.get(plan)?.iter().copied().find(first)
     }
 
+    fn goes_first(&self, slot: &Slot<'_>, moves: &[Move]) -> Option<&'a PlanName> {
+        slot.plans().map(|plan| self.dependent(plan, slot, moves)).min().flatten()
+    }
+
     /// Dependents go down first, and later waves before earlier ones.
     pub fn order_downs(&self, moves: &mut [Move]) {
         for (index, slot) in self.board.slots.iter().enumerate() {
             if !moves[index].flow.is_down() || !is_going(&moves[index]) {
                 continue;
             }
-            let dependent = slot.plans().find_map(|plan| self.dependent(plan, slot, moves));
+            let dependent = self.goes_first(slot, moves);
             let behind = |holder: &Holder<'_>| {
-                self.plans.get(holder.plan).and_then(|plan| plan.leaving) > Some(holder.claim.wave)
+                self.plans
+                    .get(holder.plan)
+                    .is_some_and(|plan| plan.leaving.values().max() > plan.leaving.get(&slot.key.cluster))
             };
             if let Some(dependent) = dependent {
                 moves[index].next = Next::Wait(Wait::Dependent(dependent.clone()));
@@ -220,7 +242,7 @@ impl<'a, 'b> Pace<'a, 'b> {
             }
         }
         // The window is for when its own steps can go.
-        let dependents: Option<Vec<_>> = down.values().map(|slot| self.dependent(plan, slot, moves)).collect();
+        let dependents: Option<Vec<_>> = down.values().map(|slot| self.goes_first(slot, moves)).collect();
         let wait = dependents.and_then(|plans| Some(Wait::Dependent((*plans.first()?).clone())));
         wait.or_else(|| self.enter(plan, Stage::Down)).map(Next::Wait)
     }

@@ -142,6 +142,18 @@ pub fn must_stay_parked(slot: &Slot<'_>, board: &Board<'_>, parked: bool) -> boo
     })
 }
 
+/// Whether a parked CronJob is due to start: every copy that it waits for is being stopped or deleted.
+pub fn rivals_will_stop(slot: &Slot<'_>, board: &Board<'_>) -> bool {
+    board.copies(slot).all(|(_, copy)| match copy.goal {
+        Goal::Run(_) | Goal::Stopped | Goal::Absent => true,
+        Goal::Leave if !copy.is_home() => true,
+        _ => {
+            copy.live().is_none_or(|live| is_still(live) && (live.stamp.is_none() || copy.exit() == Exit::Finalize))
+                && copy.entry.is_none_or(|entry| copy.live().is_some() || entry.baseline == Baseline::Intact)
+        }
+    })
+}
+
 /// The copies whose stillness lets this CronJob start.
 pub fn stopped_copies<'a>(slot: &'a Slot<'_>, board: &'a Board<'_>) -> impl Iterator<Item = usize> + 'a {
     board.copies(slot).filter(|(_, copy)| copy.live().is_some_and(|live| live.pods.stopped)).map(|(index, _)| index)

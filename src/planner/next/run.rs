@@ -78,6 +78,11 @@ fn climb(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, planned: &mut 
     }
     .map(|action| (action, Effect::Apply { manifest: manifest.clone(), shape: shape.clone(), old: old.cloned() }));
 
+    if planned.action.is_none() && shape.parked && !manifest.stopped && neighbours::rivals_will_stop(slot, board) {
+        let shape = Shape { parked: false, ..shape.clone() };
+        planned.action = Some((Action::Update, Effect::Apply { manifest: manifest.clone(), shape, old: old.cloned() }));
+    }
+
     let replicas = shape.replicas.or(manifest.replicas).or(Some(1));
     let shrinks = !shape.retain_replicas && live.is_some_and(|live| replicas < live.pods.replicas);
     if !same_content

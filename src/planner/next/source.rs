@@ -53,6 +53,10 @@ pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         let entry = slot
             .live()
             .map_or(entry.clone(), |live| Entry { touched: entry.touched || live.is_marked(), ..entry.clone() });
+        // If nothing else is to come back, what was here before the takeover is, and the targets must wait for it.
+        let is_the_home = matches!(entry.baseline, Baseline::Whole { .. })
+            && !board.copies(slot).any(|(_, copy)| copy.entry.is_some_and(|entry| entry.home));
+        let entry = Entry { home: entry.home || is_the_home, ..entry };
         drop_work().or_else(|| store(slot, &entry.aiming_at(Aim::Intact)))
     });
     if let Some(next) = store(slot, &entry).or(was_a_target.flatten()) {

@@ -1,18 +1,22 @@
-//! Compares a diff with what then happens.
+//! Compares a diff with what then happens, and a pass over some plans with a pass over all.
+
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
 use super::Simulation;
 use crate::{
+    controller::Pass,
+    executor::Task,
     kinds,
     object::{
-        Json,
+        Json, PlanName,
         marks::{self, Stamp},
     },
-    planner::{self, Action},
+    planner::{self, Action, Batch, Report, Scope},
     simulator::{
         history::Event,
-        oracle::{DIFF, Verdict, every_key, member, require},
+        oracle::{DIFF, INCREMENTAL, Verdict, every_key, member, require},
     },
     state::migration::Phase,
 };
@@ -36,6 +40,34 @@ fn explanations(before: &Value, after: &Value) -> Option<&'static [Action]> {
 }
 
 impl Simulation<'_> {
+    /// Call this right after the pass.
+    pub(super) fn audit(&self, pass: &Pass) -> Verdict {
+        let controller = &self.process.controller;
+        let full = planner::plan(&controller.world, &Scope::Everything);
+        let shown = |plans: &BTreeMap<PlanName, Report>| {
+            // While its objects are being read, nothing is made of a plan's report.
+            let shown =
+                |report: &Report| (!report.loading).then(|| (report.progress.clone(), report.pending, report.finished));
+            plans.iter().map(|(name, report)| (name.clone(), shown(report))).collect::<Vec<_>>()
+        };
+        // A pass takes back the confirmation of what it starts on, so only the steps of such a pass are compared.
+        let steps =
+            pass.jobs.iter().filter_map(|job| if let Task::Steps(batch) = &job.task { Some(batch) } else { None });
+        let mut steps = steps.flat_map(|batch| batch.steps.iter().map(move |step| (batch, step))).peekable();
+        let (kept, fresh) = (shown(&controller.plans), shown(&full.plans));
+        require(steps.peek().is_some() || kept == fresh, INCREMENTAL, || format!("{kept:#?}\nis not\n{fresh:#?}"))?;
+        steps.try_for_each(|(batch, step)| {
+            let checked = |batch: &Batch| batch.checks.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>();
+            let same = |other: &Batch| {
+                checked(other) == checked(batch)
+                    && other.steps.iter().any(|s| s.key == step.key && s.op.verb() == step.op.verb())
+            };
+            require(full.batches.iter().any(same), INCREMENTAL, || {
+                format!("only a part would {} {}", step.op.verb(), step.key)
+            })
+        })
+    }
+
     pub(super) fn review(&mut self, commit: &Event) -> Verdict {
         self.settle()?;
         let snapshot = |simulation: &Self| {
@@ -45,11 +77,11 @@ impl Simulation<'_> {
         let before = snapshot(self);
         self.git.apply(commit);
         self.read_git(true);
-        let outcome = planner::plan(&self.process.controller.world);
+        let outcome = planner::plan(&self.process.controller.world, &Scope::Everything);
         self.settle()?;
-        let complete = self.process.plans.values().all(|report| report.progress.phase == Phase::Ready);
+        let complete = self.process.controller.plans.values().all(|report| report.progress.phase == Phase::Ready);
         let foreseeable = outcome.plans.values().all(|report| report.obstacles.is_empty())
-            && self.process.plans.values().all(|report| !report.progress.message.contains(" back to "));
+            && self.process.controller.plans.values().all(|report| !report.progress.message.contains(" back to "));
         for ((before, key), (after, _)) in before.into_iter().zip(snapshot(self)).filter(|_| foreseeable) {
             let shown: Vec<Action> =
                 outcome.changes.iter().filter(|change| change.key == key).map(|change| change.action).collect();

@@ -1,0 +1,253 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    homeward.dev/revision: "1"
+  name: migrations.homeward.dev
+spec:
+  group: homeward.dev
+  names:
+    kind: Migration
+    listKind: MigrationList
+    plural: migrations
+    singular: migration
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.columns.source
+      name: Source
+      type: string
+    - jsonPath: .status.columns.targets
+      name: Targets
+      type: string
+    - jsonPath: .status.columns.done
+      name: Done
+      type: string
+    - jsonPath: .status.columns.commit
+      name: Commit
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            default: {}
+            description: What people have decided about a plan, outside Git.
+            properties:
+              abandoned:
+                description: Clusters that are gone for good.
+                items:
+                  description: "A member cluster: a Karmada cluster, or a context in the members' kubeconfig."
+                  type: string
+                type: array
+              approved:
+                description: The held steps that `homeward approve` has released.
+                items:
+                  type: string
+                type: array
+              suspended:
+                description: Set by `homeward suspend`, and cleared by `homeward resume`.
+                type: boolean
+            type: object
+          status:
+            description: >-
+              Where a plan stands. The planner derives it afresh each time, and never reads
+              it back.
+            nullable: true
+            properties:
+              clusters:
+                default: []
+                items:
+                  properties:
+                    done:
+                      description: How many of the plan's objects on this cluster are as they should be.
+                      format: int64
+                      type: integer
+                    name:
+                      description: "A member cluster: a Karmada cluster, or a context in the members' kubeconfig."
+                      type: string
+                    role:
+                      enum:
+                      - Source
+                      - Target
+                      type: string
+                    state:
+                      enum:
+                      - Progressing
+                      - Healthy
+                      - Running
+                      - Retired
+                      - Reverting
+                      - Reverted
+                      - Suspended
+                      - Unknown
+                      - Waiting
+                      - Draining
+                      type: string
+                    total:
+                      format: int64
+                      type: integer
+                  required:
+                  - name
+                  - role
+                  - state
+                  - done
+                  - total
+                  type: object
+                type: array
+              columns:
+                default:
+                  commit: ""
+                  done: ""
+                  source: ""
+                  targets: ""
+                description: For `kubectl get`, whose columns cannot be worked out from other fields.
+                properties:
+                  commit:
+                    default: ""
+                    type: string
+                  done:
+                    default: ""
+                    type: string
+                  source:
+                    default: ""
+                    type: string
+                  targets:
+                    default: ""
+                    type: string
+                type: object
+              commit:
+                default: ""
+                description: The commit at which the version in force was accepted.
+                type: string
+              conditions:
+                default: []
+                items:
+                  properties:
+                    lastTransitionTime:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  type: object
+                type: array
+              finalized:
+                default: false
+                type: boolean
+              format:
+                default: 0
+                description: The version of this stored format.
+                format: int32
+                type: integer
+              history:
+                default: []
+                description: The plan's versions, oldest first.
+                items:
+                  description: One version of a plan.
+                  properties:
+                    author:
+                      default: ""
+                      type: string
+                    commit:
+                      default: ""
+                      type: string
+                    outcome:
+                      default: ""
+                      description: >-
+                        The last phase that it had. `Reverted`, `Finished` or `Handed over` once a
+                        removal is complete.
+                      type: string
+                    subject:
+                      default: ""
+                      type: string
+                    summary:
+                      default: ""
+                      type: string
+                    time:
+                      default: ""
+                      description: When Homeward took it up.
+                      type: string
+                  type: object
+                type: array
+              holds:
+                default: []
+                items:
+                  description: Steps that wait for a person, all for one reason.
+                  properties:
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    steps:
+                      description: >-
+                        Each names one step on one incarnation of an object. `homeward approve` copies
+                        them into the spec.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - reason
+                  - message
+                  - steps
+                  type: object
+                type: array
+              message:
+                default: ""
+                description: What the plan waits for, and what would release it.
+                type: string
+              observedGeneration:
+                default: 0
+                format: int64
+                type: integer
+              phase:
+                default: Progressing
+                enum:
+                - Progressing
+                - Ready
+                - Suspended
+                - Waiting
+                - Held
+                - Blocked
+                - Failed
+                - RolledBack
+                - Reverting
+                - Invalid
+                type: string
+              preserveResourcesOnDeletion:
+                default: false
+                description: Whether removing the plan leaves its targets running.
+                type: boolean
+              waitsUntil:
+                description: When the window or the delay that it waits for lets it go on.
+                nullable: true
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

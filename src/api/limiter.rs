@@ -1,0 +1,70 @@
+//! How many calls one server gets at a time. That halves when it answers 429, and creeps back while it does not.
+
+use std::sync::Mutex;
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+const MOST: usize = 16;
+/// Good answers for each call that is added back.
+const RECOVERY: usize = 32;
+
+pub struct Limiter {
+    permits: Semaphore,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Permits that exist. It follows `limit` down as calls end.
+    issued: usize,
+    limit: usize,
+    streak: usize,
+}
+
+pub struct Turn<'a>(&'a Limiter, Option<SemaphorePermit<'a>>);
+
+impl Limiter {
+    pub fn new() -> Self {
+        Self { permits: Semaphore::new(MOST), state: Mutex::new(State { issued: MOST, limit: MOST, streak: 0 }) }
+    }
+
+    pub async fn turn(&self) -> Turn<'_> {
+        Turn(self, self.permits.acquire().await.ok())
+    }
+}
+
+impl Turn<'_> {
+    pub fn end(self, throttled: bool) {
+        let Self(limiter, Some(permit)) = self else { return };
+        let Ok(mut state) = limiter.state.lock() else { return };
+        state.streak = if throttled { 0 } else { state.streak + 1 };
+        // Calls that were under way together are refused together, and count once.
+        if throttled && state.issued == state.limit {
+            state.limit = (state.limit / 2).max(1);
+        } else if state.streak >= RECOVERY && state.limit < MOST {
+            (state.limit, state.streak) = (state.limit + 1, 0);
+        }
+        if state.issued > state.limit {
+            permit.forget();
+            state.issued -= 1;
+        } else if state.issued < state.limit {
+            limiter.permits.add_permits(1);
+            state.issued += 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn concurrency_falls_with_refusals_and_recovers() {
+        let limiter = Limiter::new();
+        for (throttled, calls, expected) in [(true, 8, 8), (true, 100, 1), (false, 1000, MOST)] {
+            for _ in 0..calls {
+                limiter.turn().await.end(throttled);
+            }
+            assert_eq!(limiter.permits.available_permits(), expected);
+        }
+    }
+}

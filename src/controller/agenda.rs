@@ -1,0 +1,113 @@
+//! Which plans the next pass has to look at.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    executor::Lock,
+    head::Head,
+    object::{ObjectId, PlanName},
+    planner::{self, Index, Outcome, Plans, Report, Scope},
+    world::{Sighting, World},
+};
+
+#[derive(Default)]
+pub struct Agenda {
+    pub index: Index,
+    plans: Plans,
+    /// It is cheaper to look up their plans once for a whole burst of events.
+    objects: BTreeSet<ObjectId>,
+    everything: bool,
+}
+
+impl Agenda {
+    pub fn is_empty(&self) -> bool {
+        !self.everything && self.plans.is_empty() && self.objects.is_empty()
+    }
+
+    pub fn add_everything(&mut self) {
+        self.everything = true;
+    }
+
+    pub fn add_object(&mut self, id: &ObjectId) {
+        self.objects.insert(id.clone());
+    }
+
+    pub fn add_plan(&mut self, world: &World, plan: &PlanName) {
+        // Those that it was tied to until now may have been waiting for it.
+        self.plans.extend(self.index.neighbours(plan).cloned().chain([plan.clone()]));
+        self.index.refresh(world, plan);
+    }
+
+    pub fn add_lock(&mut self, lock: &Lock) {
+        match lock {
+            Lock::Key(key) => self.add_object(&key.id),
+            Lock::Migration(plan) => drop(self.plans.insert(plan.clone())),
+            Lock::Ledger | Lock::Archive => {}
+        }
+    }
+
+    /// Call this before the world takes the sighting in.
+    pub fn add_sighting(&mut self, world: &World, sighting: &Sighting) {
+        match sighting {
+            Sighting::Member(key, ..) => {
+                self.add_object(&key.id);
+                self.everything |=
+                    world.head.iter().flat_map(|head| head.ghosts.values()).any(|ghost| ghost.claims.contains_key(key));
+            }
+            Sighting::Work(id, _, new) => {
+                for work in world.works.by_id.get(id).into_iter().chain(new) {
+                    work.objects.iter().for_each(|id| self.add_object(id));
+                }
+                let stray = |key| !self.index.is_held(&key);
+                self.everything |= new.iter().any(|work| work.own.is_some() && work.keys().any(stray));
+            }
+            Sighting::Migration(plan, ..) => drop(self.plans.insert(plan.clone())),
+            Sighting::Push => {}
+        }
+    }
+
+    /// Call this once the world has the new head.
+    pub fn add_head(&mut self, world: &World, old: Option<&Head>, reports: &BTreeMap<PlanName, Report>) {
+        let Some((old, new)) = old.zip(world.head.as_deref()) else { return self.add_everything() };
+        let (before, after) = (&old.catalog, &new.catalog);
+        self.everything |= !before.nameless.is_empty() || !after.nameless.is_empty() || !new.ghosts.is_empty();
+        let changed = after
+            .plans
+            .iter()
+            .filter(|(name, plan)| before.plans.get(*name).is_none_or(|old| !std::sync::Arc::ptr_eq(old, plan)));
+        let gone = before.plans.keys().filter(|name| !after.plans.contains_key(*name));
+        let rewritten = new.traces.iter().filter(|(_, trace)| !trace.continuous).map(|(name, _)| name);
+        let unfinished = reports.iter().filter(|(_, report)| report.pending).map(|(name, _)| name);
+        for plan in changed.map(|(name, _)| name).chain(gone).chain(rewritten).chain(unfinished) {
+            self.add_plan(world, plan);
+        }
+    }
+
+    /// Has what is needed watched, while there is not yet enough to plan.
+    pub fn look_ahead(&mut self, world: &World) {
+        if self.everything {
+            self.index.refresh_all(world);
+        }
+    }
+
+    /// Plans all that is on the agenda, which is then empty.
+    pub fn plan(&mut self, world: &World) -> (Scope, Outcome) {
+        let mut plans = std::mem::take(&mut self.plans);
+        let objects = std::mem::take(&mut self.objects);
+        if std::mem::take(&mut self.everything) {
+            self.index.refresh_all(world);
+            return (Scope::Everything, planner::plan(world, &Scope::Everything));
+        }
+        plans.extend(self.index.watchers(&objects).cloned());
+        loop {
+            let closed = self.index.close(world, plans);
+            let scope = Scope::Plans(closed.clone());
+            let outcome = planner::plan(world, &scope);
+            plans = outcome.namespaces.iter().flat_map(|id| self.index.holders(id)).cloned().collect();
+            if plans.is_subset(&closed) {
+                return (scope, outcome);
+            }
+            plans.extend(closed);
+        }
+    }
+}

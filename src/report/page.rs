@@ -1,0 +1,113 @@
+//! The status page. It is made of Migrations alone, so it cannot show a manifest. maud escapes every value.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::{count, plain};
+use crate::{
+    git,
+    state::{
+        Migration,
+        migration::{ClusterProgress, Phase, Role, Status},
+    },
+};
+
+/// The plans that need attention come first, so those past this many are the least interesting.
+const SHOWN: usize = 500;
+
+fn tone(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Blocked | Phase::Invalid | Phase::Failed | Phase::RolledBack => "bad",
+        Phase::Held | Phase::Suspended | Phase::Waiting => "paused",
+        Phase::Progressing | Phase::Reverting => "moving",
+        Phase::Ready => "good",
+    }
+}
+
+/// `plans` is None if they could not be read.
+pub fn render(installation: &str, plans: Option<&[Migration]>, trouble: Option<&str>) -> String {
+    let blank = Status::default();
+    let mut shown: Vec<_> =
+        plans.into_iter().flatten().map(|plan| (&plan.metadata.name, plan.status.as_ref().unwrap_or(&blank))).collect();
+    shown.sort_by_key(|(name, status)| {
+        (!status.progress.phase.is_stalled(), status.progress.phase == Phase::Ready, *name)
+    });
+    let in_phase = |phase: Phase| shown.iter().filter(|(_, status)| status.progress.phase == phase).count();
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="refresh" content="10";
+                title { "Homeward: " (installation) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                header {
+                    h1 { "Homeward " small { (installation) } }
+                    p {
+                        @for phase in Phase::ALL.into_iter().filter(|phase| in_phase(*phase) > 0) {
+                            span.phase.(tone(phase)) { (in_phase(phase)) " " (phase) } " "
+                        }
+                    }
+                }
+                main {
+                    @if let Some(trouble) = trouble { p.trouble role="alert" { (plain(trouble)) } }
+                    @if plans.is_some_and(<[_]>::is_empty) { p.quiet { "No plans. Commit one, and it shows here." } }
+                    @for (name, status) in shown.iter().take(SHOWN) { (plan(name.as_str(), status)) }
+                    @if shown.len() > SHOWN {
+                        p.quiet { (count(shown.len() - SHOWN, "more plan")) ". " code { "homeward status" } " lists them all." }
+                    }
+                }
+            }
+        }
+    };
+    page.into_string()
+}
+
+fn plan(name: &str, Status { progress, history, .. }: &Status) -> Markup {
+    let has_source = progress.clusters_in(Role::Source).next().is_some();
+    let holds = progress.holds.iter().filter(|_| progress.phase != Phase::Held).map(|held| &*held.message);
+    html! {
+        article.(tone(progress.phase)) id=(name) {
+            h2 { (name) " " span.phase.(tone(progress.phase)) { (progress.phase) } " " code.quiet { (git::short(&progress.commit)) } }
+            div.route {
+                @if has_source { ul { @for source in progress.clusters_in(Role::Source) { (cluster(source)) } } }
+                @if !progress.clusters.is_empty() { span.arrow { "→" } }
+                ul { @for target in progress.clusters_in(Role::Target) { (cluster(target)) } }
+            }
+            @for line in progress.message.lines().chain(holds) { p { (with_commands(line)) } }
+            @if !history.is_empty() {
+                // The page reloads itself, which would fold a list that someone had opened.
+                table {
+                    thead { tr { th { "Time" } th { "Commit" } th { "Author" } th { "Change" } th { "Outcome" } } }
+                    tbody {
+                        @for event in history.iter().rev().take(5) {
+                            tr {
+                                td { (event.time.replace('T', " ").replace('Z', " UTC")) }
+                                td { code title=(event.subject) { (git::short(&event.commit)) } }
+                                td { (plain(&event.author)) }
+                                td { (plain(&event.summary)) }
+                                td { (event.outcome) }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn cluster(ClusterProgress { name, state, done, total, .. }: &ClusterProgress) -> Markup {
+    html! {
+        li {
+            b { (name) } " " span.quiet { (state.to_string().to_lowercase()) " " (done) "/" (total) }
+            progress value=(done) max=((*total).max(1)) aria-label={ "Objects done on " (name) } {}
+        }
+    }
+}
+
+/// Messages put the commands that they suggest in backticks.
+fn with_commands(message: &str) -> Markup {
+    html! { @for (index, part) in plain(message).split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
+}
