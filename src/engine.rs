@@ -21,10 +21,10 @@ use crate::{
     api::{Address, Api, Feeds, Kube, Observation},
     controller::{Controller, Job, Pass, Ticket},
     executor::{self, Done, Lock, Transition},
-    head::{Head, Question, Source},
+    head::{Head, Memory, Question, Source},
     kinds::Kind,
     object::{ObjectId, PlanName},
-    plan::{self, Scopes},
+    plan::Scopes,
     planner::{self, Outcome, Report, Scope},
     state::{PUSH, history::ARCHIVE, migration},
     work,
@@ -69,7 +69,7 @@ pub struct Engine {
 
 struct Git {
     source: Source,
-    plans: Arc<Mutex<plan::Reader>>,
+    memory: Arc<Mutex<Memory>>,
     scopes: Scopes,
     /// The hub had no history when this process started.
     no_archive: bool,
@@ -123,7 +123,7 @@ impl Engine {
         let (scopes, no_archive) = (Scopes::new(), archive.is_none());
         let git = Git {
             source,
-            plans: Arc::default(),
+            memory: Arc::default(),
             scopes,
             no_archive,
             reading: None,
@@ -335,8 +335,9 @@ impl Engine {
             world.head.as_ref().map_or(records.is_empty(), |head| !head.ghosts.is_empty() && self.git.again);
         let question =
             Question { blank: self.git.no_archive && had_ghosts, records, scopes: self.git.scopes.clone(), known };
-        let (source, plans, (answer, reading)) = (self.git.source.clone(), self.git.plans.clone(), oneshot::channel());
-        let read = move || source.read(&question, &mut plans.lock().unwrap_or_else(PoisonError::into_inner));
+        let (source, memory, (answer, reading)) =
+            (self.git.source.clone(), self.git.memory.clone(), oneshot::channel());
+        let read = move || source.read(&question, &mut memory.lock().unwrap_or_else(PoisonError::into_inner));
         // A thread of its own, not tokio's pool: a silent Git server must not keep the process from ending.
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || answer.send(read()))?;
         (self.git.reading, self.git.due, self.git.again) = (Some(reading), None, false);

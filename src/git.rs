@@ -7,7 +7,10 @@ mod remote;
 mod scratch;
 mod signature;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, anyhow, bail};
 use git2::{Oid, Repository};
@@ -17,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use self::scratch::Scratch;
 pub use self::{
     access::{Access, Url},
-    files::{File, Files, Unreadable, is_under, normalise, parent},
+    files::{File, Files, Listing, Unreadable, is_under, normalise, parent},
 };
 
 /// Where the plans are.
@@ -212,7 +215,12 @@ impl<'a> Revision<'a> {
     }
 
     pub fn files(&self) -> Result<Files<'a>> {
-        Files::in_commit(self.repo, &self.commit).with_context(|| format!("reading commit {}", self.commit.id()))
+        Ok(self.files_after(&mut Listing::default())?.0)
+    }
+
+    /// Also returns the paths that have changed since `last`, if that can be told. `last` moves on to this commit.
+    pub fn files_after(&self, last: &mut Listing) -> Result<(Files<'a>, Option<BTreeSet<String>>)> {
+        Files::in_commit(self.repo, &self.commit, last).with_context(|| format!("reading commit {}", self.commit.id()))
     }
 
     /// This commit, then its first parents.

@@ -1,6 +1,7 @@
 //! Reads Git for the planner: the plans at the head, and what history says of those that have changed.
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
     sync::Arc,
@@ -30,6 +31,15 @@ pub struct Source {
     pub working_tree: bool,
     /// A file of keys. A head that none of them has signed is not read.
     pub signers: Option<PathBuf>,
+}
+
+/// What one reading leaves for the next, so that a commit costs about as much as it changes.
+#[derive(Default)]
+pub struct Memory {
+    plans: plan::Reader,
+    listing: git::Listing,
+    /// The last head, and the commits of records that it was found to descend from.
+    lineage: (String, BTreeSet<String>),
 }
 
 /// What the hub knows, which decides what to look for.
@@ -183,7 +193,7 @@ impl Source {
     }
 
     /// None if the head is still `question.known`. This blocks.
-    pub fn read(&self, question: &Question, plans: &mut plan::Reader) -> Result<Option<Head>> {
+    pub fn read(&self, question: &Question, memory: &mut Memory) -> Result<Option<Head>> {
         let trusted = || -> Result<Option<Checkout>> {
             let checkout = self.checkout()?;
             if question.known == Some(checkout.revision().map(|head| head.id()).unwrap_or_default()) {
@@ -195,35 +205,49 @@ impl Source {
             Ok(Some(checkout))
         };
         let Some(checkout) = trusted()? else { return Ok(None) };
-        match self.read_from(&checkout, question, plans) {
+        match self.read_from(&checkout, question, memory) {
             Err(_) if checkout.discard_cache() => {
-                trusted()?.map(|again| self.read_from(&again, question, plans)).transpose()
+                trusted()?.map(|again| self.read_from(&again, question, memory)).transpose()
             }
             result => result.map(Some),
         }
     }
 
-    fn read_from(&self, checkout: &Checkout, question: &Question, plans: &mut plan::Reader) -> Result<Head> {
-        let files = checkout.files()?;
+    fn read_from(&self, checkout: &Checkout, question: &Question, memory: &mut Memory) -> Result<Head> {
+        let Memory { plans, listing, lineage } = memory;
+        let (files, changed) = match checkout.revision().filter(|_| !checkout.is_working_tree()) {
+            Some(revision) => revision.files_after(listing)?,
+            None => (checkout.files()?, None),
+        };
         plans.set_scopes(&question.scopes);
-        let catalog = plans.catalog(&files, &self.path)?;
+        let catalog = plans.catalog_after(&files, &self.path, changed.as_ref())?;
         let commit = checkout.revision().map(|revision| revision.describe()).unwrap_or_default();
         let mut reader = Reader { checkout, files: &files, path: &self.path, question, plans, everywhere: None };
         let mut head = Head { commit, catalog, ..Head::default() };
         let in_force = || question.records.iter().filter(|(_, record)| record.removal.is_none());
-        let mut ancestors = BTreeMap::new();
+        let (known, mut ancestors) = (checkout.ancestor(&lineage.0).map(|_| &lineage.1), BTreeMap::new());
+        let mut changed = Vec::new();
         for (name, record) in in_force() {
-            let since = ancestors.entry(&record.commit).or_insert_with(|| checkout.ancestor(&record.commit));
-            let mut trace = Trace { since: record.commit.clone(), continuous: since.is_some(), ..Trace::default() };
-            if !head.catalog.plans.contains_key(name) {
+            let is_ancestor = || {
+                known.is_some_and(|known| known.contains(&record.commit)) || checkout.ancestor(&record.commit).is_some()
+            };
+            let continuous = *ancestors.entry(&record.commit).or_insert_with(is_ancestor);
+            let mut trace = Trace { since: record.commit.clone(), continuous, ..Trace::default() };
+            let plan = head.catalog.plans.get(name);
+            let stays = plan
+                .is_some_and(|plan| plan.version.as_ref().ok().is_none_or(|now| now.digest == record.version.digest));
+            let since = (continuous && !stays).then(|| checkout.ancestor(&record.commit)).flatten();
+            if plan.is_none() {
                 trace.doubt = reader.doubt(name, record, since.as_ref(), &head.catalog)?;
                 head.blame.extend(reader.blame(&[&record.file]).map(|commit| (name.clone(), commit)));
             }
+            changed.extend(since.map(|since| (name, record, since)));
             head.traces.insert(name.clone(), trace);
         }
-        let changed = in_force().filter_map(|(name, record)| Some((name, record, ancestors[&record.commit].clone()?)));
-        reader.last_words(changed, &mut head)?;
-        let by_file: BTreeMap<&String, &Arc<Record>> = in_force().map(|(_, record)| (&record.file, record)).collect();
+        *lineage =
+            (head.commit.id.clone(), ancestors.into_iter().filter(|(_, is)| *is).map(|(id, _)| id.clone()).collect());
+        reader.last_words(changed.into_iter(), &mut head)?;
+        let by_file: OnceCell<BTreeMap<&String, &Arc<Record>>> = OnceCell::new();
         for (name, plan) in &head.catalog.plans {
             let accepted = in_force_digest(question, name);
             if plan.version.as_ref().is_ok_and(|version| Some(version.digest) == accepted) {
@@ -233,6 +257,7 @@ impl Source {
             head.blame.extend(reader.blame(&paths).map(|commit| (name.clone(), commit)));
             // What its file held under another name is not this plan's doing.
             let own = question.records.get(name).filter(|record| record.removal.is_none());
+            let by_file = by_file.get_or_init(|| in_force().map(|(_, record)| (&record.file, record)).collect());
             let since = own.or(by_file.get(&plan.file).copied()).map(|record| &*record.commit);
             head.changes.insert(name.clone(), reader.changes(&plan.file, &paths, since));
         }
@@ -362,9 +387,7 @@ impl<'a> Reader<'a> {
         let mut open: BTreeMap<&PlanName, (Revision<'_>, BTreeSet<&Key>)> = BTreeMap::new();
         for (name, record, since) in plans {
             let now = head.catalog.version(name);
-            let stays =
-                head.catalog.plans.contains_key(name) && now.is_none_or(|now| now.digest == record.version.digest);
-            let in_git = record.version.claims.iter().filter(|(_, claim)| !stays && claim.origin != Origin::Copied);
+            let in_git = record.version.claims.iter().filter(|(_, claim)| claim.origin != Origin::Copied);
             let dropped: BTreeSet<&Key> =
                 in_git.map(|(key, _)| key).filter(|key| now.is_none_or(|now| !now.claims.contains_key(key))).collect();
             open.insert(name, (since, dropped));

@@ -14,6 +14,8 @@ pub struct Error {
 pub enum Cause {
     /// No answer, or a passing fault. A write may have happened all the same.
     Unreachable,
+    /// Too many requests, or a disruption budget. Nothing has happened.
+    Busy,
     /// There is no way to reach the cluster.
     NoRoute,
     /// The object has changed since it was read, or a watch has expired.
@@ -73,6 +75,7 @@ impl Error {
         let cause = match status.code {
             409 | 410 => Cause::Stale,
             404 => Cause::NotFound,
+            429 => Cause::Busy,
             403 if rbac => Cause::Forbidden,
             400 | 403 | 405 | 413 | 415 | 422 => Cause::Refused,
             _ => Cause::Unreachable,

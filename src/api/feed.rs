@@ -29,6 +29,8 @@ use crate::{
 const NAMESPACES_PER_KIND: usize = 8;
 /// With more new objects than this, one list is cheaper than a read of each.
 const READS_PER_LIST: usize = 16;
+/// Lists in a row that may be put off or expire before what is known no longer counts.
+const PATIENCE: u32 = 2;
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LAST_RETRY: Duration = Duration::from_secs(5);
 
@@ -215,14 +217,17 @@ fn wants(ids: &BTreeSet<ObjectId>, id: &ObjectId) -> bool {
 
 impl Feed {
     async fn run(mut self) {
-        let mut reported = None;
+        let (mut reported, mut patience) = (None, PATIENCE);
         loop {
             let poke = self.poke.clone();
             let poked = poke.notified();
-            let error = match self.follow(&mut reported).await {
+            let error = match self.follow(&mut reported, &mut patience).await {
                 Ok(()) => continue,
-                Err(error) if error.cause == Cause::Stale && self.retry == FIRST_RETRY => {
-                    self.retry *= 2;
+                // The watch has expired, or the server is busy. Neither means that it cannot be reached.
+                Err(error) if matches!(error.cause, Cause::Stale | Cause::Busy) && patience > 0 => {
+                    patience -= 1;
+                    sleep(self.retry).await;
+                    self.retry = (self.retry * 2).min(LAST_RETRY / 2);
                     continue;
                 }
                 Err(error) => error,
@@ -277,7 +282,7 @@ impl Feed {
     }
 
     /// Lists once, and then watches until something fails or a new list is needed.
-    async fn follow(&mut self, reported: &mut Option<Error>) -> Result<()> {
+    async fn follow(&mut self, reported: &mut Option<Error>, patience: &mut u32) -> Result<()> {
         while let Ok(ids) = self.changes.try_recv() {
             (self.ids, *reported) = (ids, None);
         }
@@ -289,7 +294,7 @@ impl Feed {
             .await?;
         let mut revision = listing.revision;
         self.listed(self.ids.iter().cloned().collect(), listing).await;
-        *reported = None;
+        (*reported, *patience) = (None, PATIENCE);
         loop {
             let (opened, current) = (Instant::now(), self.api.server(&self.scope.place).await?);
             // Another address may be another cluster, whose revisions have nothing to do with these.

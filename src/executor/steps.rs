@@ -93,7 +93,7 @@ impl<A: Api> Executor<'_, A> {
                 let refusal = match self.api.write(&member, Write::DryRun, &object).await {
                     Ok(_) => None,
                     Err(error) if error.cause == Cause::Refused => Some(error.message),
-                    Err(error) if matches!(error.cause, Cause::Stale | Cause::Unreachable) => {
+                    Err(error) if matches!(error.cause, Cause::Stale | Cause::Unreachable | Cause::Busy) => {
                         self.read(&Address::member(key, api_version)).await.ok();
                         return Err(error);
                     }

@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result};
@@ -34,6 +35,7 @@ enum Content {
     Disk(PathBuf),
 }
 
+#[derive(Clone)]
 enum Node {
     File(Content),
     Link(String),
@@ -52,7 +54,53 @@ pub struct File {
 pub struct Files<'a> {
     repo: Option<&'a Repository>,
     /// By path from the root. Folders are implied, as in Git.
-    nodes: BTreeMap<String, Node>,
+    nodes: Arc<BTreeMap<String, Node>>,
+}
+
+/// The files of the commit that was read last, so that the next costs only what has changed.
+#[derive(Default)]
+pub struct Listing {
+    tree: Option<Oid>,
+    nodes: Arc<BTreeMap<String, Node>>,
+}
+
+/// The entries of a tree, by name. None is an empty one.
+fn entries(repo: &Repository, tree: Option<Oid>) -> Result<BTreeMap<String, (i32, Oid)>> {
+    let tree = tree.map(|id| repo.find_tree(id)).transpose()?;
+    let entries = tree.iter().flatten();
+    Ok(entries
+        .map(|entry| (String::from_utf8_lossy(entry.name_bytes()).into(), (entry.filemode(), entry.id())))
+        .collect())
+}
+
+impl Listing {
+    /// Moves on to `tree`, and returns the paths that differ. It does not look into folders that are the same.
+    fn advance(&mut self, repo: &Repository, tree: Oid) -> Result<BTreeSet<String>> {
+        let (nodes, mut changed) = (Arc::make_mut(&mut self.nodes), BTreeSet::new());
+        let mut folders = vec![(String::new(), self.tree.replace(tree), Some(tree))];
+        while let Some((folder, old, new)) = folders.pop() {
+            let (old, new) = (entries(repo, old)?, entries(repo, new)?);
+            let gone = old.keys().filter(|name| !new.contains_key(*name));
+            for name in new.keys().filter(|name| old.get(*name) != new.get(*name)).chain(gone) {
+                let is = |mode: FileMode, entry: &&(i32, Oid)| entry.0 == i32::from(mode);
+                let trees =
+                    [old.get(name), new.get(name)].map(|entry| entry.filter(|e| is(FileMode::Tree, e)).map(|e| e.1));
+                let path = join(&folder, name);
+                let node = match new.get(name).filter(|entry| !is(FileMode::Tree, entry)) {
+                    Some(entry) if is(FileMode::Commit, &entry) => Some(Node::Submodule),
+                    Some(entry) if is(FileMode::Link, &entry) => {
+                        Some(Node::Link(String::from_utf8_lossy(repo.find_blob(entry.1)?.content()).into()))
+                    }
+                    entry => entry.map(|entry| Node::File(Content::Blob(entry.1))),
+                };
+                let was_there = nodes.remove(&path).is_some();
+                changed.extend((was_there || node.is_some()).then(|| path.clone()));
+                nodes.extend(node.map(|node| (path.clone(), node)));
+                folders.extend((trees != [None, None]).then_some((path, trees[0], trees[1])));
+            }
+        }
+        Ok(changed)
+    }
 }
 
 fn join(folder: &str, name: &str) -> String {
@@ -81,28 +129,20 @@ pub fn is_under(path: &str, folder: &str) -> bool {
 }
 
 impl<'a> Files<'a> {
-    pub(super) fn in_commit(repo: &'a Repository, commit: &git2::Commit<'_>) -> Result<Self> {
-        let mut nodes = BTreeMap::new();
-        let mut folders = vec![(String::new(), commit.tree_id())];
-        while let Some((folder, tree)) = folders.pop() {
-            for entry in &repo.find_tree(tree)? {
-                let path = join(&folder, &String::from_utf8_lossy(entry.name_bytes()));
-                let is = |mode: FileMode| entry.filemode() == i32::from(mode);
-                if is(FileMode::Tree) {
-                    folders.push((path, entry.id()));
-                } else if is(FileMode::Commit) {
-                    nodes.insert(path, Node::Submodule);
-                } else if is(FileMode::Link) {
-                    nodes.insert(
-                        path,
-                        Node::Link(String::from_utf8_lossy(repo.find_blob(entry.id())?.content()).into()),
-                    );
-                } else {
-                    nodes.insert(path, Node::File(Content::Blob(entry.id())));
-                }
-            }
-        }
-        Ok(Self { repo: Some(repo), nodes })
+    /// Also returns the paths that differ from the commit that `last` has, unless links make that unsafe to go by.
+    pub(super) fn in_commit(
+        repo: &'a Repository,
+        commit: &git2::Commit<'_>,
+        last: &mut Listing,
+    ) -> Result<(Self, Option<BTreeSet<String>>)> {
+        let has_links = |listing: &Listing| listing.nodes.values().any(|node| matches!(node, Node::Link(_)));
+        // The last commit is gone if the cache has been replaced since.
+        let mut listing =
+            Some(std::mem::take(last)).filter(|last| last.tree.is_some_and(|tree| repo.find_tree(tree).is_ok()));
+        let comparable = listing.as_ref().is_some_and(|listing| !has_links(listing));
+        let changed = listing.get_or_insert_default().advance(repo, commit.tree_id())?;
+        *last = listing.unwrap_or_default();
+        Ok((Self { repo: Some(repo), nodes: last.nodes.clone() }, (comparable && !has_links(last)).then_some(changed)))
     }
 
     /// What `git add --all` would commit.
@@ -134,7 +174,7 @@ impl<'a> Files<'a> {
                 }
             }
         }
-        Ok(Self { repo, nodes })
+        Ok(Self { repo, nodes: nodes.into() })
     }
 
     /// Has the files on disk that are as the index has them stand for their blobs.
@@ -144,7 +184,9 @@ impl<'a> Files<'a> {
         let diff = repo.diff_index_to_workdir(Some(&index), None)?;
         let edited: BTreeSet<&[u8]> = diff.deltas().filter_map(|delta| delta.old_file().path_bytes()).collect();
         for entry in index.iter().filter(|entry| !edited.contains(&entry.path[..])) {
-            if let Some(Node::File(content)) = self.nodes.get_mut(&*String::from_utf8_lossy(&entry.path)) {
+            if let Some(Node::File(content)) =
+                Arc::make_mut(&mut self.nodes).get_mut(&*String::from_utf8_lossy(&entry.path))
+            {
                 *content = Content::Blob(entry.id);
             }
         }

@@ -17,7 +17,7 @@ use super::{
     yaml::{self, Document},
 };
 use crate::{
-    git::{File, Files, Unreadable},
+    git::{self, File, Files, Unreadable},
     object::{Json, PlanName},
 };
 
@@ -71,6 +71,7 @@ pub struct Finder {
     /// With the number of the search that last met each.
     known: HashMap<File, (Arc<Contents>, u64)>,
     searches: u64,
+    kept: usize,
 }
 
 pub fn is_data_file(path: &str) -> bool {
@@ -129,6 +130,46 @@ impl Finder {
     pub fn find(&mut self, files: &Files<'_>, path: &str) -> Result<Discovery> {
         let mut discovery = Discovery::default();
         self.searches += 1;
+        self.add(&mut discovery, files, path)?;
+        Ok(discovery)
+    }
+
+    /// Brings `discovery` up to date with the files that have `changed`. Returns the plans that those held or hold.
+    pub fn update(
+        &mut self,
+        discovery: &mut Discovery,
+        files: &Files<'_>,
+        path: &str,
+        changed: &BTreeSet<String>,
+    ) -> Result<BTreeSet<PlanName>> {
+        let (mut affected, mut found) = (BTreeSet::new(), Discovery::default());
+        discovery.suspects.retain(|suspect| !changed.contains(&suspect.problem.file));
+        discovery.drafts.retain(|name, drafts| {
+            affected.extend(drafts.extract_if(.., |draft| changed.contains(&draft.file.path)).map(|_| name.clone()));
+            !drafts.is_empty()
+        });
+        // A file that has given way to a folder is covered by the files in that.
+        for file in
+            changed.iter().filter(|file| git::is_under(file, path) && files.file(file) != Err(Unreadable::Missing))
+        {
+            self.add(&mut found, files, file)?;
+        }
+        discovery.suspects.append(&mut found.suspects);
+        for (name, mut drafts) in found.drafts {
+            let all = discovery.drafts.entry(name.clone()).or_default();
+            all.append(&mut drafts);
+            all.sort_by(|a, b| a.file.path.cmp(&b.file.path));
+            affected.insert(name);
+        }
+        Ok(affected)
+    }
+
+    /// Whether so many files have been remembered that it is time for a search that forgets some.
+    pub fn is_cluttered(&self) -> bool {
+        self.known.len() > 2 * self.kept + 1000
+    }
+
+    fn add(&mut self, discovery: &mut Discovery, files: &Files<'_>, path: &str) -> Result<()> {
         for found in files.walk(path) {
             let file = match found {
                 Ok(file) if is_data_file(&file.path) => file,
@@ -156,12 +197,13 @@ impl Finder {
                 discovery.drafts.entry(name).or_default().push(Draft { file: file.clone(), document });
             }
         }
-        Ok(discovery)
+        Ok(())
     }
 
     /// Forgets the files that the last search did not meet.
     pub fn forget_the_rest(&mut self) {
         self.known.retain(|_, (_, search)| *search == self.searches);
+        self.kept = self.known.len();
     }
 
     /// What is wrong with a file that used to hold a plan, if it now holds anything but Kubernetes objects.

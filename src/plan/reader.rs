@@ -23,7 +23,11 @@ pub struct Reader {
     pub finder: Finder,
     scopes: Scopes,
     rendered: HashMap<PlanName, Rendered>,
+    /// Of the last catalog, with each plan as it is by itself.
+    last: Option<(Discovery, Plans)>,
 }
+
+type Plans = BTreeMap<PlanName, Arc<Plan>>;
 
 struct Rendered {
     from: (Vec<File>, Inputs),
@@ -37,28 +41,67 @@ fn origin(drafts: &[Draft], files: &Files<'_>) -> Result<(Vec<File>, Inputs)> {
 impl Reader {
     pub fn set_scopes(&mut self, scopes: &Scopes) {
         if self.scopes != *scopes {
-            (self.scopes, self.rendered) = (scopes.clone(), HashMap::new());
+            (self.scopes, self.rendered, self.last) = (scopes.clone(), HashMap::new(), None);
         }
     }
 
     /// Every plan under `path`. An error is a failure to read the repository; a bad plan is not one.
     pub fn catalog(&mut self, files: &Files<'_>, path: &str) -> Result<Catalog> {
-        let discovery = self.finder.find(files, path)?;
-        self.finder.forget_the_rest();
-        self.rendered.retain(|name, _| discovery.drafts.contains_key(name));
-        self.render_all(discovery, files)
+        self.catalog_after(files, path, None)
     }
 
-    pub fn render_all(&mut self, Discovery { drafts, suspects }: Discovery, files: &Files<'_>) -> Result<Catalog> {
-        let plans = drafts.into_iter().map(|(name, drafts)| Ok((name.clone(), self.plan(name, &drafts, files)?)));
-        let mut plans = plans.collect::<Result<_>>()?;
+    /// `changed` are the only files that differ from those of the last catalog.
+    pub fn catalog_after(
+        &mut self,
+        files: &Files<'_>,
+        path: &str,
+        changed: Option<&BTreeSet<String>>,
+    ) -> Result<Catalog> {
+        let (discovery, mut plans) = match self.last.take().zip(changed).filter(|_| !self.finder.is_cluttered()) {
+            Some(((mut discovery, mut plans), changed)) => {
+                let affected = self.finder.update(&mut discovery, files, path, changed)?;
+                let touched = |input: &String| {
+                    let near = changed.range::<String, _>(input..).take_while(|file| file.starts_with(input));
+                    near.into_iter().any(|file| git::is_under(file, input))
+                };
+                // One that is invalid may be missing a file, which is then among none of its inputs.
+                plans.retain(|name, plan| {
+                    !affected.contains(name) && plan.version.is_ok() && !plan.inputs.iter().any(touched)
+                });
+                (discovery, plans)
+            }
+            None => {
+                let discovery = self.finder.find(files, path)?;
+                self.finder.forget_the_rest();
+                self.rendered.retain(|name, _| discovery.drafts.contains_key(name));
+                (discovery, Plans::new())
+            }
+        };
+        let catalog = self.complete(&discovery, &mut plans, files)?;
+        self.last = Some((discovery, plans));
+        Ok(catalog)
+    }
+
+    /// Renders what `plans` lacks.
+    fn complete(
+        &mut self,
+        Discovery { drafts, suspects }: &Discovery,
+        plans: &mut Plans,
+        files: &Files<'_>,
+    ) -> Result<Catalog> {
+        for (name, drafts) in drafts {
+            if !plans.contains_key(name) {
+                plans.insert(name.clone(), self.plan(name.clone(), drafts, files)?);
+            }
+        }
+        let mut plans = plans.clone();
         refuse_cycles(&mut plans);
         let nameless =
             suspects.iter().filter(|suspect| suspect.looks_like_a_plan).map(|Suspect { problem, .. }| {
                 let words = discover::words_under(files, git::parent(&problem.file))?;
                 Ok((problem.file.clone(), Invalid { words, ..Invalid::default() }))
             });
-        Ok(Catalog { plans, nameless: nameless.collect::<Result<_>>()?, suspects: suspects.into() })
+        Ok(Catalog { plans, nameless: nameless.collect::<Result<_>>()?, suspects: suspects[..].into() })
     }
 
     pub fn plan(&mut self, name: PlanName, drafts: &[Draft], files: &Files<'_>) -> Result<Arc<Plan>> {
@@ -109,7 +152,7 @@ impl Reader {
 
         let mut keep = |mut discovery: Discovery, files: &Files<'_>| {
             discovery.drafts.retain(|name, _| chosen.contains(name));
-            self.render_all(discovery, files)
+            self.complete(&discovery, &mut Plans::new(), files)
         };
         Ok(([keep(old, revisions[0])?, keep(new, revisions[1])?], names))
     }
@@ -131,7 +174,7 @@ fn link_dependencies(chosen: &mut BTreeSet<PlanName>, discoveries: [&Discovery; 
 }
 
 /// Makes every plan on a cycle of `dependsOn` invalid.
-fn refuse_cycles(plans: &mut BTreeMap<PlanName, Arc<Plan>>) {
+fn refuse_cycles(plans: &mut Plans) {
     let edges: BTreeMap<&PlanName, &Plan> =
         plans.iter().filter(|(_, plan)| !plan.dependencies.is_empty()).map(|(name, plan)| (name, &**plan)).collect();
     let leads_to = |from: &PlanName, goal: &PlanName| {

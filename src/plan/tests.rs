@@ -1,6 +1,7 @@
 //! Reading plans from folders as people really keep them.
 
 mod fuzz;
+mod incremental;
 mod patches;
 
 use std::{fs, os::unix::fs::symlink, path::Path};

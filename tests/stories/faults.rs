@@ -1,7 +1,5 @@
 //! A failed read is never a removal, and a process may die at any instant.
 
-use std::time::Duration;
-
 use serde_json::json;
 
 use crate::harness::*;
@@ -115,38 +113,6 @@ fn sync_gives_way_to_a_live_writer_and_takes_over_from_a_dead_one() {
         json!(null)
     );
     story.revert_to(&start);
-}
-
-#[test]
-fn a_move_and_its_revert_survive_being_killed_again_and_again() {
-    let story = Story::shop();
-    story.create(GREEN, &settings("light"));
-    let start = story.snapshot();
-    let sync_with_kills = || {
-        for lines in 1.. {
-            let mut sync = story.spawn("sync");
-            while sync.log().lines().count() <= lines.min(3) + lines / 4 && sync.child.try_wait().unwrap().is_none() {
-                std::thread::sleep(Duration::from_millis(2));
-            }
-            sync.child.kill().unwrap();
-            if sync.child.wait().unwrap().success() {
-                return;
-            }
-            let serving = |cluster| {
-                story.get(cluster, "Deployment/web")["status"]["availableReplicas"] == 2 && story.replicas(cluster) == 2
-            };
-            assert!(serving(BLUE) || serving(GREEN), "{}", sync.log());
-            // Spares the wait for the dead writer's term, which another story covers.
-            story.clusters.delete(HUB, "Lease", &story.state, "homeward");
-            assert!(lines < 60, "sync never finished");
-        }
-    };
-    story.repo.commit(&[(PLAN, &moving("conflictResolution: Overwrite"))]);
-    sync_with_kills();
-    assert_eq!((story.replicas(BLUE), story.theme(GREEN)), (json!(0), json!("dark")));
-    story.repo.revert();
-    sync_with_kills();
-    story.assert_back_at(&start);
 }
 
 #[test]

@@ -14,12 +14,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 pub use self::{
-    clusters::{Clusters, ends_with_this_thread, free_of_settings},
-    endpoint::{Endpoint, Request},
-    relay::Relay,
+    clusters::{Clusters, ends_with_this_thread, free_of_settings, sandbox},
+    endpoint::{Endpoint, Request, call},
+    relay::{Relay, pipe},
     repo::Repo,
     yaml::*,
 };
@@ -115,15 +116,23 @@ pub struct Story {
 
 impl Story {
     pub fn new() -> Self {
+        Self::on(Clusters::shared())
+    }
+
+    pub fn on(clusters: &'static Clusters) -> Self {
         let ns = format!("story-{:08x}", fastrand::u32(..));
         let scratch = tempfile::tempdir().unwrap();
         let repo = Repo::new(&scratch.path().join("plans"), &ns);
-        Self { state: format!("{ns}-state"), ns, repo, clusters: Clusters::shared(), flags: Vec::new(), scratch }
+        Self { state: format!("{ns}-state"), ns, repo, clusters, flags: Vec::new(), scratch }
     }
 
     /// The shop runs on blue, and its manifests are in Git. Green has the namespace, and nothing in it.
     pub fn shop() -> Self {
-        let story = Self::new();
+        Self::new().with_the_shop()
+    }
+
+    pub fn with_the_shop(self) -> Self {
+        let story = self;
         story.create(BLUE, &shop());
         story.create(GREEN, "");
         story.repo.commit(&[
@@ -153,6 +162,7 @@ impl Story {
         command.args(line.replace("NS", &self.ns).split_whitespace()).args(&self.flags).current_dir(&self.repo.folder);
         command.env("KUBECONFIG", &self.clusters.kubeconfig).env("HOMEWARD_STATE_NAMESPACE", &self.state);
         command.env("XDG_CACHE_HOME", self.scratch.path()).env("HOMEWARD_TIMEOUT", "90s");
+        command.env("HOMEWARD_LISTEN", "127.0.0.1:0");
         command
     }
 
@@ -173,13 +183,30 @@ impl Story {
         sync.stop().exits(3)
     }
 
+    /// Writes a file in the scratch folder at once, as a kubelet updates a mounted Secret, and returns its path.
+    pub fn file(&self, name: &str, content: &str) -> String {
+        let (path, new) = (self.scratch.path().join(name), self.scratch.path().join("new"));
+        fs::write(&new, content).and_then(|()| fs::rename(new, &path)).unwrap();
+        path.display().to_string()
+    }
+
+    /// The clusters' kubeconfig, for a story to change.
+    pub fn kubeconfig(&self) -> Value {
+        documents(&fs::read_to_string(&self.clusters.kubeconfig).unwrap()).remove(0)
+    }
+
     pub fn daemon(&self) -> Running {
         self.spawn("run --interval 200ms")
     }
 
     pub fn spawn(&self, line: &str) -> Running {
+        self.start(&mut self.command(line))
+    }
+
+    /// Starts any program. Its output stays in the scratch folder.
+    pub fn start(&self, command: &mut Command) -> Running {
         let log = self.scratch.path().join(format!("{:08x}.log", fastrand::u32(..)));
-        let (file, mut command) = (File::create(&log).unwrap(), self.command(line));
+        let file = File::create(&log).unwrap();
         ends_with_this_thread(command.stdout(file.try_clone().unwrap()).stderr(file));
         Running { child: command.spawn().unwrap(), log }
     }
@@ -393,9 +420,27 @@ impl Running {
         fs::read_to_string(&self.log).unwrap()
     }
 
+    #[track_caller]
+    pub fn await_log(&self, part: &str) {
+        eventually(&format!("the log says {part:?}"), || self.log().contains(part));
+    }
+
+    /// The daemon's host and port.
+    pub fn address(&self) -> String {
+        self.await_log(", at http://");
+        self.log().split(", at http://").nth(1).unwrap().split(['\n', '"']).next().unwrap().into()
+    }
+
+    pub fn get(&self, path: &str) -> (u16, String) {
+        call(&self.address(), &format!("GET {path}"), "", b"")
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     pub fn stop(mut self) -> Ran {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), rustix::process::Signal::TERM)
-            .unwrap();
+        self.signal(Signal::TERM);
         let code = self.child.wait().unwrap().code().unwrap_or(-1);
         Ran { code, out: String::new(), err: self.log() }
     }

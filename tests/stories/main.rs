@@ -5,8 +5,12 @@
 
 mod harness;
 
+mod chaos;
 mod ci;
+mod credentials;
+mod daemon;
 mod dependencies;
+mod deploy;
 mod dispatch;
 mod drain;
 mod failure;
@@ -20,6 +24,7 @@ mod offline;
 mod pace;
 mod policies;
 mod promote;
+mod remote;
 mod review;
 mod sandbox;
 mod secrets;

@@ -38,11 +38,11 @@ pub fn ends_with_this_thread(command: &mut Command) {
 }
 
 /// Starts a sandbox from a thread that lasts as long as the process, and returns its kubeconfig.
-fn sandbox() -> PathBuf {
+pub fn sandbox(members: &'static str) -> PathBuf {
     let (sender, ready) = mpsc::channel();
     std::thread::spawn(move || {
         let mut command = homeward();
-        ends_with_this_thread(command.args(["sandbox", "--clusters", "blue,green,red"]).stdout(Stdio::piped()));
+        ends_with_this_thread(command.args(["sandbox", "--clusters", members]).stdout(Stdio::piped()));
         let mut child = command.spawn().unwrap();
         sender.send(BufReader::new(child.stdout.take().unwrap()).lines().next()).unwrap();
         child.wait().unwrap();
@@ -92,7 +92,9 @@ impl Clusters {
     pub fn shared() -> &'static Self {
         static SHARED: OnceLock<Clusters> = OnceLock::new();
         SHARED.get_or_init(|| {
-            Self::connect(std::env::var_os("HOMEWARD_TEST_KUBECONFIG").map_or_else(sandbox, PathBuf::from))
+            Self::connect(
+                std::env::var_os("HOMEWARD_TEST_KUBECONFIG").map_or_else(|| sandbox("blue,green,red"), PathBuf::from),
+            )
         })
     }
 
@@ -103,7 +105,9 @@ impl Clusters {
             let config = kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig).unwrap(), &options);
             (name, runtime.block_on(async { kube::Client::try_from(config.await.unwrap()).unwrap() }))
         };
-        let clients = [HUB, BLUE, GREEN, RED].map(client).into();
+        let contexts = Kubeconfig::read_from(&kubeconfig).unwrap().contexts;
+        let known = [BLUE, GREEN, RED].into_iter().filter(|name| contexts.iter().any(|context| context.name == *name));
+        let clients = known.chain([HUB]).map(client).collect();
         let mut clusters =
             Self { kubeconfig: std::path::absolute(&kubeconfig).unwrap(), karmada: false, clients, runtime };
         clusters.karmada = clusters.call(HUB, Method::GET, "/apis/cluster.karmada.io", None).is_ok();
@@ -116,6 +120,12 @@ impl Clusters {
         F: Future<Output = ()> + Send + 'static,
     {
         self.runtime.spawn(task(self.clients[cluster].clone()))
+    }
+
+    pub fn is_up(&self, cluster: &str) -> bool {
+        self.runtime
+            .block_on(self.clients[cluster].request_text(http::Request::get("/readyz").body(Vec::new()).unwrap()))
+            .is_ok()
     }
 
     pub fn call(

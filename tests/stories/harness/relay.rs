@@ -75,7 +75,7 @@ impl Relay {
     }
 }
 
-fn pipe(from: &TcpStream, to: &TcpStream) {
+pub fn pipe(from: &TcpStream, to: &TcpStream) {
     let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
     to.set_nodelay(true).ok();
     thread::spawn(move || {

@@ -1,0 +1,4 @@
+# For every source and target.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../namespace, rbac.yaml]

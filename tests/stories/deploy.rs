@@ -1,0 +1,90 @@
+//! The manifests in `deploy/`, and the main story with no more rights than they give.
+
+use std::process::Command;
+
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const STATE: &str = "homeward-system";
+
+fn kubectl(story: &Story, cluster: &str, line: &str) -> Ran {
+    let mut command = Command::new("kubectl");
+    command.env("KUBECONFIG", &story.clusters.kubeconfig).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy"));
+    Ran::of(command.args((cluster != HUB).then(|| format!("--context={cluster}"))).args(line.split(' ')))
+}
+
+/// The kubeconfig in which each cluster is used as `deploy/` has it.
+fn restricted(story: &Story) -> String {
+    let mut config = story.kubeconfig();
+    let (admin, mut users) = (config["users"][0]["user"].clone(), Vec::new());
+    let hub = config["current-context"].clone();
+    for context in config["contexts"].as_array_mut().unwrap() {
+        let name = if context["name"] == hub { HUB } else { text(&context["name"]) }.to_owned();
+        let user = match (story.clusters.karmada, &*name) {
+            (true, _) => json!({"token": admin["token"], "as": "homeward", "as-groups": ["homeward"]}),
+            (_, RED) => json!({}),
+            _ => json!({"token": kubectl(story, &name, "-n homeward-system create token homeward").exits(0).out}),
+        };
+        context["context"]["user"] = json!(name);
+        users.push(json!({"name": name, "user": user}));
+    }
+    config["users"] = users.into();
+    story.file("restricted", &config.to_string())
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn the_main_story_runs_under_exactly_the_deployed_rbac() {
+    let mut story = Story::shop();
+    story.create(GREEN, &settings("light"));
+    let (start, karmada) = (story.snapshot(), story.clusters.karmada);
+    story.state = STATE.into();
+    kubectl(&story, HUB, &format!("apply -k {}", if karmada { "karmada-hub" } else { "plain" })).exits(0);
+    for member in [BLUE, GREEN] {
+        kubectl(&story, member, "apply -k member").exits(0);
+    }
+    kubectl(&story, HUB, "kustomize monitoring").exits(0).says("PrometheusRule");
+
+    // Either overlay's pod is admitted as `restricted`, and its settings are flags that `run` has.
+    let help = story.run("run --help").out;
+    for overlay in ["plain", "karmada"] {
+        kubectl(&story, BLUE, &format!("apply -k {overlay} --dry-run=server")).exits(0);
+        let objects = documents(&kubectl(&story, HUB, &format!("kustomize {overlay}")).exits(0).out);
+        let of = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "homeward"}, "spec": of("Deployment")["spec"]["template"]["spec"]});
+        assert_eq!(
+            pod["spec"]["containers"][0]["envFrom"][0]["configMapRef"]["name"],
+            of("ConfigMap")["metadata"]["name"]
+        );
+        story
+            .clusters
+            .call(BLUE, Method::POST, &format!("/api/v1/namespaces/{STATE}/pods?dryRun=All"), Some(&pod))
+            .unwrap();
+        assert!(of("ConfigMap")["data"].as_object().unwrap().keys().all(|name| help.contains(name)));
+    }
+
+    let restricted = restricted(&story);
+    kubectl(&story, HUB, &format!("--kubeconfig={restricted} get secrets -n default")).exits(1).says("Forbidden");
+    kubectl(&story, BLUE, &format!("--kubeconfig={restricted} create clusterrole more --verb=get --resource=nodes"))
+        .exits(1)
+        .says("forbidden");
+    let daemon = story.spawn(&format!("run --interval 200ms --kubeconfig {restricted}"));
+    story.repo.commit(&[(
+        PLAN,
+        &moving("conflictResolution: Overwrite").replace("ScaleToZero", "ScaleToZero, eviction: {}"),
+    )]);
+    story.await_phase("Ready");
+    assert_eq!([story.replicas(BLUE), story.theme(GREEN)], [json!(0), json!("dark")]);
+    kubectl(&story, HUB, "-n homeward-system get migrations").exits(0).says("TARGETS").says("6/6");
+    kubectl(&story, HUB, "-n homeward-system wait migration/shop --for=condition=Ready").exits(0);
+    story.repo.revert();
+    eventually("the hub is empty", || story.hub_is_empty());
+    story.assert_back_at(&start);
+    let reasons: Vec<Value> =
+        story.clusters.list(HUB, "Event", STATE).iter().map(|event| event["reason"].clone()).collect();
+    assert!(reasons.contains(&json!("Ready")));
+    let log = daemon.stop().exits(0).err;
+    assert!(karmada || !log.contains("forbidden"), "{log}");
+}

@@ -1,0 +1,222 @@
+//! Real Git servers on loopback, and signed commits.
+
+use std::{
+    fs,
+    io::{Read, Write},
+    net::{TcpListener, TcpStream},
+    path::PathBuf,
+    process::{Command, Stdio},
+    sync::{Arc, Mutex},
+    thread,
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivateKeyDer};
+
+use crate::harness::*;
+
+fn tool(story: &Story, line: &str) -> Ran {
+    let mut command = Command::new("sh");
+    command.args(["-c", line]).current_dir(story.scratch.path()).env("GNUPGHOME", story.scratch.path());
+    Ran::of(command.env("GIT_CONFIG_GLOBAL", "/dev/null")).exits(0)
+}
+
+fn listen() -> (TcpListener, u16) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    (listener, port)
+}
+
+/// Has `git http-backend` answer one request.
+fn backend(root: &PathBuf, stream: &mut (impl Read + Write), password: &str) -> Option<()> {
+    let request = Request::read(stream)?;
+    let given = request.headers.get("authorization").cloned().unwrap_or_default();
+    if given != format!("Basic {}", BASE64_STANDARD.encode(format!("bot:{password}"))) {
+        let head = "HTTP/1.1 401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"git\"\r\nConnection: close";
+        return write!(stream, "{head}\r\nContent-Length: {}\r\n\r\n{given}", given.len()).ok();
+    }
+    let (path, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
+    let mut git = Command::new("git");
+    git.arg("http-backend")
+        .env("GIT_PROJECT_ROOT", root)
+        .env("GIT_HTTP_EXPORT_ALL", "1")
+        .env("REQUEST_METHOD", &request.method);
+    git.env("PATH_INFO", path).env("QUERY_STRING", query).env("CONTENT_TYPE", "application/x-git-upload-pack-request");
+    let mut git = git.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    git.stdin.take()?.write_all(&request.body).ok();
+    let output = git.wait_with_output().unwrap().stdout;
+    let length = output.len() - output.windows(4).position(|end| end == b"\r\n\r\n")? - 4;
+    write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {length}\r\n").ok()?;
+    stream.write_all(&output).and_then(|()| stream.flush()).ok()
+}
+
+/// Serves the story's repository over HTTPS. Returns its URL, and the file with its authority.
+fn https(story: &Story, password: Arc<Mutex<&'static str>>) -> (String, String) {
+    let mut authority = rcgen::CertificateParams::new([]).unwrap();
+    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(rcgen::DnType::CommonName, "a story");
+    let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
+    let key = rcgen::KeyPair::generate().unwrap();
+    let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
+    let config = ServerConfig::builder().with_no_client_auth();
+    let config = Arc::new(
+        config
+            .with_single_cert(vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()))
+            .unwrap(),
+    );
+    let ((listener, port), root) = (listen(), story.scratch.path().to_owned());
+    thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let mut stream = StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream);
+            let password = *password.lock().unwrap();
+            backend(&root, &mut stream, password);
+        }
+    });
+    (format!("https://127.0.0.1:{port}/plans/.git"), story.file("ca.pem", &authority.pem()))
+}
+
+/// A proxy that wants a password, and tunnels only to `upstream`. It counts its tunnels.
+fn proxy(upstream: String, tunnels: Arc<Mutex<usize>>) -> String {
+    let (listener, port) = listen();
+    thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let Some(request) = Request::read(&mut client) else { continue };
+            if request.path != upstream
+                || request.headers.get("proxy-authorization")
+                    != Some(&format!("Basic {}", BASE64_STANDARD.encode("me:marker")))
+            {
+                let refusal = "HTTP/1.1 407 No\r\nProxy-Authenticate: Basic realm=\"a\"\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
+                client.write_all(refusal.as_bytes()).ok();
+                continue;
+            }
+            let server = TcpStream::connect(&upstream).unwrap();
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").ok();
+            *tunnels.lock().unwrap() += 1;
+            pipe(&client, &server);
+            pipe(&server, &client);
+        }
+    });
+    format!("http://me:marker@127.0.0.1:{port}")
+}
+
+#[test]
+#[ignore = "needs git"]
+fn https_works_with_a_private_authority_a_proxy_and_a_password_that_rotates_and_is_never_shown() {
+    let (story, password, tunnels) = (Story::new(), Arc::new(Mutex::new("marker/1@ %")), Arc::default());
+    story.declare(TO_GREEN, &settings("first"));
+    let ((url, authority), file) = (https(&story, password.clone()), story.file("password", "marker/1@ %\r\n"));
+    let flags = format!("--repo {url} --git-username bot --git-password-file {file}");
+    let run = |line: &str| Ran::of(story.command(line).env("NO_PROXY", "*"));
+    run(&format!("validate {flags}")).exits(2).says("--git-ca-file");
+    run(&format!("validate {flags} --git-ca-file {file}")).exits(2).says("holds no certificate");
+    run(&format!("validate --repo {} --git-ca-file {authority}", url.replace("//", "//bot:marker%2F1%40%20%25@")))
+        .exits(0);
+
+    let proxy = proxy(url.split('/').nth(2).unwrap().into(), Arc::clone(&tunnels));
+    let daemon = story.spawn(&format!("run --interval 200ms {flags} --git-ca-file {authority} --git-proxy {proxy}"));
+    story.await_phase("Ready");
+    *password.lock().unwrap() = "marker-2";
+    daemon.await_log("refused the one given");
+    let shown = daemon.get("/").1 + &daemon.get("/metrics").1;
+    story.declare(TO_GREEN, &settings("second"));
+    story.file("password", "marker-2");
+    eventually("the commit arrives", || story.theme(GREEN) == "second");
+
+    // The cache may vanish at any time.
+    fs::rename(story.scratch.path().join("homeward"), story.scratch.path().join("old")).unwrap();
+    story.repo.remove(PLAN).commit(&[]);
+    eventually("the hub is empty", || story.hub_is_empty());
+    let shown = shown + &daemon.stop().exits(0).err;
+    assert!(*tunnels.lock().unwrap() > 2 && !shown.contains("marker") && !shown.contains("Ym90Om1hcmtlc"), "{shown}");
+}
+
+#[test]
+fn a_server_that_is_silent_or_never_finishes_is_given_up_at_the_deadline() {
+    for drips in [false, true] {
+        let ((listener, port), cache) = (listen(), tempfile::tempdir().unwrap());
+        thread::spawn(move || {
+            let mut stream = listener.accept().unwrap().0;
+            let head = "HTTP/1.1 200 OK\r\nContent-Type: application/x-git-upload-pack-advertisement\r\nContent-Length: 99999\r\n\r\nfff0";
+            let mut more = if drips { head } else { "" };
+            while stream.write_all(more.as_bytes()).is_ok() {
+                thread::sleep(std::time::Duration::from_millis(100));
+                more = if drips { "a" } else { "" };
+            }
+        });
+        let mut command = homeward();
+        command.args(["validate", "--git-timeout", "1s", "--repo", &format!("http://127.0.0.1:{port}/plans.git")]);
+        let ran = Ran::of(command.env("XDG_CACHE_HOME", cache.path()).env("NO_PROXY", "*")).exits(2);
+        assert!(ran.err.contains("took longer than 1s") || (!drips && ran.err.contains("timed out")), "{}", ran.err);
+    }
+}
+
+#[test]
+#[ignore = "needs sshd and git"]
+fn ssh_works_with_a_key_and_only_with_a_host_key_from_the_named_file() {
+    let story = Story::new();
+    story.declare(TO_GREEN, &settings("dark"));
+    tool(&story, "for key in host stranger user; do ssh-keygen -q -t ed25519 -N '' -f $key; done");
+    let (folder, port) = (story.scratch.path().display(), listen().1);
+    let config = format!(
+        "ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nStrictModes no\nPidFile none\n"
+    );
+    let sshd =
+        story.start(Command::new("/usr/sbin/sshd").args(["-D", "-e", "-f", &story.file("sshd_config", &config)]));
+    sshd.await_log("listening");
+    let url = format!("ssh://{}@127.0.0.1:{port}{folder}/plans", tool(&story, "id -un").out.trim());
+    let validate = |key: &str, host: &str| {
+        let known = fs::read_to_string(format!("{folder}/{host}.pub")).map(|key| format!("[127.0.0.1]:{port} {key}"));
+        let known = story.file("known_hosts", &known.unwrap_or_default());
+        tool(&story, "ssh-keygen -H -f known_hosts");
+        story.run(&format!("validate --repo {url} --ssh-key {folder}/{key} --known-hosts {known}"))
+    };
+    validate("user", "host").exits(0).says("1 plan checked");
+    validate("user", "stranger").exits(2).says("--known-hosts");
+    validate("user", "nobody").exits(2).says("--known-hosts");
+    validate("stranger", "host").exits(2).says("refused the one given");
+    validate("missing", "host").exits(2).says("--ssh-key");
+}
+
+#[test]
+#[ignore = "needs git, ssh-keygen and gpg"]
+fn only_a_head_that_a_listed_key_has_signed_is_applied() {
+    let story = Story::new();
+    let generate = "for key in ours theirs; do ssh-keygen -q -t ed25519 -N '' -f $key; gpg -q --batch --passphrase '' --quick-gen-key $key@homeward.invalid ed25519; done";
+    tool(
+        &story,
+        &format!("{generate}; (echo \"a@homeward.invalid $(cat ours.pub)\"; gpg --armor --export ours@) > signers"),
+    );
+    let sync = |theme: &str, signing: &str| {
+        story.repo.write(PLAN, &plan("shop", TO_GREEN));
+        story.repo.write(SETTINGS, &settings(theme));
+        tool(
+            &story,
+            &format!("cd plans; git add -A; git -c user.name=a -c user.email=a@homeward.invalid {signing} -qm change"),
+        );
+        story.run(&format!("sync --allowed-signers {}/signers", story.scratch.path().display()))
+    };
+    sync("ssh", "-c gpg.format=ssh commit -S../ours").exits(0);
+    sync("unsigned", "commit").exits(2).says("is not signed, so it is not applied");
+    sync("stranger", "-c gpg.format=ssh commit -S../theirs").exits(2).says("not signed by a valid key");
+    sync("another", "commit -Stheirs@").exits(2).says("not signed by a valid key");
+    assert_eq!(story.theme(GREEN), "ssh");
+    sync("pgp", "commit -Sours@").exits(0);
+
+    // A good signature, on other content.
+    let (signature, content) = story.repo.git.extract_signature(&story.repo.head(), None).unwrap();
+    let forged = story.repo.git.commit_signed(
+        &content.as_str().unwrap().replace("change", "forged"),
+        signature.as_str().unwrap(),
+        None,
+    );
+    story.repo.reset(forged.unwrap());
+    let signers = format!("--allowed-signers {}/signers", story.scratch.path().display());
+    story.run(&format!("sync {signers}")).exits(2).says("not signed by a valid key");
+
+    story.repo.remove(PLAN).commit(&[]);
+    let daemon = story.spawn(&format!("run {signers}"));
+    daemon.await_log("is not signed");
+    story.patch(GREEN, "ConfigMap/settings", "data: {theme: neon}");
+    eventually("the signed version stays in force", || story.theme(GREEN) == "pgp");
+    tool(&story, "gpgconf --kill all");
+}
