@@ -339,7 +339,7 @@ impl Engine {
             (self.git.source.clone(), self.git.memory.clone(), oneshot::channel());
         let read = move || source.read(&question, &mut memory.lock().unwrap_or_else(PoisonError::into_inner));
         // A thread of its own, not tokio's pool: a silent Git server must not keep the process from ending.
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || answer.send(read()))?;
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || drop(answer.send(read())))?;
         (self.git.reading, self.git.due, self.git.again) = (Some(reading), None, false);
         Ok(())
     }

@@ -27,14 +27,14 @@ pub use self::{
 #[derive(Clone, Debug)]
 pub enum Location {
     Local(PathBuf),
-    Remote(Url, Access),
+    Remote(Url, Box<Access>),
 }
 
 impl Location {
     pub fn parse(text: &str, access: Access) -> Self {
         let scp_style = text.split_once(':').is_some_and(|(host, _)| !host.contains('/')) && !Path::new(text).exists();
         if text.contains("://") || scp_style {
-            Self::Remote(Url::parse(text), access)
+            Self::Remote(Url::parse(text), access.into())
         } else {
             Self::Local(text.into())
         }

@@ -27,7 +27,7 @@ impl Signers {
                 continue;
             }
             // Headers have a colon, and the checksum is a short line that starts with an equals sign.
-            let is_data = |line: &&str| !line.contains(':') && !(line.starts_with('=') && line.len() == 5);
+            let is_data = |line: &&str| !(line.contains(':') || (line.starts_with('=') && line.len() == 5));
             let data: String = lines.by_ref().take_while(|line| *line != KEY_ENDS).filter(is_data).collect();
             BASE64_STANDARD.decode_vec(data, &mut signers.keyring).ok()?;
         }

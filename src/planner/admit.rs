@@ -152,7 +152,7 @@ impl Admission {
             }
             standing.issue = match obstacle {
                 Some(Obstacle::Missing(blocks)) => Some(Issue::Blocked(blocks)),
-                Some(Obstacle::Unknown(key, wait)) => Some(Issue::Waiting(Some(key), wait)),
+                Some(Obstacle::Unknown(key, wait)) => Some(Issue::Waiting(Some(key), *wait)),
                 None if (same.is_none() || failure.is_some())
                     && in_force.is_some_and(|record| trace(head, name, record).is_none()) =>
                 {

@@ -22,7 +22,7 @@ use crate::{
 };
 
 pub enum Obstacle {
-    Unknown(Key, Wait),
+    Unknown(Key, Box<Wait>),
     Missing(Vec<Block>),
 }
 
@@ -129,9 +129,9 @@ impl<'a> Copier<'a> {
         let seen = self.world.members.seen(&original);
         for (key, seen) in [(&original, seen), (key, there)] {
             match Wait::to_know(seen) {
-                Some(Wait::Loading) => return Err(Obstacle::Unknown(key.clone(), Wait::Loading)),
+                Some(Wait::Loading) => return Err(Obstacle::Unknown(key.clone(), Wait::Loading.into())),
                 Some(wait) if *key == original && kept.is_none() && !abandoned => {
-                    return Err(Obstacle::Unknown(key.clone(), wait));
+                    return Err(Obstacle::Unknown(key.clone(), wait.into()));
                 }
                 _ => {}
             }

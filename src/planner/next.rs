@@ -8,6 +8,7 @@ mod drain;
 mod leave;
 pub mod neighbours;
 mod run;
+mod schedule;
 mod source;
 
 use std::sync::Arc;

@@ -29,8 +29,9 @@ pub enum Scope {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Grip {
     Declares,
-    Target,
-    Source,
+    Target { suspended: bool },
+    Source { suspended: bool },
+    Leaving { suspended: bool },
 }
 
 /// All that ties one plan to the world.
@@ -59,7 +60,16 @@ impl Ties {
     fn of(world: &World, plan: &PlanName, interest: Interest) -> Self {
         let mut ties = Self { objects: interest.objects.into_iter().collect(), ..Self::default() };
         let at_head = world.head.as_ref().and_then(|head| head.catalog.plans.get(plan));
-        let in_force = world.ledger.record(plan).map(|record| (&record.version, true));
+        let record = world.ledger.record(plan);
+        let suspension = at_head.and_then(|plan| plan.version.as_ref().ok()).map(|version| &version.suspension);
+        let suspension = suspension.or(record.map(|record| &record.suspension));
+        let suspended = |key: &Key| {
+            world.decisions(plan).suspended || suspension.is_some_and(|suspension| suspension.covers(&key.cluster))
+        };
+        for key in record.iter().flat_map(|record| record.outgoing.keys()).filter(|key| key.id.is_namespace()) {
+            ties.grips.insert((key.clone(), Grip::Leaving { suspended: suspended(key) }));
+        }
+        let in_force = record.map(|record| (&record.version, true));
         for (version, in_force) in
             in_force.into_iter().chain(at_head.iter().flat_map(|plan| &plan.version).map(|v| (v, false)))
         {
@@ -67,8 +77,8 @@ impl Ties {
             for (key, claim) in version.claims.iter().filter(|(key, _)| key.id.is_namespace()) {
                 let grip = match claim.origin {
                     Origin::Implied if !in_force => continue,
-                    Origin::Implied if claim.is_source() => Grip::Source,
-                    Origin::Implied => Grip::Target,
+                    Origin::Implied if claim.is_source() => Grip::Source { suspended: suspended(key) },
+                    Origin::Implied => Grip::Target { suspended: suspended(key) },
                     _ => Grip::Declares,
                 };
                 ties.grips.insert((key.clone(), grip));

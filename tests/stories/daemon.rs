@@ -157,7 +157,7 @@ fn an_idle_daemon_writes_only_the_lease_and_lists_nothing() {
         requests
             .filter(|line| !line.contains("watch") && !line.contains("(hub)\",verb=\"update"))
             .map(str::to_owned)
-            .collect::<Vec<_>>()
+            .collect::<std::collections::BTreeSet<_>>()
     };
     daemon.await_log("shop: Ready");
     eventually("it is at rest", || counts() == (std::thread::sleep(std::time::Duration::from_secs(1)), counts()).1);

@@ -43,7 +43,7 @@ fn backend(root: &PathBuf, stream: &mut (impl Read + Write), password: &str) -> 
         .env("REQUEST_METHOD", &request.method);
     git.env("PATH_INFO", path).env("QUERY_STRING", query).env("CONTENT_TYPE", "application/x-git-upload-pack-request");
     let mut git = git.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    git.stdin.take()?.write_all(&request.body).ok();
+    git.stdin.take().unwrap().write_all(&request.body).ok();
     let output = git.wait_with_output().unwrap().stdout;
     let length = output.len() - output.windows(4).position(|end| end == b"\r\n\r\n")? - 4;
     write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {length}\r\n").ok()?;
@@ -58,7 +58,9 @@ fn https(story: &Story, password: Arc<Mutex<&'static str>>) -> (String, String) 
     let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
     let key = rcgen::KeyPair::generate().unwrap();
     let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
-    let config = ServerConfig::builder().with_no_client_auth();
+    #[expect(deprecated, reason = "kube brings ring already")]
+    let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let config = Arc::new(
         config
             .with_single_cert(vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Flow, Move, Next, Witness, first_entry, let_go, neighbours,
+    Flow, Move, Next, Witness, first_entry, let_go, neighbours, schedule,
     source::{rank, restore_rank},
     store,
 };
@@ -31,7 +31,8 @@ pub fn leave(slot: &Slot<'_>, board: &Board<'_>) -> Move {
     let untouched = stored.baseline == Baseline::Intact && slot.works.is_empty() && ours.is_none();
     let gone_for_good = slot.abandoned && matches!(slot.seen, Seen::Unknown(_));
     if untouched || gone_for_good {
-        let next = slot.work().map_or(Next::Store(None), |work| let_go(slot, work));
+        let forget = schedule::hold_on_forgetting(slot, board).map_or(Next::Store(None), Next::Hold);
+        let next = slot.work().map_or(forget, |work| let_go(slot, work));
         return Move { next, flow: Flow::Last, witness: witness(slot, board), ..Move::default() };
     }
     if let Some(wait) = Wait::to_know(slot.seen) {

@@ -2,21 +2,20 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Flow, Move, Next, Witness};
+use super::{Flow, Move, Next, Witness, schedule};
 use crate::{
     kinds::{
         Health, Stop,
         neighbour::{AUTOSCALER, Neighbour, POD, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM},
     },
     object::{Json, Key, ObjectId, Uid, marks::Stamp},
-    plan::Exit,
     planner::{
-        reason::{Wait, Why},
+        reason::Wait,
         slot::{Board, Goal, Slot},
         step::{Action, Edit, Effect, Op},
     },
-    state::{Aim, Baseline, Entry},
-    world::{Live, Seen},
+    state::{Baseline, Entry},
+    world::Live,
 };
 
 /// Every object of a neighbouring kind in `namespace`, once they have been listed.
@@ -119,46 +118,6 @@ pub fn recreate(slot: &Slot<'_>, entry: &Entry, stopped: bool) -> Option<Op> {
     })
 }
 
-fn is_still(live: &Live) -> bool {
-    live.pods.stopped && live.pods.drained
-}
-
-/// Whether a target's CronJob must stay suspended, because the side that it replaces is active or about to be.
-/// While that side cannot be read, it stays as it is.
-pub fn must_stay_parked(slot: &Slot<'_>, board: &Board<'_>, parked: bool) -> bool {
-    board.copies(slot).filter(|(_, copy)| !copy.abandoned).any(|(_, copy)| {
-        let retired = copy.entry.is_some_and(|entry| entry.has_reached(Aim::Stop) || entry.has_reached(Aim::Delete));
-        let waking =
-            matches!(copy.goal, Goal::Intact) && copy.entry.is_some_and(|entry| !entry.has_reached(Aim::Intact));
-        match (copy.goal, copy.seen) {
-            (Goal::Run(_), _) => false,
-            (Goal::Leave, _) if !copy.is_home() && (copy.exit() != Exit::Revert || copy.entry.is_none()) => false,
-            _ if waking => true,
-            (_, Seen::Loading | Seen::Unknown(_)) => parked && !retired,
-            (_, Seen::Absent) => !copy.works.is_empty(),
-            (Goal::Leave, Seen::Present(live)) if !copy.is_home() => live.is_marked() && !is_still(live),
-            (_, Seen::Present(live)) => !is_still(live),
-        }
-    })
-}
-
-/// Whether a parked CronJob is due to start: every copy that it waits for is being stopped or deleted.
-pub fn rivals_will_stop(slot: &Slot<'_>, board: &Board<'_>) -> bool {
-    board.copies(slot).all(|(_, copy)| match copy.goal {
-        Goal::Run(_) | Goal::Stopped | Goal::Absent => true,
-        Goal::Leave if !copy.is_home() => true,
-        _ => {
-            copy.live().is_none_or(|live| is_still(live) && (live.stamp.is_none() || copy.exit() == Exit::Finalize))
-                && copy.entry.is_none_or(|entry| copy.live().is_some() || entry.baseline == Baseline::Intact)
-        }
-    })
-}
-
-/// The copies whose stillness lets this CronJob start.
-pub fn stopped_copies<'a>(slot: &'a Slot<'_>, board: &'a Board<'_>) -> impl Iterator<Item = usize> + 'a {
-    board.copies(slot).filter(|(_, copy)| copy.live().is_some_and(|live| live.pods.stopped)).map(|(index, _)| index)
-}
-
 /// Starts a stopped source again. A CronJob first waits for the side that replaced it to stop, so it counts as
 /// up once it exists.
 pub fn wake(slot: &Slot<'_>, board: &Board<'_>, live: &Arc<Live>, stamp: &Stamp) -> Move {
@@ -176,33 +135,13 @@ pub fn wake(slot: &Slot<'_>, board: &Board<'_>, live: &Arc<Live>, stamp: &Stamp)
     if slot.kind.stop == Some(Stop::Schedule) && starts && live.pods.stopped {
         planned.flow = Flow::Up { applied: true };
         planned.witness = if slot.suspended { Witness::Sick(Wait::Suspended) } else { Witness::Up };
-        planned.checks.extend(stopped_copies(slot, board));
+        planned.checks.extend(schedule::stopped_copies(slot, board));
         let rivals = board.copies(slot).filter(|(_, copy)| !copy.abandoned);
-        if let Some(next) = rivals.filter_map(|(_, copy)| rivalry(slot, board, copy)).next() {
+        if let Some(next) = rivals.filter_map(|(_, copy)| schedule::rivalry(slot, board, copy)).next() {
             planned.next = next;
         }
     } else if slot.is_home() && !slot.abandoned {
         planned.witness = Witness::Coming;
     }
     planned
-}
-
-/// What `copy` means for a source's CronJob that is to wake.
-fn rivalry(slot: &Slot<'_>, board: &Board<'_>, copy: &Slot<'_>) -> Option<Next> {
-    let both = || board.hold(slot, Why::DoubleRun(slot.key.clone(), copy.key.cluster.clone())).map(Next::Hold);
-    let parked = copy.work().is_none_or(|(_, own)| own.shape.as_ref().is_some_and(|shape| shape.parked));
-    let active = copy.live().is_some_and(|live| !is_still(live));
-    match copy.goal {
-        Goal::Leave if copy.is_home() => None,
-        Goal::Intact | Goal::Stopped | Goal::Absent => None,
-        Goal::Run(manifest) if manifest.stopped && !active => None,
-        Goal::Run(_) if matches!(slot.goal, Goal::Leave) => both(),
-        _ if !copy.seen.is_known() => {
-            Wait::to_know(copy.seen).map(|wait| Next::Wait(Wait::Behind(copy.key.clone(), wait.into())))
-        }
-        Goal::Leave if copy.exit() != Exit::Revert && active => both(),
-        Goal::Leave if !copy.live().is_some_and(|live| live.is_marked()) && copy.works.is_empty() => None,
-        _ if active || !parked => Some(Next::Wait(Wait::Turn)),
-        _ => None,
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Flow, Move, Next, Start, Witness, about, first_entry, neighbours, store, whole};
+use super::{Flow, Move, Next, Start, Witness, about, first_entry, neighbours, schedule, store, whole};
 use crate::{
     kinds::{Health, Stop, Tier},
     object::{
@@ -78,7 +78,7 @@ fn climb(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, planned: &mut 
     }
     .map(|action| (action, Effect::Apply { manifest: manifest.clone(), shape: shape.clone(), old: old.cloned() }));
 
-    if planned.action.is_none() && shape.parked && !manifest.stopped && neighbours::rivals_will_stop(slot, board) {
+    if planned.action.is_none() && shape.parked && !manifest.stopped && schedule::rivals_will_stop(slot, board) {
         let shape = Shape { parked: false, ..shape.clone() };
         planned.action = Some((Action::Update, Effect::Apply { manifest: manifest.clone(), shape, old: old.cloned() }));
     }
@@ -115,7 +115,7 @@ fn climb(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, planned: &mut 
         let unguarded = slot.world.settings.karmada && live.is_some_and(|live| !live.is_marked());
         planned.checks.extend(board.index_of(slot.key).filter(|_| unguarded));
         if slot.kind.stop == Some(Stop::Schedule) && !shape.parked && !same_content {
-            planned.checks.extend(neighbours::stopped_copies(slot, board));
+            planned.checks.extend(schedule::stopped_copies(slot, board));
         }
         if shape.suspended {
             planned.checks.clear();
@@ -236,7 +236,7 @@ fn shape(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, entry: &Entry)
         retain_replicas,
         replicas,
         parked: slot.kind.stop == Some(Stop::Schedule)
-            && neighbours::must_stay_parked(slot, board, old.is_none_or(|old| old.parked)),
+            && schedule::must_stay_parked(slot, board, old.is_none_or(|old| old.parked)),
     })
 }
 

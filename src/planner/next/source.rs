@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Flow, Move, Next, Witness, about, drain::drain, first_entry, let_go, neighbours, store, whole};
 use crate::{
     kinds::{Health, Stop, Tier},
+    plan::Origin,
     planner::{
         reason::{Block, Hold, Wait, Why},
         slot::{self, Board, Goal, Slot},
@@ -39,6 +40,11 @@ pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         (None, Some(live)) if live.stamp.is_some() => first_entry(slot, live, Aim::Stop),
         (None, Some(live)) => Entry { reached: true, ..first_entry(slot, live, Aim::Intact) },
     };
+    // If nothing else is to come back, what was here before a takeover is, and the targets must wait for it.
+    let is_the_home = matches!(entry.baseline, Baseline::Whole { .. })
+        && slot.claim().origin != Origin::Copied
+        && !board.copies(slot).any(|(_, copy)| copy.entry.is_some_and(|entry| entry.home));
+    let entry = Entry { home: entry.home || is_the_home, ..entry };
     let mut planned = match (aim, slot.live()) {
         (Aim::Intact, _) => intact(slot, board, &entry),
         (Aim::Stop, Some(live)) => stop(slot, board, &entry, live),
@@ -53,10 +59,6 @@ pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         let entry = slot
             .live()
             .map_or(entry.clone(), |live| Entry { touched: entry.touched || live.is_marked(), ..entry.clone() });
-        // If nothing else is to come back, what was here before the takeover is, and the targets must wait for it.
-        let is_the_home = matches!(entry.baseline, Baseline::Whole { .. })
-            && !board.copies(slot).any(|(_, copy)| copy.entry.is_some_and(|entry| entry.home));
-        let entry = Entry { home: entry.home || is_the_home, ..entry };
         drop_work().or_else(|| store(slot, &entry.aiming_at(Aim::Intact)))
     });
     if let Some(next) = store(slot, &entry).or(was_a_target.flatten()) {

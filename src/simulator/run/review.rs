@@ -55,7 +55,10 @@ impl Simulation<'_> {
             pass.jobs.iter().filter_map(|job| if let Task::Steps(batch) = &job.task { Some(batch) } else { None });
         let mut steps = steps.flat_map(|batch| batch.steps.iter().map(move |step| (batch, step))).peekable();
         let (kept, fresh) = (shown(&controller.plans), shown(&full.plans));
-        require(steps.peek().is_some() || kept == fresh, INCREMENTAL, || format!("{kept:#?}\nis not\n{fresh:#?}"))?;
+        require(steps.peek().is_some() || kept == fresh, INCREMENTAL, || {
+            let [kept, fresh] = [&kept, &fresh].map(|reports| format!("{reports:#?}"));
+            similar::TextDiff::from_lines(&kept, &fresh).unified_diff().to_string()
+        })?;
         steps.try_for_each(|(batch, step)| {
             let checked = |batch: &Batch| batch.checks.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>();
             let same = |other: &Batch| {

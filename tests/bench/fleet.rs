@@ -1,0 +1,159 @@
+//! Measures Homeward beside its peers, in one run: `cargo bench`, or `cargo bench -- PART...`.
+//!
+//! The parts are `load`, `fleet`, `review` and `planner`. It uses a sandbox, or the clusters that
+//! `HOMEWARD_TEST_KUBECONFIG` names. On a Karmada hub, `load` compares with a PropagationPolicy. `APPS` is the size of
+//! the load, and the other parts are in proportion.
+
+#[expect(dead_code, unused_imports, reason = "the stories use the rest")]
+#[path = "../stories/harness/mod.rs"]
+mod harness;
+mod load;
+mod measure;
+mod peers;
+
+use std::time::{Duration, Instant};
+
+use self::{
+    harness::{BLUE, Clusters, GREEN, Repo, Story, call, eventually, homeward},
+    load::Load,
+    measure::{Run, median, peak_megabytes, row},
+};
+
+fn main() {
+    let apps = std::env::var("APPS").map_or(250, |apps| apps.parse().expect("APPS is a number"));
+    let parts: Vec<String> = std::env::args().skip(1).filter(|part| !part.starts_with('-')).collect();
+    let all = [("review", review as fn(usize)), ("planner", planner), ("load", load), ("fleet", fleet)];
+    assert!(parts.iter().all(|part| all.iter().any(|(name, _)| name == part)), "there is no such part");
+    for (name, part) in all.into_iter().filter(|(name, _)| parts.is_empty() || parts.iter().any(|part| part == name)) {
+        println!("\n{name}");
+        part(apps);
+    }
+}
+
+fn sync(story: &Story) -> Run {
+    Run::of(&mut story.command("sync --timeout 1h --max-removals 1000000 --log-level debug --log-format json"), 0)
+}
+
+/// The standard load: moved, diffed, reverted and taken over.
+fn load(apps: usize) {
+    let direct = Load::new(apps);
+    let limit = peers::limit(&direct);
+    row(&format!("the limit: {} objects written to the members", apps * 8), limit, None);
+    let against_the_limit = Some(("the limit", limit));
+    if Clusters::shared().karmada {
+        let policy = peers::policy(&Load::new(apps));
+        row("a PropagationPolicy", policy, against_the_limit);
+        let load = Load::new(apps);
+        load.commit("Abort");
+        return sync(&load.story).show("sync", Some(("the policy", policy)));
+    }
+    let (apply, kubectl_diff) = peers::kubectl(&Load::new(apps));
+    row("kubectl apply --server-side", apply, against_the_limit);
+    row("kubectl diff, nothing changed", kubectl_diff, None);
+
+    let load = Load::new(apps);
+    load.commit("Abort");
+    sync(&load.story).show("sync", against_the_limit);
+    load.await_rest();
+    Run::of(&mut load.story.command("diff"), 0).show("diff, nothing changed", Some(("kubectl diff", kubectl_diff)));
+    load.story.repo.revert();
+    sync(&load.story).show("sync of the revert", against_the_limit);
+    assert!(load.story.hub_is_empty() && load.count(GREEN, "Deployment") == 0);
+    load.await_rest();
+
+    direct.commit("Overwrite");
+    sync(&direct.story).show("sync of a takeover", against_the_limit);
+    direct.await_rest();
+}
+
+/// One changed plan among few Works and among many, and what many cost.
+fn fleet(apps: usize) {
+    let (mut few, mut standard) = (None, None);
+    for apps in [3, apps, apps * 10] {
+        let (load, works) = (Load::new(apps), apps * 8);
+        load.commit("Abort");
+        let run = sync(&load.story);
+        run.show(&format!("sync of {works} Works"), standard.map(|time| ("a tenth of them", time)));
+        standard = few.map(|_| run.time);
+        load.await_rest();
+
+        let secret = load.story.file("webhook", "secret");
+        let daemon = load.story.spawn(&format!("run --interval 1h --webhook-secret-file {secret}"));
+        let metric = |name: &str| {
+            let metrics = daemon.get("/metrics").1;
+            let lines = metrics.lines().filter(|line| line.contains(name));
+            lines.filter_map(|line| line.rsplit(' ').next()?.parse::<usize>().ok()).sum::<usize>()
+        };
+        eventually("the daemon has read everything", || metric("plans{phase=\"Ready\"}") == apps);
+        let change = |number: usize| {
+            load.change(0, number);
+            std::thread::sleep(Duration::from_secs(1));
+            let began = Instant::now();
+            call(&daemon.address(), "POST /webhook", "X-Gitlab-Token: secret\r\nX-Gitlab-Event: Push Hook\r\n", b"{}");
+            while [BLUE, GREEN].iter().any(|cluster| !load.has_changed(cluster, 0, number)) {
+                assert!(began.elapsed() < Duration::from_secs(60), "the change did not arrive");
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            began.elapsed()
+        };
+        let time = median((0..11).map(change));
+        row(&format!("one changed plan among {works} Works"), time, few.map(|time| ("among 24", time)));
+        few = few.or(Some(time));
+
+        std::thread::sleep(Duration::from_secs(3));
+        let traffic = || ["read", "create", "delete", "update"].map(|verb| metric(&format!("verb=\"{verb}\"")));
+        let before = traffic();
+        let idle = if works > 24 { 70 } else { 10 };
+        std::thread::sleep(Duration::from_secs(idle));
+        let after = traffic();
+        let [reads, creates, deletes, updates] = std::array::from_fn(|verb| after[verb] - before[verb]);
+        println!(
+            "      idle for {idle} s: {reads} reads, {creates} creates, {deletes} deletes, {updates} updates, \
+             which are the Lease's; the daemon's peak is {:.0} MB",
+            peak_megabytes(daemon.child.id()).unwrap()
+        );
+        daemon.stop().exits(0);
+    }
+}
+
+/// A repository of plans, with no clusters. Returns a command that runs in it.
+fn offline(folder: &tempfile::TempDir, line: &str) -> std::process::Command {
+    let mut command = homeward();
+    command.args(line.split(' ')).current_dir(folder.path());
+    command
+}
+
+/// One changed plan among many, with no cluster.
+fn review(apps: usize) {
+    let (folder, plans) = (tempfile::tempdir().unwrap(), apps * 40);
+    let repo = Repo::new(folder.path(), "load");
+    load::write(&repo, plans, &[BLUE.into(), GREEN.into()], "Abort");
+    repo.commit(&[]);
+    // A checkout's files are older than its index. Git reads any that are not, in case they have changed since.
+    std::thread::sleep(Duration::from_secs(1));
+    repo.commit(&[(&load::file(0), &load::manifests(0, "changed"))]);
+    let best = |line: &str, code| median((0..3).map(|_| Run::of(&mut offline(&folder, line), code).time));
+    let validate = best("validate", 0);
+    row(&format!("validate, {plans} plans"), validate, None);
+    row("diff --base, one of them changed", best("diff --base HEAD~1", 1), Some(("validate", validate)));
+    row("the same with --ref", best("diff --base HEAD~1 --ref HEAD", 1), Some(("validate", validate)));
+}
+
+/// The planner's own time, for a commit that adds everything to 100 clusters.
+fn planner(apps: usize) {
+    let clusters: Vec<String> = (0..100).map(|number| format!("c{number}")).collect();
+    let mut least = None;
+    for apps in [apps / 10, apps / 2, apps] {
+        let folder = tempfile::tempdir().unwrap();
+        let repo = Repo::new(folder.path(), "load");
+        load::write(&repo, apps, &clusters, "Abort");
+        repo.commit(&[]);
+        let run =
+            Run::of(&mut offline(&folder, "diff --base HEAD~1 -o markdown --log-level debug --log-format json"), 1);
+        let planned = run.events("planned").next().unwrap();
+        let (works, time) = (planned["changes"].as_u64().unwrap(), planned["seconds"].as_f64().unwrap());
+        let time = Duration::from_secs_f64(time);
+        row(&format!("planning {works} Works on 100 clusters"), time, least.map(|time| ("the first", time)));
+        least = least.or(Some(time));
+    }
+}

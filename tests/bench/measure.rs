@@ -1,0 +1,88 @@
+//! Times a process, and prints figures.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::{Read, Seek},
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use serde_json::Value;
+
+use crate::harness::text;
+
+/// What a time is given as a multiple of.
+pub type Peer = Option<(&'static str, Duration)>;
+
+pub fn row(what: &str, time: Duration, peer: Peer) {
+    let ratio = peer.map(|(name, peer)| format!("{:7.3} × {name}", time.div_duration_f64(peer)));
+    println!("  {what:<50} {:8.3} s {}", time.as_secs_f64(), ratio.unwrap_or_default());
+}
+
+pub fn median(times: impl Iterator<Item = Duration>) -> Duration {
+    let mut times: Vec<_> = times.collect();
+    times.sort();
+    times[times.len() / 2]
+}
+
+/// None once the process has ended.
+pub fn peak_megabytes(pid: u32) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kibibytes: f64 = status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes * 1024.0 / 1e6)
+}
+
+fn cpu(pid: u32) -> Duration {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let ticks =
+        stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2).map(|ticks| ticks.parse::<u64>().unwrap());
+    Duration::from_millis(ticks.sum::<u64>() * 10)
+}
+
+pub struct Run {
+    pub time: Duration,
+    cpu: Duration,
+    megabytes: f64,
+    log: String,
+}
+
+impl Run {
+    pub fn of(command: &mut Command, code: i32) -> Self {
+        let (mut file, began) = (tempfile::tempfile().unwrap(), Instant::now());
+        let mut child = command.stdout(Stdio::null()).stderr(file.try_clone().unwrap()).spawn().unwrap();
+        let pid = child.id();
+        let sampler = std::thread::spawn(move || {
+            let samples = std::iter::from_fn(|| peak_megabytes(pid));
+            samples.inspect(|_| std::thread::sleep(Duration::from_millis(10))).fold(0.0, f64::max)
+        });
+        // It is not reaped yet, so that its times can still be read.
+        waitid(WaitId::Pid(Pid::from_child(&child)), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+        let (time, cpu, megabytes, mut log) = (began.elapsed(), cpu(pid), sampler.join().unwrap(), String::new());
+        file.rewind().and_then(|()| file.read_to_string(&mut log)).unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(code), "{log}");
+        Self { time, cpu, megabytes, log }
+    }
+
+    /// The lines of its JSON log that have this message.
+    pub fn events(&self, message: &str) -> impl Iterator<Item = Value> {
+        let lines = self.log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines.filter(move |event| event["message"] == message)
+    }
+
+    pub fn show(&self, what: &str, peer: Peer) {
+        row(what, self.time, peer);
+        println!("      Homeward's own CPU {:.1} s, peak {:.0} MB", self.cpu.as_secs_f64(), self.megabytes);
+        let mut requests: BTreeMap<&str, BTreeMap<String, u64>> = BTreeMap::new();
+        for event in self.events("requests") {
+            let place = if text(&event["place"]).contains("hub") { "hub" } else { "members" };
+            let count = requests.entry(place).or_default().entry(text(&event["verb"]).into()).or_default();
+            *count += event["count"].as_u64().unwrap();
+        }
+        for (place, verbs) in requests {
+            let verbs: Vec<String> = verbs.iter().map(|(verb, count)| format!("{count} {verb}")).collect();
+            println!("      {place}: {}", verbs.join(", "));
+        }
+    }
+}
