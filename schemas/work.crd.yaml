@@ -54,67 +54,14 @@ spec:
             required:
             - workload
             type: object
+            x-kubernetes-map-type: atomic
           status:
+            description: "As in Karmada: conditions, and manifestStatuses."
             nullable: true
-            properties:
-              applied:
-                description: Only the built-in dispatcher writes this.
-                nullable: true
-                properties:
-                  fingerprint:
-                    type: string
-                  manifest:
-                    type: string
-                required:
-                - manifest
-                - fingerprint
-                type: object
-              conditions:
-                default: []
-                items:
-                  properties:
-                    lastTransitionTime:
-                      default: ""
-                      type: string
-                    message:
-                      default: ""
-                      type: string
-                    reason:
-                      default: ""
-                      type: string
-                    status:
-                      default: ""
-                      type: string
-                    type:
-                      default: ""
-                      type: string
-                  type: object
-                type: array
-              manifestStatuses:
-                default: []
-                items:
-                  properties:
-                    health:
-                      default: ""
-                      description: Healthy, Unhealthy or Unknown.
-                      type: string
-                    identifier:
-                      type: object
-                      x-kubernetes-preserve-unknown-fields: true
-                    status:
-                      description: The object's status, without its lists.
-                      nullable: true
-                      type: object
-                      x-kubernetes-preserve-unknown-fields: true
-                  required:
-                  - identifier
-                  type: object
-                type: array
             type: object
+            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         type: object
     served: true
     storage: true
-    subresources:
-      status: {}

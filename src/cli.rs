@@ -21,8 +21,8 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use self::args::{Cli, Command, LogFormat, Logging, Output};
 use crate::{
-    engine::STACK_BYTES,
     report::{RED, diff::Diff, paint, plain},
+    threads::STACK_BYTES,
 };
 
 const OK: u8 = 0;

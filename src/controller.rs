@@ -8,7 +8,7 @@ mod backoff;
 mod queue;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
 };
@@ -26,11 +26,16 @@ use crate::{
         Change, Ledger,
         migration::{ClusterState, Decisions},
     },
+    work::Applied,
     world::{Failure, Outage, Place, Seen, Sighting, World},
 };
 
 /// The wall clock may jump, so a time on it is looked at again this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+
+/// A Work's status waits this long for its object to be healthy, so that one write does for two. The second is for
+/// each task in flight, since the members' controllers have as much to catch up with.
+const SETTLING: (Duration, Duration) = (Duration::from_secs(2), Duration::from_millis(60));
 
 /// What one pass found.
 #[derive(Debug, Default)]
@@ -57,6 +62,8 @@ pub struct Controller {
     strays: bool,
     /// Whose Migration, or one of whose Works, has a status that is out of date.
     unreported: BTreeSet<Lock>,
+    /// What has been applied and is not in its Work's status yet, and until when that may wait for it to be healthy.
+    settling: HashMap<Key, (Applied, Duration)>,
     agenda: Agenda,
     queue: Queue,
 }
@@ -64,8 +71,18 @@ pub struct Controller {
 impl Controller {
     /// The first pass reads the ledger.
     pub fn new(world: World) -> Self {
-        let (plans, unreported, agenda, queue) = Default::default();
-        Self { world, plans, ledger_is_current: false, stale_head: false, strays: false, unreported, agenda, queue }
+        let (plans, unreported, settling, agenda, queue) = Default::default();
+        Self {
+            world,
+            plans,
+            ledger_is_current: false,
+            stale_head: false,
+            strays: false,
+            unreported,
+            settling,
+            agenda,
+            queue,
+        }
     }
 
     pub fn knows_the_ledger(&self) -> bool {
@@ -187,7 +204,7 @@ impl Controller {
         self.store(ledger);
         batches.into_iter().for_each(|batch| self.steps(batch));
         if !self.world.settings.karmada {
-            self.dispatch(works);
+            self.dispatch(works, now);
         }
         self.publish(&looked_at);
         looked_at
@@ -215,7 +232,9 @@ impl Controller {
         let mut claims = Vec::new();
         batch.steps.retain(|step| {
             let claim = (lock(&step.key), step.op.verb(), if step.op.drains() { Pace::Drain } else { Pace::Step });
-            let goes = self.queue.is_free(&claim, claims.len())
+            // A cluster's first Work goes alone, since it may have to make the namespace for the others.
+            let first = matches!(step.op, Op::PutWork { .. }) && !self.world.works.has_any(&step.key.cluster);
+            let goes = self.queue.is_free(&claim, if first { queue::STEPS_PER_CLUSTER - 1 } else { claims.len() })
                 && match &step.op {
                     Op::Evict { plan, rate, .. } => self.queue.backoff.allows_eviction(&claim.0, plan, *rate),
                     _ => true,
@@ -229,28 +248,33 @@ impl Controller {
         }
     }
 
-    fn dispatch(&mut self, works: Vec<(Key, bool)>) {
+    fn dispatch(&mut self, works: Vec<(Key, bool)>, now: Duration) {
         for (key, allowed) in works {
             let (lock, seen) = (Lock::Key(key.clone()), self.world.members.seen(&key));
             self.unreported.remove(&lock);
             if self.queue.is_busy(&lock) {
                 continue;
             }
-            let Some(dispatch) =
-                self.world.works.holding(&key).find_map(|work| dispatcher::next(&key, work, seen, allowed))
-            else {
+            let settling = self.settling.get(&key).copied();
+            let next = |work| dispatcher::next(&key, work, seen, allowed, settling.map(|(applied, _)| applied));
+            let Some(dispatch) = self.world.works.holding(&key).find_map(next) else {
+                self.settling.remove(&key);
                 continue;
             };
             self.unreported.extend((!dispatch.apply).then(|| lock.clone()));
+            if let Some((_, until)) = settling.filter(|(_, until)| *until > now && dispatch.may_wait()) {
+                self.queue.backoff.set_alarm(&lock, until);
+                continue;
+            }
             let claim = if dispatch.apply { (lock, "apply", Pace::Step) } else { (lock, "report on", Pace::Status) };
             if self.queue.is_free(&claim, 0) {
                 self.world.confirmed.remove(&key);
                 self.queue.start(vec![claim], Task::Dispatch(dispatch));
             }
         }
-        self.unreported.retain(
-            |lock| !matches!(lock, Lock::Key(key) if self.world.works.holding(key).all(|work| work.own.is_none())),
-        );
+        let has_work = |key: &Key| self.world.works.holding(key).any(|work| work.own.is_some());
+        self.unreported.retain(|lock| !matches!(lock, Lock::Key(key) if !has_work(key)));
+        self.settling.retain(|key, _| has_work(key));
     }
 
     fn publish(&mut self, plans: &Plans) {
@@ -300,6 +324,14 @@ impl Controller {
         done.sightings.into_iter().for_each(|sighting| self.see(sighting));
         let stored = !done.pages.is_empty();
         done.pages.into_iter().for_each(|page| self.world.ledger.replace(page));
+        for (key, applied) in done.applied {
+            match applied {
+                Some(applied) => {
+                    self.settling.insert(key, (applied, now + SETTLING.0 + SETTLING.1 * self.queue.in_flight()))
+                }
+                None => self.settling.remove(&key),
+            };
+        }
         self.world.confirmed.extend(done.confirmed);
         self.world.rehearsals.extend(done.rehearsals);
         if let Some(ledger) = done.ledger {

@@ -25,24 +25,41 @@ pub struct Dispatch {
     pub live: Option<Arc<Live>>,
     /// Write to the member. Otherwise only the Work's status is out of date.
     pub apply: bool,
+    /// A write to the member that the status does not show yet.
+    pub unreported: Option<Applied>,
+}
+
+impl Dispatch {
+    /// Its status is likely to change again in a moment.
+    pub fn may_wait(&self) -> bool {
+        !self.apply && self.live.as_ref().is_some_and(|live| live.health != Health::Healthy)
+    }
 }
 
 /// What `work` needs now, if anything. Unless `allowed`, that is never a write to the member.
-pub fn next(key: &Key, work: &Arc<Work>, seen: &Seen, allowed: bool) -> Option<Dispatch> {
+pub fn next(key: &Key, work: &Arc<Work>, seen: &Seen, allowed: bool, unreported: Option<Applied>) -> Option<Dispatch> {
     let own = work.own.as_ref().filter(|_| seen.is_known())?;
     let live = seen.live();
-    let in_step = live.is_some_and(|live| {
-        live.terminating
-            || own.status.applied == Some(Applied { manifest: own.manifest_digest, fingerprint: live.fingerprint })
-    });
+    let in_step =
+        live.is_some_and(|live| live.terminating || unreported.or(own.status.applied) == Some(applied(own, live)));
     // A Work that someone has edited is the planner's to put right first.
     let apply = allowed
         && !own.suspended
         && !in_step
         && own.shape.is_some()
         && refusal(own, live.map(|live| &**live)).is_none();
-    let stale = || status(key, own, live.map(|live| &**live), None, "") != own.status;
-    (apply || stale()).then(|| Dispatch { key: key.clone(), work: work.clone(), live: live.cloned(), apply })
+    let stale = || status(key, own, live.map(|live| &**live), unreported.map(Ok), "") != own.status;
+    (apply || stale()).then(|| Dispatch {
+        key: key.clone(),
+        work: work.clone(),
+        live: live.cloned(),
+        apply,
+        unreported,
+    })
+}
+
+pub fn applied(own: &Own, live: &Live) -> Applied {
+    Applied { manifest: own.manifest_digest, fingerprint: live.fingerprint }
 }
 
 fn refusal(own: &Own, live: Option<&Live>) -> Option<&'static str> {
@@ -75,7 +92,7 @@ pub fn preview(key: &Key, manifest: &Manifest, shape: &Shape, live: Option<&Live
 }
 
 /// The Work's status, after an `attempt` to apply it or without one.
-pub fn status(key: &Key, own: &Own, live: Option<&Live>, attempt: Option<Result<(), &str>>, now: &str) -> Status {
+pub fn status(key: &Key, own: &Own, live: Option<&Live>, attempt: Option<Result<Applied, &str>>, now: &str) -> Status {
     let condition = |kind: &str, holds: bool, reason: &str, message: &str| {
         let status = if holds { "True" } else { "False" };
         let unchanged = own.status.condition(kind).filter(|old| old.status == status);
@@ -89,13 +106,14 @@ pub fn status(key: &Key, own: &Own, live: Option<&Live>, attempt: Option<Result<
         }
     };
     let applied = match attempt.or(refusal(own, live).map(Err)) {
-        Some(Ok(())) => Some(condition("Applied", true, "AppliedSuccessful", "The member has this manifest.")),
+        Some(Ok(_)) => Some(condition("Applied", true, "AppliedSuccessful", "")),
         Some(Err(why)) => Some(condition("Applied", false, "AppliedFailed", why)),
         None => own.status.condition("Applied").cloned(),
     };
+    // Every field costs the hub time, so this condition is there only once the Work has been suspended.
     let dispatching = match own.suspended {
-        true => condition("Dispatching", false, "SuspendDispatching", "Nothing is written to the member."),
-        false => condition("Dispatching", true, "Dispatching", "The member is kept in step with this Work."),
+        true => Some(condition("Dispatching", false, "SuspendDispatching", "Nothing is written to the member.")),
+        false => own.status.condition("Dispatching").map(|_| condition("Dispatching", true, "Dispatching", "")),
     };
     let reflected = live.filter(|live| live.is_marked()).map(|live| {
         let (id, version) = (&key.id, own.api_version.rsplit('/').next());
@@ -105,12 +123,9 @@ pub fn status(key: &Key, own: &Own, live: Option<&Live>, attempt: Option<Result<
         let health = if live.health == Health::Healthy { "Healthy" } else { "Unhealthy" };
         ManifestStatus { identifier: Packed::new(identifier), health: health.into(), status: live.summary.clone() }
     });
-    let written = live
-        .filter(|_| attempt == Some(Ok(())))
-        .map(|live| Applied { manifest: own.manifest_digest, fingerprint: live.fingerprint });
     Status {
-        conditions: applied.into_iter().chain([dispatching]).collect(),
+        conditions: applied.into_iter().chain(dispatching).collect(),
         manifest_statuses: reflected.into_iter().collect(),
-        applied: written.or(own.status.applied),
+        applied: attempt.and_then(Result::ok).or(own.status.applied),
     }
 }

@@ -27,12 +27,11 @@ use crate::{
     plan::Scopes,
     planner::{self, Outcome, Report, Scope},
     state::{PUSH, history::ARCHIVE, migration},
+    threads::STACK_BYTES,
     work,
     world::{Place, Seen, Settings, Sighting, World},
 };
 
-/// Deeply nested YAML is parsed by recursion.
-pub const STACK_BYTES: usize = 32 << 20;
 /// Pushes that come closer together than this share a fetch.
 const BETWEEN_PUSHES: Duration = Duration::from_millis(500);
 const TIDY_INTERVAL: Duration = Duration::from_secs(60);
@@ -58,7 +57,8 @@ pub struct Engine {
     git: Git,
     started: Instant,
     wake_at: Option<Instant>,
-    /// The next pass waits until then, so that planning never takes more than a third of the time.
+    /// The next pass waits until then, so that planning never takes more than a third of the time. While much is in
+    /// flight it waits longer: the servers are kept busy, and each plan's events come in one pass.
     rest_until: Instant,
     tidy_at: Instant,
     /// Changes of phase that have not been taken yet.
@@ -164,7 +164,8 @@ impl Engine {
         self.absorb().await?;
         let began = Instant::now();
         let mut pass = self.controller.pass(self.started.elapsed(), self.git.tried);
-        self.rest_until = Instant::now() + began.elapsed() * 2 + Duration::from_millis(2);
+        let backlog = Duration::from_micros(400) * (self.jobs.len() + pass.jobs.len()).min(250) as u32;
+        self.rest_until = Instant::now() + (began.elapsed() * 2).max(backlog) + Duration::from_millis(1);
         self.wake_at = pass.wake_at.map(|at| self.started + at);
         self.has_planned |= self.world().knows_the_hub();
         self.heed(pass.stale_head);

@@ -9,7 +9,7 @@ mod pods;
 mod steps;
 pub mod store;
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -20,7 +20,8 @@ use crate::{
     object::{Key, PlanName},
     planner::Batch,
     state::{Ledger, Page},
-    world::{Place, Rehearsal, Settings, Sighting},
+    work::Applied,
+    world::{Live, Place, Rehearsal, Settings, Sighting},
 };
 
 pub use self::migrations::{Close, Publish, Transition};
@@ -51,6 +52,8 @@ pub struct Done {
     pub pages: Vec<Page>,
     pub ledger: Option<Ledger>,
     pub confirmed: Vec<Key>,
+    /// What the dispatcher has applied and left out of the Work's status. None once that is up to date.
+    pub applied: Vec<(Key, Option<Applied>)>,
     pub rehearsals: Vec<(Key, Rehearsal)>,
     pub transitions: Vec<Transition>,
     pub failures: Vec<(Lock, Error)>,
@@ -99,6 +102,14 @@ impl<A: Api> Executor<'_, A> {
     fn saw(&self, at: &Address, revision: u64, object: Option<&Value>) {
         let sighting = Sighting::new(&at.place, &at.id, revision, object.cloned(), &self.settings.installation);
         self.note(|done| done.sightings.extend(sighting));
+    }
+
+    /// The member's object that a task of one call at a time has just written.
+    fn last_seen(&self) -> Option<Arc<Live>> {
+        match self.done.lock().ok()?.sightings.last()? {
+            Sighting::Member(_, _, live) => live.clone(),
+            _ => None,
+        }
     }
 
     async fn read(&self, at: &Address) -> Result<Option<Value>> {

@@ -122,13 +122,19 @@ impl Checkout {
         }
     }
 
-    /// As [`Self::files`], but a file on disk that has not been edited compares equal to the same file in a commit.
-    pub fn files_as_committed(&self) -> Result<Files<'_>> {
-        let mut files = self.files()?;
-        if self.is_working_tree() {
-            files.recognise_unedited()?;
-        }
-        Ok(files)
+    /// The files of `base`, and these. One on disk that has not been edited compares equal to the same in a commit.
+    pub fn files_beside<'a>(&'a self, base: &Revision<'a>) -> Result<[Files<'a>; 2]> {
+        let Some(root) = &self.working_tree else {
+            let mut listing = Listing::default();
+            let head = self.revision().context("there is no commit to read")?;
+            return Ok([base.files_after(&mut listing)?.0, head.files_after(&mut listing)?.0]);
+        };
+        std::thread::scope(|scope| {
+            let unedited = scope.spawn(|| files::disk::unedited(root));
+            let [before, mut after] = [base.files()?, self.files()?];
+            after.recognise(unedited.join().map_err(|_| anyhow!("the index could not be read"))??);
+            Ok([before, after])
+        })
     }
 
     /// Where this checkout branched off from `base`.

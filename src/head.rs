@@ -128,9 +128,9 @@ impl Source {
     pub fn compare(&self, base: &str) -> Result<Comparison> {
         let (checkout, mut plans) = (self.checkout()?, plan::Reader::default());
         let since = checkout.merge_base(&self.location, base)?;
-        let files = checkout.files_as_committed()?;
+        let [old_files, files] = checkout.files_beside(&since)?;
         self.require_path(&checkout, &files)?;
-        let ([before, catalog], names) = plans.compare([&since.files()?, &files], &self.path)?;
+        let ([before, catalog], names) = plans.compare([&old_files, &files], &self.path)?;
         let invalid = before.plans.iter().filter(|(_, plan)| plan.version.is_err());
         if let Some(Invalid { problems, .. }) =
             invalid.clone().find_map(|(_, plan)| plan.version.as_ref().err().filter(|invalid| invalid.not_run))

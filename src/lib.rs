@@ -7,6 +7,7 @@
 mod kinds;
 mod object;
 mod program;
+mod threads;
 mod web;
 
 // What is wanted.

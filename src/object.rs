@@ -4,5 +4,5 @@ mod id;
 pub mod json;
 pub mod marks;
 
-pub use id::{Cluster, GroupKind, Key, ObjectId, PlanName, Uid, is_dns_label, is_dns_subdomain};
+pub use id::{Cluster, GroupKind, Key, Name, ObjectId, PlanName, Uid, is_dns_label, is_dns_subdomain};
 pub use json::{Digest, Json, Packed};

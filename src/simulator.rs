@@ -17,13 +17,13 @@ use self::{
 };
 
 /// The shortest history that fails in the same way, found by dropping events one at a time.
-fn shrink(mut history: History, sabotage: Sabotage, mut failure: oracle::Failure) -> (History, oracle::Failure) {
+fn shrink(mut history: History, mut failure: oracle::Failure) -> (History, oracle::Failure) {
     loop {
         let length = history.events.len();
         for index in (0..length).rev() {
             let mut shorter = history.clone();
             shorter.events.remove(index);
-            if let Some(same) = run(&shorter, sabotage).err().filter(|other| other.promise == failure.promise) {
+            if let Some(same) = run(&shorter, Sabotage::None).err().filter(|other| other.promise == failure.promise) {
                 (history, failure) = (shorter, same);
             }
         }
@@ -34,11 +34,11 @@ fn shrink(mut history: History, sabotage: Sabotage, mut failure: oracle::Failure
 }
 
 /// Runs the seeds until one fails, and returns what to print about it.
-fn first_failure(mut seeds: impl Iterator<Item = u64>, sabotage: Sabotage) -> Option<String> {
+fn first_failure(mut seeds: impl Iterator<Item = u64>) -> Option<String> {
     seeds.find_map(|seed| {
         let history = History::random(seed);
-        let failure = run(&history, sabotage).err()?;
-        let (history, failure) = shrink(history, sabotage, failure);
+        let failure = run(&history, Sabotage::None).err()?;
+        let (history, failure) = shrink(history, failure);
         Some(format!("seed {seed} breaks the promise that {failure}\n\n{history}"))
     })
 }
@@ -50,21 +50,24 @@ fn random_histories_keep_every_promise() {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let failures: Vec<String> = std::thread::scope(|scope| {
         let share = |offset: usize| (first..first + count).skip(offset).step_by(threads);
-        let work = |mut seeds| Vec::from_iter(std::iter::from_fn(|| first_failure(&mut seeds, Sabotage::None)).take(3));
+        let work = |mut seeds| Vec::from_iter(std::iter::from_fn(|| first_failure(&mut seeds)).take(3));
         let workers: Vec<_> = (0..threads).map(share).map(|seeds| scope.spawn(move || work(seeds))).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }
 
+/// A sabotage breaks other promises too, and may be caught at those first.
+fn is_caught(sabotage: Sabotage, promise: &str) -> bool {
+    (0..500).any(|seed| run(&History::random(seed), sabotage).is_err_and(|failure| failure.promise == promise))
+}
+
 #[test]
 fn it_notices_a_gate_that_takes_everything_for_healthy() {
-    let failure = first_failure(0..500, Sabotage::Gate).unwrap();
-    assert!(failure.contains(oracle::LAST_COPY), "{failure}");
+    assert!(is_caught(Sabotage::Gate, oracle::LAST_COPY));
 }
 
 #[test]
 fn it_notices_baselines_that_are_never_written() {
-    let failure = first_failure(0..500, Sabotage::Baselines).unwrap();
-    assert!(failure.contains(oracle::BASELINE), "{failure}");
+    assert!(is_caught(Sabotage::Baselines, oracle::BASELINE));
 }

@@ -2,6 +2,10 @@
 
 use std::{fs, path::Path};
 
+/// As in the binary. The simulator is much faster with it.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Compares `actual` with a file in the repository. With `UPDATE_GOLDEN=1`, rewrites the file.
 pub fn assert_golden(path: &str, actual: &str) {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);

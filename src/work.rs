@@ -195,12 +195,21 @@ impl Work {
 
 impl Own {
     pub fn manifest(&self) -> Value {
-        self.object.unpack().pointer_mut(MANIFEST).map(Value::take).unwrap_or_default()
+        self.object.unpack().at_mut(MANIFEST).map(Value::take).unwrap_or_default()
+    }
+
+    /// With its status, which an update would erase where that is no subresource.
+    pub fn whole(&self) -> Value {
+        let mut work = self.object.unpack();
+        if self.status != Status::default() {
+            work.set("/status", json!(self.status));
+        }
+        work
     }
 
     /// `replacement`, as an update of this Work. It keeps what others added, such as Karmada's permanent ID.
     pub fn update(&self, mut replacement: Value) -> Value {
-        let mut work = self.object.unpack();
+        let mut work = self.whole();
         work.unset_keys(ANNOTATIONS, &[REPLICAS, PARKED]);
         for map in [LABELS, ANNOTATIONS] {
             for (key, value) in replacement.fields(map) {

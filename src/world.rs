@@ -21,7 +21,7 @@ pub use self::{
 };
 use crate::{
     head::Head,
-    object::{Cluster, Digest, Json, Key, ObjectId, PlanName},
+    object::{Cluster, Digest, Json, Key, Name, ObjectId, PlanName},
     state::{Ledger, Migration, migration::Decisions},
     work::{self, Work},
 };
@@ -115,7 +115,7 @@ pub struct World {
     pub migrations: Mirror<PlanName, Migration>,
     pub members: Members,
     /// Whether a Karmada hub serves a custom kind, by API version and kind.
-    pub hub_serves: BTreeMap<(Arc<str>, Arc<str>), bool>,
+    pub hub_serves: BTreeMap<(Arc<str>, Name), bool>,
     /// Objects that have been read afresh since the last write for them.
     pub confirmed: BTreeSet<Key>,
     pub failures: BTreeMap<Key, Failure>,

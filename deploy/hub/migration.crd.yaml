@@ -40,7 +40,6 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            default: {}
             description: What people have decided about a plan, outside Git.
             properties:
               abandoned:
@@ -65,7 +64,6 @@ spec:
             nullable: true
             properties:
               clusters:
-                default: []
                 items:
                   properties:
                     done:
@@ -105,32 +103,21 @@ spec:
                   type: object
                 type: array
               columns:
-                default:
-                  commit: ""
-                  done: ""
-                  source: ""
-                  targets: ""
                 description: For `kubectl get`, whose columns cannot be worked out from other fields.
                 properties:
                   commit:
-                    default: ""
                     type: string
                   done:
-                    default: ""
                     type: string
                   source:
-                    default: ""
                     type: string
                   targets:
-                    default: ""
                     type: string
                 type: object
               commit:
-                default: ""
                 description: The commit at which the version in force was accepted.
                 type: string
               conditions:
-                default: []
                 items:
                   properties:
                     lastTransitionTime:
@@ -156,45 +143,35 @@ spec:
                   type: object
                 type: array
               finalized:
-                default: false
                 type: boolean
               format:
-                default: 0
                 description: The version of this stored format.
                 format: int32
                 type: integer
               history:
-                default: []
                 description: The plan's versions, oldest first.
                 items:
                   description: One version of a plan.
                   properties:
                     author:
-                      default: ""
                       type: string
                     commit:
-                      default: ""
                       type: string
                     outcome:
-                      default: ""
                       description: >-
                         The last phase that it had. `Reverted`, `Finished` or `Handed over` once a
                         removal is complete.
                       type: string
                     subject:
-                      default: ""
                       type: string
                     summary:
-                      default: ""
                       type: string
                     time:
-                      default: ""
                       description: When Homeward took it up.
                       type: string
                   type: object
                 type: array
               holds:
-                default: []
                 items:
                   description: Steps that wait for a person, all for one reason.
                   properties:
@@ -216,15 +193,12 @@ spec:
                   type: object
                 type: array
               message:
-                default: ""
                 description: What the plan waits for, and what would release it.
                 type: string
               observedGeneration:
-                default: 0
                 format: int64
                 type: integer
               phase:
-                default: Progressing
                 enum:
                 - Progressing
                 - Ready
@@ -238,7 +212,6 @@ spec:
                 - Invalid
                 type: string
               preserveResourcesOnDeletion:
-                default: false
                 description: Whether removing the plan leaves its targets running.
                 type: boolean
               waitsUntil:
@@ -246,6 +219,7 @@ spec:
                 nullable: true
                 type: string
             type: object
+            x-kubernetes-map-type: atomic
         type: object
     served: true
     storage: true

@@ -4,14 +4,13 @@ metadata:
   name: homeward
   namespace: homeward-system
 ---
-# What the built-in dispatcher needs: a namespace for each member's Works, and their status.
+# What the built-in dispatcher needs: a namespace for each member's Works.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: homeward-dispatcher
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [create]}
-  - {apiGroups: [work.karmada.io], resources: [works/status], verbs: [update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -193,7 +193,10 @@ impl Api for Kube {
         let (method, path) = match how {
             Write::Create => (Method::POST, collection),
             Write::Replace => (Method::PUT, format!("{collection}/{name}")),
-            Write::ReplaceStatus => (Method::PUT, format!("{collection}/{name}/status")),
+            Write::ReplaceStatus if server.resource(&at).await?.status_apart => {
+                (Method::PUT, format!("{collection}/{name}/status"))
+            }
+            Write::ReplaceStatus => (Method::PUT, format!("{collection}/{name}")),
             Write::Evict => (Method::POST, format!("{collection}/{name}/eviction")),
             _ if !server.prefix.is_empty() => {
                 return Err(Error::new(Cause::NoRoute, "Karmada's proxy does not pass dry runs on; pass --members"));
@@ -202,6 +205,8 @@ impl Api for Kube {
             Write::DryCreate => (Method::POST, format!("{collection}?dryRun=All")),
             Write::DryDelete => (Method::DELETE, format!("{collection}/{name}?dryRun=All")),
         };
+        // The default is to look for unknown fields, only to warn of them.
+        let path = format!("{path}{}fieldValidation=Ignore", if path.contains('?') { '&' } else { '?' });
         // The body of a deletion would take the place of its query, and with that of the dry run.
         let body = (how != Write::DryDelete).then(|| eviction.as_ref().unwrap_or(object));
         match server.call(&Call { body, secret: holds_a_secret(object), ..Call::new(method, path, &at) }).await {

@@ -21,6 +21,8 @@ pub struct Resource {
     pub namespaced: bool,
     /// False for what a server only computes, such as metrics.
     pub stored: bool,
+    /// Its status is a subresource, which is written apart from the rest.
+    pub status_apart: bool,
 }
 
 pub(super) fn escape(text: &str) -> impl std::fmt::Display {
@@ -77,6 +79,8 @@ impl Server {
                 .collect(),
             namespaced: resource.flag("/namespaced"),
             stored: can(resource, "delete"),
+            status_apart: (answer.items("/resources").iter())
+                .any(|other| other.text("/name").strip_suffix("/status") == Some(resource.text("/name"))),
         });
         Ok(resources.collect())
     }

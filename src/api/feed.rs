@@ -21,7 +21,7 @@ use super::{
     server::{Server, Watched},
 };
 use crate::{
-    object::{GroupKind, Json, ObjectId},
+    object::{GroupKind, Json, Name, ObjectId},
     world::{Outage, Place, Sighting},
 };
 
@@ -55,7 +55,7 @@ pub enum Observation {
     },
     HubServes {
         api_version: Arc<str>,
-        kind: Arc<str>,
+        kind: Name,
         served: bool,
     },
 }

@@ -16,11 +16,11 @@ use crate::{
 };
 
 /// Steps in flight for one cluster. The rest are planned again later, from what is known then.
-const STEPS_PER_CLUSTER: usize = 128;
+pub const STEPS_PER_CLUSTER: usize = 128;
 /// Migrations that are written at a time.
 const REPORTS: usize = 32;
 /// For reports that only say how far a plan has got. With many plans, most are overtaken before their turn.
-const PROGRESS: Rate = Rate { interval: Duration::from_millis(200), burst: 20 };
+const PROGRESS: Rate = Rate { interval: Duration::from_millis(500), burst: 20 };
 
 pub type Claim = (Lock, &'static str, Pace);
 
@@ -76,6 +76,10 @@ impl Queue {
     pub fn is_idle(&self) -> bool {
         self.busy.is_empty()
             && self.waiting.iter().all(|(lane, locks)| locks.is_empty() || matches!(lane, Lane::Shared(_)))
+    }
+
+    pub fn in_flight(&self) -> u32 {
+        self.load.values().sum::<usize>().min(2 * STEPS_PER_CLUSTER) as u32
     }
 
     pub fn is_busy(&self, lock: &Lock) -> bool {

@@ -7,7 +7,7 @@ use super::{Executor, Lock, namespace, pods};
 use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
     dispatcher::{self, Dispatch},
-    kinds::{self, neighbour::VOLUME_CLAIM},
+    kinds::{self, Health, neighbour::VOLUME_CLAIM},
     object::{GroupKind, Json, Key, ObjectId, marks},
     planner::{self, Batch, Edit, Op, Step},
     work::{self, Own, Work},
@@ -59,7 +59,7 @@ impl<A: Api> Executor<'_, A> {
                 self.put_work(shape.build(content, &key.cluster, name, installation), existing.as_deref()).await
             }
             Op::Pause(work) => {
-                let mut work = own(work)?.object.unpack();
+                let mut work = own(work)?.whole();
                 work.set("/spec/suspendDispatching", true);
                 self.write(&Place::Hub, Write::Replace, &work).await.map(drop)
             }
@@ -168,28 +168,41 @@ impl<A: Api> Executor<'_, A> {
         Ok(())
     }
 
-    pub(super) async fn dispatch(&self, Dispatch { key, work, live, apply }: &Dispatch) -> Result<()> {
+    pub(super) async fn dispatch(&self, Dispatch { key, work, live, apply, unreported }: &Dispatch) -> Result<()> {
         let own = own(work)?;
-        let (mut written, mut attempt) = (None, None);
+        let (mut live, mut attempt) = (live.clone(), unreported.map(Ok));
         if *apply {
-            let how = if live.is_some() { Write::Replace } else { Write::Create };
+            let (how, verb) = if live.is_some() { (Write::Replace, "update") } else { (Write::Create, "create") };
             let object = dispatcher::replacement(own.manifest(), live.as_deref());
-            let result = match self.write(&Place::Member(key.cluster.clone()), how, &object).await {
+            attempt = Some(match self.write(&Place::Member(key.cluster.clone()), how, &object).await {
                 Err(error) if error.cause == Cause::Stale => return Err(error),
-                result => result,
-            };
-            if result.as_ref().is_ok_and(|stored| stored.revision() != object.revision()) {
-                tracing::info!("{} {key}", if live.is_some() { "update" } else { "create" });
-            }
-            attempt = Some(result.map(|stored| written = Some(Live::new(stored, &self.settings.installation))));
+                Err(error) => Err(error),
+                Ok(stored) => {
+                    if stored.revision() != object.revision() {
+                        tracing::info!("{verb} {key}");
+                    }
+                    let stored =
+                        self.last_seen().unwrap_or_else(|| Live::new(stored, &self.settings.installation).into());
+                    let applied = dispatcher::applied(own, live.insert(stored));
+                    if live.as_ref().is_some_and(|live| live.health != Health::Healthy)
+                        && own.status.failure().is_none()
+                    {
+                        self.note(|done| done.applied.push((key.clone(), Some(applied))));
+                        return Ok(());
+                    }
+                    Ok(applied)
+                }
+            });
         }
         let outcome = attempt.as_ref().map(|attempt| attempt.as_ref().copied().map_err(|error| &*error.message));
-        let status = dispatcher::status(key, own, written.as_ref().or(live.as_deref()), outcome, &self.time());
+        let status = dispatcher::status(key, own, live.as_deref(), outcome, &self.time());
         if status != own.status {
             let mut work = own.object.unpack();
             work.set("/status", json!(status));
+            work.set("/metadata/managedFields", json!([{}]));
             self.write(&Place::Hub, Write::ReplaceStatus, &work).await?;
         }
-        attempt.unwrap_or(Ok(()))
+        self.note(|done| done.applied.push((key.clone(), None)));
+        attempt.transpose().map(drop)
     }
 }

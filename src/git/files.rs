@@ -1,14 +1,17 @@
 //! The files of one commit or working tree. Links are resolved within it, so nothing outside is ever read.
 
+pub(super) mod disk;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use git2::{FileMode, Oid, Repository};
+
+use crate::threads;
 
 /// The largest file that is read. The largest public CRD bundles are about a quarter of this.
 const MAX_FILE_BYTES: usize = 32 << 20;
@@ -29,13 +32,15 @@ pub enum Unreadable {
     TooLarge,
 }
 
+type Bytes = Result<Vec<u8>, Unreadable>;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Content {
     Blob(Oid),
     Disk(PathBuf),
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 enum Node {
     File(Content),
     Link(String),
@@ -53,6 +58,8 @@ pub struct File {
 
 pub struct Files<'a> {
     repo: Option<&'a Repository>,
+    /// Of a working tree. A file that is known to equal a blob is still quicker to read from there.
+    root: Option<PathBuf>,
     /// By path from the root. Folders are implied, as in Git.
     nodes: Arc<BTreeMap<String, Node>>,
 }
@@ -142,55 +149,18 @@ impl<'a> Files<'a> {
         let comparable = listing.as_ref().is_some_and(|listing| !has_links(listing));
         let changed = listing.get_or_insert_default().advance(repo, commit.tree_id())?;
         *last = listing.unwrap_or_default();
-        Ok((Self { repo: Some(repo), nodes: last.nodes.clone() }, (comparable && !has_links(last)).then_some(changed)))
+        Ok((
+            Self { repo: Some(repo), root: None, nodes: last.nodes.clone() },
+            (comparable && !has_links(last)).then_some(changed),
+        ))
     }
 
-    /// What `git add --all` would commit.
-    pub(super) fn on_disk(root: &Path, repo: Option<&'a Repository>) -> Result<Self> {
-        let mut tracked = BTreeSet::new();
-        for entry in repo.map(Repository::index).transpose()?.iter().flat_map(git2::Index::iter) {
-            let path = PathBuf::from(String::from_utf8_lossy(&entry.path).as_ref());
-            tracked.extend(path.ancestors().map(Path::to_owned));
-        }
-        let ignored =
-            |path: &Path| !tracked.contains(path) && repo.is_some_and(|r| r.is_path_ignored(path) == Ok(true));
-        let mut nodes = BTreeMap::new();
-        let mut folders = vec![(String::new(), root.to_owned())];
-        while let Some((folder, on_disk)) = folders.pop() {
-            for entry in fs::read_dir(&on_disk).with_context(|| format!("reading {}", on_disk.display()))? {
-                let entry = entry?;
-                let path = join(&folder, &entry.file_name().to_string_lossy());
-                let kind = entry.file_type()?;
-                if entry.file_name() == ".git" || ignored(Path::new(&path)) {
-                    continue;
-                } else if kind.is_symlink() {
-                    nodes.insert(path, Node::Link(fs::read_link(entry.path())?.to_string_lossy().into()));
-                } else if kind.is_file() {
-                    nodes.insert(path, Node::File(Content::Disk(entry.path())));
-                } else if entry.path().join(".git").exists() {
-                    nodes.insert(path, Node::Submodule);
-                } else if kind.is_dir() {
-                    folders.push((path, entry.path()));
-                }
-            }
-        }
-        Ok(Self { repo, nodes: nodes.into() })
-    }
-
-    /// Has the files on disk that are as the index has them stand for their blobs.
-    pub(super) fn recognise_unedited(&mut self) -> Result<()> {
-        let Some(repo) = self.repo else { return Ok(()) };
-        let index = repo.index()?;
-        let diff = repo.diff_index_to_workdir(Some(&index), None)?;
-        let edited: BTreeSet<&[u8]> = diff.deltas().filter_map(|delta| delta.old_file().path_bytes()).collect();
-        for entry in index.iter().filter(|entry| !edited.contains(&entry.path[..])) {
-            if let Some(Node::File(content)) =
-                Arc::make_mut(&mut self.nodes).get_mut(&*String::from_utf8_lossy(&entry.path))
-            {
-                *content = Content::Blob(entry.id);
-            }
-        }
-        Ok(())
+    /// The paths that differ, unless links make that unsafe to go by.
+    pub fn differences(&self, other: &Self) -> Option<BTreeSet<String>> {
+        let has_links = |files: &Self| files.nodes.values().any(|node| matches!(node, Node::Link(_)));
+        let changed = self.nodes.iter().filter(|(path, node)| other.nodes.get(*path) != Some(node));
+        let changed = changed.chain(other.nodes.iter().filter(|(path, _)| !self.nodes.contains_key(*path)));
+        (!has_links(self) && !has_links(other)).then(|| changed.map(|(path, _)| path.clone()).collect())
     }
 
     fn below(&self, folder: &str) -> impl Iterator<Item = (&str, &Node)> {
@@ -266,20 +236,31 @@ impl<'a> Files<'a> {
     }
 
     /// The outer error is a failure of the repository or the disk, after which nothing may be concluded.
-    pub fn read(&self, file: &File) -> Result<Result<Vec<u8>, Unreadable>> {
-        let read = || -> Result<Option<Vec<u8>>> {
-            match &file.content {
-                Content::Blob(id) => {
-                    let repo = self.repo.context("no repository")?;
-                    let fits = repo.odb()?.read_header(*id)?.0 <= MAX_FILE_BYTES;
-                    Ok(fits.then(|| repo.find_blob(*id)).transpose()?.map(|blob| blob.content().to_vec()))
-                }
-                Content::Disk(path) => {
-                    let fits = fs::metadata(path)?.len() <= MAX_FILE_BYTES as u64;
-                    Ok(fits.then(|| fs::read(path)).transpose()?)
-                }
-            }
+    pub fn read(&self, file: &File) -> Result<Bytes> {
+        let in_git = || -> Result<Option<Vec<u8>>> {
+            let (Some(repo), Content::Blob(id)) = (self.repo, &file.content) else { bail!("it is in no commit") };
+            let objects = repo.odb()?;
+            let fits = objects.read_header(*id)?.0 <= MAX_FILE_BYTES;
+            Ok(fits.then(|| objects.read(*id)).transpose()?.map(|blob| blob.data().to_vec()))
         };
-        Ok(read().with_context(|| format!("reading {}", file.path))?.ok_or(Unreadable::TooLarge))
+        file.outcome(self.root.as_ref().map_or_else(in_git, |root| disk::read(&file.on_disk(root))))
+    }
+
+    /// What `work` makes of each file, in order. A working tree is read on every core.
+    pub fn read_each<R: Send>(&self, files: &[&File], work: impl Fn(&File, Bytes) -> R + Sync) -> Result<Vec<R>> {
+        let Some(root) = &self.root else { return files.iter().map(|file| Ok(work(file, self.read(file)?))).collect() };
+        threads::map(files, |file| Ok(work(file, file.outcome(disk::read(&file.on_disk(root)))?)))?
+            .into_iter()
+            .collect()
+    }
+}
+
+impl File {
+    fn on_disk(&self, root: &Path) -> PathBuf {
+        if let Content::Disk(path) = &self.content { path.clone() } else { root.join(&self.real_path) }
+    }
+
+    fn outcome(&self, read: Result<Option<Vec<u8>>>) -> Result<Bytes> {
+        Ok(read.with_context(|| format!("reading {}", self.path))?.ok_or(Unreadable::TooLarge))
     }
 }

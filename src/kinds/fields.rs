@@ -26,8 +26,8 @@ pub fn without_server_fields(mut object: Value) -> Value {
         "uid",
     ];
     object.unset("/status");
-    for field in FIELDS {
-        object.unset(&format!("/metadata/{field}"));
+    if let Some(metadata) = object.at_mut("/metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|field, _| !FIELDS.contains(&field.as_str()));
     }
     object
 }
@@ -80,7 +80,7 @@ pub fn portable(object: Value) -> Value {
     ];
     let mut object = unallocated(prune(object));
     for map in [LABELS, ANNOTATIONS] {
-        if let Some(keys) = object.pointer_mut(map).and_then(Value::as_object_mut) {
+        if let Some(keys) = object.at_mut(map).and_then(Value::as_object_mut) {
             keys.retain(|key, _| !TRACKING.iter().any(|mark| key.contains(mark)));
         }
         object.unset_if_empty(map);

@@ -1,18 +1,20 @@
 //! Names and identities. All are cheap to clone, and ordered, since their order reaches the output.
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{cmp::Ordering, fmt, ops::Deref, str::FromStr};
 
+use internment::ArcIntern;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Json;
 
+/// Equal names share one allocation. A fleet has few distinct ones, and compares them all the time.
 macro_rules! name {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+        #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
         #[serde(transparent)]
-        pub struct $name(Arc<str>);
+        pub struct $name(#[schemars(with = "String")] ArcIntern<String>);
 
         impl $name {
             pub fn as_str(&self) -> &str {
@@ -22,7 +24,19 @@ macro_rules! name {
 
         impl From<&str> for $name {
             fn from(name: &str) -> Self {
-                Self(name.into())
+                Self(ArcIntern::from_ref(name))
+            }
+        }
+
+        impl Ord for $name {
+            fn cmp(&self, other: &Self) -> Ordering {
+                if self == other { Ordering::Equal } else { self.as_str().cmp(other.as_str()) }
+            }
+        }
+
+        impl PartialOrd for $name {
+            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+                Some(self.cmp(other))
             }
         }
 
@@ -31,9 +45,19 @@ macro_rules! name {
                 f.pad(&self.0)
             }
         }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Debug::fmt(self.as_str(), f)
+            }
+        }
     };
 }
 
+name! {
+    /// A part of an object's identity.
+    Name
+}
 name! {
     /// A member cluster: a Karmada cluster, or a context in the members' kubeconfig.
     Cluster
@@ -47,11 +71,19 @@ name! {
     Uid
 }
 
+impl Deref for Name {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        self.as_str()
+    }
+}
+
 /// A kind, whatever its API version. The core group is the empty string.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupKind {
-    pub group: Arc<str>,
-    pub kind: Arc<str>,
+    pub group: Name,
+    pub kind: Name,
 }
 
 impl GroupKind {
@@ -77,8 +109,8 @@ impl GroupKind {
 pub struct ObjectId {
     pub kind: GroupKind,
     /// Empty for a cluster-scoped object.
-    pub namespace: Arc<str>,
-    pub name: Arc<str>,
+    pub namespace: Name,
+    pub name: Name,
 }
 
 impl ObjectId {

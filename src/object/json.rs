@@ -1,6 +1,6 @@
 //! Untyped JSON, handled so that no shape of input can cause a panic.
 
-use std::{fmt, sync::Arc};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, value::RawValue};
@@ -9,6 +9,7 @@ use sha2::{Digest as _, Sha256};
 /// Access by JSON pointer. A missing or mistyped value reads as empty.
 pub trait Json {
     fn at(&self, pointer: &str) -> &Value;
+    fn at_mut(&mut self, pointer: &str) -> Option<&mut Value>;
     /// Sets a value, and makes objects of its parents where they are not.
     fn set(&mut self, pointer: &str, value: impl Into<Value>);
     fn unset(&mut self, pointer: &str) -> Option<Value>;
@@ -65,8 +66,8 @@ pub trait Json {
 
     /// Removes labels or annotations, and the map itself once it is empty, as the API server does.
     fn unset_keys(&mut self, map: &str, keys: &[&str]) {
-        for key in keys {
-            self.unset(&child(map, key));
+        if let Some(fields) = self.at_mut(map).and_then(Value::as_object_mut) {
+            keys.iter().for_each(|key| drop(fields.remove(*key)));
         }
         self.unset_if_empty(map);
     }
@@ -98,20 +99,32 @@ pub fn child(parent: &str, key: &str) -> String {
     format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 
-fn unescape(token: &str) -> String {
-    token.replace("~1", "/").replace("~0", "~")
+fn unescape(token: &str) -> Cow<'_, str> {
+    if token.bytes().any(|byte| byte == b'~') {
+        token.replace("~1", "/").replace("~0", "~").into()
+    } else {
+        token.into()
+    }
 }
 
 impl Json for Value {
     fn at<'a>(&'a self, pointer: &str) -> &'a Value {
         // As `Value::pointer`, which allocates twice for each token.
         let step = |value: &'a Value, token: &str| match value {
-            Value::Object(fields) if token.contains('~') => fields.get(&unescape(token)),
-            Value::Object(fields) => fields.get(token),
+            Value::Object(fields) => fields.get(&*unescape(token)),
             Value::Array(items) => items.get(token.parse::<usize>().ok()?),
             _ => None,
         };
-        pointer.split('/').skip(1).try_fold(self, step).unwrap_or(&Value::Null)
+        pointer.split(['/']).skip(1).try_fold(self, step).unwrap_or(&Value::Null)
+    }
+
+    fn at_mut<'a>(&'a mut self, pointer: &str) -> Option<&'a mut Value> {
+        let step = |value: &'a mut Value, token: &str| match value {
+            Value::Object(fields) => fields.get_mut(&*unescape(token)),
+            Value::Array(items) => items.get_mut(token.parse::<usize>().ok()?),
+            _ => None,
+        };
+        pointer.split(['/']).skip(1).try_fold(self, step)
     }
 
     fn set(&mut self, pointer: &str, value: impl Into<Value>) {
@@ -120,24 +133,20 @@ impl Json for Value {
             if !place.is_object() {
                 *place = Value::Object(Map::new());
             }
-            place = &mut place[unescape(token)];
+            place = &mut place[&*unescape(token)];
         }
         *place = value.into();
     }
 
     fn unset(&mut self, pointer: &str) -> Option<Value> {
         let (parent, last) = pointer.rsplit_once('/')?;
-        // Most fields that are unset were never there, and looking is cheaper than borrowing for a change.
-        if !last.contains('~') {
-            self.at(parent).get(last)?;
-        }
-        self.pointer_mut(parent)?.as_object_mut()?.remove(&unescape(last))
+        self.at_mut(parent)?.as_object_mut()?.remove(&*unescape(last))
     }
 }
 
 /// The elements of the array at `pointer`, for editing.
 pub fn items_mut<'a>(value: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    value.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
+    value.at_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
 }
 
 /// JSON as compact text with sorted keys: a fraction of a [`Value`]'s memory, shared, and equal when the content is.

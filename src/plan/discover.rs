@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     git::{self, File, Files, Unreadable},
-    object::{Json, PlanName},
+    object::{Json, Name, PlanName},
 };
 
 /// A document that is meant as a plan, not yet checked.
@@ -53,7 +53,7 @@ impl Suspect {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Discovery {
     pub drafts: BTreeMap<PlanName, Vec<Draft>>,
     pub suspects: Vec<Suspect>,
@@ -69,7 +69,7 @@ struct Contents {
 #[derive(Default)]
 pub struct Finder {
     /// With the number of the search that last met each.
-    known: HashMap<File, (Arc<Contents>, u64)>,
+    known: HashMap<File, (Contents, u64)>,
     searches: u64,
     kept: usize,
 }
@@ -107,7 +107,7 @@ pub fn words(text: &str) -> BTreeSet<String> {
 }
 
 /// Whether a file may hold one of `names`.
-pub fn mentions(bytes: &[u8], names: &BTreeSet<Arc<str>>) -> bool {
+pub fn mentions(bytes: &[u8], names: &BTreeSet<Name>) -> bool {
     let Some(text) = yaml::decode(bytes) else { return true };
     match names.len() > 8 || !names.iter().all(|name| split_words(name).eq([&**name])) {
         true => {
@@ -170,10 +170,14 @@ impl Finder {
     }
 
     fn add(&mut self, discovery: &mut Discovery, files: &Files<'_>, path: &str) -> Result<()> {
-        for found in files.walk(path) {
+        let mut found = files.walk(path);
+        found.retain(|found| found.as_ref().ok().is_none_or(|file| is_data_file(&file.path)));
+        let new: Vec<&File> = found.iter().flatten().filter(|file| !self.known.contains_key(file)).collect();
+        let scanned = files.read_each(&new, scan)?.into_iter().map(|contents| (contents, 0));
+        self.known.extend(new.into_iter().cloned().zip(scanned));
+        for found in found {
             let file = match found {
-                Ok(file) if is_data_file(&file.path) => file,
-                Ok(_) => continue,
+                Ok(file) => file,
                 // Git has no empty folders, so reverting the last plan takes `path` with it.
                 Err((missing, Unreadable::Missing)) if missing == path => continue,
                 Err((path, why)) => {
@@ -181,17 +185,8 @@ impl Finder {
                     continue;
                 }
             };
-            let contents = match self.known.get_mut(&file) {
-                Some((known, search)) => {
-                    *search = self.searches;
-                    known.clone()
-                }
-                None => {
-                    let contents = Arc::new(scan(&file, files.read(&file)?));
-                    self.known.insert(file.clone(), (contents.clone(), self.searches));
-                    contents
-                }
-            };
+            let (contents, search) = self.known.entry(file.clone()).or_default();
+            *search = self.searches;
             discovery.suspects.extend(contents.suspects.iter().cloned());
             for (name, document) in contents.plans.iter().cloned() {
                 discovery.drafts.entry(name).or_default().push(Draft { file: file.clone(), document });

@@ -38,6 +38,10 @@ fn origin(drafts: &[Draft], files: &Files<'_>) -> Result<(Vec<File>, Inputs)> {
     Ok((drafts.iter().map(|draft| draft.file.clone()).collect(), Inputs::of(&drafts[0], files)?))
 }
 
+fn touches(changed: &BTreeSet<String>, path: &String) -> bool {
+    changed.range::<String, _>(path..).take_while(|file| file.starts_with(path)).any(|file| git::is_under(file, path))
+}
+
 impl Reader {
     pub fn set_scopes(&mut self, scopes: &Scopes) {
         if self.scopes != *scopes {
@@ -60,13 +64,11 @@ impl Reader {
         let (discovery, mut plans) = match self.last.take().zip(changed).filter(|_| !self.finder.is_cluttered()) {
             Some(((mut discovery, mut plans), changed)) => {
                 let affected = self.finder.update(&mut discovery, files, path, changed)?;
-                let touched = |input: &String| {
-                    let near = changed.range::<String, _>(input..).take_while(|file| file.starts_with(input));
-                    near.into_iter().any(|file| git::is_under(file, input))
-                };
                 // One that is invalid may be missing a file, which is then among none of its inputs.
                 plans.retain(|name, plan| {
-                    !affected.contains(name) && plan.version.is_ok() && !plan.inputs.iter().any(touched)
+                    !affected.contains(name)
+                        && plan.version.is_ok()
+                        && !plan.inputs.iter().any(|input| touches(changed, input))
                 });
                 (discovery, plans)
             }
@@ -119,14 +121,25 @@ impl Reader {
     /// The catalogs of two revisions, with only the plans that differ and those that they may have to do with:
     /// by sharing an object, or by `dependsOn`. Also returns the names of all of the second's plans.
     pub fn compare(&mut self, revisions: [&Files<'_>; 2], path: &str) -> Result<([Catalog; 2], BTreeSet<PlanName>)> {
-        let [old, new] = [self.finder.find(revisions[0], path)?, self.finder.find(revisions[1], path)?];
+        let (new, changed) = (self.finder.find(revisions[1], path)?, revisions[0].differences(revisions[1]));
+        let mut old = new.clone();
+        match &changed {
+            Some(changed) => drop(self.finder.update(&mut old, revisions[0], path, changed)?),
+            None => old = self.finder.find(revisions[0], path)?,
+        }
         let names: BTreeSet<PlanName> = new.drafts.keys().cloned().collect();
         let mut chosen: BTreeSet<PlanName> = old.drafts.keys().filter(|name| !names.contains(*name)).cloned().collect();
         let mut same = Vec::new();
         for (name, drafts) in &new.drafts {
             let now = origin(drafts, revisions[1])?;
-            match old.drafts.get(name).map(|drafts| origin(drafts, revisions[0])).transpose()? {
-                Some(before) if before == now => same.push((name, now.1)),
+            let untouched = changed.as_ref().is_some_and(|changed| {
+                now.1.problems.is_empty() && !now.1.paths.iter().any(|path| touches(changed, path))
+            });
+            match old.drafts.get(name) {
+                Some(before) if untouched && before.iter().map(|draft| &draft.file).eq(&now.0) => {
+                    same.push((name, now.1))
+                }
+                Some(before) if origin(before, revisions[0])? == now => same.push((name, now.1)),
                 _ => drop(chosen.insert(name.clone())),
             }
         }
@@ -141,12 +154,20 @@ impl Reader {
             }
         }
         // A plan can declare an object only if its name is in one of its files, or kustomize makes the name.
-        for (name, inputs) in same.into_iter().filter(|_| !objects.is_empty()) {
-            let mut related = !inputs.kustomizations.is_empty();
-            for file in inputs.files() {
-                related = related || discover::mentions(&revisions[1].read(file)?.unwrap_or_default(), &objects);
-            }
-            chosen.extend(related.then(|| name.clone()));
+        if !objects.is_empty() {
+            let (plans, files): (Vec<&PlanName>, Vec<&File>) =
+                same.iter().flat_map(|(name, inputs)| inputs.files().map(|file| (*name, file))).unzip();
+            let mentions =
+                revisions[1].read_each(&files, |_, bytes| discover::mentions(&bytes.unwrap_or_default(), &objects))?;
+            let built = same.iter().filter(|(_, inputs)| !inputs.kustomizations.is_empty()).map(|(name, _)| *name);
+            chosen.extend(
+                plans
+                    .into_iter()
+                    .zip(mentions)
+                    .filter_map(|(name, related)| related.then_some(name))
+                    .chain(built)
+                    .cloned(),
+            );
         }
         link_dependencies(&mut chosen, [&old, &new]);
 

@@ -158,7 +158,7 @@ fn a_bad_manifest_is_refused_with_its_place_and_a_fix() {
         (format!("{SETTINGS}a0: &a0 x\n{aliases}"), "expands past the limit"),
     ] {
         let read = std::thread::Builder::new()
-            .stack_size(crate::engine::STACK_BYTES)
+            .stack_size(crate::threads::STACK_BYTES)
             .spawn(move || errors(&catalog(PLAN, manifest)));
         let errors = read.unwrap().join().unwrap();
         assert!(errors.contains(expected), "{expected}: {errors}");

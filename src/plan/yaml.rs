@@ -57,6 +57,9 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
         [0xFE, 0xFF, ..] | [0, 1..=127, ..] => utf16(bytes, u16::from_be_bytes)?,
         _ => String::from_utf8(bytes.to_vec()).ok()?,
     };
+    if !text.bytes().any(|byte| matches!(byte, b'\r' | 0xEF)) {
+        return Some(text);
+    }
     // Files that were joined with `cat` have a byte order mark at the start of each part.
     Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n"))
 }

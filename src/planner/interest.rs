@@ -13,7 +13,7 @@ use crate::{
             AUTOSCALER, CLUSTER_ROLE_BINDING, Neighbour, POD, ROLE_BINDING, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM,
         },
     },
-    object::{Key, ObjectId, PlanName},
+    object::{Key, Name, ObjectId, PlanName},
     plan::{Claim, Manifest, Version, Want},
     state::Aim,
     world::World,
@@ -24,7 +24,7 @@ pub struct Interest {
     /// Each with the API version in which to read it. A Key may stand for every object of its kind.
     pub objects: BTreeMap<Key, Arc<str>>,
     /// Custom kinds that a Karmada hub must serve, by API version and kind.
-    pub hub_kinds: BTreeSet<(Arc<str>, Arc<str>)>,
+    pub hub_kinds: BTreeSet<(Arc<str>, Name)>,
 }
 
 /// `reviewing` adds what only warnings need.

@@ -189,6 +189,7 @@ impl Api for Fake {
                 aliases: Vec::new(),
                 namespaced: name != NAMESPACE,
                 stored: true,
+                status_apart: true,
             }
         };
         self.call(place, |_| Ok((names().filter(|name| *name != "api").map(resource).collect(), Vec::new()))).await

@@ -52,6 +52,7 @@ pub struct Decisions {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct Status {
     /// The version of this stored format.
     pub format: i32,

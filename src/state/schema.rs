@@ -1,6 +1,6 @@
 //! The JSON Schema of a plan and the CRDs of a hub, generated from the Rust types. `schemas/` holds copies.
 
-use schemars::{JsonSchema, generate::SchemaSettings};
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Value, json};
 
 use super::{Migration, migration};
@@ -15,6 +15,8 @@ fn crd<T: JsonSchema>(api_version: &str, kind: &str, columns: &[(&str, &str)]) -
     let settings = SchemaSettings::openapi3().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
+        // These are for reading. The server would fill them in on every write.
+        settings.transforms.push(Box::new(RecursiveTransform(|schema: &mut Schema| drop(schema.remove("default")))));
     });
     let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
     schema.unset("/title");
@@ -64,7 +66,9 @@ pub fn work_crd() -> Value {
         ("Applied", ".status.conditions[?(@.type==\"Applied\")].status"),
         ("Health", ".status.manifestStatuses[0].health"),
     ];
-    crd::<work::Resource>(work::API_VERSION, work::KIND, &columns)
+    let mut crd = crd::<work::Resource>(work::API_VERSION, work::KIND, &columns);
+    crd.unset("/spec/versions/0/subresources");
+    crd
 }
 
 #[cfg(test)]

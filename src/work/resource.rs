@@ -1,4 +1,7 @@
 //! The Work's schema, as far as Homeward uses it. It gives the CRD for a hub that is not Karmada.
+//!
+//! It is made to cost the hub little. The status has one writer, so it has no schema and is no subresource. That lets
+//! its write clear `managedFields`, which are half of what the hub would have to read.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,11 +13,13 @@ use crate::object::{Digest, Packed};
 #[expect(dead_code, reason = "only its schema is used")]
 pub struct Resource {
     spec: Spec,
-    status: Option<Status>,
+    /// As in Karmada: conditions, and manifestStatuses.
+    status: Option<AnyObject>,
 }
 
 #[derive(JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 #[expect(dead_code, reason = "only its schema is used")]
 struct Spec {
     workload: Workload,
@@ -34,7 +39,7 @@ struct Workload {
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 struct AnyObject {}
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub conditions: Vec<Condition>,
@@ -44,35 +49,32 @@ pub struct Status {
     pub applied: Option<Applied>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
     pub r#type: String,
     pub status: String,
     pub reason: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
     pub last_transition_time: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ManifestStatus {
-    #[schemars(with = "AnyObject")]
     pub identifier: Packed,
     /// Healthy, Unhealthy or Unknown.
     #[serde(default)]
     pub health: String,
     /// The object's status, without its lists.
-    #[schemars(with = "Option<AnyObject>")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Packed>,
 }
 
 /// What the member made of a manifest, with its defaults and its webhooks' changes. Any other content is drift.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Applied {
-    #[schemars(with = "String")]
     pub manifest: Digest,
-    #[schemars(with = "String")]
     pub fingerprint: Digest,
 }
 

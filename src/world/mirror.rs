@@ -2,7 +2,7 @@
 //! revision wins, so the planner never sees one of its own writes undone.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
@@ -74,7 +74,8 @@ impl<K: Ord + Clone, V> Mirror<K, V> {
 #[derive(Debug, Default)]
 pub struct Works {
     pub by_id: Mirror<ObjectId, Work>,
-    by_key: BTreeMap<Key, BTreeSet<ObjectId>>,
+    /// In order of name.
+    by_key: HashMap<Key, Vec<ObjectId>>,
 }
 
 impl Works {
@@ -84,6 +85,12 @@ impl Works {
 
     pub fn own(&self) -> impl Iterator<Item = (Key, &Arc<Work>, &work::Own)> {
         self.by_id.iter().filter_map(|(_, work)| Some((work.keys().next()?, work, work.own.as_ref()?)))
+    }
+
+    /// If there are any, their namespace exists.
+    pub fn has_any(&self, cluster: &Cluster) -> bool {
+        let every = work::id(cluster, "");
+        self.by_id.items.range(&every..).next().is_some_and(|(id, _)| every.covers(id))
     }
 
     pub fn is_taken(&self, cluster: &Cluster, name: &str) -> bool {
@@ -96,12 +103,17 @@ impl Works {
             return;
         }
         for key in old.iter().flat_map(|old| old.keys()) {
-            if self.by_key.get_mut(&key).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
+            let ids = self.by_key.entry(key.clone()).or_default();
+            ids.retain(|other| *other != id);
+            if ids.is_empty() {
                 self.by_key.remove(&key);
             }
         }
         for key in work.iter().flat_map(|work| work.keys()) {
-            self.by_key.entry(key).or_default().insert(id.clone());
+            let ids = self.by_key.entry(key).or_insert_with(|| Vec::with_capacity(1));
+            if let Err(place) = ids.binary_search(&id) {
+                ids.insert(place, id.clone());
+            }
         }
     }
 

@@ -11,7 +11,10 @@ mod load;
 mod measure;
 mod peers;
 
-use std::time::{Duration, Instant};
+use std::{
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use self::{
     harness::{BLUE, Clusters, GREEN, Repo, Story, call, eventually, homeward},
@@ -117,7 +120,7 @@ fn fleet(apps: usize) {
 }
 
 /// A repository of plans, with no clusters. Returns a command that runs in it.
-fn offline(folder: &tempfile::TempDir, line: &str) -> std::process::Command {
+fn offline(folder: &tempfile::TempDir, line: &str) -> Command {
     let mut command = homeward();
     command.args(line.split(' ')).current_dir(folder.path());
     command
@@ -129,6 +132,7 @@ fn review(apps: usize) {
     let repo = Repo::new(folder.path(), "load");
     load::write(&repo, plans, &[BLUE.into(), GREEN.into()], "Abort");
     repo.commit(&[]);
+    assert!(Command::new("git").args(["gc", "--quiet"]).current_dir(folder.path()).status().unwrap().success());
     // A checkout's files are older than its index. Git reads any that are not, in case they have changed since.
     std::thread::sleep(Duration::from_secs(1));
     repo.commit(&[(&load::file(0), &load::manifests(0, "changed"))]);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::harness::{BLUE, GREEN, Repo, Story, documents};
+use crate::harness::{BLUE, Clusters, GREEN, Repo, Story, documents};
 
 pub const MEMBERS: [&str; 2] = [BLUE, GREEN];
 /// Each kind, with the path of its collection.
@@ -61,7 +61,7 @@ pub struct Load {
 
 impl Load {
     pub fn new(apps: usize) -> Self {
-        let story = Story::new();
+        let story = Story::on(Clusters::shared_with("blue,green"));
         MEMBERS.iter().for_each(|cluster| story.create(cluster, ""));
         Self { story, apps }
     }

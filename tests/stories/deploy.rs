@@ -88,3 +88,22 @@ fn the_main_story_runs_under_exactly_the_deployed_rbac() {
     let log = daemon.stop().exits(0).err;
     assert!(karmada || !log.contains("forbidden"), "{log}");
 }
+
+#[test]
+#[ignore = "needs kubectl"]
+fn a_backup_of_the_state_namespace_is_enough_to_revert_on_a_new_hub() {
+    let story = Story::shop();
+    story.create(GREEN, &settings("light"));
+    let start = story.snapshot();
+    story.repo.commit(&[(PLAN, &moving("conflictResolution: Overwrite"))]);
+    story.sync().exits(0);
+    let state =
+        format!("-n {} secrets,configmaps,migrations --field-selector metadata.name!=kube-root-ca.crt", story.state);
+    let backup = story.file("backup.yaml", &kubectl(&story, HUB, &format!("get {state} -o yaml")).exits(0).out);
+
+    kubectl(&story, HUB, &format!("delete {state}")).exits(0);
+    kubectl(&story, HUB, &format!("delete works -A -l homeward.dev/installation={}", story.state)).exits(0);
+    assert!(story.hub_is_empty());
+    kubectl(&story, HUB, &format!("create -f {backup}")).exits(0);
+    story.revert_to(&start);
+}

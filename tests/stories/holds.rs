@@ -169,3 +169,19 @@ fn many_plans_vanishing_at_once_are_held_until_all_are_approved() {
     story.sync().exits(0);
     story.assert_back_at(&start);
 }
+
+#[test]
+fn dropping_the_source_of_a_parked_cron_job_is_held() {
+    let story = Story::new();
+    story.create(BLUE, &cron_job());
+    story.declare(&format!("source: {{cluster: blue, retire: Keep}}, {TO_GREEN}"), &cron_job());
+    story.sync().exits(0);
+    let parked = || story.clusters.list(GREEN, "CronJob", &story.ns)[0]["spec"]["suspend"] == true;
+    assert!(parked());
+
+    story.declare(TO_GREEN, &cron_job());
+    story.sync().exits(3).says("would run beside its copy on green");
+    assert!(parked());
+    approve_and_sync(&story);
+    assert!(!parked());
+}

@@ -90,11 +90,14 @@ fn path(kind: &str, namespace: &str) -> String {
 
 impl Clusters {
     pub fn shared() -> &'static Self {
+        Self::shared_with("blue,green,red")
+    }
+
+    /// The first call decides which members a sandbox has.
+    pub fn shared_with(members: &'static str) -> &'static Self {
         static SHARED: OnceLock<Clusters> = OnceLock::new();
         SHARED.get_or_init(|| {
-            Self::connect(
-                std::env::var_os("HOMEWARD_TEST_KUBECONFIG").map_or_else(|| sandbox("blue,green,red"), PathBuf::from),
-            )
+            Self::connect(std::env::var_os("HOMEWARD_TEST_KUBECONFIG").map_or_else(|| sandbox(members), PathBuf::from))
         })
     }
 
