@@ -43,6 +43,12 @@ fn first_failure(mut seeds: impl Iterator<Item = u64>) -> Option<String> {
     })
 }
 
+/// Histories that the quick batch does not reach, each of which needs a rule of its own.
+#[test]
+fn rare_histories_keep_every_promise() {
+    assert_eq!(first_failure([920, 1009, 1345, 2193, 2983, 4135, 5116, 5877, 6332, 7340].into_iter()), None);
+}
+
 #[test]
 fn random_histories_keep_every_promise() {
     let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |number| number.parse().unwrap());
@@ -50,7 +56,7 @@ fn random_histories_keep_every_promise() {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let failures: Vec<String> = std::thread::scope(|scope| {
         let share = |offset: usize| (first..first + count).skip(offset).step_by(threads);
-        let work = |mut seeds| Vec::from_iter(std::iter::from_fn(|| first_failure(&mut seeds)).take(3));
+        let work = |mut seeds| Vec::from_iter(std::iter::from_fn(|| first_failure(&mut seeds)).take(5));
         let workers: Vec<_> = (0..threads).map(share).map(|seeds| scope.spawn(move || work(seeds))).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });

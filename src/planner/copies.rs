@@ -64,7 +64,15 @@ impl<'a> Copier<'a> {
         declared: &Arc<Version>,
         in_force: Option<&Arc<Version>>,
     ) -> Result<Arc<Version>, Obstacle> {
-        if self.running.is_empty() && !declared.propagate_deps {
+        // After a swap, the source may run on objects of ours. They are never retired.
+        let needs = |source| declared.manifests.values().flat_map(needs_of).map(move |(_, need)| need.id.on(source));
+        let mut on_source: Vec<Key> = declared.source.iter().flat_map(|source| needs(&source.cluster)).collect();
+        let is_ours = |key: &Key| {
+            let entry = self.world.ledger.entry(key).filter(|_| !declared.claims.contains_key(key));
+            entry.is_some_and(|entry| entry.baseline != Baseline::Intact && !entry.home)
+        };
+        let has_copies = in_force.is_some_and(|version| version.claims.len() != declared.claims.len());
+        if self.running.is_empty() && !declared.propagate_deps && !has_copies && !on_source.iter().any(is_ours) {
             return Ok(in_force.unwrap_or(declared).clone());
         }
         let source = declared.source.as_ref().map(|source| &source.cluster).filter(|_| declared.propagate_deps);
@@ -100,21 +108,11 @@ impl<'a> Copier<'a> {
         if !missing.is_empty() {
             return Err(Obstacle::Missing(missing));
         }
-        // After a swap, the source may run on copies of ours. They are never retired.
-        if let Some(source) = &declared.source {
-            let mut needs: Vec<Key> =
-                declared.manifests.values().flat_map(needs_of).map(|(_, need)| need.id.on(&source.cluster)).collect();
-            while let Some(key) = needs.pop() {
-                let ours = self
-                    .world
-                    .ledger
-                    .entry(&key)
-                    .is_some_and(|entry| entry.baseline != Baseline::Intact && !entry.home);
-                if ours && !version.claims.contains_key(&key) {
-                    let live = self.world.members.seen(&key).live();
-                    needs.extend(live.iter().flat_map(|live| &live.references).map(|need| need.id.on(&source.cluster)));
-                    version.claims.insert(key, Claim::new(Want::Intact, Origin::Copied, "v1", declared.policy));
-                }
+        while let Some(key) = on_source.pop() {
+            if is_ours(&key) && !version.claims.contains_key(&key) {
+                let further = self.world.members.seen(&key).live().into_iter().flat_map(|live| &live.references);
+                on_source.extend(further.map(|need| need.id.on(&key.cluster)));
+                version.claims.insert(key, Claim::new(Want::Intact, Origin::Copied, "v1", declared.policy));
             }
         }
         Ok(in_force.filter(|old| ***old == version).cloned().unwrap_or_else(|| version.into()))

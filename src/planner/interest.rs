@@ -53,7 +53,7 @@ pub fn of_plan(world: &World, name: &PlanName, reviewing: bool) -> Interest {
         interest.drains(world, &record.version);
     }
     if let Some(version) = at_head {
-        if record.is_none_or(|record| record.version.digest != version.digest) {
+        if record.is_none_or(|record| record.removal.is_some() || record.version.digest != version.digest) {
             version.claims.iter().for_each(|(key, claim)| interest.claim(world, key, claim, false));
             interest.drains(world, version);
         }

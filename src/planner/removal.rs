@@ -25,6 +25,7 @@ const NAMELESS: &str = "recovered";
 
 /// The vanished plans whose removal is accepted now. The others get an issue, and stay in force.
 pub fn judge(world: &World, head: &Head, stored: &Records, admission: &mut Admission) -> Removed {
+    lift_suspensions(world, head, admission);
     let vanished =
         stored.iter().filter(|(name, record)| record.removal.is_none() && !head.catalog.plans.contains_key(*name));
     let vanished: Vec<_> = vanished.collect();
@@ -63,6 +64,21 @@ pub fn judge(world: &World, head: &Head, stored: &Records, admission: &mut Admis
     }
     keep_dependencies(head, admission, &mut removed);
     removed
+}
+
+/// A plan that is being rolled back can come back suspended, and go again without ever having been accepted.
+fn lift_suspensions(world: &World, head: &Head, admission: &mut Admission) {
+    for (name, standing) in admission.plans.iter_mut().filter(|(name, _)| !head.catalog.plans.contains_key(*name)) {
+        let is_stuck = |record: &&mut Arc<Record>| {
+            record.removal.is_some() && record.suspension != Suspension::None && !record.outgoing.is_empty()
+        };
+        let Some(record) = standing.record.as_mut().filter(is_stuck) else { continue };
+        let hold = Hold::on_plan(Why::RemovedWhileSuspended, name, &record.commit);
+        match world.decisions(name).approved.contains(&hold.token) {
+            true => Arc::make_mut(record).suspension = Suspension::None,
+            false => standing.issue = Some(Issue::Held(hold)),
+        }
+    }
 }
 
 /// A plan that a live plan depends on is not removed. It is then live itself, so this repeats.

@@ -29,9 +29,7 @@ pub enum Scope {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Grip {
     Declares,
-    Target { suspended: bool },
-    Source { suspended: bool },
-    Leaving { suspended: bool },
+    Implies { source: bool, leaving: bool, suspended: bool },
 }
 
 /// All that ties one plan to the world.
@@ -59,30 +57,22 @@ pub struct Index {
 impl Ties {
     fn of(world: &World, plan: &PlanName, interest: Interest) -> Self {
         let mut ties = Self { objects: interest.objects.into_iter().collect(), ..Self::default() };
-        let at_head = world.head.as_ref().and_then(|head| head.catalog.plans.get(plan));
+        let at_head = world.head.as_ref().and_then(|head| head.catalog.version(plan));
         let record = world.ledger.record(plan);
-        let suspension = at_head.and_then(|plan| plan.version.as_ref().ok()).map(|version| &version.suspension);
-        let suspension = suspension.or(record.map(|record| &record.suspension));
+        let suspension = at_head.map(|version| &version.suspension).or(record.map(|record| &record.suspension));
         let suspended = |key: &Key| {
             world.decisions(plan).suspended || suspension.is_some_and(|suspension| suspension.covers(&key.cluster))
         };
-        for key in record.iter().flat_map(|record| record.outgoing.keys()).filter(|key| key.id.is_namespace()) {
-            ties.grips.insert((key.clone(), Grip::Leaving { suspended: suspended(key) }));
-        }
-        let in_force = record.map(|record| (&record.version, true));
-        for (version, in_force) in
-            in_force.into_iter().chain(at_head.iter().flat_map(|plan| &plan.version).map(|v| (v, false)))
-        {
-            ties.dependencies.extend(version.rollout.depends_on.iter().cloned());
-            for (key, claim) in version.claims.iter().filter(|(key, _)| key.id.is_namespace()) {
-                let grip = match claim.origin {
-                    Origin::Implied if !in_force => continue,
-                    Origin::Implied if claim.is_source() => Grip::Source { suspended: suspended(key) },
-                    Origin::Implied => Grip::Target { suspended: suspended(key) },
-                    _ => Grip::Declares,
-                };
-                ties.grips.insert((key.clone(), grip));
-            }
+        let versions = record.map(|record| &record.version).into_iter().chain(at_head);
+        ties.dependencies.extend(versions.flat_map(|version| &version.rollout.depends_on).cloned());
+
+        let in_force = record.iter().flat_map(|record| &record.version.claims).map(|(key, claim)| (key, claim, false));
+        let outgoing = record.iter().flat_map(|record| &record.outgoing).map(|(key, gone)| (key, &gone.claim, true));
+        let declared = at_head.iter().flat_map(|version| &version.claims).filter(|(_, c)| c.origin != Origin::Implied);
+        let claims = in_force.chain(outgoing).chain(declared.map(|(key, claim)| (key, claim, false)));
+        for (key, claim, leaving) in claims.filter(|(key, ..)| key.id.is_namespace()) {
+            let implies = Grip::Implies { source: claim.is_source(), leaving, suspended: suspended(key) };
+            ties.grips.insert((key.clone(), if claim.origin == Origin::Implied { implies } else { Grip::Declares }));
         }
         ties
     }

@@ -19,7 +19,7 @@ use crate::{
         Json, Key, ObjectId,
         marks::{self, Stamp},
     },
-    state::{Baseline, Ledger},
+    state::{Baseline, Ledger, Outgoing},
     world::Place,
 };
 
@@ -130,7 +130,10 @@ impl Oracle {
             // A copy that no plan counts on may fail by itself. That is not Homeward's to notice.
             let counted_on = |copy: &Key| {
                 ledger.records().values().any(|record| {
-                    record.outgoing.contains_key(copy) || {
+                    let comes_back = |outgoing: &Outgoing| {
+                        outgoing.claim.is_source() || ledger.entry(copy).is_some_and(|entry| entry.home)
+                    };
+                    record.outgoing.get(copy).is_some_and(comes_back) || {
                         record.version.claims.get(copy).is_some_and(|claim| !claim.is_source())
                     }
                 })

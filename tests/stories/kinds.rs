@@ -100,11 +100,9 @@ fn autoscaled_replicas_start_from_the_other_side_and_then_belong_to_the_autoscal
         (story.replicas(GREEN), &story.get(GREEN, "HorizontalPodAutoscaler/web")["metadata"]["uid"]),
         (json!(6), &uid)
     );
-    let updated = &story.work("HorizontalPodAutoscaler")["metadata"];
-    assert_eq!(
-        (&updated["uid"], updated["generation"].as_i64()),
-        (&work["metadata"]["uid"], work["metadata"]["generation"].as_i64().map(|n| n + 1))
-    );
+    let updated = story.work("HorizontalPodAutoscaler");
+    assert_eq!(updated["metadata"]["uid"], work["metadata"]["uid"]);
+    assert_eq!(updated["spec"]["workload"]["manifests"][0]["apiVersion"], "autoscaling/v2");
 
     story.repo.remove(PLAN).commit(&[]);
     story.sync().exits(0);

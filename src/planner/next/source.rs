@@ -35,6 +35,10 @@ pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         return Next::Block(block).into();
     }
     let entry = match (slot.entry, slot.live()) {
+        // It was restored or released, and is claimed again before its entry has gone.
+        (Some(entry), Some(live)) if entry.aim == Aim::Leave && !live.is_marked() => {
+            Entry { touched: false, ..entry.clone() }
+        }
         (Some(entry), _) => entry.clone(),
         (None, None) => return drop_work().unwrap_or_default().into(),
         (None, Some(live)) if live.stamp.is_some() => first_entry(slot, live, Aim::Stop),

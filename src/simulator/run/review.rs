@@ -18,7 +18,7 @@ use crate::{
         history::Event,
         oracle::{DIFF, INCREMENTAL, Verdict, every_key, member, require},
     },
-    state::migration::Phase,
+    state::{Change, migration::Phase},
 };
 
 /// The actions that could have made `after` of `before`. None if nothing happened.
@@ -55,7 +55,9 @@ impl Simulation<'_> {
             pass.jobs.iter().filter_map(|job| if let Task::Steps(batch) = &job.task { Some(batch) } else { None });
         let mut steps = steps.flat_map(|batch| batch.steps.iter().map(move |step| (batch, step))).peekable();
         let (kept, fresh) = (shown(&controller.plans), shown(&full.plans));
-        require(steps.peek().is_some() || kept == fresh, INCREMENTAL, || {
+        // A plan that shares only a Namespace with a new version hears of it once that is stored.
+        let admitting = full.ledger.iter().any(|change| matches!(change, Change::Record(..)));
+        require(steps.peek().is_some() || admitting || kept == fresh, INCREMENTAL, || {
             let [kept, fresh] = [&kept, &fresh].map(|reports| format!("{reports:#?}"));
             similar::TextDiff::from_lines(&kept, &fresh).unified_diff().to_string()
         })?;

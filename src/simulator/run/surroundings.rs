@@ -16,8 +16,8 @@ use crate::{
 };
 
 /// `serving` is what the oracle goes by: pods that answer, old ones too while a rollout is stuck.
-fn status(object: &Value, sick: bool) -> Option<Value> {
-    match object.text("/kind") {
+fn status(id: &ObjectId, object: &Value, sick: bool) -> Option<Value> {
+    match &*id.kind.kind {
         "PersistentVolumeClaim" => Some(json!({"phase": "Bound"})),
         "Deployment" => {
             let wanted = object.int("/spec/replicas")?;
@@ -42,7 +42,8 @@ pub fn tend_a_member(servers: &mut Servers, sick: &BTreeSet<&str>, choice: usize
     });
     let objects = members.flat_map(|(cluster, objects)| objects.iter().map(move |(id, object)| (cluster, id, object)));
     let due = objects.filter_map(|(cluster, id, object)| {
-        let status = status(object, sick.contains(cluster.as_str())).filter(|status| status != object.at("/status"))?;
+        let status =
+            status(id, object, sick.contains(cluster.as_str())).filter(|status| status != object.at("/status"))?;
         Some((id.on(cluster), status))
     });
     let mut due: Vec<(Key, Value)> = due.collect();
@@ -72,6 +73,8 @@ pub fn drift(servers: &mut Servers, key: &Key, delete: bool) {
 #[derive(Default)]
 pub struct Karmada {
     cache: BTreeMap<ObjectId, Value>,
+    /// The revisions of each Work and object that were found to agree.
+    agreed: BTreeSet<(u64, u64)>,
 }
 
 impl Karmada {
@@ -79,8 +82,8 @@ impl Karmada {
         let every = Address::hub(work::API_VERSION, work::KIND, "", "").id;
         let mut works: Vec<&Value> = self.cache.values().collect();
         random.shuffle(&mut works);
-        let stale = !servers.all(&Place::Hub, &every).eq(self.cache.values());
-        if !(stale && random.bool()) && works.into_iter().any(|work| reconcile(servers, work)) {
+        let stale = !servers.all(&Place::Hub, &every).map(Json::revision).eq(self.cache.values().map(Json::revision));
+        if !(stale && random.bool()) && works.into_iter().any(|work| reconcile(servers, work, &mut self.agreed)) {
             return true;
         }
         if stale {
@@ -90,7 +93,7 @@ impl Karmada {
     }
 }
 
-fn reconcile(servers: &mut Servers, work: &Value) -> bool {
+fn reconcile(servers: &mut Servers, work: &Value, agreed: &mut BTreeSet<(u64, u64)>) -> bool {
     let suspended = work.flag("/spec/suspendDispatching");
     if work.condition_is("Dispatching") != Some(!suspended) {
         let mut updated = work.clone();
@@ -105,7 +108,8 @@ fn reconcile(servers: &mut Servers, work: &Value) -> bool {
     if suspended || servers.down.contains(&place) {
         return false;
     }
-    let live = servers.get(&place, &ObjectId::of(manifest)).cloned();
+    let live = servers.get(&place, &ObjectId::of(manifest));
+    let revisions = (work.revision(), live.map_or(0, Json::revision));
     let allowed = |live: &Value| {
         live.label(marks::MANAGED).is_some() || manifest.annotation(marks::CONFLICT_RESOLUTION).is_some()
     };
@@ -113,15 +117,11 @@ fn reconcile(servers: &mut Servers, work: &Value) -> bool {
         live.annotation(marks::DIGEST) == manifest.annotation(marks::DIGEST)
             && kinds::prune(live.clone()) == kinds::prune(manifest.clone())
     };
-    if live.as_ref().is_some_and(|live| !allowed(live) || same(live)) {
+    if agreed.contains(&revisions) || live.is_some_and(|live| !allowed(live) || same(live)) {
+        agreed.insert(revisions);
         return false;
     }
     let how = if live.is_some() { Write::Replace } else { Write::Create };
-    servers
-        .write(
-            &place,
-            how,
-            &dispatcher::replacement(manifest.clone(), live.map(|live| Live::new(live, STATE)).as_ref()),
-        )
-        .is_ok()
+    let object = dispatcher::replacement(manifest.clone(), live.map(|live| Live::new(live.clone(), STATE)).as_ref());
+    servers.write(&place, how, &object).is_ok()
 }
