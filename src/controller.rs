@@ -5,6 +5,7 @@
 
 mod agenda;
 mod backoff;
+mod publish;
 mod queue;
 
 use std::{
@@ -18,14 +19,11 @@ use self::{agenda::Agenda, backoff::Pace, queue::Queue};
 use crate::{
     api::{Cause, Error},
     dispatcher,
-    executor::{Close, Done, Lock, Publish, Task},
+    executor::{Done, Lock, Task},
     head::Head,
     object::{Key, ObjectId, PlanName},
     planner::{Batch, Index, Op, Outcome, Plans, Report, Scope},
-    state::{
-        Change, Ledger,
-        migration::{ClusterState, Decisions},
-    },
+    state::{Change, Ledger},
     work::Applied,
     world::{Failure, Outage, Place, Seen, Sighting, World},
 };
@@ -36,6 +34,9 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 /// A Work's status waits this long for its object to be healthy, so that one write does for two. The second is for
 /// each task in flight, since the members' controllers have as much to catch up with.
 const SETTLING: (Duration, Duration) = (Duration::from_secs(2), Duration::from_millis(60));
+
+/// The time between batches of notes, and how much longer for each entry in the ledger.
+const NOTES: (Duration, Duration) = (Duration::from_secs(2), Duration::from_micros(300));
 
 /// What one pass found.
 #[derive(Debug, Default)]
@@ -64,6 +65,7 @@ pub struct Controller {
     unreported: BTreeSet<Lock>,
     /// What has been applied and is not in its Work's status yet, and until when that may wait for it to be healthy.
     settling: HashMap<Key, (Applied, Duration)>,
+    notes_due: Duration,
     agenda: Agenda,
     queue: Queue,
 }
@@ -71,7 +73,7 @@ pub struct Controller {
 impl Controller {
     /// The first pass reads the ledger.
     pub fn new(world: World) -> Self {
-        let (plans, unreported, settling, agenda, queue) = Default::default();
+        let (plans, unreported, settling, notes_due, agenda, queue) = Default::default();
         Self {
             world,
             plans,
@@ -80,6 +82,7 @@ impl Controller {
             strays: false,
             unreported,
             settling,
+            notes_due,
             agenda,
             queue,
         }
@@ -201,7 +204,7 @@ impl Controller {
                 self.queue.backoff.set_alarm(&Lock::Migration(plan.clone()), now + delay.min(LONGEST_SLEEP));
             }
         }
-        self.store(ledger);
+        self.store(ledger, now);
         batches.into_iter().for_each(|batch| self.steps(batch));
         if !self.world.settings.karmada {
             self.dispatch(works, now);
@@ -211,13 +214,18 @@ impl Controller {
     }
 
     /// One write to the ledger at a time. Whatever comes up meanwhile goes into the next, as one batch.
-    fn store(&mut self, mut changes: Vec<Change>) {
+    fn store(&mut self, mut changes: Vec<Change>, now: Duration) {
         let lock = |change: &Change| match change {
             Change::Entry(key, _) => Lock::Key(key.clone()),
             Change::Record(plan, _) => Lock::Migration(plan.clone()),
         };
         changes.retain(|change| !self.queue.is_busy(&lock(change)));
-        if !changes.is_empty() {
+        // Each batch rewrites whole pages. So while the servers have a backlog, notes of progress wait for more.
+        let backlog = self.queue.in_flight() as usize >= queue::STEPS_PER_CLUSTER;
+        if backlog && now < self.notes_due && changes.iter().all(|change| self.world.ledger.is_a_note(change)) {
+            changes.iter().for_each(|change| self.queue.backoff.set_alarm(&lock(change), self.notes_due));
+        } else if !changes.is_empty() {
+            self.notes_due = now + NOTES.0 + NOTES.1 * self.world.ledger.size() as u32;
             let (locks, ledger) = (changes.iter().map(lock).collect(), &self.world.ledger);
             self.queue.start_shared(Lock::Ledger, locks, || Task::Store(ledger.revise(changes)));
         }
@@ -277,48 +285,6 @@ impl Controller {
         self.settling.retain(|key, _| has_work(key));
     }
 
-    fn publish(&mut self, plans: &Plans) {
-        let readable = self.world.head.as_ref().is_some_and(|head| head.catalog.nameless.is_empty());
-        let mut over = Vec::new();
-        for plan in plans {
-            let (lock, existing, report) =
-                (Lock::Migration(plan.clone()), self.world.migrations.get(plan), self.plans.get(plan));
-            self.unreported.remove(&lock);
-            self.queue.has_shown(plan);
-            // A Migration with no plan at all is left from one that was never accepted.
-            if let Some(migration) = existing.filter(|_| report.map_or(readable, |report| report.finished)) {
-                let event = report.and_then(|report| report.event.clone());
-                over.extend((!self.queue.is_busy(&lock)).then(|| Close { migration: migration.clone(), event }));
-                self.unreported.insert(lock);
-                continue;
-            }
-            // A restart must not make a plan that is Ready look otherwise while its watches start.
-            let Some(report) = report.filter(|report| !report.finished && !report.loading) else { continue };
-            let (decisions, stored) =
-                (remaining(self.world.decisions(plan), report), existing.and_then(|m| m.status.as_ref()));
-            let current = existing.is_some_and(|migration| {
-                migration.spec == decisions
-                    && stored == Some(&migration.status_for(&report.progress, report.event.as_ref(), ""))
-            });
-            if current {
-                continue;
-            }
-            self.unreported.insert(lock.clone());
-            // Progress is reported at a pace. Where a plan ends up, and that it has left there, is reported at once.
-            let progress = report.moving && stored.is_none_or(|stored| stored.progress.phase == report.progress.phase);
-            let claim = if progress { (lock, "report on", Pace::Status) } else { (lock, "update", Pace::Step) };
-            if self.queue.is_free(&claim, 0) && (!progress || self.queue.allows_progress(plan)) {
-                let (progress, event) = (report.progress.clone(), report.event.clone());
-                let publish = Publish { plan: plan.clone(), existing: existing.cloned(), decisions, progress, event };
-                self.queue.start(vec![claim], Task::Publish(publish.into()));
-            }
-        }
-        if !over.is_empty() {
-            let locks = over.iter().map(|close| Lock::Migration(close.migration.metadata.name.clone())).collect();
-            self.queue.start_shared(Lock::Archive, locks, || Task::Close(over));
-        }
-    }
-
     /// Returns the failures that a person should hear of.
     pub fn finish(&mut self, Ticket(claims): Ticket, done: Done, now: Duration) -> Vec<(Lock, Error)> {
         done.sightings.into_iter().for_each(|sighting| self.see(sighting));
@@ -365,23 +331,10 @@ impl Controller {
             self.queue.release(claim, failure.is_some(), now);
         }
         // A plan is done with a Namespace once another durably has it, and nothing else ties the two.
-        for (plan, _) in self.plans.iter().filter(|(_, report)| records && report.letting_go) {
+        for (plan, _) in self.plans.iter().take_while(|_| records).filter(|(_, report)| report.letting_go) {
             self.agenda.add_lock(&Lock::Migration(plan.clone()));
         }
         failures.retain(|_, error| error.cause != Cause::Stale);
         failures.into_iter().collect()
     }
-}
-
-/// Approvals end when the plan comes to rest, so that a later step cannot use them.
-fn remaining(decisions: &Decisions, report: &Report) -> Decisions {
-    let mut decisions = decisions.clone();
-    if !report.pending {
-        decisions.approved.clear();
-        let clusters = &report.progress.clusters;
-        decisions.abandoned.retain(|name| {
-            clusters.iter().any(|cluster| cluster.name == *name && cluster.state == ClusterState::Unknown)
-        });
-    }
-    decisions
 }

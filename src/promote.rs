@@ -56,7 +56,9 @@ pub async fn promote(api: &impl Api, request: &Request) -> Result<Promoted> {
             }
         }
     }
-    let needed: BTreeSet<ObjectId> = kept.values().flat_map(kinds::references).map(|reference| reference.id).collect();
+    // The manifests name no namespace any more.
+    let in_place = |id: ObjectId| ObjectId::new(id.kind, &request.namespace, &id.name);
+    let needed: BTreeSet<_> = kept.values().flat_map(kinds::references).map(|named| in_place(named.id)).collect();
     for secret in secrets.iter().filter(|secret| !request.targets.is_empty() && !needed.contains(secret)) {
         warnings.push(format!(
             "{secret} is left out, and no object names it, so it will not be copied; put it on the targets yourself"

@@ -11,6 +11,8 @@ mod history;
 mod oracle;
 mod run;
 
+use std::collections::BTreeMap;
+
 use self::{
     history::History,
     run::{Sabotage, run},
@@ -33,34 +35,46 @@ fn shrink(mut history: History, mut failure: oracle::Failure) -> (History, oracl
     }
 }
 
-/// Runs the seeds until one fails, and returns what to print about it.
-fn first_failure(mut seeds: impl Iterator<Item = u64>) -> Option<String> {
-    seeds.find_map(|seed| {
-        let history = History::random(seed);
-        let failure = run(&history, Sabotage::None).err()?;
-        let (history, failure) = shrink(history, failure);
-        Some(format!("seed {seed} breaks the promise that {failure}\n\n{history}"))
-    })
+/// Runs every seed. If any fail, it lists them by promise, with the first few histories shrunk.
+fn assert_kept(seeds: Vec<u64>) {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let work = |offset: usize| {
+        let share = seeds.iter().skip(offset).step_by(threads);
+        Vec::from_iter(share.filter_map(|seed| Some((*seed, run(&History::random(*seed), Sabotage::None).err()?))))
+    };
+    let failures: Vec<_> = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|offset| scope.spawn(move || work(offset))).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    });
+    let (mut broken, mut told) = (BTreeMap::<_, Vec<u64>>::new(), String::new());
+    for (seed, failure) in failures {
+        let seeds = broken.entry(failure.promise).or_default();
+        seeds.push(seed);
+        if seeds.len() <= 4 {
+            let (history, failure) = shrink(History::random(seed), failure);
+            told += &format!("seed {seed} breaks the promise that {failure}\n\n{history}\n");
+        }
+    }
+    assert!(broken.is_empty(), "{told}{broken:?}");
 }
 
 /// Histories that the quick batch does not reach, each of which needs a rule of its own.
 #[test]
 fn rare_histories_keep_every_promise() {
-    assert_eq!(first_failure([920, 1009, 1345, 2193, 2983, 4135, 5116, 5877, 6332, 7340].into_iter()), None);
+    assert_kept(
+        [
+            920, 1009, 1345, 2193, 2983, 4135, 5116, 5877, 6332, 7340, 8283, 13002, 13437, 14274, 18452, 19499, 22821,
+            34749,
+        ]
+        .into(),
+    );
 }
 
 #[test]
 fn random_histories_keep_every_promise() {
     let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |number| number.parse().unwrap());
     let (first, count) = (setting("SIM_FIRST_SEED", 0), setting("SIM_HISTORIES", 200));
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let failures: Vec<String> = std::thread::scope(|scope| {
-        let share = |offset: usize| (first..first + count).skip(offset).step_by(threads);
-        let work = |mut seeds| Vec::from_iter(std::iter::from_fn(|| first_failure(&mut seeds)).take(5));
-        let workers: Vec<_> = (0..threads).map(share).map(|seeds| scope.spawn(move || work(seeds))).collect();
-        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
-    });
-    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+    assert_kept((first..first + count).collect());
 }
 
 /// A sabotage breaks other promises too, and may be caught at those first.

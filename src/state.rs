@@ -10,6 +10,8 @@ mod ledger;
 pub mod migration;
 mod record;
 pub mod schema;
+#[cfg(test)]
+mod stored;
 
 pub use self::{
     course::{Course, Stage},

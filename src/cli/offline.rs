@@ -72,6 +72,7 @@ pub fn render(common: &Common, show_secrets: bool) -> Result<u8> {
     let catalog = read(common)?;
     let agreement = planner::reconcile_offline(catalog.versions());
     let problems = problems(&catalog, &agreement);
+    catalog.warnings().for_each(warn);
     if !problems.is_empty() {
         problems.iter().for_each(complain);
         return Ok(ERROR);

@@ -43,6 +43,8 @@ impl Access {
         unsafe {
             git2::opts::set_server_connect_timeout_in_milliseconds(millis)?;
             git2::opts::set_server_timeout_in_milliseconds(millis)?;
+            // By default a folder of many plans is too large to be cached, and is inflated again for each of them.
+            git2::opts::set_cache_object_limit(git2::ObjectType::Tree, 4 << 20)?;
         }
         if let Some(file) = &self.ca_file {
             require_readable(file, "--git-ca-file")?;

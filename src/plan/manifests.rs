@@ -209,6 +209,9 @@ fn check_identity(object: &Value) -> Vec<Flaw> {
     require(!name.is_empty() || !quoted, "/metadata/name", generated);
     let illegal = name.contains(['/', '%']) || name.contains(char::is_control) || matches!(name, "." | "..");
     require(!illegal && name.len() <= 253, "/metadata/name", format_args!("use at most 253 characters, and no / or %"));
+    let strict = ["v1", "apps/v1", "batch/v1"].contains(&api_version) && !illegal && (1..=253).contains(&name.len());
+    let rule = format_args!("use only lower-case letters, digits, dashes and dots");
+    require(!strict || is_dns_subdomain(name), "/metadata/name", rule);
     let namespace = object.at("/metadata/namespace");
     let valid = namespace.is_null() || namespace.as_str().is_some_and(|name| name.is_empty() || is_dns_label(name));
     require(valid, "/metadata/namespace", format_args!("use text of at most 63 lower-case letters, digits and dashes"));

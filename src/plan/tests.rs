@@ -167,6 +167,12 @@ fn a_bad_manifest_is_refused_with_its_place_and_a_fix() {
 }
 
 #[test]
+fn a_name_that_no_cluster_would_take_is_refused() {
+    let errors = errors(&catalog(PLAN, SETTINGS.replace("settings", "Naë Mîté")));
+    assert!(errors.contains("metadata.name: use only lower-case letters"), "{errors}");
+}
+
+#[test]
 fn other_tools_yaml_is_not_ours_to_judge() {
     let folder = folder(&[
         (

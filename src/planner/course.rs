@@ -62,7 +62,10 @@ fn inherit(
     {
         let empty = || Arc::new(Version { claims: [].into(), manifests: [].into(), ..ready.clone() });
         let fallback = Arc::make_mut(fallback.get_or_insert_with(empty));
-        for key in [key.clone(), ObjectId::namespace(&key.id.namespace).on(&key.cluster)] {
+        // Every copy comes along, or a source could be kept down with nothing in its place.
+        let clusters = ready.targets.keys().chain(ready.source.iter().map(|source| &source.cluster));
+        let copies = clusters.map(|cluster| key.id.on(cluster)).filter(|copy| others.giver(copy).is_some());
+        for key in copies.flat_map(|copy| [ObjectId::namespace(&copy.id.namespace).on(&copy.cluster), copy]) {
             let Some(claim) = ready.claims.get(&key) else { continue };
             fallback.manifests.extend(ready.manifest(claim).map(|manifest| (manifest.digest, manifest.clone())));
             fallback.claims.entry(key).or_insert_with(|| claim.clone());
@@ -96,6 +99,10 @@ pub struct Courses<'a> {
 impl<'a> Courses<'a> {
     pub fn of(&mut self, plan: &'a PlanName, board: &Board<'_>) -> &mut Course {
         self.changed.entry(plan).or_insert_with(|| board.record(plan).course.clone())
+    }
+
+    pub fn wake(&mut self, plan: &'a PlanName, time: Timestamp) {
+        self.wake_at.entry(plan).and_modify(|at| *at = time.min(*at)).or_insert(time);
     }
 
     pub fn is_changing(&self, plan: &PlanName, board: &Board<'_>) -> bool {
@@ -155,7 +162,7 @@ impl<'a> Courses<'a> {
         }
         let timeout = record.version.rollout.health_timeout;
         let times = [looks_at_pods_after(record), timeout].into_iter().filter_map(|time| clock.reaches(time));
-        self.wake_at.extend(times.filter(|time| *time > now).min().map(|time| (plan, time)));
+        times.filter(|time| *time > now).for_each(|time| self.wake(plan, time));
 
         let Some((slot, why)) = sick.filter(|_| !stopped && clock.reading(now) >= timeout) else { return };
         let cause = format!("{} was unhealthy for {}: {why}", slot.key, show_duration(timeout));

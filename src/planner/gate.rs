@@ -38,6 +38,12 @@ pub fn apply<'a>(board: &Board<'a>, moves: &mut [Move], courses: &mut Courses<'a
     }
     pace.order_downs(moves);
     order_ranks(board, moves);
+    // A step that plans share shows only one of their waits.
+    for (plan, next) in &closed {
+        if let Next::Wait(wait) = next {
+            wait.until().into_iter().for_each(|time| courses.wake(plan, time));
+        }
+    }
     let needed: HashSet<usize> = witnesses.values().flatten().copied().collect();
     for (index, (slot, planned)) in board.slots.iter().zip(moves).enumerate() {
         match (planned.flow, slot.plans().find_map(|plan| closed.get(plan))) {

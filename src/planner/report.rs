@@ -70,7 +70,16 @@ pub fn plans(board: &Board<'_>, moves: &[Move], courses: &Courses<'_>) -> BTreeM
         let own: Vec<_> = board.of(name).iter().map(|index| (&board.slots[*index], &moves[*index])).collect();
         (name.clone(), report(board, courses, name, standing, &own))
     };
-    board.admission.plans.iter().map(report).collect()
+    let mut reports: BTreeMap<_, _> = board.admission.plans.iter().map(report).collect();
+    // What is said of a plan that is still being read means as little in another plan's report.
+    for (slot, planned) in board.slots.iter().zip(moves) {
+        if matches!(&planned.next, Next::Wait(Wait::Wanted(other)) if reports.get(other).is_some_and(|r| r.loading)) {
+            for plan in slot.plans() {
+                reports.entry(plan.clone()).and_modify(|report| (report.loading, report.moving) = (true, true));
+            }
+        }
+    }
+    reports
 }
 
 /// What a plan's steps come to.
@@ -221,7 +230,7 @@ fn report(
         phase,
         commit: record.commit.clone(),
         message,
-        clusters: clusters(own),
+        clusters: clusters(name, own),
         holds,
         waits_until,
         preserve_resources_on_deletion: record.version.targets.values().any(|policy| policy.exit != Exit::Revert),
@@ -299,19 +308,18 @@ fn event(world: &World, name: &PlanName, standing: &Standing, outcome: String) -
     Some(Event { time: String::new(), commit: commit.id.clone(), author, subject, summary: summary.into(), outcome })
 }
 
-fn clusters(own: &[(&Slot<'_>, &Move)]) -> Vec<ClusterProgress> {
+fn clusters(plan: &PlanName, own: &[(&Slot<'_>, &Move)]) -> Vec<ClusterProgress> {
     let mut groups: BTreeMap<&Cluster, Vec<(&Slot<'_>, &Move)>> = BTreeMap::new();
     own.iter().for_each(|(slot, planned)| groups.entry(&slot.key.cluster).or_default().push((slot, planned)));
     let progress = |(name, group): (&Cluster, Vec<(&Slot<'_>, &Move)>)| {
         let is_done = |planned: &Move| matches!(planned.next, Next::Done) || planned.flow == Flow::Last;
         let done = group.iter().filter(|(_, planned)| is_done(planned)).count();
         let any = |test: fn(&Slot<'_>) -> bool| group.iter().any(|(slot, _)| test(slot));
-        let role =
-            if any(|slot| !slot.is_source() && !matches!(slot.goal, Goal::Leave)) || !any(|slot| slot.is_source()) {
-                Role::Target
-            } else {
-                Role::Source
-            };
+        // Another plan may have the same Namespace in the other role.
+        let is_source =
+            |slot: &Slot<'_>| slot.holders.iter().all(|holder| holder.plan != plan || holder.claim.is_source());
+        let runs = group.iter().any(|(slot, _)| !is_source(slot) && !matches!(slot.goal, Goal::Leave));
+        let role = if !runs && group.iter().any(|(slot, _)| is_source(slot)) { Role::Source } else { Role::Target };
         let leaving = !any(|slot| !matches!(slot.goal, Goal::Leave));
         let retiring = any(|slot| matches!(slot.goal, Goal::Stopped | Goal::Absent));
         let waits =

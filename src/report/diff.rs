@@ -124,8 +124,13 @@ impl Diff {
         }
         let plans: BTreeSet<&PlanName> = self.changes.iter().map(|change| &change.plan).collect();
         let retires = self.changes.iter().find(|change| change.action == Action::Retire);
+        let is_finishing = |plan: &PlanName| {
+            outcome.records.get(plan).is_some_and(|record| record.removal.is_some())
+                && outcome.plans.get(plan).is_some_and(|report| report.progress.finalized)
+        };
         match (Vec::from_iter(&plans).as_slice(), retires) {
             ([], _) => None,
+            _ if plans.iter().all(|plan| is_finishing(plan)) => Some(format!("This finishes {}", some(&plans, 3))),
             ([plan], Some(retired)) => {
                 let targets = outcome.records.get(**plan)?.version.targets.keys();
                 Some(format!("This moves {plan} from {} to {}", retired.cluster, some(targets, 3)))

@@ -24,7 +24,7 @@ pub struct Event {
     pub author: String,
     pub subject: String,
     pub summary: String,
-    /// The last phase that it had. `Reverted`, `Finished` or `Handed over` once a removal is complete.
+    /// The last phase that it had. `Removed` or `Finished` once a removal is complete.
     pub outcome: String,
 }
 

@@ -14,7 +14,7 @@ use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Entry, FORMAT, Record, Unusable};
+use super::{Aim, Entry, FORMAT, Record, Unusable};
 use crate::object::{Digest, Json, Key, PlanName, json::fnv1a};
 
 const PAGES: usize = 32;
@@ -79,6 +79,23 @@ impl Ledger {
 
     pub fn records(&self) -> BTreeMap<PlanName, Arc<Record>> {
         self.pages.iter().flat_map(|page| &page.records).map(|(name, record)| (name.clone(), record.clone())).collect()
+    }
+
+    pub fn size(&self) -> usize {
+        self.pages.iter().map(|page| page.entries.len()).sum()
+    }
+
+    /// Whether it only says how far a target or a version has got, so that no write has to come after it.
+    pub fn is_a_note(&self, change: &Change) -> bool {
+        match change {
+            Change::Entry(key, Some(new)) => self
+                .entry(key)
+                .is_some_and(|old| old.aim == Aim::Run && new.has_reached(Aim::Run) && old.baseline == new.baseline),
+            Change::Record(plan, Some(new)) => {
+                self.record(plan).is_some_and(|old| **new == Record { course: new.course.clone(), ..(**old).clone() })
+            }
+            _ => false,
+        }
     }
 
     /// The pages that `changes` touch, as they are to be written.
@@ -200,10 +217,7 @@ impl Page {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        object::Packed,
-        state::{Aim, Baseline},
-    };
+    use crate::{object::Packed, state::Baseline};
 
     fn stored(bytes: usize) -> (Key, Arc<Entry>, Vec<Value>) {
         let mut random = fastrand::Rng::with_seed(1);

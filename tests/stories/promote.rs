@@ -118,3 +118,12 @@ fn a_move_that_has_a_load_balancer_gets_a_manual_cutover() {
     };
     assert_eq!([cutover("--all", "all"), cutover("deploy/web", "web")], [json!({"approval": "Manual"}), json!(null)]);
 }
+
+#[test]
+fn only_a_secret_that_nothing_names_is_warned_of() {
+    let story = Story::new();
+    let account = object("v1", "ServiceAccount", "web", "imagePullSecrets: [{name: named}]");
+    story.create(BLUE, &join(&[&account, &secret("named", "a: b"), &secret("spare", "a: b")]));
+    let ran = story.run("promote -C blue -n NS --all --to green --name shop --out shop").exits(0);
+    assert!(ran.err.contains("/spare is left out") && !ran.err.contains("/named"), "{}", ran.err);
+}

@@ -57,7 +57,9 @@ impl Simulation<'_> {
         let (kept, fresh) = (shown(&controller.plans), shown(&full.plans));
         // A plan that shares only a Namespace with a new version hears of it once that is stored.
         let admitting = full.ledger.iter().any(|change| matches!(change, Change::Record(..)));
-        require(steps.peek().is_some() || admitting || kept == fresh, INCREMENTAL, || {
+        // No event says that a window has shut.
+        let timed = full.plans.values().any(|report| report.progress.waits_until.is_some());
+        require(steps.peek().is_some() || admitting || timed || kept == fresh, INCREMENTAL, || {
             let [kept, fresh] = [&kept, &fresh].map(|reports| format!("{reports:#?}"));
             similar::TextDiff::from_lines(&kept, &fresh).unified_diff().to_string()
         })?;
@@ -95,7 +97,9 @@ impl Simulation<'_> {
                 // An update may be of the Work alone.
                 None => !complete || shown.iter().all(|action| *action == Action::Update),
             };
-            require(agrees, DIFF, || format!("it shows {shown:?} for {key}, which was\n{before}\nand is\n{after}"))?;
+            require(agrees, DIFF, || {
+                format!("it shows {shown:?} for {key}\n{}", crate::report::unified(&before, &after))
+            })?;
         }
         Ok(())
     }
