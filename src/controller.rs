@@ -31,12 +31,10 @@ use crate::{
 /// The wall clock may jump, so a time on it is looked at again this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 
-/// A Work's status waits this long for its object to be healthy, so that one write does for two. The second is for
-/// each task in flight, since the members' controllers have as much to catch up with.
-const SETTLING: (Duration, Duration) = (Duration::from_secs(2), Duration::from_millis(60));
-
-/// The time between batches of notes, and how much longer for each entry in the ledger.
-const NOTES: (Duration, Duration) = (Duration::from_secs(2), Duration::from_micros(300));
+/// A Work's status waits this long for its object to be healthy, so that one write does for two.
+const SETTLING: Duration = Duration::from_secs(3);
+/// While the servers have a backlog, notes of progress are stored this often, and later by the second for each entry.
+const NOTES: (Duration, Duration) = (Duration::from_secs(2), Duration::from_millis(1));
 
 /// What one pass found.
 #[derive(Debug, Default)]
@@ -65,6 +63,8 @@ pub struct Controller {
     unreported: BTreeSet<Lock>,
     /// What has been applied and is not in its Work's status yet, and until when that may wait for it to be healthy.
     settling: HashMap<Key, (Applied, Duration)>,
+    /// What can wait until the backlog has gone, or until `notes_due`.
+    put_off: BTreeSet<Lock>,
     notes_due: Duration,
     agenda: Agenda,
     queue: Queue,
@@ -73,7 +73,7 @@ pub struct Controller {
 impl Controller {
     /// The first pass reads the ledger.
     pub fn new(world: World) -> Self {
-        let (plans, unreported, settling, notes_due, agenda, queue) = Default::default();
+        let (plans, unreported, settling, put_off, notes_due, agenda, queue) = Default::default();
         Self {
             world,
             plans,
@@ -82,6 +82,7 @@ impl Controller {
             strays: false,
             unreported,
             settling,
+            put_off,
             notes_due,
             agenda,
             queue,
@@ -118,7 +119,17 @@ impl Controller {
     pub fn see(&mut self, sighting: Sighting) {
         if !self.world.has_seen(&sighting) {
             self.agenda.add_sighting(&self.world, &sighting);
+            let old =
+                if let Sighting::Work(id, ..) = &sighting { self.world.works.by_id.get(id).cloned() } else { None };
             self.world.see(sighting);
+            old.iter().flat_map(|work| work.keys()).for_each(|key| self.forget_if_workless(key));
+        }
+    }
+
+    fn forget_if_workless(&mut self, key: Key) {
+        if self.world.works.holding(&key).all(|work| work.own.is_none()) {
+            self.settling.remove(&key);
+            self.unreported.remove(&Lock::Key(key));
         }
     }
 
@@ -148,6 +159,9 @@ impl Controller {
     /// `now` is any monotonic time. Unless `git_was_tried`, only the ledger is read: the head may suspend a cluster.
     pub fn pass(&mut self, now: Duration, git_was_tried: bool) -> Pass {
         self.queue.begin(now, &mut self.agenda);
+        if !self.queue.has_backlog() || now >= self.notes_due {
+            std::mem::take(&mut self.put_off).iter().for_each(|lock| self.agenda.add_lock(lock));
+        }
         let mut pass = Pass::default();
         if !self.ledger_is_current {
             self.queue.start_shared(Lock::Ledger, Vec::new(), || Task::Reload);
@@ -185,6 +199,7 @@ impl Controller {
             Scope::Plans(plans) => plans,
             Scope::Everything => {
                 self.unreported.clear();
+                self.settling.retain(|key, _| self.world.works.holding(key).any(|work| work.own.is_some()));
                 self.plans
                     .keys()
                     .chain(plans.keys())
@@ -221,9 +236,11 @@ impl Controller {
         };
         changes.retain(|change| !self.queue.is_busy(&lock(change)));
         // Each batch rewrites whole pages. So while the servers have a backlog, notes of progress wait for more.
-        let backlog = self.queue.in_flight() as usize >= queue::STEPS_PER_CLUSTER;
-        if backlog && now < self.notes_due && changes.iter().all(|change| self.world.ledger.is_a_note(change)) {
-            changes.iter().for_each(|change| self.queue.backoff.set_alarm(&lock(change), self.notes_due));
+        if self.queue.has_backlog()
+            && now < self.notes_due
+            && changes.iter().all(|change| self.world.ledger.is_a_note(change))
+        {
+            self.put_off.extend(changes.iter().map(lock));
         } else if !changes.is_empty() {
             self.notes_due = now + NOTES.0 + NOTES.1 * self.world.ledger.size() as u32;
             let (locks, ledger) = (changes.iter().map(lock).collect(), &self.world.ledger);
@@ -270,9 +287,17 @@ impl Controller {
                 continue;
             };
             self.unreported.extend((!dispatch.apply).then(|| lock.clone()));
-            if let Some((_, until)) = settling.filter(|(_, until)| *until > now && dispatch.may_wait()) {
-                self.queue.backoff.set_alarm(&lock, until);
-                continue;
+            match settling.filter(|_| dispatch.may_wait()) {
+                // The members' controllers have as much to catch up with.
+                Some(_) if self.queue.has_backlog() && now < self.notes_due => {
+                    self.put_off.insert(lock);
+                    continue;
+                }
+                Some((_, until)) if until > now => {
+                    self.queue.backoff.set_alarm(&lock, until);
+                    continue;
+                }
+                _ => {}
             }
             let claim = if dispatch.apply { (lock, "apply", Pace::Step) } else { (lock, "report on", Pace::Status) };
             if self.queue.is_free(&claim, 0) {
@@ -280,9 +305,6 @@ impl Controller {
                 self.queue.start(vec![claim], Task::Dispatch(dispatch));
             }
         }
-        let has_work = |key: &Key| self.world.works.holding(key).any(|work| work.own.is_some());
-        self.unreported.retain(|lock| !matches!(lock, Lock::Key(key) if !has_work(key)));
-        self.settling.retain(|key, _| has_work(key));
     }
 
     /// Returns the failures that a person should hear of.
@@ -292,9 +314,7 @@ impl Controller {
         done.pages.into_iter().for_each(|page| self.world.ledger.replace(page));
         for (key, applied) in done.applied {
             match applied {
-                Some(applied) => {
-                    self.settling.insert(key, (applied, now + SETTLING.0 + SETTLING.1 * self.queue.in_flight()))
-                }
+                Some(applied) => self.settling.insert(key, (applied, now + SETTLING)),
                 None => self.settling.remove(&key),
             };
         }

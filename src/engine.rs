@@ -164,7 +164,7 @@ impl Engine {
         self.absorb().await?;
         let began = Instant::now();
         let mut pass = self.controller.pass(self.started.elapsed(), self.git.tried);
-        let backlog = Duration::from_micros(400) * (self.jobs.len() + pass.jobs.len()).min(250) as u32;
+        let backlog = Duration::from_micros(600) * (self.jobs.len() + pass.jobs.len()).min(128) as u32;
         self.rest_until = Instant::now() + (began.elapsed() * 2).max(backlog) + Duration::from_millis(1);
         self.wake_at = pass.wake_at.map(|at| self.started + at);
         self.has_planned |= self.world().knows_the_hub();

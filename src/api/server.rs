@@ -25,7 +25,7 @@ use crate::{
 const DEADLINE: Duration = Duration::from_secs(20);
 /// The server ends a watch after this long, so one that stays silent for longer is dead.
 const WATCH: Duration = Duration::from_secs(45);
-const PAGE: usize = 500;
+const PAGE: usize = 250;
 /// A credential that is refused is looked up again, but not more often than this.
 const LOG_IN_AGAIN: Duration = Duration::from_secs(2);
 
@@ -192,19 +192,29 @@ impl Server {
             let name = at.id.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
             path += &format!("&fieldSelector={}", escape(&format!("metadata.name={name}")));
         }
-        let (mut listing, mut next) = (Listing { revision: 0, items: Vec::new() }, String::new());
+        let fetch = async |next: &str| {
+            let text = self.call(&Call::new(Method::GET, format!("{path}&continue={}", escape(next)), at)).await;
+            text.inspect_err(|error| self.forget_if_gone(at, error))
+        };
+        let (mut items, mut text) = (Vec::new(), fetch("").await?);
         loop {
-            let text = self.call(&Call::new(Method::GET, format!("{path}&continue={}", escape(&next)), at)).await;
-            let text = text.inspect_err(|error| self.forget_if_gone(at, error))?;
-            let page: Page<'_> = parse(&text)?;
-            listing.revision = page.metadata.resource_version.parse().unwrap_or_default();
-            for raw in page.items.unwrap_or_default() {
-                listing.items.extend(open(raw, &resource, &wanted)?.map(|object| keep(object, listing.revision)));
+            let Page { metadata, items: raw } = parse(&text)?;
+            let (revision, next) = (metadata.resource_version.parse().unwrap_or_default(), metadata.r#continue);
+            // The server prepares the next page while this one is read.
+            let more = async { if next.is_empty() { Ok(None) } else { fetch(&next).await.map(Some) } };
+            let read = async {
+                for (index, raw) in raw.into_iter().flatten().enumerate() {
+                    items.extend(open(raw, &resource, &wanted)?.map(|object| keep(object, revision)));
+                    if index % 16 == 15 {
+                        tokio::task::yield_now().await;
+                    }
+                }
+                Ok(())
+            };
+            match futures::future::try_join(more, read).await? {
+                (Some(more), ()) => text = more,
+                (None, ()) => return Ok(Listing { revision, items }),
             }
-            if page.metadata.r#continue.is_empty() {
-                return Ok(listing);
-            }
-            next = page.metadata.r#continue;
         }
     }
 

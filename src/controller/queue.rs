@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Steps in flight for one cluster. The rest are planned again later, from what is known then.
-pub const STEPS_PER_CLUSTER: usize = 128;
+pub const STEPS_PER_CLUSTER: usize = 64;
 /// Migrations that are written at a time.
 const REPORTS: usize = 32;
 /// For reports that only say how far a plan has got. With many plans, most are overtaken before their turn.
@@ -78,8 +78,8 @@ impl Queue {
             && self.waiting.iter().all(|(lane, locks)| locks.is_empty() || matches!(lane, Lane::Shared(_)))
     }
 
-    pub fn in_flight(&self) -> u32 {
-        self.load.values().sum::<usize>().min(2 * STEPS_PER_CLUSTER) as u32
+    pub fn has_backlog(&self) -> bool {
+        self.load.values().sum::<usize>() >= STEPS_PER_CLUSTER / 2
     }
 
     pub fn is_busy(&self, lock: &Lock) -> bool {

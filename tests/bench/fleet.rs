@@ -19,7 +19,7 @@ use std::{
 use self::{
     harness::{BLUE, Clusters, GREEN, Repo, Story, call, eventually, homeward},
     load::Load,
-    measure::{Run, median, peak_megabytes, row},
+    measure::{Run, median, peak_megabytes, row, servers_cpu},
 };
 
 fn main() {
@@ -34,13 +34,18 @@ fn main() {
 }
 
 fn sync(story: &Story) -> Run {
-    Run::of(&mut story.command("sync --timeout 1h --max-removals 1000000 --log-level debug --log-format json"), 0)
+    let before = servers_cpu(&story.clusters.kubeconfig);
+    let mut run =
+        Run::of(&mut story.command("sync --timeout 1h --max-removals 1000000 --log-level debug --log-format json"), 0);
+    run.servers = servers_cpu(&story.clusters.kubeconfig);
+    run.servers.iter_mut().for_each(|(name, cpu)| *cpu -= before[name]);
+    run
 }
 
 /// The standard load: moved, diffed, reverted and taken over.
 fn load(apps: usize) {
     let direct = Load::new(apps);
-    let limit = peers::limit(&direct);
+    let limit = median([&Load::new(apps), &Load::new(apps), &direct].into_iter().map(peers::limit));
     row(&format!("the limit: {} objects written to the members", apps * 8), limit, None);
     let against_the_limit = Some(("the limit", limit));
     if Clusters::shared().karmada {
@@ -58,7 +63,9 @@ fn load(apps: usize) {
     load.commit("Abort");
     sync(&load.story).show("sync", against_the_limit);
     load.await_rest();
-    Run::of(&mut load.story.command("diff"), 0).show("diff, nothing changed", Some(("kubectl diff", kubectl_diff)));
+    let mut diffs = [(); 3].map(|()| Run::of(&mut load.story.command("diff"), 0));
+    diffs.sort_by_key(|diff| diff.time);
+    diffs[1].show("diff, nothing changed", Some(("kubectl diff", kubectl_diff)));
     load.story.repo.revert();
     sync(&load.story).show("sync of the revert", against_the_limit);
     assert!(load.story.hub_is_empty() && load.count(GREEN, "Deployment") == 0);
@@ -71,8 +78,8 @@ fn load(apps: usize) {
 
 /// One changed plan among few Works and among many, and what many cost.
 fn fleet(apps: usize) {
-    let (mut few, mut standard) = (None, None);
-    for apps in [3, apps, apps * 10] {
+    let (mut few, mut standard, largest) = (None, None, apps * 10);
+    for apps in [3, apps, largest] {
         let (load, works) = (Load::new(apps), apps * 8);
         load.commit("Abort");
         let run = sync(&load.story);
@@ -106,7 +113,7 @@ fn fleet(apps: usize) {
         std::thread::sleep(Duration::from_secs(3));
         let traffic = || ["read", "create", "delete", "update"].map(|verb| metric(&format!("verb=\"{verb}\"")));
         let before = traffic();
-        let idle = if works > 24 { 70 } else { 10 };
+        let idle = if apps == largest { 70 } else { 6 };
         std::thread::sleep(Duration::from_secs(idle));
         let after = traffic();
         let [reads, creates, deletes, updates] = std::array::from_fn(|verb| after[verb] - before[verb]);
@@ -136,11 +143,11 @@ fn review(apps: usize) {
     // A checkout's files are older than its index. Git reads any that are not, in case they have changed since.
     std::thread::sleep(Duration::from_secs(1));
     repo.commit(&[(&load::file(0), &load::manifests(0, "changed"))]);
-    let best = |line: &str, code| median((0..3).map(|_| Run::of(&mut offline(&folder, line), code).time));
-    let validate = best("validate", 0);
+    let time = |line: &str, code| median((0..3).map(|_| Run::of(&mut offline(&folder, line), code).time));
+    let validate = time("validate", 0);
     row(&format!("validate, {plans} plans"), validate, None);
-    row("diff --base, one of them changed", best("diff --base HEAD~1", 1), Some(("validate", validate)));
-    row("the same with --ref", best("diff --base HEAD~1 --ref HEAD", 1), Some(("validate", validate)));
+    row("diff --base, one of them changed", time("diff --base HEAD~1", 1), Some(("validate", validate)));
+    row("the same with --ref", time("diff --base HEAD~1 --ref HEAD", 1), Some(("validate", validate)));
 }
 
 /// The planner's own time, for a commit that adds everything to 100 clusters.

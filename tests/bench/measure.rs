@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     fs,
     io::{Read, Seek},
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     time::{Duration, Instant},
 };
@@ -41,11 +42,22 @@ fn cpu(pid: u32) -> Duration {
     Duration::from_millis(ticks.sum::<u64>() * 10)
 }
 
+/// What each server of a sandbox has used so far. Other clusters have no such files.
+pub fn servers_cpu(kubeconfig: &Path) -> BTreeMap<String, Duration> {
+    let files = fs::read_dir(kubeconfig.parent().unwrap()).unwrap().map(|entry| entry.unwrap().path());
+    let used = |file: PathBuf| {
+        let name = file.file_name()?.to_str()?.strip_suffix(".pid")?.to_owned();
+        Some((name, cpu(fs::read_to_string(file).ok()?.parse().ok()?)))
+    };
+    files.filter_map(used).collect()
+}
+
 pub struct Run {
     pub time: Duration,
     cpu: Duration,
     megabytes: f64,
     log: String,
+    pub servers: BTreeMap<String, Duration>,
 }
 
 impl Run {
@@ -62,7 +74,7 @@ impl Run {
         let (time, cpu, megabytes, mut log) = (began.elapsed(), cpu(pid), sampler.join().unwrap(), String::new());
         file.rewind().and_then(|()| file.read_to_string(&mut log)).unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(code), "{log}");
-        Self { time, cpu, megabytes, log }
+        Self { time, cpu, megabytes, log, servers: BTreeMap::new() }
     }
 
     /// The lines of its JSON log that have this message.
@@ -74,6 +86,10 @@ impl Run {
     pub fn show(&self, what: &str, peer: Peer) {
         row(what, self.time, peer);
         println!("      Homeward's own CPU {:.1} s, peak {:.0} MB", self.cpu.as_secs_f64(), self.megabytes);
+        let servers = self.servers.iter().map(|(name, cpu)| format!("{name} {:.1} s", cpu.as_secs_f64()));
+        if !self.servers.is_empty() {
+            println!("      the servers' CPU: {}", servers.collect::<Vec<_>>().join(", "));
+        }
         let mut requests: BTreeMap<&str, BTreeMap<String, u64>> = BTreeMap::new();
         for event in self.events("requests") {
             let place = if text(&event["place"]).contains("hub") { "hub" } else { "members" };
