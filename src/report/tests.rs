@@ -129,7 +129,7 @@ fn a_removal_is_judged_by_the_base_alone_since_the_branch_may_be_squashed() {
             && !dangers(&squashed, Kind::FinishedMoveUndone).is_empty()
     );
     let finished = diff(&[&finalized, &Tree::new()]);
-    assert_eq!(finished.verdict, "This changes shop: 4 to release.");
+    assert_eq!(finished.verdict, "This finishes shop: 4 to release.");
 }
 
 #[test]
