@@ -158,9 +158,7 @@ spec:
                     commit:
                       type: string
                     outcome:
-                      description: >-
-                        The last phase that it had. `Reverted`, `Finished` or `Handed over` once a
-                        removal is complete.
+                      description: The last phase that it had. `Removed` or `Finished` once a removal is complete.
                       type: string
                     subject:
                       type: string
