@@ -111,21 +111,12 @@ async fn until(deadline: Option<Instant>) {
 
 impl Engine {
     pub async fn new(api: Arc<Kube>, settings: Settings, source: Source, mode: Mode) -> Result<Self> {
-        let namespace = settings.installation.clone();
-        let archive =
-            api.get(&Address::hub("v1", "ConfigMap", &namespace, ARCHIVE)).await.context("reading the hub")?;
-        let mut controller = Controller::new(World::new(settings));
-        if mode == Mode::Review {
-            controller.set_ledger(executor::store::load(&*api, &namespace).await?.0);
-        }
-        let (index, now) = (controller.index().0, Instant::now());
-        (index.reviewing, index.rewatch) = (mode == Mode::Review, true);
-        let (scopes, no_archive) = (Scopes::new(), archive.is_none());
+        let (namespace, now) = (settings.installation.clone(), Instant::now());
         let git = Git {
             source,
             memory: Arc::default(),
-            scopes,
-            no_archive,
+            scopes: Scopes::new(),
+            no_archive: false,
             reading: None,
             due: Some(now),
             again: false,
@@ -134,8 +125,8 @@ impl Engine {
             pushed: None,
             health: GitHealth::default(),
         };
-        Ok(Self {
-            controller,
+        let mut engine = Self {
+            controller: Controller::new(World::new(settings)),
             feeds: Feeds::new(api.clone(), &namespace),
             api,
             mode,
@@ -148,7 +139,17 @@ impl Engine {
             tidy_at: now + TIDY_INTERVAL,
             transitions: Vec::new(),
             push: Arc::default(),
-        })
+        };
+        // The Works take longest to read, so their list starts first.
+        let index = engine.controller.index().0;
+        (index.reviewing, index.rewatch) = (mode == Mode::Review, true);
+        engine.focus();
+        let archive = engine.api.get(&Address::hub("v1", "ConfigMap", &namespace, ARCHIVE)).await;
+        engine.git.no_archive = archive.context("reading the hub")?.is_none();
+        if mode == Mode::Review {
+            engine.controller.set_ledger(executor::store::load(&*engine.api, &namespace).await?.0);
+        }
+        Ok(engine)
     }
 
     pub fn world(&self) -> &World {
