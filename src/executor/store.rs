@@ -41,8 +41,9 @@ impl<A: Api> Executor<'_, A> {
     }
 
     async fn store_page(&self, mut page: Page) -> Result<()> {
-        let secrets =
-            page.encode(&self.settings.installation).map_err(|error| Error::new(Cause::Refused, error.to_string()))?;
+        let secrets = page
+            .encode(&self.settings.installation, self.now)
+            .map_err(|error| Error::new(Cause::Refused, error.to_string()))?;
         let mut obsolete = std::mem::take(&mut page.stored);
         for (index, mut secret) in secrets.into_iter().enumerate().rev() {
             let replaces = (index == 0 && !obsolete.is_empty()).then(|| obsolete.remove(0));

@@ -132,17 +132,18 @@ impl Admission {
                 head.catalog.plans.contains_key(other)
                     || stored.get(other).is_some_and(|record| record.removal.is_none())
             };
+            let in_force = stored.get(name).filter(|record| record.removal.is_none());
+            let same = in_force.filter(|record| record.version.digest == declared.digest);
             let missing: Vec<Problem> = plan.missing_dependencies(exists).collect();
             if !missing.is_empty() {
                 standing.issue = Some(Issue::Invalid(missing));
+                standing.candidate = same.is_none().then(|| declared.clone());
                 continue;
             }
-            let in_force = stored.get(name).filter(|record| record.removal.is_none());
             let failure = in_force.and_then(|record| record.course.failure.as_ref());
             if failure.is_some_and(|failure| failure.version == declared.digest) {
                 continue;
             }
-            let same = in_force.filter(|record| record.version.digest == declared.digest);
             let (version, obstacle) = match copier.complete(name, declared, same.map(|record| &record.version)) {
                 Ok(version) => (version, None),
                 Err(obstacle) => (declared.clone(), Some(obstacle)),

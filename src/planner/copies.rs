@@ -17,7 +17,7 @@ use crate::{
     kinds::{self, Reference},
     object::{Cluster, Key, ObjectId, PlanName},
     plan::{Claim, Manifest, Origin, Version, Want},
-    state::{Aim, Baseline},
+    state::{Aim, Baseline, Record},
     world::{Live, World},
 };
 
@@ -29,7 +29,7 @@ pub enum Obstacle {
 pub struct Copier<'a> {
     world: &'a World,
     /// What is in force for each Key that could be a dependency, in whichever plan: a rename keeps its copies.
-    running: BTreeMap<&'a Key, (Origin, &'a Manifest)>,
+    running: BTreeMap<&'a Key, (Origin, Manifest)>,
     /// The Keys that some plan at the head holds in Git.
     declared: BTreeSet<&'a Key>,
 }
@@ -37,20 +37,23 @@ pub struct Copier<'a> {
 impl<'a> Copier<'a> {
     pub fn new(world: &'a World, head: &'a Head, stored: &'a Records) -> Self {
         let mut copier = Self { world, running: BTreeMap::new(), declared: BTreeSet::new() };
-        let copies = |version: &Version| {
-            version.propagate_deps || version.claims.values().any(|claim| claim.origin == Origin::Copied)
+        let copies = |record: &Arc<Record>| {
+            record.version.propagate_deps || record.claims().any(|(_, claim)| claim.origin == Origin::Copied)
         };
-        if !head.catalog.versions().any(|(_, version)| version.propagate_deps)
-            && !stored.values().any(|record| copies(&record.version))
-        {
+        if !head.catalog.versions().any(|(_, version)| version.propagate_deps) && !stored.values().any(copies) {
             return copier;
+        }
+        // The old name may have let go before the new one could go ahead. Its Work then has the only content.
+        let outgoing = stored.values().flat_map(|record| &record.outgoing);
+        for (key, _) in outgoing.filter(|(_, outgoing)| outgoing.claim.origin == Origin::Copied) {
+            let Some(own) = world.works.holding(key).find_map(|work| work.own.as_ref()) else { continue };
+            copier.running.insert(key, (Origin::Copied, Manifest::new(kinds::portable(own.manifest()))));
         }
         let core = |key: &Key| key.id.kind.group.is_empty();
         for version in stored.values().map(|record| &record.version) {
-            let claims = version.claims.iter().filter(|(key, _)| core(key));
-            copier
-                .running
-                .extend(claims.filter_map(|(key, claim)| Some((key, (claim.origin, version.manifest(claim)?)))));
+            for (key, claim) in version.claims.iter().filter(|(key, _)| core(key)) {
+                copier.running.extend(version.manifest(claim).map(|manifest| (key, (claim.origin, manifest.clone()))));
+            }
         }
         let claims = head.catalog.versions().flat_map(|(_, version)| &version.claims);
         copier.declared = claims.filter(|(key, claim)| core(key) && !claim.is_source()).map(|(key, _)| key).collect();
@@ -121,7 +124,7 @@ impl<'a> Copier<'a> {
     /// `source` is None if the plan does not propagate. Copies that it has then stay, but no new ones are made.
     fn copy(&self, key: &Key, source: Option<&Cluster>, retiring: bool, abandoned: bool) -> Result<Found, Obstacle> {
         let kept = self.running.get(key).filter(|(origin, _)| source.is_some() || *origin == Origin::Copied);
-        let kept = kept.map(|(_, manifest)| (*manifest).clone());
+        let kept = kept.map(|(_, manifest)| manifest.clone());
         let Some(source) = source else { return Ok(kept.map_or(Found::LeftAlone, Found::Copy)) };
         let (original, there) = (key.id.on(source), self.world.members.seen(key));
         let seen = self.world.members.seen(&original);

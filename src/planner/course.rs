@@ -79,6 +79,11 @@ fn is_on_trial(record: &Record) -> bool {
     !record.course.ready && !record.is_returning() && record.course.failure.is_none() && record.removal.is_none()
 }
 
+/// Whether an earlier version may yet be put back in force.
+pub fn may_roll_back(record: &Record) -> bool {
+    is_on_trial(record) && record.course.fallback.is_some() && record.version.rollout.on_failure == OnFailure::Rollback
+}
+
 fn looks_at_pods_after(record: &Record) -> Duration {
     LOOK_AT_PODS.min(record.version.rollout.health_timeout)
 }

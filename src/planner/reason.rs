@@ -323,8 +323,8 @@ impl Why {
                 "let them go",
             ),
             Self::NothingReplaces(key) => (
-                format!("{key} is running, and its copies on the targets run nothing; give them replicas"),
-                "retire it anyway",
+                format!("{key} is running, and its copies on the targets run nothing; give them replicas or nodes"),
+                "take it down anyway",
             ),
             Self::SourceGone(key) => {
                 (format!("the source's {key} is gone or runs nothing; bring it back"), "take the targets down anyway")

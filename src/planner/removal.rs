@@ -1,7 +1,7 @@
 //! Plans that are not at the head: whether they were really removed, and when they are done with.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -223,7 +223,7 @@ pub fn prune(world: &World, stored: &Records, admission: &mut Admission) {
     }
 }
 
-/// Stores whether a plan that cannot go ahead may want what a record is letting go of.
+/// Stores whether a plan that cannot go ahead, or is not stored yet, may want what a record is letting go of.
 pub fn note_contests(head: &Head, stored: &Records, admission: &mut Admission) {
     if admission.records().all(|(_, record)| record.outgoing.is_empty() && !record.contested) {
         return;
@@ -235,15 +235,23 @@ pub fn note_contests(head: &Head, stored: &Records, admission: &mut Admission) {
         admission.plans.values().filter(|standing| matches!(standing.issue, Some(Issue::Waiting(_, Wait::Loading))));
     let loading = loading.flat_map(|standing| &standing.candidate).flat_map(|version| version.claims.keys());
     let loading: HashSet<ObjectId> = loading.map(|key| key.id.clone()).collect();
+    // Records are on different pages, so a crash can store the one that lets go without the one that takes over.
+    let accepted =
+        admission.records().filter(|(name, record)| stored.get(*name).is_none_or(|old| old.version != record.version));
+    let accepted: Vec<_> = accepted.map(|(name, record)| (name.clone(), record.version.clone())).collect();
+    let mut takers: HashMap<&ObjectId, BTreeSet<&PlanName>> = HashMap::new();
+    for (name, version) in &accepted {
+        version.claims.keys().for_each(|key| _ = takers.entry(&key.id).or_default().insert(name));
+    }
     let invalid = head.catalog.plans.values().filter_map(|plan| plan.version.as_ref().err());
     let broken: Vec<&Invalid> = invalid.chain(head.catalog.nameless.iter().map(|(_, invalid)| invalid)).collect();
     for (name, standing) in &mut admission.plans {
         let Some(record) = &mut standing.record else { continue };
-        let contested = record
-            .outgoing
-            .keys()
-            .filter(|key| !key.id.is_namespace())
-            .any(|key| wanted.contains(&key.id) || broken.iter().any(|invalid| invalid.may_declare(&key.id)));
+        let contested = record.outgoing.keys().filter(|key| !key.id.is_namespace()).any(|key| {
+            wanted.contains(&key.id)
+                || takers.get(&key.id).is_some_and(|plans| plans.iter().any(|taker| *taker != name))
+                || broken.iter().any(|invalid| invalid.may_declare(&key.id))
+        });
         // While clusters are first being read, plans wait that will turn out to be in force already.
         let unsure = record.outgoing.keys().any(|key| loading.contains(&key.id));
         let undecided = unsure && stored.get(name) == Some(record);

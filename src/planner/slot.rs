@@ -200,7 +200,11 @@ impl<'a> Board<'a> {
     /// None if a person has approved it.
     pub fn hold(&self, slot: &Slot<'_>, why: Why) -> Option<Hold> {
         let uid = slot.live().map(|live| &live.uid).or(slot.entry.and_then(|entry| entry.uid.as_ref()));
-        Some(Hold::on_object(why, slot.key, uid)).filter(|hold| !self.approved.contains(hold.token.as_str()))
+        self.unless_approved(Hold::on_object(why, slot.key, uid))
+    }
+
+    pub fn unless_approved(&self, hold: Hold) -> Option<Hold> {
+        Some(hold).filter(|hold| !self.approved.contains(hold.token.as_str()))
     }
 
     pub fn work_name(&self, slot: &Slot<'_>) -> String {

@@ -6,7 +6,15 @@ use git2::{IndexAddOption, Repository, Signature};
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
 use super::{danger::Kind, diff::Diff, markdown::LIMIT, preview};
-use crate::{git::Location, head::Source, testing::assert_golden, world::Settings};
+use crate::{
+    assume,
+    git::Location,
+    head::{Comparison, Source},
+    planner::{self, Scope},
+    state::Change,
+    testing::assert_golden,
+    world::Settings,
+};
 
 type Tree = Vec<(String, String)>;
 
@@ -50,8 +58,16 @@ fn config_map(name: &str, value: &str) -> String {
         .to_string()
 }
 
-/// Commits each tree in turn, and compares the last with the first.
 fn diff(trees: &[&Tree]) -> Diff {
+    preview(compare(trees), settings())
+}
+
+fn settings() -> Settings {
+    Settings { installation: "homeward-system".into(), karmada: false, max_removals: 10 }
+}
+
+/// Commits each tree in turn, and compares the last with the first.
+fn compare(trees: &[&Tree]) -> Comparison {
     let folder = tempfile::tempdir().unwrap();
     let (repo, author) = (Repository::init(folder.path()).unwrap(), Signature::now("a", "a@a.invalid").unwrap());
     let mut commits = Vec::new();
@@ -77,8 +93,7 @@ fn diff(trees: &[&Tree]) -> Diff {
         working_tree: true,
         signers: None,
     };
-    let settings = Settings { installation: "homeward-system".into(), karmada: false, max_removals: 10 };
-    preview(source.compare(&commits[0].to_string()).unwrap(), settings)
+    source.compare(&commits[0].to_string()).unwrap()
 }
 
 fn actions(diff: &Diff) -> Vec<String> {
@@ -147,6 +162,19 @@ fn a_rename_and_a_respelling_are_no_change_and_a_shared_object_is_not_deleted() 
     assert_eq!(actions(&diff(&[&both, &other])), ["Delete green ConfigMap shop/own"]);
     let disagreeing = [other.clone(), plan("one", "targets: [{cluster: green}]", &config_map("shared", "c"))].concat();
     assert_eq!(diff(&[&other, &disagreeing]).exit_code(), 2);
+}
+
+#[test]
+fn a_rename_that_is_half_stored_when_git_goes_down_is_no_rollback() {
+    let Comparison { base, head, .. } = compare(&[&shop(MOVE), &plan("store", MOVE, SHOP)]);
+    let mut world = assume::world(&base, head, settings());
+    let mut writes = planner::plan(&world, &Scope::Everything).ledger;
+    writes.retain(|change| matches!(change, Change::Record(plan, _) if plan.as_str() == "shop"));
+    assert_eq!(writes.len(), 1);
+    world.ledger.revise(writes).into_iter().for_each(|page| world.ledger.replace(page));
+    world.head = None;
+    let outcome = planner::plan(&world, &Scope::Everything);
+    assert!(outcome.changes.is_empty(), "{:?}", outcome.changes);
 }
 
 #[test]

@@ -11,6 +11,7 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -178,8 +179,8 @@ impl Page {
     }
 
     /// The page's Secrets, or none if it is empty. The first names the others, whose names are new for each
-    /// write. So writing the first one last switches the whole page at once.
-    pub fn encode(&self, namespace: &str) -> std::io::Result<Vec<Value>> {
+    /// attempt. So writing the first one last switches the whole page at once.
+    pub fn encode(&self, namespace: &str, now: Timestamp) -> std::io::Result<Vec<Value>> {
         if self.entries.is_empty() && self.records.is_empty() {
             return Ok(Vec::new());
         }
@@ -187,7 +188,9 @@ impl Page {
         encoder.write_all(&serde_json::to_vec(self)?)?;
         let compressed = encoder.finish()?;
         let replaces = self.stored.first().map_or(0, Json::revision);
-        let write = Digest::of_bytes(&[&compressed[..], &replaces.to_be_bytes()].concat()).short();
+        let write =
+            Digest::of_bytes(&[&compressed[..], &replaces.to_be_bytes(), &now.as_nanosecond().to_be_bytes()].concat())
+                .short();
         let secrets = compressed.chunks(PART_BYTES).enumerate().map(|(index, part)| {
             let name = if index == 0 { self.name() } else { format!("{}-{write}-{index}", self.name()) };
             json!({
@@ -227,7 +230,16 @@ mod tests {
         let (key, entry): (Key, _) =
             ("green//Secret/shop/big".parse().unwrap(), Arc::new(Entry::new(baseline, Aim::Run, "v1")));
         let pages = Ledger::default().revise([Change::Entry(key.clone(), Some(entry.clone()))]);
-        (key, entry, pages[0].encode("state").unwrap())
+        (key, entry, pages[0].encode("state", Timestamp::now()).unwrap())
+    }
+
+    #[test]
+    fn a_second_attempt_at_a_page_does_not_collide_with_what_the_first_left_behind() {
+        let (key, entry, _) = stored(1 << 20);
+        let page = &Ledger::default().revise([Change::Entry(key, Some(entry))])[0];
+        let [first, second] = [Timestamp::MIN, Timestamp::MAX].map(|now| page.encode("state", now).unwrap());
+        assert_eq!(first[0].text("/metadata/name"), second[0].text("/metadata/name"));
+        assert_ne!(first[1].text("/metadata/name"), second[1].text("/metadata/name"));
     }
 
     #[test]

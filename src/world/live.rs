@@ -51,8 +51,8 @@ pub struct Live {
     pub writer: Option<String>,
     /// A tool that may put the object back as it wants it.
     pub tracker: Option<&'static str>,
-    /// A HorizontalPodAutoscaler's workload.
-    pub scales: Option<ObjectId>,
+    /// A HorizontalPodAutoscaler's workload, and the most replicas that it allows.
+    pub scales: Option<(ObjectId, i64)>,
     /// The ServiceAccounts that a binding names.
     pub subjects: Vec<ObjectId>,
     /// A StorageClass that binds on first use.
@@ -117,7 +117,7 @@ impl Live {
             takes_traffic: kinds::takes_traffic(&object),
             owners: object.items("/metadata/ownerReferences").iter().map(|owner| owner.text("/uid").into()).collect(),
             tracker: tracker(&object),
-            scales: kinds::scale_target(&object),
+            scales: kinds::scale_target(&object).zip(object.int("/spec/maxReplicas")),
             subjects: subjects.collect(),
             binds_late: object.text("/volumeBindingMode") == "WaitForFirstConsumer",
             summary: (!summary.is_empty()).then(|| Packed::new(summary.into())),

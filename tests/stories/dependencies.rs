@@ -107,6 +107,22 @@ fn copies_follow_the_source_until_it_is_retired_and_then_outlive_it() {
 }
 
 #[test]
+fn a_copy_outlasts_a_rename_that_has_to_wait_and_no_longer_propagates() {
+    let story = Story::new();
+    story.create(BLUE, &join(&[&using("web", &["key"]), &secret("key", "v: a")]));
+    story.create(GREEN, &settings("light"));
+    story.repo.commit(&[(PLAN, &moving(DEPS)), (WEB, &using("web", &["key"]))]);
+    story.sync().exits(0);
+    let copy = story.get(GREEN, "Secret/key");
+
+    story.repo.commit(&[(PLAN, &plan("store", MOVE)), (SETTINGS, &settings("dark"))]);
+    story.sync().exits(3).says("/settings already exists on green");
+    story.repo.remove(SETTINGS).commit(&[]);
+    story.sync().exits(0);
+    assert_eq!(story.get(GREEN, "Secret/key"), copy);
+}
+
+#[test]
 fn what_the_target_already_has_is_left_alone_unless_it_differs() {
     let story = Story::new();
     story.create(BLUE, &["same", "maintained", "differs"].map(|name| secret(name, "v: a")).join("---\n"));

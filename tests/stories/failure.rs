@@ -62,6 +62,16 @@ fn a_failed_update_returns_to_the_last_ready_version_even_under_a_new_name() {
 }
 
 #[test]
+fn what_a_failed_update_dropped_is_not_released_and_so_does_not_block_its_rollback() {
+    let policy = "preserveResourcesOnDeletion: true, onFailure: Rollback";
+    let (story, _) = Story::moved(policy);
+    let hurried = moving(&format!("{policy}, healthTimeout: 2s"));
+    story.repo.remove(SETTINGS).commit(&[(PLAN, &hurried), (WEB, &web("app:broken", 2))]);
+    story.sync().exits(3).says("rolled back to its last Ready version");
+    assert_eq!([image(&story, GREEN), story.theme(GREEN)], ["app:1", "dark"]);
+}
+
+#[test]
 fn a_failed_plan_says_why_keeps_its_clock_through_restarts_and_goes_on_if_it_heals() {
     let story = Story::shop();
     story.repo.commit(&[(PLAN, &moving("healthTimeout: 6s")), (WEB, &web("app:broken", 1))]);

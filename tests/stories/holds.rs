@@ -135,6 +135,49 @@ fn a_target_with_no_replicas_replaces_nothing() {
 }
 
 #[test]
+fn a_target_is_not_dropped_for_one_with_no_replicas() {
+    let (story, _) = Story::moved("");
+    story.repo.commit(&[(PLAN, &moving("").replace("green", "red")), (WEB, &web("app:1", 0))]);
+    story.sync().exits(3).says("/web on green is running, and its copies on the targets run nothing");
+    assert_eq!(story.replicas(GREEN), 2);
+    approve_and_sync(&story);
+    assert!(!story.has(GREEN, "Deployment/web"));
+}
+
+#[test]
+fn a_daemon_set_that_fits_no_node_replaces_nothing() {
+    let story = Story::new();
+    if story.clusters.list(BLUE, "Node", "").is_empty() {
+        story.create(BLUE, &object("v1", "Node", "tainted", "spec: {taints: [{key: test, effect: NoSchedule}]}"));
+    }
+    let agent =
+        |pod: &str| workload("DaemonSet", "agent", "app:1", "", &format!("tolerations: [{{operator: Exists}}], {pod}"));
+    story.create(BLUE, &agent(""));
+    eventually("it runs on blue", || {
+        story.get(BLUE, "DaemonSet/agent")["status"]["currentNumberScheduled"].as_i64() > Some(0)
+    });
+    story.declare(MOVE, &agent("nodeSelector: {pool: none}"));
+    story.sync().exits(3).says("its copies on the targets run nothing");
+    assert!(!story.pods(BLUE).is_empty());
+}
+
+#[test]
+fn abandoning_the_source_does_not_let_a_later_revert_take_the_only_copy() {
+    let mut story = Story::shop();
+    story.relay(BLUE).cut();
+    story.repo.commit(&[(PLAN, &moving(""))]);
+    story.sync_stalls("homeward approve shop --abandon blue");
+    story.run("approve shop --abandon blue").exits(0);
+    story.sync().exits(0);
+
+    story.repo.revert();
+    story.sync().exits(3).says("on blue is gone or runs nothing");
+    assert_eq!(story.replicas(GREEN), 2);
+    approve_and_sync(&story);
+    assert!(story.hub_is_empty() && !story.has(GREEN, "Deployment/web"));
+}
+
+#[test]
 fn a_cluster_that_is_gone_for_good_can_be_abandoned() {
     let (mut story, _) = Story::moved("finalized: true");
     story.relay(BLUE).cut();

@@ -43,6 +43,17 @@ fn renaming_moving_splitting_and_merging_plans_write_to_no_member() {
 }
 
 #[test]
+fn a_rename_with_a_misspelt_dependency_rolls_nothing_back() {
+    let (story, _) = Story::moved("");
+    let versions = at_rest(&story);
+    story.repo.commit(&[(PLAN, &plan("store", &format!("{MOVE}, dependsOn: [databse]")))]);
+    story.sync().exits(2).says("stays until the plan store");
+    story.repo.commit(&[(PLAN, &plan("store", MOVE))]);
+    story.sync().exits(0);
+    assert_eq!(story.versions(), versions);
+}
+
+#[test]
 fn an_object_that_moves_to_a_plan_which_cannot_go_ahead_stays_where_it_is() {
     let (story, _) = Story::moved("");
     story.create(GREEN, &config_map("taken", "a: b"));

@@ -57,6 +57,17 @@ fn a_cutover_delay_survives_a_restart() {
 }
 
 #[test]
+fn an_autoscaled_target_is_not_raised_above_its_maximum() {
+    let story = Story::shop();
+    let capped = autoscaler("v2").replace("maxReplicas: 9", "maxReplicas: 3");
+    story.repo.commit(&[(PLAN, &moving("cutover: {approval: Manual}")), (MANIFESTS, &capped)]);
+    story.sync().exits(3);
+    story.patch(BLUE, "Deployment/web", "spec: {replicas: 5}");
+    story.sync().exits(3).says("the cutover is manual");
+    assert_eq!(story.replicas(GREEN), 3);
+}
+
+#[test]
 fn an_autoscaled_target_catches_up_with_the_source_before_that_goes_down_and_the_same_on_the_way_back() {
     let story = Story::shop();
     story.create(BLUE, &autoscaler("v2"));

@@ -11,7 +11,7 @@ use crate::{
     object::{Cluster, PlanName},
     plan::window::{Opening, next_opening},
     planner::{
-        course::Courses,
+        course::{self, Courses},
         next::{Move, Next, Start, Witness},
         reason::{Hold, Wait, Why},
         slot::{Board, Goal, Holder, Slot},
@@ -136,7 +136,12 @@ impl<'a, 'b> Pace<'a, 'b> {
                 let waking = dependencies.find(|other| self.plans.get(other).is_some_and(|other| other.waking));
                 waking.map(waiting_for).or_else(|| self.window(plan, true))
             }
-            Start::Release => self.enter(plan, Stage::Wave(0)),
+            Start::Release => {
+                // What has been released is no longer ours, and would block a rollback as a conflict.
+                let unproven = course::may_roll_back(self.board.record(plan))
+                    && self.plans.get(plan).is_some_and(|plan| plan.unhealthy.is_some());
+                unproven.then_some(Wait::Turn).or_else(|| self.enter(plan, Stage::Wave(0)))
+            }
             Start::Target if self.board.record(plan).is_returning() => self.enter(plan, Stage::Wave(claim.wave)),
             Start::Target => {
                 let earlier = self.plans.get(plan).and_then(|plan| plan.unhealthy).filter(|wave| *wave < claim.wave);

@@ -23,16 +23,18 @@ pub fn catch_up(slot: &Slot<'_>, board: &Board<'_>, planned: &mut Move) {
         }
         return;
     };
-    let next = match neighbours::is_autoscaled(slot) {
-        _ if entry.matched >= Some(needed) => return,
-        Ok(false) => return,
+    if entry.matched >= Some(needed) || neighbours::is_autoscaled(slot) == Ok(false) {
+        return;
+    }
+    // The autoscaler would undo any count above its maximum, for ever.
+    let next = match neighbours::ceiling(slot).map(|most| needed.replicas.min(most.unwrap_or(i64::MAX))) {
         Err(wait) => Next::Wait(wait),
-        Ok(true) if live.pods.replicas >= Some(needed.replicas) => {
+        Ok(replicas) if live.pods.replicas >= Some(replicas) => {
             Next::Store(Some(Entry { matched: Some(needed), ..entry.clone() }))
         }
-        Ok(true) => {
+        Ok(replicas) => {
             planned.start = Some(if slot.is_source() { Start::Wake } else { Start::Target });
-            Next::Do(Op::Edit(live.clone(), Edit::Resize(needed.replicas)))
+            Next::Do(Op::Edit(live.clone(), Edit::Resize(replicas)))
         }
     };
     (planned.next, planned.flow, planned.witness) = (next, Flow::Up { applied: true }, Witness::Coming);

@@ -21,6 +21,16 @@ use crate::{
 };
 
 pub fn leave(slot: &Slot<'_>, board: &Board<'_>) -> Move {
+    let mut planned = descend(slot, board);
+    // Giving up on a source is not yet consent to lose the targets too. Its entry may go first, so no UID is bound.
+    if slot.abandoned && slot.is_home() && slot.exit() != Exit::Finalize {
+        let hold = Hold::on_object(Why::SourceGone(slot.key.clone()), slot.key, None);
+        planned.witness = board.unless_approved(hold).map_or(Witness::None, Witness::Gone);
+    }
+    planned
+}
+
+fn descend(slot: &Slot<'_>, board: &Board<'_>) -> Move {
     let ours = slot.live().filter(|live| live.is_marked() || live.stamp.is_some());
     let stored = match (slot.entry, ours) {
         (Some(entry), _) => entry.clone(),
@@ -215,9 +225,19 @@ fn removal_hold(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> Option<Hol
     let reasons = [
         en_masse.then(|| Why::EnMasse(key())),
         leaves_no_copy(slot, board, entry).then(|| Why::OnlyCopy(key())),
+        gives_way_to_nothing(slot, board, entry).then(|| Why::NothingReplaces(key())),
         slot.live().and_then(shrinks).map(|left| Why::DeletesVolumes(key(), left)),
     ];
     maybe_moved(slot, board).or_else(|| reasons.into_iter().flatten().find_map(|why| board.hold(slot, why)))
+}
+
+/// A target that is dropped for others which run nothing, with no source to come back.
+fn gives_way_to_nothing(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> bool {
+    let copies = || board.copies(slot).map(|(_, copy)| copy);
+    entry.baseline == Baseline::Absent
+        && copies().any(|copy| matches!(copy.goal, Goal::Run(_)))
+        && !copies().any(|copy| copy.is_home() && matches!(copy.goal, Goal::Leave | Goal::Intact))
+        && slot.live().is_some_and(|live| neighbours::is_unreplaced(slot, board, live))
 }
 
 /// A source that we put there goes with the plan, as its targets do.

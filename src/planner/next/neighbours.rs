@@ -14,7 +14,7 @@ use crate::{
         slot::{Board, Goal, Slot},
         step::{Action, Edit, Effect, Op},
     },
-    state::{Baseline, Entry},
+    state::{Aim, Baseline, Entry},
     world::Live,
 };
 
@@ -69,8 +69,34 @@ pub fn is_autoscaled(slot: &Slot<'_>) -> Result<bool, Wait> {
     if slot.kind.stop != Some(Stop::Replicas) {
         return Ok(false);
     }
+    Ok(ceiling(slot)?.is_some())
+}
+
+/// The most replicas that its autoscaler on the member allows, if it has one.
+pub fn ceiling(slot: &Slot<'_>) -> Result<Option<i64>, Wait> {
     let autoscalers = nearby(slot, AUTOSCALER, &slot.key.id.namespace)?;
-    Ok(autoscalers.iter().any(|(_, live)| live.scales.as_ref() == Some(&slot.key.id)))
+    let scales = autoscalers.iter().filter_map(|(_, live)| live.scales.as_ref());
+    Ok(scales.filter(|(workload, _)| *workload == slot.key.id).map(|(_, most)| *most).min())
+}
+
+/// Whether it runs, and no target that is to take its place does. A workload without pods is healthy.
+pub fn is_unreplaced(slot: &Slot<'_>, board: &Board<'_>, live: &Live) -> bool {
+    let idle = |copy: &Slot<'_>| {
+        let Goal::Run(manifest) = copy.goal else { return true };
+        let applied = copy.entry.is_some_and(|entry| entry.has_reached(Aim::Run));
+        match (copy.kind.stop, copy.live()) {
+            (Some(Stop::Replicas), Some(theirs)) => {
+                theirs.pods.stopped && (manifest.stopped || (applied && is_autoscaled(copy) == Ok(true)))
+            }
+            // A DaemonSet that fits no node.
+            (Some(Stop::NodeSelector), Some(theirs)) if applied && theirs.health == Health::Healthy => {
+                manifest.stopped || (theirs.pods.drained && !live.pods.drained)
+            }
+            _ => manifest.stopped,
+        }
+    };
+    let running = slot.kind.stop.is_some() && !live.pods.stopped && !live.pods.finished;
+    running && board.copies(slot).all(|(_, copy)| idle(copy))
 }
 
 /// The most replicas that a copy on the other side of the move runs now.

@@ -209,20 +209,9 @@ fn retiring_hold(slot: &Slot<'_>, board: &Board<'_>, live: &Live, volumes: Optio
         .holders
         .iter()
         .all(|holder| holder.version.source.as_ref().is_some_and(|source| source.volume_data.is_some()));
-    // An empty database is healthy, and so is a Deployment of no replicas.
+    // An empty database is healthy.
     let data = (live.pods.mount_volumes && !stated).then(|| Why::VolumeData(key()));
-    let idle = |copy: &Slot<'_>| match copy.goal {
-        Goal::Run(manifest) if copy.kind.stop == Some(Stop::Replicas) => copy.live().map_or(manifest.stopped, |live| {
-            live.pods.stopped
-                && (manifest.stopped
-                    || copy.entry.is_some_and(|entry| entry.has_reached(Aim::Run))
-                        && neighbours::is_autoscaled(copy) == Ok(true))
-        }),
-        Goal::Run(manifest) => manifest.stopped,
-        _ => true,
-    };
-    let running = slot.kind.stop.is_some() && !live.pods.stopped && !live.pods.finished;
-    let unreplaced = (running && board.copies(slot).all(|(_, copy)| idle(copy))).then(|| Why::NothingReplaces(key()));
+    let unreplaced = neighbours::is_unreplaced(slot, board, live).then(|| Why::NothingReplaces(key()));
     [data, volumes, unreplaced].into_iter().flatten().find_map(|why| board.hold(slot, why))
 }
 
