@@ -63,8 +63,10 @@ async fn execute(command: Command) -> Result<u8> {
     match command {
         Command::Validate { common } => offline::validate(&common),
         Command::Render { common, show_secrets } => offline::render(&common, show_secrets),
-        Command::Diff { common, limits, base: Some(base) } => offline::diff(&common, &limits, &base),
-        Command::Diff { common, limits, base: None } => reconcile::diff(&common, &limits).await,
+        Command::Diff { common, limits, base: Some(base) } if !base.is_empty() => {
+            offline::diff(&common, &limits, &base)
+        }
+        Command::Diff { common, limits, .. } => reconcile::diff(&common, &limits).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "homeward", &mut script);

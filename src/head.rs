@@ -98,8 +98,10 @@ pub enum Doubt {
 pub struct Comparison {
     /// The records that the hub would have if the base were in force.
     pub base: BTreeMap<PlanName, Arc<Record>>,
-    /// The base's plans that are not valid.
+    /// The base's plans that are not valid, and that the head still has.
     pub invalid: Vec<PlanName>,
+    /// Those that it does not. A plan whose name cannot be read goes by that of its file.
+    pub invalid_and_gone: Vec<PlanName>,
     pub head: Head,
     /// The names of all of the head's plans.
     pub plans: BTreeSet<PlanName>,
@@ -171,12 +173,11 @@ impl Source {
             let doubt = if vanished { reader.doubt(name, record, Some(&since), &head.catalog)? } else { None };
             head.traces.insert(name.clone(), Trace { since: since.id(), continuous: true, doubt, ..Trace::default() });
         }
-        Ok(Comparison {
-            base: question.records,
-            invalid: invalid.map(|(name, _)| name.clone()).collect(),
-            head,
-            plans: names,
-        })
+        let (invalid, mut invalid_and_gone): (Vec<_>, _) =
+            invalid.map(|(name, _)| name.clone()).partition(|name| names.contains(name));
+        let nameless = before.nameless.iter().filter(|(file, _)| files.file(file).is_err());
+        invalid_and_gone.extend(nameless.map(|(file, _)| file.as_str().into()));
+        Ok(Comparison { base: question.records, invalid, invalid_and_gone, head, plans: names })
     }
 
     /// Refuses a `--path` that is misspelt. One that has gone with the last plan in it is fine.

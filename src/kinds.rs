@@ -16,7 +16,7 @@ pub use self::{
     fields::{clean, inherit_class, is_token, merge, portable, prune, unallocated, without_server_fields},
     health::Health,
     immutable::immutable_change,
-    quantity::respell_quantities,
+    quantity::{is_quantity, respell_quantities},
     references::{Reference, deletes_volumes, mounts_volume, references, scale_target, takes_traffic},
     stop::Stop,
 };

@@ -1,6 +1,6 @@
 //! `validate`, `render` and `diff --base`, which need no cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde_json::json;
@@ -30,7 +30,7 @@ fn read(common: &Common) -> Result<Catalog> {
 /// What is wrong with each plan, and between plans.
 fn problems(catalog: &Catalog, agreement: &Agreement<'_>) -> Vec<Problem> {
     let disputes =
-        agreement.disputes.iter().map(|(plan, message)| Problem::in_file(&catalog.plans[*plan].file, message));
+        agreement.disputes.iter().map(|(plans, message)| Problem::in_file(&catalog.plans[&plans[0]].file, message));
     let missing =
         catalog.plans.values().flat_map(|plan| plan.missing_dependencies(|name| catalog.plans.contains_key(name)));
     catalog.problems().into_iter().cloned().chain(missing).chain(disputes).collect()
@@ -48,13 +48,15 @@ pub fn diff(common: &Common, limits: &Limits, base: &str) -> Result<u8> {
 
 pub fn validate(common: &Common) -> Result<u8> {
     let catalog = read(common)?;
-    let problems = problems(&catalog, &planner::reconcile_offline(catalog.versions()));
+    let agreement = planner::reconcile_offline(catalog.versions());
+    let problems = problems(&catalog, &agreement);
     if common.wants_json()? {
-        let plans: Vec<_> = catalog
-            .plans
-            .iter()
-            .map(|(name, plan)| json!({"name": name, "file": plan.file, "valid": plan.version.is_ok()}))
-            .collect();
+        let disputed: BTreeSet<_> = agreement.disputes.iter().flat_map(|(plans, _)| plans).collect();
+        let plans = catalog.plans.iter().map(|(name, plan)| {
+            let lacks = plan.missing_dependencies(|other| catalog.plans.contains_key(other)).next().is_some();
+            json!({"name": name, "file": plan.file, "valid": plan.version.is_ok() && !lacks && !disputed.contains(name)})
+        });
+        let plans: Vec<_> = plans.collect();
         print_json(&json!({"plans": plans, "errors": problems, "warnings": catalog.warnings().collect::<Vec<_>>()}))?;
     } else {
         catalog.warnings().for_each(warn);

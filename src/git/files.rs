@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use git2::{FileMode, Oid, Repository};
 
 use crate::threads;
@@ -47,6 +47,18 @@ enum Node {
     Submodule,
 }
 
+impl Node {
+    fn in_git(repo: &Repository, mode: i32, id: Oid) -> Result<Self> {
+        Ok(match mode {
+            _ if mode == i32::from(FileMode::Commit) => Self::Submodule,
+            _ if mode == i32::from(FileMode::Link) => {
+                Self::Link(String::from_utf8_lossy(repo.find_blob(id)?.content()).into())
+            }
+            _ => Self::File(Content::Blob(id)),
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct File {
     /// The path by which it was found.
@@ -58,7 +70,7 @@ pub struct File {
 
 pub struct Files<'a> {
     repo: Option<&'a Repository>,
-    /// Of a working tree. A file that is known to equal a blob is still quicker to read from there.
+    /// Of a working tree that has every file. A file that is known to equal a blob is still quicker to read from there.
     root: Option<PathBuf>,
     /// By path from the root. Folders are implied, as in Git.
     nodes: Arc<BTreeMap<String, Node>>,
@@ -93,13 +105,8 @@ impl Listing {
                 let trees =
                     [old.get(name), new.get(name)].map(|entry| entry.filter(|e| is(FileMode::Tree, e)).map(|e| e.1));
                 let path = join(&folder, name);
-                let node = match new.get(name).filter(|entry| !is(FileMode::Tree, entry)) {
-                    Some(entry) if is(FileMode::Commit, &entry) => Some(Node::Submodule),
-                    Some(entry) if is(FileMode::Link, &entry) => {
-                        Some(Node::Link(String::from_utf8_lossy(repo.find_blob(entry.1)?.content()).into()))
-                    }
-                    entry => entry.map(|entry| Node::File(Content::Blob(entry.1))),
-                };
+                let leaf = new.get(name).filter(|entry| !is(FileMode::Tree, entry));
+                let node = leaf.map(|(mode, id)| Node::in_git(repo, *mode, *id)).transpose()?;
                 let was_there = nodes.remove(&path).is_some();
                 changed.extend((was_there || node.is_some()).then(|| path.clone()));
                 nodes.extend(node.map(|node| (path.clone(), node)));
@@ -237,13 +244,16 @@ impl<'a> Files<'a> {
 
     /// The outer error is a failure of the repository or the disk, after which nothing may be concluded.
     pub fn read(&self, file: &File) -> Result<Bytes> {
-        let in_git = || -> Result<Option<Vec<u8>>> {
-            let (Some(repo), Content::Blob(id)) = (self.repo, &file.content) else { bail!("it is in no commit") };
-            let objects = repo.odb()?;
+        let by_content = || -> Result<Option<Vec<u8>>> {
+            let id = match &file.content {
+                Content::Blob(id) => id,
+                Content::Disk(path) => return disk::read(path),
+            };
+            let objects = self.repo.context("it is in no commit")?.odb()?;
             let fits = objects.read_header(*id)?.0 <= MAX_FILE_BYTES;
             Ok(fits.then(|| objects.read(*id)).transpose()?.map(|blob| blob.data().to_vec()))
         };
-        file.outcome(self.root.as_ref().map_or_else(in_git, |root| disk::read(&file.on_disk(root))))
+        file.outcome(self.root.as_ref().map_or_else(by_content, |root| disk::read(&file.on_disk(root))))
     }
 
     /// What `work` makes of each file, in order. A working tree is read on every core.

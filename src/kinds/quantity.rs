@@ -1,5 +1,8 @@
 //! Quantities, which have many spellings: `1000m` is `1`, and `3072Mi` is `3Gi`.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use super::Kind;
@@ -8,6 +11,13 @@ use crate::object::GroupKind;
 /// The fields whose values are quantities, or maps of them.
 const FIELDS: [&str; 10] =
     ["requests", "limits", "hard", "capacity", "overhead", "sizeLimit", "default", "defaultRequest", "min", "max"];
+
+/// Whether Kubernetes would read it, however large or fine it is.
+pub fn is_quantity(text: &str) -> bool {
+    static FORM: LazyLock<Result<Regex, regex::Error>> =
+        LazyLock::new(|| Regex::new(r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$"));
+    FORM.as_ref().is_ok_and(|form| form.is_match(text.trim()))
+}
 
 /// In billionths, which is as fine as Kubernetes keeps them.
 fn parse(quantity: &Value) -> Option<i128> {

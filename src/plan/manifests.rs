@@ -144,6 +144,15 @@ impl Manifests {
         // A custom kind may end in "List" too, but it has a name and no items.
         let listed = written.text("/kind").strip_suffix("List");
         if let Some(kind) = listed.filter(|kind| kind.is_empty() || written.at("/items").is_array()) {
+            // Taken for an empty list, a slip here would delete every item.
+            let is_sound = |(key, value): &(&String, &Value)| match key.as_str() {
+                "items" => value.is_array() || value.is_null(),
+                key => ["apiVersion", "kind", "metadata"].contains(&key),
+            };
+            if let Some((key, _)) = written.fields("").find(|field| !is_sound(field)) {
+                let message = "a List has only items; indent each under that, and start it with a dash";
+                self.problems.push(document.problem(&child(&pointer, key), format!("{key}: {message}")));
+            }
             let implied = (!kind.is_empty()).then_some((written.text("/apiVersion"), kind));
             (0..written.items("/items").len())
                 .for_each(|index| self.add(document, format!("{pointer}/items/{index}"), implied));
@@ -186,6 +195,8 @@ fn check(object: &mut Value) -> (Instructions, Vec<Flaw>) {
     flaws.extend(types::check_built_in(object).into_iter().filter(|flaw| !known.contains(&flaw.pointer)));
     if kind.is("", "Secret") {
         encode_secret(object, &mut flaws);
+    } else if kind.is("", "ConfigMap") {
+        check_base64(object, "/binaryData", "data", &mut flaws);
     }
     let instructions = take_instructions(object, &mut flaws);
     flaws.sort_by_key(|flaw| flaw.fault == Fault::Unknown);
@@ -242,12 +253,16 @@ fn check_strings(object: &mut Value, map: &str, flaws: &mut Vec<Flaw>) {
 
 /// The API server stores `stringData` as `data`, so that is the form in which a Secret is compared.
 fn encode_secret(secret: &mut Value, flaws: &mut Vec<Flaw>) {
-    let garbled = secret.fields("/data").filter(|(_, value)| !is_base64(&value.text("").replace(['\r', '\n'], "")));
-    let fix = "this is not base64; encode it, or move it to stringData";
-    flaws.extend(garbled.map(|(key, _)| Flaw::new(&child("/data", key), fix)));
+    check_base64(secret, "/data", "stringData", flaws);
     for (key, value) in secret.unset("/stringData").unwrap_or_default().fields("") {
         secret.set(&child("/data", key), BASE64_STANDARD.encode(value.text("")));
     }
+}
+
+fn check_base64(object: &Value, map: &str, for_text: &str, flaws: &mut Vec<Flaw>) {
+    let garbled = object.fields(map).filter(|(_, value)| !is_base64(&value.text("").replace(['\r', '\n'], "")));
+    let fix = format!("this is not base64; encode it, or move it to {for_text}");
+    flaws.extend(garbled.map(|(key, _)| Flaw::new(&child(map, key), &fix)));
 }
 
 /// As Go decodes it, which does not mind stray bits in the last character.

@@ -120,6 +120,8 @@ fn a_bad_plan_is_refused_with_its_place_and_a_fix() {
         ("  targets:", "  source: {cluster: blue, retire: Stop}\n  targets:", "use one of Keep, ScaleToZero, Delete"),
         ("  targets:", "  finalized: 'true'\n  targets:", "spec.finalized: this must be true or false"),
         ("  targets:", "  propagateDeps: true\n  targets:", "there is no source to copy from"),
+        ("- cluster: green", "-", "plan.yaml:8:"),
+        ("name: shop", "name: shop\n  namespace: a", "spec.namespace sets that of its objects"),
         ("[manifests]", "manifests", "plan.yaml:6:3: spec.resources: this must be a list"),
         ("[manifests]", "[missing]", "plan.yaml:6:15: spec.resources[0]: missing does not exist"),
         ("[manifests]", "[../outside]", "../outside leads outside the repository"),
@@ -148,6 +150,13 @@ fn a_bad_manifest_is_refused_with_its_place_and_a_fix() {
             "ConfigMap default/settings is also declared at manifests/a.yaml:1:1",
         ),
         (SETTINGS.replace("name:", "generateName:"), "this ConfigMap has no name"),
+        ("apiVersion: v1\nkind: List\nitems:\n  kind: ConfigMap".into(), "a.yaml:3:1: items: a List has only items"),
+        ("apiVersion: v1\nkind: List\nItems: []".into(), "a.yaml:3:1: Items: a List has only items"),
+        (format!("{SETTINGS}binaryData: {{a: '!!'}}"), "binaryData.a: this is not base64"),
+        (
+            SETTINGS.replace("ConfigMap", "ResourceQuota") + "spec: {hard: {memory: 1GB}}",
+            "memory: this must be a quantity",
+        ),
         (annotated("helm.sh/hook: test"), "ConfigMap settings is a Helm hook"),
         (annotated("homeward.dev/on-removal: keep"), "use preserve or delete"),
         (annotated("homeward.dev/onRemoval: preserve"), "unknown annotation"),
@@ -226,6 +235,28 @@ fn a_submodule_is_an_error_and_not_an_empty_folder() {
 }
 
 #[test]
+fn what_only_the_index_has_is_read_as_git_would_commit_it() {
+    let folder = folder(&[("plan.yaml", PLAN.as_bytes()), ("manifests/a.yaml", SETTINGS.as_bytes())]);
+    let on_disk = || {
+        let checkout = Checkout::latest(&Location::Local(folder.path().into()), None).unwrap();
+        Reader::default().catalog(&checkout.files().unwrap(), "").unwrap()
+    };
+    let repo = git2::Repository::init(folder.path()).unwrap();
+    let (mut index, path) = (repo.index().unwrap(), Path::new("manifests/a.yaml"));
+    index.add_path(path).unwrap();
+    let mut entry = index.get_path(path, 0).unwrap();
+    entry.flags_extended = git2::IndexEntryExtendedFlag::SKIP_WORKTREE.bits();
+    index.add(&entry).and_then(|()| index.write()).unwrap();
+    fs::remove_file(folder.path().join(path)).unwrap();
+    assert_eq!(objects(&on_disk()).len(), 1);
+
+    let submodule = git2::IndexEntry { path: b"manifests/vendor".into(), mode: 0o160_000, flags_extended: 0, ..entry };
+    index.add(&submodule).and_then(|()| index.write()).unwrap();
+    fs::create_dir(folder.path().join("manifests/vendor")).unwrap();
+    assert!(errors(&on_disk()).contains("manifests/vendor is in a submodule"));
+}
+
+#[test]
 fn a_version_depends_on_neither_file_names_nor_formatting() {
     let digest = |catalog: Catalog| catalog.versions().next().unwrap().1.digest;
     let reformatted =
@@ -269,6 +300,18 @@ plan.yaml:10:30: spec.cutover.delay: give a length of time such as 30s, 10m or 1
 plan.yaml:11:15: spec.dependsOn[0]: a plan that depends on itself is a cycle; remove this
 plan.yaml:12:3: spec.finalized: this must be true or false";
     assert_eq!(errors(&catalog(&PLAN.replace("  targets:", more), SETTINGS)), expected);
+}
+
+#[test]
+fn a_part_that_lacks_something_hides_no_other_error_and_causes_none() {
+    let more = "  source: {cluster: Blue_1, eviction: {evictQPS: fast}}
+  propagateDeps: true
+  windows: [{schedule: bad}]
+  targets:";
+    let errors = errors(&catalog(&PLAN.replace("  targets:", more).replace("- cluster", "- clustr"), SETTINGS));
+    let fields: Vec<_> = errors.lines().filter_map(|line| line.split(": ").nth(1)?.strip_prefix("spec.")).collect();
+    let expected = "source source.cluster source.eviction.evictQPS windows[0] windows[0].schedule targets[0].clustr";
+    assert_eq!(fields.join(" "), expected, "{errors}");
 }
 
 #[test]

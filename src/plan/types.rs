@@ -10,7 +10,10 @@ use serde_json::{Value, json};
 
 use super::problem::nearest;
 use crate::{
-    kinds::schema::{BUILT_IN, KUBERNETES},
+    kinds::{
+        is_quantity,
+        schema::{BUILT_IN, KUBERNETES},
+    },
     object::{Json, json::child},
 };
 
@@ -22,6 +25,7 @@ pub enum Type {
     Number,
     Boolean,
     TextOrNumber,
+    Quantity,
     Choice(Vec<String>),
     List(Arc<Type>),
     Map(Arc<Type>),
@@ -68,6 +72,9 @@ struct Compiler<'a> {
 impl<'a> Compiler<'a> {
     fn compile(&mut self, schema: &'a Value) -> Arc<Type> {
         if let Some((_, name)) = schema.text("/$ref").rsplit_once('/') {
+            if name.ends_with(".resource.Quantity") {
+                return Type::Quantity.into();
+            }
             if !self.done.contains_key(name) {
                 // A type that holds itself is checked to its first level.
                 self.done.insert(name, Type::Any.into());
@@ -122,6 +129,46 @@ impl Type {
         flaws
     }
 
+    /// Makes a flawed value fit, so that the rest of it can be checked. Returns the places that it filled with blanks.
+    pub fn mend(&self, value: &mut Value, pointer: &str) -> Vec<String> {
+        match (self, value) {
+            (Self::Fields { known, required }, Value::Object(fields)) => {
+                fields.retain(|name, _| known.contains_key(name));
+                required.iter().for_each(|name| _ = fields.entry(name).or_insert(Value::Null));
+                let field = |(name, value): (&String, _)| Some(known.get(name)?.mend(value, &child(pointer, name)));
+                fields.iter_mut().filter_map(field).flatten().collect()
+            }
+            (Self::List(item), Value::Array(items)) => items
+                .iter_mut()
+                .enumerate()
+                .flat_map(|(i, value)| item.mend(value, &format!("{pointer}/{i}")))
+                .collect(),
+            (_, value) => {
+                if !value.is_null() && self.check(value).is_empty() {
+                    return Vec::new();
+                }
+                *value = self.blank();
+                vec![pointer.into()]
+            }
+        }
+    }
+
+    fn blank(&self) -> Value {
+        match self {
+            Self::Any | Self::Text | Self::TextOrNumber => json!(""),
+            Self::Integer { .. } | Self::Number | Self::Quantity => json!(0),
+            Self::Boolean => json!(false),
+            Self::Choice(choices) => json!(choices.first()),
+            Self::List(_) => json!([]),
+            Self::Map(_) => json!({}),
+            Self::Fields { known, required } => known
+                .iter()
+                .filter(|(name, _)| required.contains(name))
+                .map(|(name, field)| (name, field.blank()))
+                .collect(),
+        }
+    }
+
     /// `pointer` is worked out only for a flaw.
     fn walk(&self, value: &mut Value, pointer: &dyn Fn() -> String, flaws: &mut Vec<Flaw>) {
         let unquote = if value.is_string() { ", without quotes" } else { "" };
@@ -130,8 +177,9 @@ impl Type {
             (Self::Any, _)
             | (_, Value::Null)
             | (Self::Text | Self::TextOrNumber, Value::String(_))
-            | (Self::Number | Self::TextOrNumber, Value::Number(_))
+            | (Self::Number | Self::TextOrNumber | Self::Quantity, Value::Number(_))
             | (Self::Boolean, Value::Bool(_)) => return,
+            (Self::Quantity, Value::String(text)) if is_quantity(text) => return,
             (Self::Integer { least, most }, Value::Number(number)) => match number.as_i64() {
                 Some(number) if (*least..=*most).contains(&number) => return,
                 _ => format!("this must be a whole number from {least} to {most}"),
@@ -154,6 +202,7 @@ impl Type {
             }
             (Self::Text, _) => format!("this must be text{quote}"),
             (Self::TextOrNumber, _) => format!("this must be text or a number{quote}"),
+            (Self::Quantity, _) => "this must be a quantity, such as 500m, 2 or 1Gi".into(),
             (Self::Integer { .. }, _) => format!("this must be a whole number{unquote}"),
             (Self::Number, _) => format!("this must be a number{unquote}"),
             (Self::Boolean, _) => format!("this must be true or false{unquote}"),

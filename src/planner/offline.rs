@@ -18,8 +18,8 @@ use crate::{
 pub struct Agreement<'a> {
     /// Each object on each target.
     pub works: BTreeMap<&'a Key, Agreed<'a>>,
-    /// One of the plans that disagree, and what about.
-    pub disputes: Vec<(&'a PlanName, String)>,
+    /// The plans that disagree, and what about.
+    pub disputes: Vec<(Vec<PlanName>, String)>,
 }
 
 pub struct Agreed<'a> {
@@ -55,8 +55,8 @@ pub fn reconcile_offline<'a>(versions: impl Iterator<Item = (&'a PlanName, &'a A
     let mut agreement = Agreement::default();
     for (key, mut holders) in claims {
         let Some(chosen) = agree(&holders, key, &Members::default()) else {
-            let block = Block::Disagreement(key.clone(), holders.iter().map(|holder| holder.plan.clone()).collect());
-            agreement.disputes.push((holders[0].plan, block.to_string()));
+            let plans: Vec<PlanName> = holders.iter().map(|holder| holder.plan.clone()).collect();
+            agreement.disputes.push((plans.clone(), Block::Disagreement(key.clone(), plans).to_string()));
             continue;
         };
         holders.swap(0, chosen);

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::{
     admit::{Issue, Standing},
     course::Courses,
-    next::{Flow, Move, Next},
-    reason::{Block, Hold, Wait},
+    next::{Flow, Move, Next, Witness},
+    reason::{Block, Hold, Wait, Why},
     slot::{Board, Goal, Slot},
     step::Op,
 };
@@ -46,7 +46,7 @@ pub struct Report {
     pub routine: bool,
     /// The plan is removed and done with, so its Migration is to go.
     pub finished: bool,
-    /// The plan has been removed, and is being rolled back.
+    /// The plan has been removed, and is rolled back now or once that is approved.
     pub rollback: bool,
     /// The version at the head is in force, and has been Ready.
     pub proven: bool,
@@ -124,6 +124,12 @@ fn tally<'a>(world: &World, standing: &'a Standing, own: &[(&'a Slot<'a>, &'a Mo
             }
         }
     }
+    // The gate names one copy that is gone. One approval is to cover them all.
+    let reasons: BTreeSet<_> = holds.iter().map(|hold| hold.why.reason()).collect();
+    holds.extend(own.iter().filter_map(|(_, planned)| match &planned.witness {
+        Witness::Gone(hold) if reasons.contains(hold.why.reason()) => Some(hold),
+        _ => None,
+    }));
     let mut tokens = BTreeSet::new();
     for hold in holds.into_iter().filter(|hold| tokens.insert(&hold.token)) {
         tally.holds.entry(hold.why.reason()).or_default().push(hold);
@@ -236,7 +242,9 @@ fn report(
         preserve_resources_on_deletion: record.version.targets.values().any(|policy| policy.exit != Exit::Revert),
         finalized,
     };
-    let rollback = record.removal.is_some() && !finalized && own.iter().any(|(_, planned)| planned.action.is_some());
+    let held_back = matches!(&standing.issue, Some(Issue::Held(hold)) if hold.why == Why::RemovedWhileSuspended);
+    let reverts = record.removal.is_some() && own.iter().any(|(_, planned)| planned.action.is_some());
+    let rollback = !finalized && (reverts || held_back);
     Report {
         progress,
         event: event(world, name, standing, outcome),

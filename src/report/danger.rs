@@ -13,7 +13,8 @@ use crate::{
     object::{Key, PlanName},
     plan::{
         Claim, Exit, Origin, Rollout, Version,
-        spec::{ConflictResolution, OnFailure, WindowKind},
+        rollout::Eviction,
+        spec::{ConflictResolution, OnFailure, OnTimeout, WindowKind},
     },
     planner::{Action, Outcome},
     state::{Stage, migration::Phase},
@@ -134,7 +135,7 @@ fn weakened(world: &World, outcome: &Outcome) -> Vec<Danger> {
                 continue;
             };
             weaker_claim(old, new).for_each(|how| on_objects.entry(how).or_default().push(key));
-            on_the_plan.extend(weaker_rollout(&version.rollout, &record.version.rollout));
+            on_the_plan.extend(weaker_rollout(version, &record.version));
         }
         let on_objects = on_objects.into_iter().map(|(how, keys)| format!("{how}, for {}", some(keys, 3)));
         let messages = on_objects.chain(on_the_plan.into_iter().map(Into::into));
@@ -160,7 +161,19 @@ fn weaker_claim(old: &Claim, new: &Claim) -> impl Iterator<Item = &'static str> 
     checks.into_iter().filter(|(weaker, _)| *weaker).map(|(_, how)| how)
 }
 
-fn weaker_rollout(old: &Rollout, new: &Rollout) -> impl Iterator<Item = &'static str> + use<> {
+/// Whether some target no longer waits for another.
+fn merges_waves(old: &Version, new: &Version) -> bool {
+    let kept = || old.targets.keys().filter(|cluster| new.targets.contains_key(*cluster));
+    let waits = |version: &Version, later, earlier| version.rollout.wave(later) > version.rollout.wave(earlier);
+    old.rollout.waves != new.rollout.waves
+        && kept().any(|later| kept().any(|earlier| waits(old, later, earlier) && !waits(new, later, earlier)))
+}
+
+fn weaker_rollout(before: &Version, after: &Version) -> impl Iterator<Item = &'static str> + use<> {
+    let (old, new) = (&before.rollout, &after.rollout);
+    let drain = |loosened: fn(&Eviction, &Eviction) -> bool| {
+        old.eviction.as_ref().zip(new.eviction.as_ref()).is_some_and(|(old, new)| loosened(old, new))
+    };
     let of = |rollout: &Rollout, kind| {
         rollout.windows.iter().filter(|w| w.written.kind == kind).cloned().collect::<Vec<_>>()
     };
@@ -181,6 +194,18 @@ fn weaker_rollout(old: &Rollout, new: &Rollout) -> impl Iterator<Item = &'static
         ),
         (!old.depends_on.is_subset(&new.depends_on), "a plan is taken out of dependsOn"),
         (drains(old).is_some() && drains(old) != drains(new), "the source's eviction policy is removed or changed"),
+        (
+            drain(|old, new| old.on_timeout == OnTimeout::Hold && new.on_timeout != old.on_timeout),
+            "a pod whose eviction times out is taken down anyway",
+        ),
+        (
+            drain(|old, new| {
+                (new.local_storage_pods && !old.local_storage_pods) || (new.volume_claim_pods && !old.volume_claim_pods)
+            }),
+            "pods with storage may be evicted",
+        ),
+        (drain(|old, new| new.max_unavailable.of(100) > old.max_unavailable.of(100)), "maxUnavailable is raised"),
+        (merges_waves(before, after), "a target no longer waits for an earlier wave"),
     ];
     checks.into_iter().filter(|(weaker, _)| *weaker).map(|(_, how)| how)
 }

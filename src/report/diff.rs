@@ -35,6 +35,9 @@ pub struct Diff {
     pub unknowns: Vec<String>,
     /// Plans that were removed without being finalized.
     pub rollbacks: Vec<PlanName>,
+    /// Plans that were removed, and whose version in force is not known.
+    #[serde(skip)]
+    pub(super) unseen: Vec<PlanName>,
 }
 
 #[derive(Debug, Serialize)]
@@ -107,7 +110,8 @@ impl Diff {
             (change.plan.clone(), change.down, wave, change.cluster.clone(), tier)
         });
         self.blocked.sort_by(|a, b| a.plan.cmp(&b.plan));
-        self.dangers = danger::find(&self, world, outcome);
+        self.dangers.extend(danger::find(&self, world, outcome));
+        self.dangers.sort();
         self.order = order::of(&self.changes, outcome);
         self.verdict = match (self.subject(world, outcome), self.dangers.len()) {
             (None, 0) => self.summary(),
@@ -121,6 +125,9 @@ impl Diff {
     fn subject(&self, world: &World, outcome: &Outcome) -> Option<String> {
         if !self.rollbacks.is_empty() {
             return Some(format!("This is a rollback of {}", some(&self.rollbacks, 3)));
+        }
+        if !self.unseen.is_empty() {
+            return Some(format!("This may be a rollback of {}", some(&self.unseen, 3)));
         }
         let plans: BTreeSet<&PlanName> = self.changes.iter().map(|change| &change.plan).collect();
         let retires = self.changes.iter().find(|change| change.action == Action::Retire);
@@ -169,7 +176,8 @@ impl Diff {
         );
         match parts.is_empty() {
             true if self.dangers.is_empty() => "No changes.".into(),
-            true => "No object changes.".into(),
+            true if self.unseen.is_empty() => "No object changes.".into(),
+            true => "its changes cannot be listed.".into(),
             false => format!("{}.", parts.join(", ")),
         }
     }

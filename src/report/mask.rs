@@ -3,17 +3,33 @@
 use serde_json::Value;
 
 use crate::object::{
-    Json, ObjectId,
+    GroupKind, Json,
     json::{ANNOTATIONS, child},
     marks,
 };
 
 const HIDDEN: &str = "(hidden)";
 
+/// The fields of a Secret that say nothing of its values. Any other may be `stringData`, misspelt or misplaced.
+const PLAIN: [&str; 5] = ["apiVersion", "kind", "metadata", "type", "immutable"];
+const PLAIN_METADATA: [&str; 6] = ["name", "namespace", "labels", "annotations", "finalizers", "ownerReferences"];
+
+/// A Secret, or what was meant as one.
+fn is_secret(object: &Value) -> bool {
+    let kind = GroupKind::of(object);
+    !kind.group.contains('.') && strsim::damerau_levenshtein(&kind.kind.to_lowercase(), "secret") <= 2
+}
+
 /// The pointers to everything in a Secret that could give a value away.
 fn sensitive(secret: &Value) -> Vec<String> {
+    let others = |parent: &'static str, plain: &'static [&str]| {
+        secret.fields(parent).filter(|(key, _)| !plain.contains(&key.as_str())).map(move |(key, _)| child(parent, key))
+    };
     let values =
-        ["/data", "/stringData"].into_iter().flat_map(|map| secret.fields(map).map(move |(key, _)| child(map, key)));
+        others("", &PLAIN).chain(others("/metadata", &PLAIN_METADATA)).flat_map(|field| match secret.at(&field) {
+            Value::Object(map) => map.keys().map(|key| child(&field, key)).collect(),
+            _ => vec![field],
+        });
     // Tools keep whole copies of an object, and digests of it, in annotations.
     let revealing = |key: &str, value: &str| !key.contains("karmada.io/") || value.starts_with('{');
     let annotations = secret.fields(ANNOTATIONS).filter(|(key, value)| revealing(key, value.text("")));
@@ -22,7 +38,7 @@ fn sensitive(secret: &Value) -> Vec<String> {
 
 /// Masks both sides of a change. Objects of other kinds are left as they are.
 pub fn pair(before: &mut Value, after: &mut Value) {
-    if !ObjectId::of(before).is_secret() && !ObjectId::of(after).is_secret() {
+    if !is_secret(before) && !is_secret(after) {
         return;
     }
     let (old, new) = (sensitive(before), sensitive(after));
@@ -35,9 +51,7 @@ pub fn pair(before: &mut Value, after: &mut Value) {
 
 /// Masks the Secret that a Work holds, if it holds one, and the digests that a guess could be tried against.
 pub fn work(work: &mut Value) {
-    let Some(manifest) =
-        work.pointer_mut("/spec/workload/manifests/0").filter(|manifest| ObjectId::of(manifest).is_secret())
-    else {
+    let Some(manifest) = work.pointer_mut("/spec/workload/manifests/0").filter(|manifest| is_secret(manifest)) else {
         return;
     };
     pair(manifest, &mut Value::Null);
@@ -68,5 +82,18 @@ mod tests {
         assert_eq!(before["data"], json!({"a": "(hidden)", "b": "(hidden, before)"}));
         assert_eq!(after["data"], json!({"a": "(hidden)", "b": "(hidden, after)"}));
         assert!(!format!("{before}{after}").contains("b2xk"));
+    }
+
+    #[test]
+    fn a_typo_in_a_secret_shows_no_value() {
+        let values = json!({"a": "hunter2"});
+        for mut secret in [
+            json!({"apiVersion": "v1", "kind": "Secret", "stringdata": values, "password": "hunter2"}),
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key", "stringData": values}}),
+            json!({"apiVersion": "core/v1", "kind": "secret", "stringData": values}),
+        ] {
+            pair(&mut Value::Null, &mut secret);
+            assert!(!secret.to_string().contains("hunter2"), "{secret}");
+        }
     }
 }

@@ -1,11 +1,12 @@
 //! The diff of two revisions, with no cluster.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
 
 use super::{
     change::{Change, Sides},
+    danger::{Danger, Kind},
     diff::Diff,
     some,
 };
@@ -16,11 +17,11 @@ use crate::{
     object::PlanName,
     plan::{Version, spec::ConflictResolution},
     planner::{self, Action, Effect, Op, Outcome, Planned, Scope},
-    state::migration::Phase,
+    state::{Record, migration::Phase},
     world::{Settings, World},
 };
 
-pub fn preview(Comparison { base, invalid, head, plans }: Comparison, settings: Settings) -> Diff {
+pub fn preview(Comparison { base, invalid, invalid_and_gone, head, plans }: Comparison, settings: Settings) -> Diff {
     let missing = head.catalog.plans.values().flat_map(|plan| plan.missing_dependencies(|name| plans.contains(name)));
     let missing: Vec<String> = missing.map(|problem| problem.to_string()).collect();
     let world = assume::world(&base, head, settings);
@@ -48,8 +49,32 @@ pub fn preview(Comparison { base, invalid, head, plans }: Comparison, settings: 
         caveat(planned, &outcome).into_iter().for_each(|note| change.add_note(note));
         diff.changes.push(change);
     }
+    diff.dangers.extend(released_retirements(&world, &outcome));
+    diff.dangers.extend(invalid_and_gone.iter().map(|plan| {
+        let message = "whatever an earlier version of this invalid plan has created; the live diff lists that".into();
+        Danger { kind: Kind::Deletion, plan: plan.clone(), message }
+    }));
+    diff.unseen = invalid_and_gone;
     diff.unknowns = unknowns(&diff, &invalid, &world, &outcome);
     diff.conclude(&world, &outcome)
+}
+
+/// The base's source is assumed to be retired, but a hold or a suspension that the head lifts may have kept it up.
+fn released_retirements(world: &World, outcome: &Outcome) -> Vec<Danger> {
+    let danger = |(plan, record): (&PlanName, &Arc<Record>)| {
+        let (old, new) = (&world.ledger.record(plan)?.version, &record.version);
+        let (before, source) = old.source.as_ref().zip(new.source.as_ref())?;
+        let mut clusters = new.targets.keys().chain([&source.cluster]);
+        let resumed = clusters.any(|cluster| old.suspension.covers(cluster) && !new.suspension.covers(cluster));
+        let cause = if resumed { "the suspension" } else { "the lack of volumeData" };
+        let lifted = resumed || (before.volume_data.is_none() && source.volume_data.is_some());
+        (lifted && old.retires() && new.retires() && record.removal.is_none()).then(|| Danger {
+            kind: Kind::Retirement,
+            plan: plan.clone(),
+            message: format!("the source on {}, if {cause} has kept it running until now", source.cluster),
+        })
+    };
+    outcome.records.iter().filter_map(danger).collect()
 }
 
 /// What happens instead, if the cluster is not as assumed.

@@ -61,7 +61,9 @@ fn steps(changes: &[&Change], record: &Record, dependents: &[&PlanName]) -> Vec<
     let waves = gather(up.iter().map(|change| (if record.is_returning() { 0 } else { change.wave }, *change)));
     for (_, changes) in &waves {
         steps.extend(work(changes, record));
-        let rises = |change: &&Change| change.action != Action::Release && !record.suspension.covers(&change.cluster);
+        let rises = |change: &&Change| {
+            change.action != Action::Release && (!down.is_empty() || !record.suspension.covers(&change.cluster))
+        };
         let failing = rollout.on_failure == OnFailure::Rollback && record.removal.is_none() && !record.is_returning();
         let or_else = if failing {
             format!(", or roll back after {}", show_duration(rollout.health_timeout))

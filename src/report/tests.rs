@@ -211,6 +211,31 @@ fn weaker_policies_retained_volumes_holds_and_missing_pauses_are_dangers() {
 }
 
 #[test]
+fn a_change_that_only_lets_something_dangerous_go_ahead_is_never_called_no_change() {
+    let suspended = shop(&format!("{MOVE}, suspension: {{dispatchingOnClusters: {{clusterNames: [blue]}}}}"));
+    let source = |more: &str| shop(&MOVE.replace("ScaleToZero", &format!("ScaleToZero, {more}")));
+    let waves = |wave: u32| shop(&format!("targets: [{{cluster: green}}, {{cluster: red, wave: {wave}}}]"));
+    for (before, after, kind, expected) in [
+        (suspended.clone(), shop(MOVE), Kind::Retirement, "on blue, if the suspension"),
+        (shop(MOVE), source("volumeData: Disposable"), Kind::Retirement, "on blue, if the lack of volumeData"),
+        (source("eviction: {}"), source("eviction: {onTimeout: ScaleDown}"), Kind::WeakerPolicy, "times out"),
+        (waves(1), waves(0), Kind::WeakerPolicy, "no longer waits for an earlier wave"),
+    ] {
+        assert!(dangers(&diff(&[&before, &after]), kind).contains(expected), "{expected}");
+    }
+    assert_eq!(diff(&[&waves(5), &waves(1)]).verdict, "No changes.");
+
+    for (before, verdict) in [
+        (suspended, "This is a rollback of shop: 1 plan held."),
+        (shop("bogus: 1"), "This may be a rollback of shop: its changes cannot be listed."),
+        (shop("{{"), "This may be a rollback of plans/shop/plan.yaml:"),
+    ] {
+        let diff = diff(&[&before, &Tree::new()]);
+        assert!(diff.verdict.starts_with(verdict) && diff.exit_code() != 0, "{}", diff.verdict);
+    }
+}
+
+#[test]
 fn the_order_names_windows_dependencies_waves_the_pause_and_the_drain() {
     let spec = "source: {cluster: blue, retire: Delete, eviction: {evictionPolicy: SoftEviction}}, dependsOn: [db], onFailure: Rollback, \
         targets: [{cluster: red, wave: 1}, {cluster: green}], cutover: {approval: Manual, delay: 5m}, \

@@ -4,6 +4,7 @@ use std::{
     fs,
     path::Path,
     process::Command,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -24,7 +25,16 @@ struct Shop {
 
 impl Shop {
     fn new(story: Story) -> Self {
-        let story = story.with_the_shop();
+        let mut story = story.with_the_shop();
+        story.flags = if is_full() {
+            let (url, authority) = https(&story, Arc::new("marker-password".into()));
+            vec![
+                format!("--repo={}", url.replace("//", "//bot:marker-password@")),
+                format!("--git-ca-file={authority}"),
+            ]
+        } else {
+            vec![format!("--repo=file://{}", story.repo.folder.display())]
+        };
         story.create(BLUE, &secret("key", "a: marker-blue"));
         story.create(GREEN, &join(&[&settings("light"), &secret("key", "a: marker-green")]));
         story.repo.commit(&[(MANIFESTS, &secret("key", "a: marker-git"))]);
@@ -65,7 +75,7 @@ impl Shop {
         }
     }
 
-    /// Looks for the Secret's values in every log, in what the hub shows to people, and in `more`.
+    /// Looks for the Secret's values and the Git password in every log, in what the hub shows to people, and in `more`.
     fn assert_no_marker(&self, more: &str) {
         let files = fs::read_dir(self.story.scratch.path()).unwrap().map(|entry| entry.unwrap().path());
         let logs = files
@@ -162,7 +172,7 @@ fn every_plan_finishes_after_the_hub_the_source_or_the_target_is_stopped_or_froz
     let clusters: &Clusters = Box::leak(Clusters::connect(sandbox("blue,green")).into());
     let (mut shop, folder) = (Shop::new(Story::on(clusters)), clusters.kubeconfig.parent().unwrap());
     let mut servers = [HUB, BLUE, GREEN].map(|name| (name, Server::find(folder, name)));
-    let daemon = shop.story.spawn(&format!("run --interval 200ms --repo file://{}", shop.story.repo.folder.display()));
+    let daemon = shop.story.daemon();
     // Longer than the Lease and than any call's deadline.
     let pause = Duration::from_secs(if is_full() { 25 } else { 2 });
     let all = (0..3).flat_map(|server| [true, true, false, false].map(|frozen| (server, frozen)));

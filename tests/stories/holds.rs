@@ -114,7 +114,7 @@ fn a_source_that_is_gone_or_was_stopped_by_hand_keeps_the_target_running() {
         story.repo.commit(&[(PLAN, &moving("").replace("ScaleToZero", "Keep"))]);
         story.sync().exits(0);
         if gone {
-            story.delete(BLUE, "Deployment/web")
+            ["Deployment/web", "ConfigMap/settings"].iter().for_each(|object| story.delete(BLUE, object))
         } else {
             story.patch(BLUE, "Deployment/web", "spec: {replicas: 0}")
         }

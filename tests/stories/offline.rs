@@ -39,6 +39,8 @@ fn validate_finds_plans_that_disagree() {
     ];
     let files: Vec<_> = files.iter().map(|(path, content)| (*path, &**content)).collect();
     run(&files, "validate").exits(2).says("the plans b and shop disagree on ConfigMap shop/settings on green");
+    let plans = run(&files, "validate -o json").json()["plans"].take();
+    assert_eq!([&plans[0]["valid"], &plans[1]["valid"]], [false, false]);
 }
 
 #[test]

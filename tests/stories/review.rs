@@ -186,3 +186,12 @@ fn a_kustomization_is_built_from_the_commit_with_a_base_from_elsewhere() {
     story.sync().exits(0);
     assert_eq!((story.has(GREEN, &first), &story.get(GREEN, &mounted())["data"]["theme"]), (false, &json!("light")));
 }
+
+#[test]
+fn the_diff_warns_of_objects_that_another_tool_tracks() {
+    let story = Story::shop();
+    story.patch(BLUE, "Deployment/web", "metadata: {annotations: {argocd.argoproj.io/tracking-id: shop}}");
+    story.create(GREEN, &with("annotations: {meta.helm.sh/release-name: shop}", &settings("light")));
+    story.repo.commit(&[(PLAN, &moving("conflictResolution: Overwrite"))]);
+    story.run("diff").exits(1).says("Argo CD tracks Deployment").says("Helm tracks ConfigMap");
+}

@@ -10,21 +10,29 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use git2::{IndexEntry, ObjectType, Oid, Repository};
+use git2::{FileMode, IndexEntry, IndexEntryExtendedFlag, ObjectType, Oid, Repository};
 
 use super::{Content, Files, MAX_FILE_BYTES, Node, join};
 
 impl<'a> Files<'a> {
     /// What `git add --all` would commit.
     pub(in crate::git) fn on_disk(root: &Path, repo: Option<&'a Repository>) -> Result<Self> {
-        let mut tracked = HashSet::new();
+        let (mut tracked, mut nodes, mut sparse) = (HashSet::new(), Vec::new(), false);
         for entry in repo.map(Repository::index).transpose()?.iter().flat_map(git2::Index::iter) {
             let path = String::from_utf8_lossy(&entry.path);
+            let left_out = IndexEntryExtendedFlag::from_bits_truncate(entry.flags_extended).is_skip_worktree()
+                && root.join(&*path).symlink_metadata().is_err();
+            // A submodule that is not checked out looks like an empty folder, and a sparse checkout like a removal.
+            if let Some(repo) = repo.filter(|_| left_out || entry.mode == u32::from(FileMode::Commit))
+                && (left_out || root.join(&*path).is_dir())
+            {
+                nodes.push((path.to_string(), Node::in_git(repo, entry.mode as i32, entry.id)?));
+                sparse |= left_out;
+            }
             let ancestors = std::iter::successors(Some(&*path), |path| Some(path.rsplit_once('/')?.0));
             ancestors.take_while(|path| tracked.insert(path.to_string())).for_each(drop);
         }
         let ignored = |path: &str| !tracked.contains(path) && repo.is_some_and(|r| r.is_path_ignored(path) == Ok(true));
-        let mut nodes = Vec::new();
         let mut folders = vec![(String::new(), root.to_owned())];
         while let Some((folder, on_disk)) = folders.pop() {
             let entries = fs::read_dir(&on_disk).and_then(Iterator::collect::<Result<Vec<_>, _>>);
@@ -47,7 +55,7 @@ impl<'a> Files<'a> {
                 }
             }
         }
-        Ok(Self { repo, root: Some(root.to_owned()), nodes: BTreeMap::from_iter(nodes).into() })
+        Ok(Self { repo, root: (!sparse).then(|| root.to_owned()), nodes: BTreeMap::from_iter(nodes).into() })
     }
 
     /// Has these files on disk stand for their blobs.

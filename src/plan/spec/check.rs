@@ -11,10 +11,11 @@ use serde_json::Value;
 
 use super::{API_VERSION, CLUSTER_NAME_RULE, KIND, MigrationPlan, is_cluster_name, is_plan_name};
 use crate::{
+    git,
     object::{Json, is_dns_label},
     plan::{
         Problem, Rollout,
-        types::{Fault, Flaw, Type},
+        types::{Flaw, Type},
         yaml::Document,
     },
 };
@@ -26,23 +27,19 @@ impl MigrationPlan {
     pub(in crate::plan) fn parse(document: &Document) -> (Option<(Self, Rollout)>, Vec<Problem>) {
         let mut value = without_nulls(document.value.clone());
         let mut flaws = TYPE.check(&mut value);
-        flaws.iter().filter(|flaw| flaw.fault != Fault::Missing).for_each(|flaw| drop(value.unset(&flaw.pointer)));
-        let plan = match serde_path_to_error::deserialize::<_, Self>(&value) {
-            Ok(plan) => Some(plan),
-            Err(error) if flaws.is_empty() => {
-                flaws.push(Flaw::new("", format!("{}: this is empty; fill it in, or remove it", error.path())));
-                None
-            }
-            // Without the parts that lack something, the rest may still be checked.
-            Err(_) => {
-                ["/spec/source", "/spec/windows"].into_iter().for_each(|part| drop(value.unset(part)));
-                value.unset("/spec/propagateDeps");
-                Self::deserialize(&value).ok()
-            }
-        };
-        let plan = plan.map(|plan| {
-            plan.check(&mut flaws);
-            let rollout = Rollout::new(&plan.spec, &mut flaws);
+        for flaw in flaws.iter_mut().filter(|flaw| flaw.pointer == "/metadata/namespace") {
+            *flaw = Flaw::new(&flaw.pointer, "a plan is in no namespace; spec.namespace sets that of its objects");
+        }
+        let blanks = TYPE.mend(&mut value, "");
+        let is_item = |pointer: &&String| document.value.pointer(git::parent(pointer)).is_some_and(Value::is_array);
+        let empty = blanks.iter().filter(is_item).filter(|pointer| !document.value.has(pointer));
+        flaws.extend(empty.map(|pointer| Flaw::new(pointer, "this is empty; fill it in, or remove it")));
+        let plan = Self::deserialize(&value).map_err(|error| flaws.push(Flaw::new("", error))).ok().map(|plan| {
+            let mut further = Vec::new();
+            plan.check(&mut further);
+            let rollout = Rollout::new(&plan.spec, &mut further);
+            further.retain(|flaw| !blanks.iter().any(|blank| git::is_under(&flaw.pointer, blank)));
+            flaws.append(&mut further);
             (plan, rollout)
         });
         (plan, flaws.into_iter().map(|flaw| document.problem(&flaw.pointer, flaw.message)).collect())

@@ -2,6 +2,7 @@
 
 mod clusters;
 mod endpoint;
+mod git_server;
 mod relay;
 mod repo;
 mod yaml;
@@ -20,6 +21,7 @@ use serde_json::{Value, json};
 pub use self::{
     clusters::{Clusters, ends_with_this_thread, free_of_settings, sandbox},
     endpoint::{Endpoint, Request, call},
+    git_server::{https, listen},
     relay::{Relay, pipe},
     repo::Repo,
     yaml::*,
