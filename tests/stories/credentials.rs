@@ -122,7 +122,13 @@ fn a_member_that_answers_429_and_expires_its_watches_is_never_taken_for_unreacha
     let (story, [refused, expired]) = (Story::new(), [(); 2].map(|()| Arc::<AtomicUsize>::default()));
     story.create(GREEN, "");
     let members = members(&story, &json!({}), Some(&grudging(story.clusters, refused.clone(), expired.clone())));
-    story.declare(TO_GREEN, &shop());
-    let log = Ran::of(story.command(&format!("sync --members {members}")).env("NO_PROXY", "*")).exits(0).err;
-    assert!(!log.contains("cannot be") && refused.load(Relaxed) > 2 && expired.load(Relaxed) > 1, "{log}");
+    // A watch that is refused leads to a new list, and so may never get to expire.
+    let mut round = 0;
+    eventually("both have happened several times", || {
+        round += 1;
+        story.declare(TO_GREEN, &join(&[&settings(&format!("v{round}")), &web("app:1", 2)]));
+        let log = Ran::of(story.command(&format!("sync --members {members}")).env("NO_PROXY", "*")).exits(0).err;
+        assert!(!log.contains("cannot be"), "{log}");
+        refused.load(Relaxed) > 2 && expired.load(Relaxed) > 1
+    });
 }

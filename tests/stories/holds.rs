@@ -147,18 +147,21 @@ fn a_target_is_not_dropped_for_one_with_no_replicas() {
 #[test]
 fn a_daemon_set_that_fits_no_node_replaces_nothing() {
     let story = Story::new();
-    if story.clusters.list(BLUE, "Node", "").is_empty() {
-        story.create(BLUE, &object("v1", "Node", "tainted", "spec: {taints: [{key: test, effect: NoSchedule}]}"));
-    }
-    let agent =
-        |pod: &str| workload("DaemonSet", "agent", "app:1", "", &format!("tolerations: [{{operator: Exists}}], {pod}"));
+    let agent = |pod: &str| workload("DaemonSet", "agent", "app:1", "", pod);
+    // Not every test cluster runs the DaemonSet controller, so the story says what it would.
+    let place = |cluster, pods: u8| {
+        let counts = format!("currentNumberScheduled: {pods}, desiredNumberScheduled: {pods}");
+        story.patch(cluster, "DaemonSet/agent/status", &format!("status: {{observedGeneration: 1, {counts}}}"));
+    };
     story.create(BLUE, &agent(""));
-    eventually("it runs on blue", || {
-        story.get(BLUE, "DaemonSet/agent")["status"]["currentNumberScheduled"].as_i64() > Some(0)
-    });
+    story.create(GREEN, "");
+    place(BLUE, 1);
     story.declare(MOVE, &agent("nodeSelector: {pool: none}"));
-    story.sync().exits(3).says("its copies on the targets run nothing");
-    assert!(!story.pods(BLUE).is_empty());
+    let _daemon = story.daemon();
+    eventually("it is on green", || story.has(GREEN, "DaemonSet/agent"));
+    place(GREEN, 0);
+    story.await_message("its copies on the targets run nothing");
+    assert!(story.get(BLUE, "DaemonSet/agent")["spec"]["template"]["spec"]["nodeSelector"].is_null());
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn resource(kind: &str) -> (String, String, bool) {
         name if name.ends_with('y') => name.trim_end_matches('y').to_owned() + "ies",
         name => name + "s",
     };
-    let global = ["Namespace", "Node", "Cluster", "StorageClass", "CustomResource", "Validating", "Global"]
+    let global = ["Namespace", "Cluster", "StorageClass", "CustomResource", "Validating", "Global"]
         .iter()
         .any(|start| kind.starts_with(start));
     (custom.unwrap_or(api_version.into()), plural, !global)
