@@ -88,7 +88,8 @@ impl Load {
         let (_, path) = KINDS.iter().find(|(name, _)| *name == kind).unwrap();
         let path = path.replace("NS", &self.story.ns) + "?limit=1";
         let list = self.story.clusters.call(cluster, Method::GET, &path, None).unwrap();
-        let generated = usize::from(["ConfigMap", "ServiceAccount"].contains(&kind));
+        let generated = ["ConfigMap/kube-root-ca.crt", "ServiceAccount/default"];
+        let generated = generated.iter().filter(|name| name.starts_with(kind) && self.story.has(cluster, name)).count();
         let rest = list["metadata"]["remainingItemCount"].as_u64().unwrap_or(0) as usize;
         (list["items"].as_array().unwrap().len() + rest).saturating_sub(generated)
     }
