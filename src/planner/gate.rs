@@ -117,8 +117,8 @@ impl<'a, T: Ord + Copy> Least<'a, T> {
         Self(least)
     }
 
-    fn is_below(&self, slot: &Slot<'a>, value: T) -> bool {
-        slot.plans().any(|plan| self.0.get(&(plan, &slot.key.cluster)).is_some_and(|least| *least < value))
+    fn is_below(&self, plan: &'a PlanName, slot: &Slot<'a>, value: T) -> bool {
+        self.0.get(&(plan, &slot.key.cluster)).is_some_and(|least| *least < value)
     }
 }
 
@@ -132,7 +132,12 @@ fn order_tiers(board: &Board<'_>, moves: &mut [Move]) {
             Next::Do(op) => op.writes_to_member(),
             _ => false,
         };
-        if starts && matches!(planned.flow, Flow::Up { .. }) && pending.is_below(slot, slot.kind.tier) {
+        // One plan is enough for an object that they share, since another may depend on that plan.
+        let mut holders = slot.holders.iter().filter(|holder| holder.claim.is_source() == slot.claim().is_source());
+        if starts
+            && matches!(planned.flow, Flow::Up { .. })
+            && holders.all(|holder| pending.is_below(holder.plan, slot, slot.kind.tier))
+        {
             planned.next = Next::Wait(Wait::Turn);
         }
     }
@@ -152,7 +157,7 @@ fn order_ranks(board: &Board<'_>, moves: &mut [Move]) {
     for (slot, planned) in board.slots.iter().zip(moves) {
         if let (Flow::Down { rank }, Next::Do(op)) = (planned.flow, &planned.next)
             && op.writes_to_member()
-            && pending.is_below(slot, rank)
+            && slot.plans().any(|plan| pending.is_below(plan, slot, rank))
         {
             planned.next = Next::Wait(Wait::Turn);
         }

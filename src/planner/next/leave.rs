@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Flow, Move, Next, Witness, first_entry, let_go, neighbours, schedule,
-    source::{rank, restore_rank},
+    source::{is_the_home, rank, restore_rank},
     store,
 };
 use crate::{
@@ -31,6 +31,13 @@ pub fn leave(slot: &Slot<'_>, board: &Board<'_>) -> Move {
 }
 
 fn descend(slot: &Slot<'_>, board: &Board<'_>) -> Move {
+    // It may have been out of reach for as long as it was a source.
+    let comes_back = slot.is_source() && slot.exit() != Exit::Finalize;
+    if let Some(entry) = slot.entry.filter(|entry| comes_back && entry.aim == Aim::Run && !entry.home)
+        && is_the_home(slot, board, entry)
+    {
+        return Move { witness: Witness::Coming, ..Next::Store(Some(Entry { home: true, ..entry.clone() })).into() };
+    }
     let ours = slot.live().filter(|live| live.is_marked() || live.stamp.is_some());
     let stored = match (slot.entry, ours) {
         (Some(entry), _) => entry.clone(),

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::{Flow, Move, Next, Witness, about, drain::drain, first_entry, let_go, neighbours, store, whole};
 use crate::{
     kinds::{Health, Stop, Tier},
+    object::marks::Stamp,
     plan::Origin,
     planner::{
         reason::{Block, Hold, Wait, Why},
@@ -44,11 +47,7 @@ pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         (None, Some(live)) if live.stamp.is_some() => first_entry(slot, live, Aim::Stop),
         (None, Some(live)) => Entry { reached: true, ..first_entry(slot, live, Aim::Intact) },
     };
-    // If nothing else is to come back, what was here before a takeover is, and the targets must wait for it.
-    let is_the_home = matches!(entry.baseline, Baseline::Whole { .. })
-        && slot.claim().origin != Origin::Copied
-        && !board.copies(slot).any(|(_, copy)| copy.entry.is_some_and(|entry| entry.home));
-    let entry = Entry { home: entry.home || is_the_home, ..entry };
+    let entry = Entry { home: entry.home || is_the_home(slot, board, &entry), ..entry };
     let mut planned = match (aim, slot.live()) {
         (Aim::Intact, _) => intact(slot, board, &entry),
         (Aim::Stop, Some(live)) => stop(slot, board, &entry, live),
@@ -69,6 +68,13 @@ pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         planned = Move { flow: Flow::Aside, ..planned.after(next) };
     }
     planned
+}
+
+/// If nothing else is to come back, what a source had before a takeover is, and the targets must wait for it.
+pub fn is_the_home(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> bool {
+    matches!(entry.baseline, Baseline::Whole { .. })
+        && slot.claim().origin != Origin::Copied
+        && !board.copies(slot).any(|(_, copy)| copy.entry.is_some_and(|entry| entry.home))
 }
 
 fn store_if(slot: &Slot<'_>, condition: bool, entry: Entry) -> Next {
@@ -156,7 +162,11 @@ fn retire(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry, live: &Arc<Live>, o
         Some(hold) => Next::Hold(hold).into(),
         // A stamp on a running workload is left from an earlier life. With the new aim it would read as a rebellion.
         None if scales && live.stamp.is_some() && entry.drain.is_none() && !live.pods.stopped => {
-            Next::Do(Op::Edit(live.clone(), Edit::Stamp(None))).into()
+            // If a drain was called off, the stamp alone has the count that it began with.
+            let began = |stamp: &Stamp| stamp.fields.get(Stop::Replicas.field()).and_then(Value::as_i64);
+            let shrunk = live.stamp.clone().filter(|stamp| began(stamp) > live.pods.replicas && !live.is_marked());
+            let edit = shrunk.map_or(Edit::Stamp(None), |stamp| Edit::Wake { stamp, replicas: None });
+            Next::Do(Op::Edit(live.clone(), edit)).into()
         }
         None => {
             drain(slot, board, entry, live).unwrap_or_else(|| store(slot, entry).unwrap_or(Next::Do(op.clone())).into())
