@@ -16,7 +16,9 @@ mod text;
 
 use anstyle::{AnsiColor, Style};
 
-pub use self::{change::unified, live::review, offline::preview};
+#[cfg(any(test, feature = "sandbox"))]
+pub use self::change::unified;
+pub use self::{live::review, offline::preview};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
