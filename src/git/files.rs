@@ -244,16 +244,16 @@ impl<'a> Files<'a> {
 
     /// The outer error is a failure of the repository or the disk, after which nothing may be concluded.
     pub fn read(&self, file: &File) -> Result<Bytes> {
-        let by_content = || -> Result<Option<Vec<u8>>> {
-            let id = match &file.content {
-                Content::Blob(id) => id,
-                Content::Disk(path) => return disk::read(path),
-            };
+        let in_git = |id: Oid| -> Result<Option<Vec<u8>>> {
             let objects = self.repo.context("it is in no commit")?.odb()?;
-            let fits = objects.read_header(*id)?.0 <= MAX_FILE_BYTES;
-            Ok(fits.then(|| objects.read(*id)).transpose()?.map(|blob| blob.data().to_vec()))
+            let fits = objects.read_header(id)?.0 <= MAX_FILE_BYTES;
+            Ok(fits.then(|| objects.read(id)).transpose()?.map(|blob| blob.data().to_vec()))
         };
-        file.outcome(self.root.as_ref().map_or_else(by_content, |root| disk::read(&file.on_disk(root))))
+        file.outcome(match (&file.content, &self.root) {
+            (_, Some(root)) => disk::read(&file.on_disk(root)),
+            (Content::Disk(path), None) => disk::read(path),
+            (Content::Blob(id), None) => in_git(*id),
+        })
     }
 
     /// What `work` makes of each file, in order. A working tree is read on every core.

@@ -86,6 +86,11 @@ impl Stamp {
         object.set_annotation(STAMP, serde_json::to_string(self).unwrap_or_default());
     }
 
+    /// The count that it had, if it was stopped by its replicas.
+    pub fn replicas(&self) -> Option<i64> {
+        self.fields.get("/spec/replicas")?.as_i64()
+    }
+
     /// Puts the old values back, and takes the stamp off.
     pub fn undo(&self, object: &mut Value) {
         for (field, old) in &self.fields {

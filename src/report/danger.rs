@@ -126,7 +126,7 @@ fn weakened(world: &World, outcome: &Outcome) -> Vec<Danger> {
     }
     let mut dangers = Vec::new();
     for (plan, record) in changed {
-        let (mut on_objects, mut on_the_plan) = (BTreeMap::<_, Vec<&Key>>::new(), BTreeSet::new());
+        let (mut on_objects, mut earlier) = (BTreeMap::<_, Vec<&Key>>::new(), BTreeMap::new());
         let declared =
             record.version.claims.iter().filter(|(_, claim)| claim.origin == Origin::Declared && !claim.is_source());
         for (key, new) in declared {
@@ -135,8 +135,9 @@ fn weakened(world: &World, outcome: &Outcome) -> Vec<Danger> {
                 continue;
             };
             weaker_claim(old, new).for_each(|how| on_objects.entry(how).or_default().push(key));
-            on_the_plan.extend(weaker_rollout(version, &record.version));
+            earlier.insert(version.digest, version);
         }
+        let on_the_plan: BTreeSet<_> = earlier.values().flat_map(|old| weaker_rollout(old, &record.version)).collect();
         let on_objects = on_objects.into_iter().map(|(how, keys)| format!("{how}, for {}", some(keys, 3)));
         let messages = on_objects.chain(on_the_plan.into_iter().map(Into::into));
         dangers.extend(messages.map(|message| Danger { kind: Kind::WeakerPolicy, plan: plan.clone(), message }));

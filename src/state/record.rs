@@ -30,7 +30,8 @@ pub struct Record {
     /// Claims that earlier versions had. They stay until all of them have been dealt with, because a source
     /// that is back must still be healthy when the last target goes.
     pub outgoing: BTreeMap<Key, Outgoing>,
-    /// A plan that is blocked, broken or not stored yet may want some of those. Only Git can say, so they wait while it is down.
+    /// A plan that is blocked, broken or not stored yet may want some of those. Only Git can say, so they wait
+    /// while it is down.
     pub contested: bool,
     pub course: Course,
 }

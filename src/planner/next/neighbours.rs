@@ -148,8 +148,7 @@ pub fn recreate(slot: &Slot<'_>, entry: &Entry, stopped: bool) -> Option<Op> {
 /// up once it exists.
 pub fn wake(slot: &Slot<'_>, board: &Board<'_>, live: &Arc<Live>, stamp: &Stamp) -> Move {
     let mut planned = Move { flow: Flow::Up { applied: false }, ..Move::default() };
-    let stamped =
-        stamp.fields.get("/spec/replicas").and_then(serde_json::Value::as_i64).filter(|replicas| *replicas > 0);
+    let stamped = stamp.replicas().filter(|replicas| *replicas > 0);
     let autoscaled = is_autoscaled(slot);
     let replicas = stamped
         .filter(|_| autoscaled == Ok(true))

@@ -2,12 +2,9 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::{Flow, Move, Next, Witness, about, drain::drain, first_entry, let_go, neighbours, store, whole};
 use crate::{
     kinds::{Health, Stop, Tier},
-    object::marks::Stamp,
     plan::Origin,
     planner::{
         reason::{Block, Hold, Wait, Why},
@@ -163,8 +160,7 @@ fn retire(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry, live: &Arc<Live>, o
         // A stamp on a running workload is left from an earlier life. With the new aim it would read as a rebellion.
         None if scales && live.stamp.is_some() && entry.drain.is_none() && !live.pods.stopped => {
             // If a drain was called off, the stamp alone has the count that it began with.
-            let began = |stamp: &Stamp| stamp.fields.get(Stop::Replicas.field()).and_then(Value::as_i64);
-            let shrunk = live.stamp.clone().filter(|stamp| began(stamp) > live.pods.replicas && !live.is_marked());
+            let shrunk = live.stamp.clone().filter(|stamp| stamp.replicas() > live.pods.replicas && !live.is_marked());
             let edit = shrunk.map_or(Edit::Stamp(None), |stamp| Edit::Wake { stamp, replicas: None });
             Next::Do(Op::Edit(live.clone(), edit)).into()
         }
