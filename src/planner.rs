@@ -26,6 +26,7 @@ mod report;
 mod scope;
 mod slot;
 mod step;
+mod ties;
 mod warn;
 
 use std::{

@@ -14,6 +14,7 @@ use super::{
     removal,
     scope::Scope,
     slot::{self, Holder},
+    ties,
 };
 use crate::{
     head::{Head, Trace},
@@ -69,6 +70,7 @@ pub fn admit(world: &World, scope: &Scope) -> Admission {
     let mut admission = Admission { plans, ..Admission::default() };
     if let Some(head) = &head {
         admission.propose(world, head, &stored);
+        admission.wait_together(head);
         let removed = removal::judge(world, head, &stored, &mut admission);
         admission.settle_disputes(world, &removed);
         admission.accept(head, &stored, &removed);
@@ -166,6 +168,16 @@ impl Admission {
         }
     }
 
+    /// Until a candidate has been examined, it is not known which of its plan's versions the others must agree with.
+    fn wait_together(&mut self, head: &Head) {
+        let is_unread = |standing: &Standing| matches!(standing.issue, Some(Issue::Waiting(Some(_), Wait::Loading)));
+        let unread: BTreeSet<_> = self.plans.iter().filter(|(_, plan)| is_unread(plan)).map(|(name, _)| name).collect();
+        let Some(issue) = unread.first().and_then(|name| self.plans[*name].issue.clone()) else { return };
+        for name in ties::tied_to(self, unread).into_iter().filter(|name| head.catalog.plans.contains_key(name)) {
+            self.plans.entry(name).or_default().issue.get_or_insert_with(|| issue.clone());
+        }
+    }
+
     /// Blocks candidates that disagree with another plan. That puts their old versions back in play, so it repeats.
     fn settle_disputes(&mut self, world: &World, removed: &removal::Removed) {
         while self.plans.values().any(Standing::can_go_ahead) {
@@ -180,9 +192,8 @@ impl Admission {
                 }
             }
             let mut blocks: BTreeMap<PlanName, Vec<Block>> = BTreeMap::new();
-            for (key, holders) in
-                holders.iter().filter(|(key, holders)| slot::agree(holders, key, &world.members).is_none())
-            {
+            holders.retain(|key, holders| slot::agree(holders, |one| slot::is_outdated(one, key, world)).is_none());
+            for (key, holders) in &holders {
                 let plans: Vec<PlanName> = holders.iter().map(|holder| holder.plan.clone()).collect();
                 for plan in &plans {
                     blocks.entry(plan.clone()).or_default().push(Block::Disagreement((*key).clone(), plans.clone()));

@@ -17,6 +17,7 @@ use super::{
 use crate::{
     kinds::Tier,
     object::{Cluster, PlanName},
+    world::Seen,
 };
 
 /// For each plan with Down steps, the slots that must be up for them.
@@ -45,12 +46,21 @@ pub fn apply<'a>(board: &Board<'a>, moves: &mut [Move], courses: &mut Courses<'a
         }
     }
     let needed: HashSet<usize> = witnesses.values().flatten().copied().collect();
+    // An object that is still being read may turn out to have a Down step.
+    let is_unread = |slot: &Slot<'_>| matches!(slot.seen, Seen::Loading);
+    let unread: HashSet<&PlanName> = board.slots.iter().filter(|slot| is_unread(slot)).flat_map(Slot::plans).collect();
+    let may_be_needed = |slot: &Slot<'_>| {
+        let copies = || board.copies(slot).filter(|_| has_replacements(slot));
+        slot.plans().any(|plan| unread.contains(plan)) || copies().any(|(_, copy)| is_unread(copy))
+    };
     for (index, (slot, planned)) in board.slots.iter().zip(moves).enumerate() {
         match (planned.flow, slot.plans().find_map(|plan| closed.get(plan))) {
             (Flow::Down { .. }, Some(obstacle)) if is_going(planned) => {
                 (planned.next, planned.refused) = (obstacle.clone(), None);
             }
-            (Flow::Last, _) if needed.contains(&index) && !planned.upkeep => planned.next = Next::Wait(Wait::Turn),
+            (Flow::Last, _) if planned.upkeep => {}
+            (Flow::Last, _) if may_be_needed(slot) => planned.next = Next::Wait(Wait::Loading),
+            (Flow::Last, _) if needed.contains(&index) => planned.next = Next::Wait(Wait::Turn),
             _ => {}
         }
     }
@@ -92,6 +102,7 @@ fn hold_back_writes(board: &Board<'_>, moves: &mut [Move]) {
             Next::Do(Op::Pause(_)) if slot.suspended => continue,
             Next::Do(Op::Rehearse { .. }) => continue,
             _ if unsaved.contains(slot.key) => Wait::Saving,
+            Next::Store(_) if planned.upkeep => continue,
             _ if slot.suspended && (reaches_member || planned.flow.is_down()) => Wait::Suspended,
             _ if is_new && slot.plans().all(stopped) => Wait::Turn,
             _ => continue,

@@ -142,7 +142,7 @@ pub fn next(slot: &Slot<'_>, board: &Board<'_>) -> Move {
     if let Some(next) = upkeep(slot, board) {
         planned.upkeep = match &next {
             Next::Do(Op::Pause(_)) => slot.suspended,
-            Next::Do(Op::Edit(_, Edit::Mark { .. })) => true,
+            Next::Do(Op::Edit(_, Edit::Mark { .. })) | Next::Store(_) => true,
             _ => false,
         };
         planned = planned.after(next);

@@ -11,7 +11,6 @@ use crate::{
     object::{Key, PlanName},
     plan::{Exit, Manifest, Version, spec::ConflictResolution},
     work::Shape,
-    world::Members,
 };
 
 #[derive(Default)]
@@ -54,7 +53,7 @@ pub fn reconcile_offline<'a>(versions: impl Iterator<Item = (&'a PlanName, &'a A
     }
     let mut agreement = Agreement::default();
     for (key, mut holders) in claims {
-        let Some(chosen) = agree(&holders, key, &Members::default()) else {
+        let Some(chosen) = agree(&holders, |_| false) else {
             let plans: Vec<PlanName> = holders.iter().map(|holder| holder.plan.clone()).collect();
             agreement.disputes.push((plans.clone(), Block::Disagreement(key.clone(), plans).to_string()));
             continue;

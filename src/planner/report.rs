@@ -11,6 +11,7 @@ use super::{
     reason::{Block, Hold, Wait, Why},
     slot::{Board, Goal, Slot},
     step::Op,
+    ties,
 };
 use crate::{
     git,
@@ -72,12 +73,12 @@ pub fn plans(board: &Board<'_>, moves: &[Move], courses: &Courses<'_>) -> BTreeM
     };
     let mut reports: BTreeMap<_, _> = board.admission.plans.iter().map(report).collect();
     // What is said of a plan that is still being read means as little in another plan's report.
-    for (slot, planned) in board.slots.iter().zip(moves) {
-        if matches!(&planned.next, Next::Wait(Wait::Wanted(other)) if reports.get(other).is_some_and(|r| r.loading)) {
-            for plan in slot.plans() {
-                reports.entry(plan.clone()).and_modify(|report| (report.loading, report.moving) = (true, true));
-            }
-        }
+    let loading: BTreeSet<&PlanName> = board.admission.plans.keys().filter(|name| reports[*name].loading).collect();
+    let awaits_one = |planned: &Move| matches!(&planned.next, Next::Wait(Wait::Wanted(plan)) if loading.contains(plan));
+    let waiting = board.slots.iter().zip(moves).filter(|(_, planned)| awaits_one(planned));
+    let waiting: Vec<PlanName> = waiting.flat_map(|(slot, _)| slot.plans().cloned()).collect();
+    for plan in ties::tied_to(board.admission, loading).into_iter().chain(waiting) {
+        reports.entry(plan).and_modify(|report| (report.loading, report.moving) = (true, true));
     }
     reports
 }

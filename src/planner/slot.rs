@@ -16,7 +16,7 @@ use crate::{
     plan::{Claim, Exit, Manifest, Origin, Version, Want, spec::ConflictResolution},
     state::{Aim, Baseline, Entry, Record},
     work::{self, Own, Work},
-    world::{Live, Members, Owner, Seen, World},
+    world::{Live, Owner, Seen, World},
 };
 
 /// One plan's claim on a Key.
@@ -25,6 +25,12 @@ pub struct Holder<'a> {
     pub plan: &'a PlanName,
     pub claim: &'a Claim,
     pub version: &'a Version,
+}
+
+impl Holder<'_> {
+    fn source(&self) -> Option<&Cluster> {
+        self.version.source.as_ref().map(|source| &source.cluster)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -139,7 +145,7 @@ impl<'a> Board<'a> {
                 (goal, if outgoing.is_empty() { current } else { outgoing })
             } else {
                 let mut holders = current;
-                let chosen = agree(&holders, key, &world.members);
+                let chosen = agree(&holders, |holder| is_outdated(holder, key, world));
                 holders.swap(0, chosen.unwrap_or(0));
                 (chosen.map_or(Goal::Disputed, |_| goal(holders[0], entry, key)), holders)
             };
@@ -224,16 +230,22 @@ impl<'a> Board<'a> {
     }
 }
 
-/// Which of the claims on one Key counts, or None if they disagree.
-pub fn agree(holders: &[Holder<'_>], key: &Key, members: &Members) -> Option<usize> {
-    fn source<'a>(holder: &Holder<'a>) -> Option<&'a Cluster> {
-        holder.version.source.as_ref().map(|source| &source.cluster)
-    }
-    // Of two copies of one original, one may have stopped following it. The one that is current counts.
-    let outdated = |holder: &Holder<'_>| {
-        let current = || Some(Want::Run(members.seen(&key.id.on(source(holder)?)).live()?.portable?));
-        holder.claim.origin == Origin::Copied && current() != Some(holder.claim.want)
+/// Of two copies of one original, one may have stopped following it. While the original cannot be read, the one
+/// that the Work was written for is taken to be current.
+pub fn is_outdated(holder: &Holder<'_>, key: &Key, world: &World) -> bool {
+    let is_current = |source: &Cluster| match world.members.seen(&key.id.on(source)) {
+        Seen::Present(original) => original.portable.map(Want::Run) == Some(holder.claim.want),
+        Seen::Absent => false,
+        Seen::Loading | Seen::Unknown(_) => {
+            let mut shapes = world.works.holding(key).filter_map(|work| work.own.as_ref()?.shape.as_ref());
+            shapes.any(|shape| shape.plan == *holder.plan)
+        }
     };
+    holder.claim.origin == Origin::Copied && !holder.source().is_some_and(is_current)
+}
+
+/// Which of the claims on one Key counts, or None if they disagree.
+pub fn agree(holders: &[Holder<'_>], outdated: impl Fn(&Holder<'_>) -> bool) -> Option<usize> {
     let rank =
         |holder: &Holder<'_>| (holder.claim.is_source(), holder.claim.origin, holders.len() > 1 && outdated(holder));
     let (index, chosen) = holders.iter().enumerate().min_by_key(|(_, holder)| rank(holder))?;
@@ -242,7 +254,7 @@ pub fn agree(holders: &[Holder<'_>], key: &Key, members: &Members) -> Option<usi
         (Want::Run(_), Want::Intact) => true,
         (Want::Run(_), Want::Run(_)) => {
             other.claim.origin > chosen.claim.origin
-                || (other.claim.origin == Origin::Copied && source(other) == source(chosen))
+                || (other.claim.origin == Origin::Copied && other.source() == chosen.source())
         }
         _ => false,
     };

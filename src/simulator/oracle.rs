@@ -20,6 +20,7 @@ use crate::{
         marks::{self, Stamp},
     },
     state::{Baseline, Ledger, Outgoing},
+    work,
     world::Place,
 };
 
@@ -61,6 +62,11 @@ pub fn ledger(servers: &Servers) -> Ledger {
 
 pub fn member<'a>(servers: &'a Servers, key: &Key) -> &'a Value {
     servers.get(&Place::Member(key.cluster.clone()), &key.id).unwrap_or(&Value::Null)
+}
+
+fn is_suspended(servers: &Servers, key: &Key) -> bool {
+    let at = Address::hub(work::API_VERSION, work::KIND, &work::namespace(&key.cluster), &work::karmada_name(&key.id));
+    servers.get(&Place::Hub, &at.id).is_some_and(|work| work.flag("/spec/suspendDispatching"))
 }
 
 fn is_marked(object: &Value) -> bool {
@@ -197,12 +203,16 @@ impl Oracle {
     }
 
     /// At rest, for the plans at the head that say they are Ready.
-    pub fn judge_ready(&self, servers: &Servers, plan: &super::history::Plan) -> Verdict {
+    pub fn judge_ready(&self, servers: &Servers, plan: &super::history::Plan, karmada: bool) -> Verdict {
         for (name, version) in &plan.objects {
             for target in &plan.targets {
                 let (mut actual, wanted) =
                     (kinds::prune(member(servers, &key(target, name)).clone()), super::history::object(name, version));
                 actual.unset("/spec/suspend");
+                // Only Karmada sees drift on its members, and another plan that shares the object may have stopped it.
+                if karmada && is_suspended(servers, &key(target, name)) {
+                    actual.unset("/data/drift");
+                }
                 require(actual == wanted, READY, || format!("{name} on {target} is {actual}"))?;
             }
             let Some((source, retire)) = plan.source.filter(|_| matches!(*name, "web" | "api" | "report")) else {

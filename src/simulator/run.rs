@@ -451,7 +451,7 @@ impl Simulation<'_> {
                 .get(&name.into())
                 .is_some_and(|report| report.progress.phase == Phase::Ready)
             {
-                self.oracle.judge_ready(&self.fake.0.borrow(), &plan)?;
+                self.oracle.judge_ready(&self.fake.0.borrow(), &plan, self.settings.karmada)?;
             }
         }
         self.writes.clear();

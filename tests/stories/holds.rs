@@ -218,7 +218,8 @@ fn many_plans_vanishing_at_once_are_held_until_all_are_approved() {
 
 #[test]
 fn dropping_the_source_of_a_parked_cron_job_is_held() {
-    let story = Story::new();
+    let mut story = Story::new();
+    let blue = story.relay(BLUE);
     story.create(BLUE, &cron_job());
     story.declare(&format!("source: {{cluster: blue, retire: Keep}}, {TO_GREEN}"), &cron_job());
     story.sync().exits(0);
@@ -226,6 +227,11 @@ fn dropping_the_source_of_a_parked_cron_job_is_held() {
     assert!(parked());
 
     story.declare(TO_GREEN, &cron_job());
+    story.sync().exits(3).says("would run beside its copy on green");
+    // Neither a restart nor an outage makes the source count as stopped.
+    blue.cut();
+    story.sync_stalls("cannot be read");
+    blue.mend();
     story.sync().exits(3).says("would run beside its copy on green");
     assert!(parked());
     approve_and_sync(&story);

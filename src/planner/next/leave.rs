@@ -48,7 +48,7 @@ fn descend(slot: &Slot<'_>, board: &Board<'_>) -> Move {
     let untouched = stored.baseline == Baseline::Intact && slot.works.is_empty() && ours.is_none();
     let gone_for_good = slot.abandoned && matches!(slot.seen, Seen::Unknown(_));
     if untouched || gone_for_good {
-        let forget = schedule::hold_on_forgetting(slot, board).map_or(Next::Store(None), Next::Hold);
+        let forget = schedule::before_forgetting(slot, board).unwrap_or(Next::Store(None));
         let next = slot.work().map_or(forget, |work| let_go(slot, work));
         return Move { next, flow: Flow::Last, witness: witness(slot, board), ..Move::default() };
     }
@@ -78,10 +78,12 @@ fn descend(slot: &Slot<'_>, board: &Board<'_>) -> Move {
     } else if let Some(hold) = maybe_moved(slot, board) {
         planned.next = Next::Hold(hold);
     }
-    if matches!(planned.next, Next::Hold(_))
-        || (planned.flow.is_down() && matches!(planned.next, Next::Wait(Wait::Loading | Wait::Unreachable(_))))
-    {
-        return planned;
+    // What is not known yet may turn out to be a hold.
+    match &planned.next {
+        Next::Hold(_) => return planned,
+        Next::Wait(wait) if wait.is_loading() => return planned,
+        Next::Wait(Wait::Unreachable(_)) if planned.flow.is_down() => return planned,
+        _ => {}
     }
     if let Some(next) = store(slot, &entry).or_else(|| slot.work().map(|work| let_go(slot, work))) {
         planned.next = next;

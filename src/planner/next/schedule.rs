@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use super::Next;
 use crate::{
-    kinds::Stop,
     plan::Exit,
     planner::{
-        reason::{Hold, Wait, Why},
+        reason::{Wait, Why},
         slot::{Board, Goal, Slot},
     },
     state::{Aim, Baseline},
@@ -73,15 +72,18 @@ pub fn rivals_will_stop(slot: &Slot<'_>, board: &Board<'_>) -> bool {
     !yields(slot, board) && board.copies(slot).all(|(_, copy)| will_stop(copy))
 }
 
-/// Forgetting a source that is active would start the copy that was parked for it.
-pub fn hold_on_forgetting(slot: &Slot<'_>, board: &Board<'_>) -> Option<Hold> {
-    slot.live().filter(|live| slot.kind.stop == Some(Stop::Schedule) && !live.pods.stopped)?;
+/// Forgetting a source that is active, or may be, would start the copy that was parked for it.
+pub fn before_forgetting(slot: &Slot<'_>, board: &Board<'_>) -> Option<Next> {
     let starts = |copy: &Slot<'_>| {
         let parked = copy.work().and_then(|(_, own)| own.shape.as_ref()).is_some_and(|shape| shape.parked);
         parked && matches!(copy.goal, Goal::Run(manifest) if !manifest.stopped) && rivals_will_stop(copy, board)
     };
     let (_, copy) = board.copies(slot).find(|(_, copy)| starts(copy))?;
-    board.hold(slot, Why::DoubleRun(slot.key.clone(), copy.key.cluster.clone()))
+    match slot.live() {
+        Some(live) if live.pods.stopped => None,
+        Some(_) => board.hold(slot, Why::DoubleRun(slot.key.clone(), copy.key.cluster.clone())).map(Next::Hold),
+        None => Wait::to_know(slot.seen).filter(|_| !slot.abandoned).map(Next::Wait),
+    }
 }
 
 /// The copies whose stillness lets this CronJob start.

@@ -56,10 +56,17 @@ impl Simulation<'_> {
         let mut steps = steps.flat_map(|batch| batch.steps.iter().map(move |step| (batch, step))).peekable();
         let (kept, fresh) = (shown(&controller.plans), shown(&full.plans));
         // A plan that shares only a Namespace with a new version hears of it once that is stored.
-        let admitting = full.ledger.iter().any(|change| matches!(change, Change::Record(..)));
+        let admitted = full.ledger.iter().filter_map(|change| match change {
+            Change::Record(plan, _) => Some(plan),
+            Change::Entry(..) => None,
+        });
+        let admitted: Vec<&PlanName> = admitted.collect();
+        if admitted.iter().any(|plan| !pass.changed.contains(*plan)) {
+            return Ok(());
+        }
         // No event says that a window has shut.
         let timed = full.plans.values().any(|report| report.progress.waits_until.is_some());
-        require(steps.peek().is_some() || admitting || timed || kept == fresh, INCREMENTAL, || {
+        require(steps.peek().is_some() || !admitted.is_empty() || timed || kept == fresh, INCREMENTAL, || {
             let [kept, fresh] = [&kept, &fresh].map(|reports| format!("{reports:#?}"));
             similar::TextDiff::from_lines(&kept, &fresh).unified_diff().to_string()
         })?;
