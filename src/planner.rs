@@ -38,7 +38,7 @@ use jiff::Timestamp;
 
 use self::{course::Courses, next::Next};
 pub use self::{
-    offline::{Agreement, reconcile_offline},
+    offline::{Agreement, Dispute, reconcile_offline},
     report::Report,
     scope::{Index, Plans, Scope},
     step::{Action, Batch, Edit, Effect, Op, Planned, Step, resurrect},

@@ -1,6 +1,6 @@
 //! `validate`, `render` and `diff --base`, which need no cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde_json::json;
@@ -12,28 +12,40 @@ use super::{
 };
 use crate::{
     kinds::Kind,
-    plan::{self, Catalog, Problem, yaml},
-    planner::{self, Agreement},
+    plan::{Catalog, Problem, Reader, yaml},
+    planner::{self, Agreement, Dispute},
     report::{self, count, mask},
     work,
     world::Settings,
 };
 
-fn read(common: &Common) -> Result<Catalog> {
-    let source = common.source(true)?;
+/// The plans, what they come to together, and what is wrong with each and between them.
+struct Checked<'a> {
+    catalog: &'a Catalog,
+    agreement: Agreement<'a>,
+    problems: Vec<Problem>,
+}
+
+fn check(common: &Common, show: impl FnOnce(Checked<'_>) -> Result<u8>) -> Result<u8> {
+    let (source, mut reader) = (common.source(true)?, Reader::default());
     let checkout = source.checkout()?;
     let files = checkout.files()?;
     source.require_path(&checkout, &files)?;
-    plan::Reader::default().catalog(&files, &source.path)
-}
-
-/// What is wrong with each plan, and between plans.
-fn problems(catalog: &Catalog, agreement: &Agreement<'_>) -> Vec<Problem> {
-    let disputes =
-        agreement.disputes.iter().map(|(plans, message)| Problem::in_file(&catalog.plans[&plans[0]].file, message));
+    let catalog = &reader.catalog(&files, &source.path)?;
+    let agreement = planner::reconcile_offline(catalog.versions());
     let missing =
         catalog.plans.values().flat_map(|plan| plan.missing_dependencies(|name| catalog.plans.contains_key(name)));
-    catalog.problems().into_iter().cloned().chain(missing).chain(disputes).collect()
+    let mut problems: Vec<Problem> = catalog.problems().into_iter().cloned().chain(missing).collect();
+
+    let disputed = agreement.disputed().into_iter().map(|name| Ok((name, reader.places(name, &files)?)));
+    let places: BTreeMap<_, _> = disputed.collect::<Result<_>>()?;
+    for dispute @ Dispute { key, plans } in &agreement.disputes {
+        problems.push(match plans.iter().find_map(|name| places[name].get(&key.id)) {
+            Some(place) => place.continued(&dispute.message()),
+            None => Problem::in_file(&catalog.plans[&plans[0]].file, dispute.message()),
+        });
+    }
+    show(Checked { catalog, agreement, problems })
 }
 
 pub fn diff(common: &Common, limits: &Limits, base: &str) -> Result<u8> {
@@ -47,11 +59,16 @@ pub fn diff(common: &Common, limits: &Limits, base: &str) -> Result<u8> {
 }
 
 pub fn validate(common: &Common) -> Result<u8> {
-    let catalog = read(common)?;
-    let agreement = planner::reconcile_offline(catalog.versions());
-    let problems = problems(&catalog, &agreement);
+    check(common, |checked| print_verdict(common, checked))
+}
+
+pub fn render(common: &Common, show_secrets: bool) -> Result<u8> {
+    check(common, |checked| print_works(common, show_secrets, checked))
+}
+
+fn print_verdict(common: &Common, Checked { catalog, agreement, problems }: Checked<'_>) -> Result<u8> {
     if common.wants_json()? {
-        let disputed: BTreeSet<_> = agreement.disputes.iter().flat_map(|(plans, _)| plans).collect();
+        let disputed = agreement.disputed();
         let plans = catalog.plans.iter().map(|(name, plan)| {
             let lacks = plan.missing_dependencies(|other| catalog.plans.contains_key(other)).next().is_some();
             json!({"name": name, "file": plan.file, "valid": plan.version.is_ok() && !lacks && !disputed.contains(name)})
@@ -70,10 +87,11 @@ pub fn validate(common: &Common) -> Result<u8> {
     Ok(if problems.is_empty() { OK } else { ERROR })
 }
 
-pub fn render(common: &Common, show_secrets: bool) -> Result<u8> {
-    let catalog = read(common)?;
-    let agreement = planner::reconcile_offline(catalog.versions());
-    let problems = problems(&catalog, &agreement);
+fn print_works(
+    common: &Common,
+    show_secrets: bool,
+    Checked { catalog, agreement, problems }: Checked<'_>,
+) -> Result<u8> {
     catalog.warnings().for_each(warn);
     if !problems.is_empty() {
         problems.iter().for_each(complain);

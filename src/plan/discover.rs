@@ -29,6 +29,10 @@ pub struct Draft {
 }
 
 impl Draft {
+    pub fn namespace(&self) -> Option<&str> {
+        self.document.value.at("/spec/namespace").as_str()
+    }
+
     pub fn dependencies(&self) -> impl Iterator<Item = PlanName> {
         self.document.value.items("/spec/dependsOn").iter().map(|name| name.text("").into())
     }

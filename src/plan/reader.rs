@@ -8,14 +8,14 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    Catalog, Discovery, Finder, Invalid, Plan, Scopes, Suspect,
+    Catalog, Discovery, Finder, Invalid, Plan, Problem, Scopes, Suspect,
     discover::{self, Draft},
     inputs::Inputs,
-    render::render,
+    render::{self, render},
 };
 use crate::{
     git::{self, File, Files},
-    object::PlanName,
+    object::{ObjectId, PlanName},
 };
 
 #[derive(Default)]
@@ -116,6 +116,12 @@ impl Reader {
             self.rendered.insert(name, Rendered { from, plan: plan.clone() });
         }
         Ok(plan)
+    }
+
+    /// The start of a problem at each object that a plan of the last catalog declares.
+    pub fn places(&self, name: &PlanName, files: &Files<'_>) -> Result<BTreeMap<ObjectId, Problem>> {
+        let drafts = self.last.as_ref().and_then(|(discovery, _)| discovery.drafts.get(name));
+        drafts.map_or(Ok(BTreeMap::new()), |drafts| render::places(&drafts[0], files, &self.scopes))
     }
 
     /// The catalogs of two revisions, with only the plans that differ and those that they may have to do with:

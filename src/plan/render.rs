@@ -40,8 +40,7 @@ pub fn render(drafts: &[Draft], inputs: &Inputs, files: &Files<'_>, scopes: &Sco
             twin.problem("/metadata/name", format!("{} has a plan of the same name; rename one", draft.file.path)),
         );
     }
-    let namespace = draft.document.value.at("/spec/namespace").as_str();
-    let objects = identify(objects, namespace, scopes, &mut problems);
+    let objects = identify(objects, draft.namespace(), scopes, &mut problems);
     let (plan, found) = MigrationPlan::parse(&draft.document);
     // While a manifest is broken, a patch may only seem to match nothing.
     let whole = problems.is_empty();
@@ -72,13 +71,21 @@ pub fn render(drafts: &[Draft], inputs: &Inputs, files: &Files<'_>, scopes: &Sco
         }
         _ => {
             problems.sort();
-            words.insert(namespace.unwrap_or("default").into());
+            words.insert(draft.namespace().unwrap_or("default").into());
             Err(Invalid { problems, objects: objects.into_keys().collect(), words, not_run })
         }
     };
     let place = |(index, name)| (name, draft.problem(&format!("/spec/dependsOn/{index}"), ""));
     let dependencies = draft.dependencies().enumerate().map(place).collect();
     Ok(Plan { file: draft.file.path.clone(), inputs: inputs.paths.clone(), version, warnings, dependencies })
+}
+
+/// The start of a problem at each object that the plan declares. Finding a line costs a second parse, so
+/// [`render`] keeps none.
+pub fn places(draft: &Draft, files: &Files<'_>, scopes: &Scopes) -> Result<BTreeMap<ObjectId, Problem>> {
+    let declared = Manifests::read(&Inputs::of(draft, files)?, files)?.objects;
+    let objects = identify(declared, draft.namespace(), scopes, &mut Vec::new());
+    Ok(objects.into_iter().map(|(id, (_, declared))| (id, declared.problem("", ""))).collect())
 }
 
 /// The objects as one target is to have them.

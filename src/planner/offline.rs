@@ -1,6 +1,9 @@
 //! What the plans of one commit come to together, with no cluster to ask.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{
     reason::Block,
@@ -17,8 +20,25 @@ use crate::{
 pub struct Agreement<'a> {
     /// Each object on each target.
     pub works: BTreeMap<&'a Key, Agreed<'a>>,
-    /// The plans that disagree, and what about.
-    pub disputes: Vec<(Vec<PlanName>, String)>,
+    pub disputes: Vec<Dispute<'a>>,
+}
+
+impl Agreement<'_> {
+    pub fn disputed(&self) -> BTreeSet<&PlanName> {
+        self.disputes.iter().flat_map(|dispute| &dispute.plans).collect()
+    }
+}
+
+/// Plans that disagree on an object.
+pub struct Dispute<'a> {
+    pub key: &'a Key,
+    pub plans: Vec<PlanName>,
+}
+
+impl Dispute<'_> {
+    pub fn message(&self) -> String {
+        Block::Disagreement(self.key.clone(), self.plans.clone()).to_string()
+    }
 }
 
 pub struct Agreed<'a> {
@@ -54,8 +74,7 @@ pub fn reconcile_offline<'a>(versions: impl Iterator<Item = (&'a PlanName, &'a A
     let mut agreement = Agreement::default();
     for (key, mut holders) in claims {
         let Some(chosen) = agree(&holders, |_| false) else {
-            let plans: Vec<PlanName> = holders.iter().map(|holder| holder.plan.clone()).collect();
-            agreement.disputes.push((plans.clone(), Block::Disagreement(key.clone(), plans).to_string()));
+            agreement.disputes.push(Dispute { key, plans: holders.iter().map(|holder| holder.plan.clone()).collect() });
             continue;
         };
         holders.swap(0, chosen);

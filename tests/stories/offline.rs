@@ -35,10 +35,12 @@ fn validate_finds_plans_that_disagree() {
         (PLAN, moving("")),
         (SETTINGS, settings("dark")),
         ("b/plan.yaml", plan("b", TO_GREEN)),
-        ("b/manifests/a.yaml", settings("light")),
+        ("b/manifests/a.yaml", format!("# Two lines\n# come first.\n{}", settings("light"))),
     ];
     let files: Vec<_> = files.iter().map(|(path, content)| (*path, &**content)).collect();
-    run(&files, "validate").exits(2).says("the plans b and shop disagree on ConfigMap shop/settings on green");
+    run(&files, "validate")
+        .exits(2)
+        .says("b/manifests/a.yaml:3:1: the plans b and shop disagree on ConfigMap shop/settings on green");
     let plans = run(&files, "validate -o json").json()["plans"].take();
     assert_eq!([&plans[0]["valid"], &plans[1]["valid"]], [false, false]);
 }
