@@ -31,12 +31,16 @@ struct Replica<'a> {
     notifier: Option<Notifier>,
 }
 
-pub async fn run(common: &Common, limits: &Limits, writer: &Writer, serving: Serving) -> Result<u8> {
-    // Whichever thread it is on, what it was doing would otherwise stop unnoticed.
+/// Whichever thread a panic is on, what that was doing would otherwise stop unnoticed.
+fn end_on_any_panic() {
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!("{panic}");
         std::process::exit(ERROR.into());
     }));
+}
+
+pub async fn run(common: &Common, limits: &Limits, writer: &Writer, serving: Serving) -> Result<u8> {
+    end_on_any_panic();
     let (namespace, stopped) = (&common.state_namespace, stopped()?);
     let source = Source { signers: writer.allowed_signers.clone(), ..common.source(false)? };
     let notifier =
@@ -150,5 +154,28 @@ impl Replica<'_> {
         for transition in engine.transitions.drain(..) {
             self.notifier.iter().for_each(|notifier| notifier.send(&transition));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{env, process::Command};
+
+    use super::*;
+
+    /// The test runs itself again, as the process that is to end.
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_background_task_that_dies_ends_the_process() {
+        const CHILD: &str = "HOMEWARD_TEST_DYING";
+        if env::var_os(CHILD).is_some() {
+            tracing_subscriber::fmt().init();
+            end_on_any_panic();
+            tokio::spawn(async { panic!("the task has died") }).await.ok();
+            return;
+        }
+        let name = "cli::run::tests::a_background_task_that_dies_ends_the_process";
+        let ended = Command::new(env::current_exe().unwrap()).args(["--exact", name]).env(CHILD, "").output().unwrap();
+        assert_eq!(ended.status.code(), Some(ERROR.into()));
+        assert!(String::from_utf8_lossy(&ended.stdout).contains("the task has died"), "{ended:?}");
     }
 }
