@@ -13,6 +13,9 @@ use git2::{AutotagOption, Direction, ErrorClass, ErrorCode, FetchOptions, FetchP
 use super::{Access, Url};
 use crate::object::Digest;
 
+/// How many clones of one remote are kept, for processes that read it at once. Any more are temporary.
+const COPIES: usize = 4;
+
 enum Failure {
     /// Starting again from an empty cache would not help.
     Remote(String),
@@ -46,20 +49,23 @@ pub struct Cache {
 }
 
 impl Cache {
+    /// Takes the first copy that is free. None is waited for, since its holder may be frozen.
     pub(super) fn lock(url: &Url) -> Result<Self> {
-        let name = Digest::of_bytes(url.address.as_bytes()).to_string();
-        let lock_in = |parent: PathBuf| -> std::io::Result<(PathBuf, fs::File)> {
-            fs::create_dir_all(&parent)?;
-            let lock = fs::File::create(parent.join(format!("{name}.lock")))?;
-            lock.lock()?;
-            Ok((parent.join(&name), lock))
+        let digest = Digest::of_bytes(url.address.as_bytes());
+        let lock_in = |parent: &Path, copy: usize| -> std::io::Result<(PathBuf, fs::File)> {
+            fs::create_dir_all(parent)?;
+            let folder = parent.join(format!("{digest}-{copy}"));
+            let lock = fs::File::create(folder.with_extension("lock"))?;
+            lock.try_lock()?;
+            Ok((folder, lock))
         };
-        if let Some(Ok((folder, lock))) = dirs::cache_dir().map(|cache| lock_in(cache.join("homeward/git"))) {
+        let kept = dirs::cache_dir().map(|cache| cache.join("homeward/git"));
+        if let Some((folder, lock)) = kept.and_then(|kept| (0..COPIES).find_map(|copy| lock_in(&kept, copy).ok())) {
             return Ok(Self { folder, _lock: lock, _temporary: None });
         }
         let hint = "no folder for the Git cache is writable; set XDG_CACHE_HOME to one that is";
         let temporary = tempfile::tempdir().context(hint)?;
-        let (folder, lock) = lock_in(temporary.path().to_owned()).context(hint)?;
+        let (folder, lock) = lock_in(temporary.path(), 0).context(hint)?;
         Ok(Self { folder, _lock: lock, _temporary: Some(temporary) })
     }
 

@@ -111,6 +111,25 @@ fn the_cache_follows_branches_tags_and_force_pushes_and_recovers_from_damage() {
 }
 
 #[test]
+fn a_cache_that_a_stopped_process_holds_is_not_waited_for() {
+    let (scratch, repo) = remote();
+    let (caches, mut held) = (scratch.path().join("homeward/git"), Vec::new());
+    for _ in 0..6 {
+        let mut command = homeward();
+        command.args(["render", "--repo", &format!("file://{}", repo.folder.display())]);
+        command.env("XDG_CACHE_HOME", scratch.path());
+        let render = std::thread::spawn(move || Ran::of(&mut command));
+        eventually("render has ended", || render.is_finished());
+        render.join().unwrap().exits(0).says("first");
+
+        let paths = std::fs::read_dir(&caches).unwrap().map(|entry| entry.unwrap().path());
+        let locks = paths.filter(|path| path.is_file()).map(|path| std::fs::File::open(path).unwrap());
+        held.extend(locks.filter(|lock| lock.try_lock().is_ok()));
+    }
+    assert_eq!(held.len(), 4, "four copies are kept, and any more are temporary");
+}
+
+#[test]
 fn a_server_that_refuses_a_password_gets_it_once_and_it_is_never_shown() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://bot:p%40ss%2Fmarker@{}/plans.git", listener.local_addr().unwrap());
