@@ -1,5 +1,6 @@
 //! From files to claims: finding the plans in a commit, checking them, and rendering each into a [`Version`].
 
+mod digest;
 mod discover;
 mod inputs;
 mod kustomize;

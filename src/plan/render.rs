@@ -19,7 +19,7 @@ use super::{
 use crate::{
     git::Files,
     kinds::{self, Kind},
-    object::{Digest, GroupKind, Json, ObjectId, marks},
+    object::{GroupKind, Json, ObjectId, marks},
 };
 
 /// etcd takes 1.5 MiB, and the Work around a manifest needs some of that.
@@ -241,7 +241,7 @@ fn claim(spec: &Spec, rollout: Rollout, objects: &Objects, patched: &BTreeMap<us
             version.claims.insert(id.on(&source.cluster), claim);
         }
     }
-    version.digest = Digest::of_bytes(&serde_json::to_vec(&version).unwrap_or_default());
+    version.digest = super::digest::of(&version);
     version
 }
 

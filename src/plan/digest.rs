@@ -1,0 +1,235 @@
+//! The digest by which a plan's version is recognised.
+//!
+//! It is stored on the hub. If a later release gave the same files another digest, an upgrade would take every plan
+//! for a new version, and roll it out again. So the digest is not of [`Version`] as it happens to be declared, but of
+//! the frozen forms in this file.
+//!
+//! Each form takes its struct apart without `..`, so a new field does not compile until it is dealt with here. Add it
+//! to the end of its form with `skip_serializing_if`, so that only the plans that use it get a new digest.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use serde::Serialize;
+
+use super::{
+    Claim, Exit, Manifest, Origin, Policy, Rollout, Source, Suspension, Version, Want,
+    rollout::{Cutover, Eviction, Rate, Share},
+    spec::{ConflictResolution, EvictionPolicy, Namespaces, OnFailure, OnTimeout, Retire, VolumeData, WindowKind},
+    window::Written,
+};
+use crate::object::{Cluster, Digest, Key, PlanName};
+
+pub fn of(version: &Version) -> Digest {
+    Digest::of_bytes(&serde_json::to_vec(&VersionForm::of(version)).unwrap_or_default())
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct VersionForm<'a> {
+    /// Always zero.
+    digest: Digest,
+    source: Option<SourceForm<'a>>,
+    targets: BTreeMap<&'a Cluster, PolicyForm>,
+    policy: PolicyForm,
+    propagate_deps: bool,
+    suspension: &'a Suspension,
+    rollout: RolloutForm<'a>,
+    claims: BTreeMap<&'a Key, ClaimForm<'a>>,
+    manifests: &'a BTreeMap<Digest, Manifest>,
+}
+
+impl<'a> VersionForm<'a> {
+    fn of(version: &'a Version) -> Self {
+        let Version { digest: _, source, targets, policy, propagate_deps, suspension, rollout, claims, manifests } =
+            version;
+        Self {
+            digest: Digest::default(),
+            source: source.as_ref().map(SourceForm::of),
+            targets: targets.iter().map(|(cluster, policy)| (cluster, PolicyForm::of(*policy))).collect(),
+            policy: PolicyForm::of(*policy),
+            propagate_deps: *propagate_deps,
+            suspension,
+            rollout: RolloutForm::of(rollout),
+            claims: claims.iter().map(|(key, claim)| (key, ClaimForm::of(claim))).collect(),
+            manifests,
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct SourceForm<'a> {
+    cluster: &'a Cluster,
+    retire: Retire,
+    volume_data: Option<VolumeData>,
+}
+
+impl<'a> SourceForm<'a> {
+    fn of(&Source { ref cluster, retire, volume_data }: &'a Source) -> Self {
+        Self { cluster, retire, volume_data }
+    }
+}
+
+#[derive(Serialize)]
+struct PolicyForm {
+    conflict: ConflictResolution,
+    exit: Exit,
+}
+
+impl PolicyForm {
+    fn of(Policy { conflict, exit }: Policy) -> Self {
+        Self { conflict, exit }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ClaimForm<'a> {
+    want: Want,
+    origin: Origin,
+    api_version: &'a str,
+    conflict: ConflictResolution,
+    exit: Exit,
+    disposable: bool,
+    ignore_health: bool,
+    autoscaled: bool,
+    wave: u32,
+}
+
+impl<'a> ClaimForm<'a> {
+    fn of(claim: &'a Claim) -> Self {
+        let &Claim { want, origin, ref api_version, conflict, exit, disposable, ignore_health, autoscaled, wave } =
+            claim;
+        Self { want, origin, api_version, conflict, exit, disposable, ignore_health, autoscaled, wave }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RolloutForm<'a> {
+    waves: &'a BTreeMap<Cluster, u32>,
+    cutover: CutoverForm,
+    windows: Vec<WindowForm<'a>>,
+    depends_on: &'a BTreeSet<PlanName>,
+    health_timeout: Duration,
+    on_failure: OnFailure,
+    eviction: Option<EvictionForm<'a>>,
+}
+
+#[derive(Serialize)]
+struct CutoverForm {
+    manual: bool,
+    delay: Duration,
+}
+
+impl<'a> RolloutForm<'a> {
+    fn of(rollout: &'a Rollout) -> Self {
+        let Rollout { waves, cutover, windows, depends_on, health_timeout, on_failure, eviction } = rollout;
+        let Cutover { manual, delay } = *cutover;
+        Self {
+            waves,
+            cutover: CutoverForm { manual, delay },
+            windows: windows.iter().map(|window| WindowForm::of(&window.written)).collect(),
+            depends_on,
+            health_timeout: *health_timeout,
+            on_failure: *on_failure,
+            eviction: eviction.as_ref().map(EvictionForm::of),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct WindowForm<'a> {
+    kind: WindowKind,
+    schedule: &'a str,
+    duration: Duration,
+    zone: &'a str,
+}
+
+impl<'a> WindowForm<'a> {
+    fn of(&Written { kind, ref schedule, duration, ref zone }: &'a Written) -> Self {
+        Self { kind, schedule, duration, zone }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct EvictionForm<'a> {
+    policy: EvictionPolicy,
+    rate: RateForm,
+    max_unavailable: Share,
+    local_storage_pods: bool,
+    volume_claim_pods: bool,
+    namespaces: NamespacesForm<'a>,
+    timeout: Duration,
+    on_timeout: OnTimeout,
+}
+
+#[derive(Serialize)]
+struct RateForm {
+    interval: Duration,
+    burst: u32,
+}
+
+#[derive(Serialize)]
+struct NamespacesForm<'a> {
+    include: &'a [String],
+    exclude: &'a [String],
+}
+
+impl<'a> EvictionForm<'a> {
+    fn of(eviction: &'a Eviction) -> Self {
+        let &Eviction {
+            policy,
+            rate: Rate { interval, burst },
+            max_unavailable,
+            local_storage_pods,
+            volume_claim_pods,
+            namespaces: Namespaces { ref include, ref exclude },
+            timeout,
+            on_timeout,
+        } = eviction;
+        let (rate, namespaces) = (RateForm { interval, burst }, NamespacesForm { include, exclude });
+        Self { policy, rate, max_unavailable, local_storage_pods, volume_claim_pods, namespaces, timeout, on_timeout }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::plan::render_values;
+
+    /// The expected digests are what the release with format 1 gives. They never change.
+    #[test]
+    fn released_plans_keep_their_digests() {
+        let least = json!({"resources": ["."], "targets": [{"cluster": "green"}]});
+        let most = json!({
+            "resources": ["."],
+            "source": {"cluster": "blue", "retire": "Delete", "volumeData": "Migrated", "eviction": {
+                "evictionPolicy": "SoftEviction", "evictQPS": 3, "evictBurst": 2, "maxUnavailable": "25%",
+                "evictLocalStoragePods": true, "ignorePvcPods": true, "namespaces": {"exclude": ["db"]},
+                "timeout": "1m", "onTimeout": "ScaleDown",
+            }},
+            "targets": [{"cluster": "green"}, {"cluster": "red", "wave": 1, "preserveResourcesOnDeletion": true}],
+            "conflictResolution": "Overwrite",
+            "propagateDeps": true,
+            "suspension": {"dispatchingOnClusters": {"clusterNames": ["red"]}},
+            "cutover": {"approval": "Manual", "delay": "5m"},
+            "windows": [{"kind": "Deny", "schedule": "0 2 * * 1-5", "duration": "3h", "timeZone": "Europe/Berlin"}],
+            "dependsOn": ["database"],
+            "healthTimeout": "2m",
+            "onFailure": "Rollback",
+        });
+        let annotations = json!({"homeward.dev/health": "ignore", "homeward.dev/on-removal": "delete"});
+        let objects = vec![
+            json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}}),
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "annotations": annotations}}),
+        ];
+        let digests = [least, most].map(|spec| render_values(spec, objects.clone()).digest.to_string());
+        assert_eq!(digests, ["ed22a8001ccef13c12c2b4b054ac7890", "71a7267789735109a1c1eae1eb4bb9c8"]);
+    }
+}
