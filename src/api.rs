@@ -5,6 +5,7 @@ mod config;
 mod discovery;
 mod error;
 mod feed;
+mod identity;
 mod limiter;
 mod server;
 
@@ -20,7 +21,7 @@ pub use self::{
     feed::{Feeds, Observation},
 };
 use crate::{
-    object::{GroupKind, Json, Key, ObjectId},
+    object::{Cluster, GroupKind, Json, Key, ObjectId, Uid},
     world::Place,
 };
 
@@ -81,5 +82,26 @@ pub trait Api {
 
     async fn get(&self, at: &Address) -> Result<Option<Value>> {
         Ok(self.list(at, "").await?.items.pop())
+    }
+
+    /// As [`Self::list`], for when only the objects' metadata is needed.
+    async fn list_metadata(&self, at: &Address) -> Result<Listing> {
+        self.list(at, "").await
+    }
+
+    /// As [`Self::write`], but a field that the server does not know is an error, and is not dropped.
+    async fn write_strictly(&self, place: &Place, how: Write, object: &Value) -> Result<Value> {
+        self.write(place, how, object).await
+    }
+
+    /// The API version in which a member's objects of this kind show all that is stored of them. Homeward reads them
+    /// in no other, whatever a plan says, since another version may lack some fields.
+    async fn stored_version(&self, at: &Address) -> Result<Arc<str>> {
+        Ok(at.api_version.clone())
+    }
+
+    /// Which cluster the name leads to now.
+    async fn identity(&self, cluster: &Cluster) -> Result<Uid> {
+        identity::of(self.get(&identity::address(&Place::Member(cluster.clone()))).await?.as_ref())
     }
 }

@@ -46,7 +46,7 @@ pub fn world(base: &BTreeMap<PlanName, Arc<Record>>, head: Head, settings: Setti
     }
     head.catalog.versions().for_each(|(_, version)| builder.surround(version, false));
     let Builder { mut world, ledger } = builder;
-    world.ledger.revise(ledger).into_iter().for_each(|page| world.ledger.replace(page));
+    world.ledger.assume(ledger);
     World { head: Some(head.into()), ..world }
 }
 

@@ -1,6 +1,7 @@
 //! The command line. Results go to standard output, and progress and logs to standard error.
 
 mod args;
+mod baselines;
 #[cfg(feature = "sandbox")]
 mod demo;
 mod hub;
@@ -78,6 +79,9 @@ async fn execute(command: Command) -> Result<u8> {
         Command::Status { common, plan, watch: true } => watch::watch(&common, plan).await,
         Command::Status { common, plan, watch: false } => hub::status(&common, plan).await,
         Command::History { common, plan } => hub::history(&common, &plan).await,
+        Command::Baselines { common, plan, cluster, show_secrets } => {
+            baselines::baselines(&common, &plan, cluster.as_ref(), show_secrets).await
+        }
         Command::Approve { common, plan, abandon, .. } => hub::approve(&common, plan, &abandon).await,
         Command::Suspend { common, plan } => hub::suspend(&common, &plan, true).await,
         Command::Resume { common, plan } => hub::suspend(&common, &plan, false).await,

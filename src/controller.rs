@@ -5,6 +5,7 @@
 
 mod agenda;
 mod backoff;
+mod ledger;
 mod publish;
 mod queue;
 
@@ -21,11 +22,10 @@ use crate::{
     dispatcher,
     executor::{Done, Lock, Task},
     head::Head,
-    object::{Key, ObjectId, PlanName},
+    object::{Cluster, Key, Name, ObjectId, PlanName, Uid},
     planner::{Batch, Index, Op, Outcome, Plans, Report, Scope},
-    state::{Change, Ledger},
     work::Applied,
-    world::{Failure, Outage, Place, Seen, Sighting, World},
+    world::{Failure, Outage, Place, Seen, Sighting, Subject, Survey, World},
 };
 
 /// The wall clock may jump, so a time on it is looked at again this often.
@@ -33,8 +33,6 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 
 /// A Work's status waits this long for its object to be healthy, so that one write does for two.
 const SETTLING: Duration = Duration::from_secs(3);
-/// While the servers have a backlog, notes of progress are stored this often, and later by the second for each entry.
-const NOTES: (Duration, Duration) = (Duration::from_secs(2), Duration::from_millis(1));
 
 /// What one pass found.
 #[derive(Debug, Default)]
@@ -57,8 +55,12 @@ pub struct Controller {
     /// The ledger in `world` is what the hub has.
     ledger_is_current: bool,
     stale_head: bool,
-    /// Until they are taken care of, every pass plans everything.
-    strays: bool,
+    /// The latest revision at which a watch has shown each of the ledger's Secrets, until that has been looked into.
+    ledger_sightings: BTreeMap<Name, u64>,
+    /// The Secrets that were found damaged and are written back, until the engine has told of them.
+    pub repairs: Vec<String>,
+    /// Every pass plans everything.
+    whole_passes: bool,
     /// Whose Migration, or one of whose Works, has a status that is out of date.
     unreported: BTreeSet<Lock>,
     /// What has been applied and is not in its Work's status yet, and until when that may wait for it to be healthy.
@@ -66,6 +68,8 @@ pub struct Controller {
     /// What can wait until the backlog has gone, or until `notes_due`.
     put_off: BTreeSet<Lock>,
     notes_due: Duration,
+    /// When `world.now` was last true.
+    last_pass: Duration,
     agenda: Agenda,
     queue: Queue,
 }
@@ -79,11 +83,14 @@ impl Controller {
             plans,
             ledger_is_current: false,
             stale_head: false,
-            strays: false,
+            ledger_sightings: BTreeMap::new(),
+            repairs: Vec::new(),
+            whole_passes: false,
             unreported,
             settling,
             put_off,
             notes_due,
+            last_pass: Duration::ZERO,
             agenda,
             queue,
         }
@@ -102,9 +109,12 @@ impl Controller {
         (&mut self.agenda.index, &mut self.world)
     }
 
-    pub fn set_ledger(&mut self, ledger: Ledger) {
-        (self.world.ledger, self.ledger_is_current) = (ledger, true);
-        self.replan_everything();
+    /// Returns whether the name has come to lead to another cluster, which must then be listed afresh.
+    pub fn identify(&mut self, cluster: &Cluster, identity: Uid) -> bool {
+        if self.world.identities.get(cluster) != Some(&identity) {
+            self.replan_everything();
+        }
+        self.world.identify(cluster, identity)
     }
 
     /// A new commit takes over at once, whatever was backing off.
@@ -113,11 +123,14 @@ impl Controller {
         self.agenda.add_head(&self.world, old.as_deref(), &self.plans);
         self.queue.backoff.forgive();
         self.world.rehearsals.clear();
+        self.world.surveys.clear();
         self.stale_head = false;
     }
 
     pub fn see(&mut self, sighting: Sighting) {
-        if !self.world.has_seen(&sighting) {
+        if let Sighting::Ledger(secret, revision) = sighting {
+            self.see_ledger_secret(secret, revision);
+        } else if !self.world.has_seen(&sighting) {
             self.agenda.add_sighting(&self.world, &sighting);
             let old =
                 if let Sighting::Work(id, ..) = &sighting { self.world.works.by_id.get(id).cloned() } else { None };
@@ -134,11 +147,17 @@ impl Controller {
     }
 
     pub fn listed(&mut self, place: &Place, ids: &[ObjectId], revision: u64, found: Vec<Sighting>) {
+        if ledger::is_its_watch(place, ids) {
+            return self.see_ledger_listed(revision, found);
+        }
         self.add_listing(place, ids);
         self.world.listed(place, ids, revision, found);
     }
 
     pub fn lose(&mut self, place: &Place, ids: &[ObjectId], outage: &Arc<Outage>) {
+        if ledger::is_its_watch(place, ids) {
+            return;
+        }
         self.add_listing(place, ids);
         self.world.lose(place, ids, outage);
     }
@@ -158,13 +177,15 @@ impl Controller {
 
     /// `now` is any monotonic time. Unless `git_was_tried`, only the ledger is read: the head may suspend a cluster.
     pub fn pass(&mut self, now: Duration, git_was_tried: bool) -> Pass {
+        self.last_pass = now;
         self.queue.begin(now, &mut self.agenda);
         if !self.queue.has_backlog() || now >= self.notes_due {
             std::mem::take(&mut self.put_off).iter().for_each(|lock| self.agenda.add_lock(lock));
         }
         let mut pass = Pass::default();
-        if !self.ledger_is_current {
-            self.queue.start_shared(Lock::Ledger, Vec::new(), || Task::Reload);
+        self.world.apply_the_ledger();
+        if !self.tend_the_ledger() {
+            // Nothing can be planned from a ledger that is not what the hub has.
         } else if !self.world.knows_the_hub() || !git_was_tried {
             self.agenda.look_ahead(&self.world);
         } else {
@@ -186,14 +207,14 @@ impl Controller {
 
     fn is_reading_strays(&self) -> bool {
         let mut watched = self.agenda.index.watched.objects.keys();
-        self.strays && watched.any(|key| matches!(self.world.members.seen(key), Seen::Loading))
+        self.whole_passes && watched.any(|key| matches!(self.world.members.seen(key), Seen::Loading))
     }
 
     fn plan(&mut self, now: Duration) -> Plans {
-        if self.strays {
+        if self.whole_passes {
             self.replan_everything();
         }
-        let (scope, Outcome { ledger, batches, mut plans, works, stale_head, strays, .. }) =
+        let (scope, Outcome { ledger, batches, mut plans, works, stale_head, whole_passes, surveys, .. }) =
             self.agenda.plan(&self.world);
         let looked_at: Plans = match scope {
             Scope::Plans(plans) => plans,
@@ -208,7 +229,8 @@ impl Controller {
                     .collect()
             }
         };
-        (self.stale_head, self.strays) = (self.stale_head || stale_head, strays);
+        self.stale_head |= stale_head;
+        self.whole_passes = whole_passes;
         for plan in &looked_at {
             match plans.remove(plan) {
                 Some(report) => self.plans.insert(plan.clone(), report),
@@ -221,6 +243,7 @@ impl Controller {
         }
         self.store(ledger, now);
         batches.into_iter().for_each(|batch| self.steps(batch));
+        self.survey(surveys);
         if !self.world.settings.karmada {
             self.dispatch(works, now);
         }
@@ -228,23 +251,15 @@ impl Controller {
         looked_at
     }
 
-    /// One write to the ledger at a time. Whatever comes up meanwhile goes into the next, as one batch.
-    fn store(&mut self, mut changes: Vec<Change>, now: Duration) {
-        let lock = |change: &Change| match change {
-            Change::Entry(key, _) => Lock::Key(key.clone()),
-            Change::Record(plan, _) => Lock::Migration(plan.clone()),
-        };
-        changes.retain(|change| !self.queue.is_busy(&lock(change)));
-        // Each batch rewrites whole pages. So while the servers have a backlog, notes of progress wait for more.
-        if self.queue.has_backlog()
-            && now < self.notes_due
-            && changes.iter().all(|change| self.world.ledger.is_a_note(change))
-        {
-            self.put_off.extend(changes.iter().map(lock));
-        } else if !changes.is_empty() {
-            self.notes_due = now + NOTES.0 + NOTES.1 * self.world.ledger.size() as u32;
-            let (locks, ledger) = (changes.iter().map(lock).collect(), &self.world.ledger);
-            self.queue.start_shared(Lock::Ledger, locks, || Task::Store(ledger.revise(changes)));
+    /// One survey of a cluster at a time. Whatever comes up meanwhile goes into the next.
+    fn survey(&mut self, subjects: Vec<Subject>) {
+        let mut by_cluster: BTreeMap<Cluster, Vec<Subject>> = BTreeMap::new();
+        for subject in subjects.into_iter().filter(|subject| !self.queue.is_busy(&Lock::Key(subject.key.clone()))) {
+            by_cluster.entry(subject.key.cluster.clone()).or_default().push(subject);
+        }
+        for (cluster, subjects) in by_cluster {
+            let locks = subjects.iter().map(|subject| Lock::Key(subject.key.clone())).collect();
+            self.queue.start_shared(Lock::Survey(cluster), locks, || Task::Survey(subjects));
         }
     }
 
@@ -275,13 +290,13 @@ impl Controller {
 
     fn dispatch(&mut self, works: Vec<(Key, bool)>, now: Duration) {
         for (key, allowed) in works {
-            let (lock, seen) = (Lock::Key(key.clone()), self.world.members.seen(&key));
+            let lock = Lock::Key(key.clone());
             self.unreported.remove(&lock);
             if self.queue.is_busy(&lock) {
                 continue;
             }
             let settling = self.settling.get(&key).copied();
-            let next = |work| dispatcher::next(&key, work, seen, allowed, settling.map(|(applied, _)| applied));
+            let next = |work| dispatcher::next(&self.world, &key, work, allowed, settling.map(|(applied, _)| applied));
             let Some(dispatch) = self.world.works.holding(&key).find_map(next) else {
                 self.settling.remove(&key);
                 continue;
@@ -310,8 +325,18 @@ impl Controller {
     /// Returns the failures that a person should hear of.
     pub fn finish(&mut self, Ticket(claims): Ticket, done: Done, now: Duration) -> Vec<(Lock, Error)> {
         done.sightings.into_iter().for_each(|sighting| self.see(sighting));
-        let stored = !done.pages.is_empty();
+        let stored = !done.pages.is_empty() || done.index.is_some();
         done.pages.into_iter().for_each(|page| self.world.ledger.replace(page));
+        if let Some(index) = done.index {
+            self.world.ledger.index = index;
+        }
+        if stored && self.whole_passes {
+            self.replan_everything();
+        }
+        // A survey of a large cluster may take longer than it stays fresh, so its age counts from now.
+        let at = self.world.now + now.saturating_sub(self.last_pass);
+        self.world.surveys.extend(done.surveys.into_iter().map(|(key, survey)| (key, Survey { at, ..survey })));
+        self.world.receipts.extend(done.receipts);
         for (key, applied) in done.applied {
             match applied {
                 Some(applied) => self.settling.insert(key, (applied, now + SETTLING)),
@@ -332,9 +357,8 @@ impl Controller {
             let failure = failures.get(lock).filter(|error| error.cause != Cause::Stale);
             match (lock, failure) {
                 (Lock::Key(key), Some(error)) => {
-                    self.world
-                        .failures
-                        .insert(key.clone(), Failure { message: error.to_string(), refused: error.is_refusal() });
+                    let (refused, stripped) = (error.is_refusal(), error.cause == Cause::Stripped);
+                    self.world.failures.insert(key.clone(), Failure { message: error.to_string(), refused, stripped });
                 }
                 (Lock::Key(key), None) if *pace != Pace::Status && !failures.contains_key(lock) => {
                     self.world.failures.remove(key);

@@ -18,6 +18,7 @@ use self::metrics::Metrics;
 pub use self::{http::listen, notify::Notifier};
 use crate::{
     api::{Address, Api, Kube},
+    executor::store,
     state::{Migration, migration},
 };
 
@@ -38,7 +39,13 @@ pub struct Daemon {
     plans: tokio::sync::Mutex<Option<(Instant, Plans)>>,
 }
 
-type Plans = Result<Arc<Vec<Migration>>, String>;
+type Plans = Result<Arc<Shown>, String>;
+
+/// What the status page is made of.
+struct Shown {
+    migrations: Vec<Migration>,
+    repairs: Vec<String>,
+}
 
 pub struct Vitals {
     beat: Instant,
@@ -96,7 +103,13 @@ impl Daemon {
         }
         let listing =
             self.api.list(&Address::hub(migration::API_VERSION, migration::KIND, &self.namespace, ""), "").await;
-        let plans = listing.map(|listing| Arc::new(listing.items.iter().filter_map(Migration::parse).collect()));
+        let plans = match listing {
+            Ok(listing) => {
+                let migrations = listing.items.iter().filter_map(Migration::parse).collect();
+                Ok(Arc::new(Shown { migrations, repairs: store::recent_repairs(&*self.api, &self.namespace).await }))
+            }
+            Err(error) => Err(error),
+        };
         cached.insert((Instant::now(), plans.map_err(|error| error.message))).1.clone()
     }
 }

@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 use crate::{
     kinds::{self, Health},
     object::{
-        Json, Key, Packed,
+        Json, Key, Packed, Uid,
         json::{ANNOTATIONS, LABELS},
         marks,
     },
     plan::Manifest,
     work::{Applied, Condition, ManifestStatus, Own, Shape, Status, Work},
-    world::{Live, Owner, Seen},
+    world::{Live, Owner, World},
 };
 
 #[derive(Debug)]
@@ -23,6 +23,8 @@ pub struct Dispatch {
     pub key: Key,
     pub work: Arc<Work>,
     pub live: Option<Arc<Live>>,
+    /// Of the cluster that `live` was seen on.
+    pub identity: Option<Uid>,
     /// Write to the member. Otherwise only the Work's status is out of date.
     pub apply: bool,
     /// A write to the member that the status does not show yet.
@@ -37,11 +39,26 @@ impl Dispatch {
 }
 
 /// What `work` needs now, if anything. Unless `allowed`, that is never a write to the member.
-pub fn next(key: &Key, work: &Arc<Work>, seen: &Seen, allowed: bool, unreported: Option<Applied>) -> Option<Dispatch> {
+pub fn next(
+    world: &World,
+    key: &Key,
+    work: &Arc<Work>,
+    allowed: bool,
+    unreported: Option<Applied>,
+) -> Option<Dispatch> {
+    let seen = world.members.seen(key);
     let own = work.own.as_ref().filter(|_| seen.is_known())?;
     let live = seen.live();
-    let in_step =
-        live.is_some_and(|live| live.terminating || unreported.or(own.status.applied) == Some(applied(own, live)));
+    let (mut unreported, now) = (unreported, live.map(|live| applied(own, live)));
+    if let Some((old, now)) = own.status.applied.zip(now).filter(|_| unreported.is_none())
+        && old.manifest == now.manifest
+        && old.converted != now.converted
+        && live.is_some_and(|live| live.is_marked() && live.applied == own.digest)
+    {
+        // It is read in another version from now on. That is no reason to write to it.
+        unreported = Some(now);
+    }
+    let in_step = live.is_some_and(|live| live.terminating || unreported.or(own.status.applied) == now);
     // A Work that someone has edited is the planner's to put right first.
     let apply = allowed
         && !own.suspended
@@ -53,13 +70,18 @@ pub fn next(key: &Key, work: &Arc<Work>, seen: &Seen, allowed: bool, unreported:
         key: key.clone(),
         work: work.clone(),
         live: live.cloned(),
+        identity: world.identities.get(&key.cluster).cloned(),
         apply,
         unreported,
     })
 }
 
 pub fn applied(own: &Own, live: &Live) -> Applied {
-    Applied { manifest: own.manifest_digest, fingerprint: live.fingerprint }
+    Applied {
+        manifest: own.manifest_digest,
+        fingerprint: live.fingerprint,
+        converted: live.api_version != own.api_version,
+    }
 }
 
 fn refusal(own: &Own, live: Option<&Live>) -> Option<&'static str> {
@@ -127,5 +149,6 @@ pub fn status(key: &Key, own: &Own, live: Option<&Live>, attempt: Option<Result<
         conditions: applied.into_iter().chain(dispatching).collect(),
         manifest_statuses: reflected.into_iter().collect(),
         applied: attempt.and_then(Result::ok).or(own.status.applied),
+        dropped: own.status.dropped.clone(),
     }
 }

@@ -2,6 +2,8 @@
 
 pub mod install;
 pub mod lease;
+mod repair;
+mod review;
 
 use std::{
     collections::BTreeMap,
@@ -17,6 +19,8 @@ use tokio::{
     time::sleep_until,
 };
 
+use self::repair::Repairs;
+pub use self::repair::StateHealth;
 use crate::{
     api::{Address, Api, Feeds, Kube, Observation},
     controller::{Controller, Job, Pass, Ticket},
@@ -25,11 +29,11 @@ use crate::{
     kinds::Kind,
     object::{ObjectId, PlanName},
     plan::Scopes,
-    planner::{self, Outcome, Report, Scope},
+    planner::Report,
     state::{PUSH, history::ARCHIVE, migration},
     threads::STACK_BYTES,
     work,
-    world::{Place, Seen, Settings, Sighting, World},
+    world::{Place, Settings, Sighting, World},
 };
 
 /// Pushes that come closer together than this share a fetch.
@@ -55,6 +59,7 @@ pub struct Engine {
     has_planned: bool,
     jobs: JoinSet<(Ticket, Done)>,
     git: Git,
+    repairs: Repairs,
     started: Instant,
     wake_at: Option<Instant>,
     /// The next pass waits until then, so that planning never takes more than a third of the time. While much is in
@@ -133,6 +138,7 @@ impl Engine {
             has_planned: false,
             jobs: JoinSet::new(),
             git,
+            repairs: Repairs::default(),
             started: now,
             wake_at: Some(now),
             rest_until: now,
@@ -170,6 +176,7 @@ impl Engine {
         self.wake_at = pass.wake_at.map(|at| self.started + at);
         self.has_planned |= self.world().knows_the_hub();
         self.heed(pass.stale_head);
+        self.repairs.note_written_back(self.controller.repairs.drain(..));
         pass.settled &= self.git.reading.is_none() && !self.git.again;
         for Job { task, ticket } in pass.jobs.drain(..) {
             let (api, settings) = (self.api.clone(), self.controller.world.settings.clone());
@@ -178,29 +185,8 @@ impl Engine {
         Ok(pass)
     }
 
-    /// Reads until everything is known or known to be unreachable, and plans once.
-    pub async fn review(&mut self) -> Result<Outcome> {
-        loop {
-            self.absorb().await?;
-            self.wake_at = None;
-            let is_loading = |(index, world): (&mut planner::Index, &mut World)| {
-                index.watched.objects.keys().any(|key| matches!(world.members.seen(key), Seen::Loading))
-            };
-            // What has been read may name more to read.
-            if std::mem::take(&mut self.git.fresh) || !is_loading(self.controller.index()) {
-                let (index, world) = self.controller.index();
-                index.refresh_all(world);
-            }
-            self.heed(false);
-            let reading = !self.git.tried || self.git.again || self.git.reading.is_some();
-            if !reading && self.world().knows_the_hub() && !is_loading(self.controller.index()) {
-                let outcome = planner::plan(self.world(), &Scope::Everything);
-                self.heed(outcome.stale_head);
-                if !outcome.loading && !outcome.stale_head {
-                    return Ok(outcome);
-                }
-            }
-        }
+    pub fn state_health(&self) -> StateHealth {
+        self.repairs.health(&self.world().ledger)
     }
 
     pub fn git_health(&self) -> &GitHealth {
@@ -239,6 +225,7 @@ impl Engine {
             observation = self.feeds.next() => self.observe(observation?)?,
             Some(job) = self.jobs.join_next() => self.finish(job.context("a step died")?)?,
             answer = reading => self.take_head(answer.context("the Git reader died")?)?,
+            Some(kind) = self.repairs.installed() => self.repairs.note_installed(&kind?),
             () = until(self.git.due.filter(|_| can_ask)) => self.ask_git()?,
             () = self.push.notified() => self.git.hurry(),
             () = until(self.wake_at) => {}
@@ -264,6 +251,17 @@ impl Engine {
             Observation::Seen(Sighting::Push) => self.git.hurry(),
             Observation::Listed { place: Place::Hub, ids, .. } | Observation::Lost { place: Place::Hub, ids, .. }
                 if ids.iter().any(|id| &*id.name == PUSH) => {}
+            Observation::Identity(cluster, identity) => {
+                if self.controller.identify(&cluster, identity) {
+                    tracing::warn!("{cluster} now leads to another cluster");
+                    self.feeds.restart(&Place::Member(cluster));
+                }
+            }
+            // On a hub that has never been written to, a review finds nothing, and that is right.
+            Observation::HubLacks(_) if self.mode == Mode::Review => {}
+            Observation::HubLacks(kind) => {
+                self.repairs.install(kind, &self.api, &self.controller.world.settings.installation)
+            }
             Observation::Seen(sighting) => {
                 if matches!(&sighting, Sighting::Member(key, ..) if &*key.id.kind.kind == "CustomResourceDefinition") {
                     self.feeds.poke();
@@ -279,7 +277,7 @@ impl Engine {
                 return Err(anyhow!("reading the hub: {}", outage.message));
             }
             Observation::Lost { place, ids, outage } => {
-                if place == Place::Hub {
+                if place == Place::Hub && !ids.iter().any(ObjectId::is_secret) {
                     tracing::warn!("the hub cannot be read: {}", outage.message);
                 }
                 self.controller.lose(&place, &ids, &outage);
@@ -310,6 +308,8 @@ impl Engine {
                 Lock::Ledger => "the state on the hub".into(),
                 Lock::Migration(plan) => format!("the Migration {plan}"),
                 Lock::Archive => "the history on the hub".into(),
+                // Each object that waits for it has the same failure.
+                Lock::Survey(_) => continue,
             };
             if self.mode == Mode::Once && error.is_refusal() && !matches!(lock, Lock::Key(_)) {
                 return Err(anyhow!("{subject}: {error}"));
@@ -392,7 +392,9 @@ impl Engine {
             Address::hub(work::API_VERSION, work::KIND, "", ""),
             Address::hub(migration::API_VERSION, migration::KIND, namespace, ""),
         ];
-        let hub = hub.into_iter().chain(daemon.then(|| Address::hub("v1", "ConfigMap", namespace, PUSH)));
+        let for_a_daemon =
+            [Address::hub("v1", "ConfigMap", namespace, PUSH), Address::hub("v1", "Secret", namespace, "")];
+        let hub = hub.into_iter().chain(for_a_daemon.into_iter().filter(|_| daemon));
         self.feeds.follow(index.watched.objects.iter().map(|(key, version)| Address::member(key, version)).chain(hub));
         for (api_version, kind) in &index.watched.hub_kinds {
             self.feeds.probe(Address::hub(api_version, kind, "", ""));
@@ -404,6 +406,7 @@ impl Engine {
         let (index, world) = self.controller.index();
         world.works.by_id.forget_absences();
         world.migrations.forget_absences();
+        world.surveys.retain(|key, _| world.members.seen(key).live().is_some_and(|live| !live.pods.stopped));
         index.prune(world);
         let has = |key: &_| index.watched.objects.contains_key(key);
         world.members.retain(|key, seen| {

@@ -3,11 +3,14 @@
 //! Every write is guarded, and returns what it saw. So the planner's picture is never older than our own writes,
 //! and a write whose outcome is unknown is followed by a read.
 
+mod dispatch;
 mod migrations;
 pub mod namespace;
 mod pods;
+mod restore;
 mod steps;
 pub mod store;
+mod survey;
 
 use std::sync::{Arc, Mutex};
 
@@ -15,13 +18,13 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    api::{Address, Api, Cause, Error, Result, Write},
+    api::{Address, Api, Cause, Error, Listing, Result, Write},
     dispatcher::Dispatch,
-    object::{Key, PlanName},
+    object::{Cluster, Json, Key, PlanName, Uid},
     planner::Batch,
-    state::{Ledger, Page},
+    state::{Ledger, LedgerIndex, Page, Revision},
     work::Applied,
-    world::{Live, Place, Rehearsal, Settings, Sighting},
+    world::{Live, Place, Receipt, Rehearsal, Settings, Sighting, Subject, Survey},
 };
 
 pub use self::migrations::{Close, Publish, Transition};
@@ -30,7 +33,9 @@ pub use self::migrations::{Close, Publish, Transition};
 pub enum Task {
     Steps(Batch),
     Dispatch(Dispatch),
-    Store(Vec<Page>),
+    Store(Revision),
+    /// Of objects on one cluster.
+    Survey(Vec<Subject>),
     /// Reads the ledger again, after a write to it failed and may or may not have happened.
     Reload,
     Publish(Box<Publish>),
@@ -44,17 +49,21 @@ pub enum Lock {
     Ledger,
     Migration(PlanName),
     Archive,
+    Survey(Cluster),
 }
 
 #[derive(Debug, Default)]
 pub struct Done {
     pub sightings: Vec<Sighting>,
     pub pages: Vec<Page>,
+    pub index: Option<LedgerIndex>,
     pub ledger: Option<Ledger>,
     pub confirmed: Vec<Key>,
     /// What the dispatcher has applied and left out of the Work's status. None once that is up to date.
     pub applied: Vec<(Key, Option<Applied>)>,
     pub rehearsals: Vec<(Key, Rehearsal)>,
+    pub surveys: Vec<(Key, Survey)>,
+    pub receipts: Vec<(Key, Receipt)>,
     pub transitions: Vec<Transition>,
     pub failures: Vec<(Lock, Error)>,
 }
@@ -71,7 +80,14 @@ pub async fn run(task: Task, api: &impl Api, settings: &Settings, now: Timestamp
     match task {
         Task::Steps(batch) => executor.batch(batch).await,
         Task::Dispatch(dispatch) => executor.fail(Lock::Key(dispatch.key.clone()), executor.dispatch(&dispatch).await),
-        Task::Store(pages) => executor.store(pages).await,
+        Task::Store(revision) => executor.fail(Lock::Ledger, executor.store(revision).await),
+        Task::Survey(subjects) => {
+            let result = executor.survey(&subjects).await;
+            for Subject { key, .. } in &subjects {
+                executor.fail(Lock::Survey(key.cluster.clone()), result.clone());
+                executor.fail(Lock::Key(key.clone()), result.clone());
+            }
+        }
         Task::Reload => executor.fail(Lock::Ledger, executor.reload().await),
         Task::Publish(publish) => {
             executor.fail(Lock::Migration(publish.plan.clone()), executor.publish(&publish).await)
@@ -112,18 +128,46 @@ impl<A: Api> Executor<'_, A> {
         }
     }
 
+    /// Fails unless the name still leads to the cluster that a step was planned for.
+    async fn check_identity(&self, cluster: &Cluster, planned_for: Option<&Uid>) -> Result<()> {
+        match planned_for {
+            Some(uid) if self.api.identity(cluster).await? != *uid => {
+                Err(Error::new(Cause::Unreachable, format!("{cluster} now leads to another cluster")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn read_as_stored(&self, at: &Address) -> Result<Listing> {
+        self.api.list(&Address { api_version: self.api.stored_version(at).await?, ..at.clone() }, "").await
+    }
+
     async fn read(&self, at: &Address) -> Result<Option<Value>> {
-        let mut listing = self.api.list(at, "").await?;
+        let mut listing = self.read_as_stored(at).await?;
         let object = listing.items.pop();
         self.saw(at, listing.revision, object.as_ref());
         Ok(object)
     }
 
     async fn write(&self, place: &Place, how: Write, object: &Value) -> Result<Value> {
-        let (at, result) = (Address::of(place, object), self.api.write(place, how, object).await);
+        self.take_in(place, object, self.api.write(place, how, object).await).await
+    }
+
+    /// Notes what has become of an object, now that writing `sent` has ended with `result`.
+    async fn take_in(&self, place: &Place, sent: &Value, result: Result<Value>) -> Result<Value> {
+        let at = Address::of(place, sent);
         match &result {
-            Ok(written) => self.saw(&at, 0, Some(written)),
-            Err(error) if matches!(error.cause, Cause::Stale | Cause::Unreachable) => drop(self.read(&at).await),
+            Ok(written) if self.api.stored_version(&at).await? == at.api_version => self.saw(&at, 0, Some(written)),
+            // The answer is in the version that was written, which may not show all of the object.
+            Ok(_) => drop(self.read(&at).await?),
+            Err(error) if matches!(error.cause, Cause::Stale | Cause::Unreachable) => {
+                let unchanged =
+                    self.read(&at).await.is_ok_and(|now| now.map_or(0, |now| now.revision()) == sent.revision());
+                // A conflict is tried again in silence. But this one was not over the object, so a person should hear.
+                if error.cause == Cause::Stale && unchanged && *place != Place::Hub {
+                    return Err(Error::new(Cause::Busy, &*error.message));
+                }
+            }
             Err(_) => {}
         }
         result

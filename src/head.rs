@@ -1,6 +1,9 @@
 //! Reads Git for the planner: the plans at the head, and what history says of those that have changed.
 
+mod emptied;
 mod history;
+#[cfg(test)]
+mod tests;
 
 use std::{
     cell::OnceCell,
@@ -75,7 +78,7 @@ pub struct Trace {
     pub since: String,
     /// The head descends from that commit.
     pub continuous: bool,
-    /// Why a vanished plan may not have been removed.
+    /// Why a plan that has vanished, or the objects that a plan drops, may not have been removed on purpose.
     pub doubt: Option<Doubt>,
     /// The last valid version before the head, if Homeward never accepted it.
     pub skipped: Option<Arc<Version>>,
@@ -91,6 +94,8 @@ pub enum Doubt {
     Hidden(Problem),
     /// It is in this file, outside `--path`.
     Moved(String),
+    /// This file, the plan's own or one that its objects came from, is still there but holds no document.
+    Emptied(String),
     NotInHistory,
 }
 
@@ -169,8 +174,10 @@ impl Source {
         };
         let mut head = Head { catalog, ..Head::default() };
         for (name, record) in &question.records {
-            let vanished = !head.catalog.plans.contains_key(name);
-            let doubt = if vanished { reader.doubt(name, record, Some(&since), &head.catalog)? } else { None };
+            let doubt = match head.catalog.plans.get(name) {
+                Some(plan) => emptied::doubt_about_inputs(plan, &record.version, &files, Some(&since))?,
+                None => reader.doubt(name, record, Some(&since), &head.catalog)?,
+            };
             head.traces.insert(name.clone(), Trace { since: since.id(), continuous: true, doubt, ..Trace::default() });
         }
         let (invalid, mut invalid_and_gone): (Vec<_>, _) =
@@ -239,9 +246,13 @@ impl Source {
             let stays = plan
                 .is_some_and(|plan| plan.version.as_ref().ok().is_none_or(|now| now.digest == record.version.digest));
             let since = (continuous && !stays).then(|| checkout.ancestor(&record.commit)).flatten();
-            if plan.is_none() {
-                trace.doubt = reader.doubt(name, record, since.as_ref(), &head.catalog)?;
-                head.blame.extend(reader.blame(&[&record.file]).map(|commit| (name.clone(), commit)));
+            match plan {
+                Some(_) if stays => {}
+                Some(plan) => trace.doubt = emptied::doubt_about_inputs(plan, &record.version, &files, since.as_ref())?,
+                None => {
+                    trace.doubt = reader.doubt(name, record, since.as_ref(), &head.catalog)?;
+                    head.blame.extend(reader.blame(&[&record.file]).map(|commit| (name.clone(), commit)));
+                }
             }
             changed.extend(since.map(|since| (name, record, since)));
             head.traces.insert(name.clone(), trace);

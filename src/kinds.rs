@@ -1,23 +1,34 @@
 //! Everything that differs by kind, in one table.
 
+mod backends;
 mod defaults;
+mod dropped;
+mod evidence;
 mod fields;
 mod health;
 mod immutable;
+mod karmada;
 mod quantity;
 mod references;
 pub mod schema;
+mod status;
 mod stop;
 
 use serde_json::Value;
 
 pub use self::{
+    backends::{CALLERS, backends, selects},
     defaults::remove_defaults,
-    fields::{clean, inherit_class, is_token, merge, portable, prune, unallocated, without_server_fields},
+    dropped::{dropped_fields, unknown_fields},
+    evidence::Evidence,
+    fields::{clean, inherit_class, is_token, merge, portable, prune, unallocated, unplaced, without_server_fields},
     health::Health,
     immutable::immutable_change,
+    karmada::as_karmada_stores,
     quantity::{is_quantity, respell_quantities},
-    references::{Reference, deletes_volumes, mounts_volume, references, scale_target, takes_traffic},
+    references::{
+        Reference, can_be_named_by_a_pod, deletes_volumes, mounts_volume, references, scale_target, takes_traffic,
+    },
     stop::Stop,
 };
 use crate::object::{GroupKind, ObjectId};
@@ -155,6 +166,15 @@ impl Kind {
             | ("flowcontrol.apiserver.k8s.io" | "node.k8s.io" | "storage.k8s.io", _)
             | ("scheduling.k8s.io", "PriorityClass") => GLOBAL,
 
+            // Custom kinds whose controller always answers, so that silence means that there is none.
+            ("gateway.networking.k8s.io", "Gateway") => Self { health: h::gateway, ..CUSTOM },
+            ("gateway.networking.k8s.io", "GatewayClass") => Self { health: h::gateway_class, ..CUSTOM },
+            ("gateway.networking.k8s.io", "HTTPRoute" | "GRPCRoute" | "TCPRoute" | "TLSRoute" | "UDPRoute") => {
+                Self { health: h::gateway_route, ..CUSTOM }
+            }
+            ("route.openshift.io", "Route") => Self { health: h::openshift_route, ..CUSTOM },
+            ("argoproj.io", "Rollout") => Self { health: h::argo_rollout, ..CUSTOM },
+
             _ => CUSTOM,
         }
     }
@@ -195,6 +215,7 @@ pub mod neighbour {
     }
 
     pub const AUTOSCALER: Neighbour = Neighbour { api_version: "autoscaling/v2", kind: "HorizontalPodAutoscaler" };
+    pub const EVENT: Neighbour = Neighbour { api_version: "v1", kind: "Event" };
     pub const POD: Neighbour = Neighbour { api_version: "v1", kind: "Pod" };
     pub const VOLUME_CLAIM: Neighbour = Neighbour { api_version: "v1", kind: "PersistentVolumeClaim" };
     pub const STATEFUL_SET: Neighbour = Neighbour { api_version: "apps/v1", kind: "StatefulSet" };

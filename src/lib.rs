@@ -9,6 +9,7 @@ mod object;
 mod program;
 mod threads;
 mod web;
+mod words;
 
 // What is wanted.
 mod git;

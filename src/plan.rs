@@ -1,5 +1,6 @@
 //! From files to claims: finding the plans in a commit, checking them, and rendering each into a [`Version`].
 
+mod ciphertext;
 mod digest;
 mod discover;
 mod inputs;
@@ -27,7 +28,7 @@ use std::{
 #[cfg(test)]
 pub use self::render::render_values;
 pub use self::{
-    discover::{Discovery, Finder, Suspect},
+    discover::{Discovery, Finder, Suspect, is_data_file},
     problem::Problem,
     reader::Reader,
     render::Scopes,

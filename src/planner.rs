@@ -4,6 +4,8 @@
 //! admit   which version of each plan supplies the claims
 //! slot    for each Key: its claims, entry, Work and live object, and from them its goal
 //! next    for each Key alone: the next step towards that goal
+//! volumes holds what would wake on old data
+//! stall   holds a rollback that does not end
 //! gate    across Keys: which of those steps may go now
 //! course  for each plan: what has been Ready, and for how long it has been unhealthy
 //! report  for each plan: its phase, derived from all of the above
@@ -13,8 +15,10 @@
 //! Only the next step is planned, from what is observed, so a crash between any two writes needs no recovery.
 
 mod admit;
+mod clusters;
 mod copies;
 mod course;
+mod damage;
 mod gate;
 mod interest;
 mod next;
@@ -25,8 +29,10 @@ mod removal;
 mod report;
 mod scope;
 mod slot;
+mod stall;
 mod step;
 mod ties;
+mod volumes;
 mod warn;
 
 use std::{
@@ -41,12 +47,13 @@ pub use self::{
     offline::{Agreement, Dispute, reconcile_offline},
     report::Report,
     scope::{Index, Plans, Scope},
-    step::{Action, Batch, Edit, Effect, Op, Planned, Step, resurrect},
+    step::{Action, Batch, Edit, Effect, Op, Planned, Step, as_manifest, resurrect},
+    warn::unknown_fields,
 };
 use crate::{
     object::{Key, ObjectId, PlanName},
-    state::{Change, Entry, Record},
-    world::World,
+    state::{Baseline, Change, Entry, Record},
+    world::{Subject, World},
 };
 
 #[derive(Debug, Default)]
@@ -64,8 +71,12 @@ pub struct Outcome {
     pub loading: bool,
     /// The head was traced against records that have changed since, and must be read again.
     pub stale_head: bool,
-    /// Something that is in no record has yet to be taken care of.
-    pub strays: bool,
+    /// Something is amiss that no single plan answers for, so the next pass must look at them all.
+    pub whole_passes: bool,
+    /// The objects whose members are to be surveyed now.
+    pub surveys: Vec<Subject>,
+    /// All that are to be stopped or deleted, now or later, and have not been surveyed.
+    pub unsurveyed: Vec<Subject>,
     /// Namespaces for which there is something to do. Only a pass over all of their plans may do it.
     pub namespaces: BTreeSet<ObjectId>,
     /// The record of each plan, as it is to be.
@@ -76,16 +87,18 @@ pub fn plan(world: &World, scope: &Scope) -> Outcome {
     let admission = admit::admit(world, scope);
     let board = slot::Board::new(world, &admission);
     let mut moves: Vec<_> = board.slots.iter().map(|slot| next::next(slot, &board)).collect();
+    let data_notes = volumes::hold_old_data(&board, &mut moves);
+    stall::hold_overdue(&board, &mut moves);
     let mut courses = Courses::default();
     let witnesses = gate::apply(&board, &mut moves, &mut courses);
-    courses.advance(&board, &mut moves);
+    courses.advance(&board, &moves);
 
     let mut outcome = Outcome {
-        ledger: [admission.changes(world), courses.changes(&board)].concat(),
+        ledger: [admission.changes(world), courses.changes(&board), data_notes].concat(),
         plans: report::plans(&board, &moves, &courses),
         loading: admission.loading,
         stale_head: admission.stale_head,
-        strays: admission.strays,
+        whole_passes: admission.whole_passes,
         records: admission.records().map(|(name, record)| (name.clone(), record.clone())).collect(),
         ..Outcome::default()
     };
@@ -99,6 +112,11 @@ pub fn plan(world: &World, scope: &Scope) -> Outcome {
         if key.id.is_namespace() && !matches!(planned.next, Next::Done) {
             outcome.namespaces.insert(key.id.clone());
         }
+        if let Some((purpose, live)) = next::dependents::purpose(&planned).zip(slot.live()) {
+            let subject = || Subject { key: key.clone(), live: live.clone(), purpose };
+            outcome.surveys.extend(planned.wants_survey.then(subject));
+            outcome.unsurveyed.extend(next::dependents::is_unsurveyed(slot, &planned).then(subject));
+        }
         let change = |plan: &PlanName, (action, effect): (Action, Effect)| Planned {
             plan: plan.clone(),
             key: key.clone(),
@@ -108,10 +126,21 @@ pub fn plan(world: &World, scope: &Scope) -> Outcome {
             down: goes_down || action == Action::Retire,
             wave: slot.claim().wave,
             cuts_over: gate::cuts_over(slot, &board),
+            goes_with: planned.goes_with.clone(),
         };
+        if let Some((key, pod)) = planned.deletes_pod {
+            let deletion = change(slot.plan(), (Action::Delete, Effect::Write(Op::Delete(pod.clone()))));
+            outcome.changes.push(Planned { key, live: Some(pod), cuts_over: false, ..deletion });
+        }
         outcome.changes.extend(planned.action.map(|action| change(slot.plan(), action)));
         outcome.changes.extend(next::retirement_by_heir(slot).map(|(plan, action)| change(plan, action)));
-        let step = |op| Step { key: slot.key.clone(), api_version: slot.api_version().into(), op };
+        let identity = world.identities.get(&key.cluster);
+        let step = |op| Step {
+            key: slot.key.clone(),
+            api_version: slot.api_version().into(),
+            identity: identity.cloned(),
+            op,
+        };
         outcome.batches.extend(planned.probe.map(|op| Batch { checks: Vec::new(), steps: vec![step(op)] }));
         match planned.next {
             Next::Store(entry) => outcome.ledger.push(Change::Entry(key, entry.map(|entry| dated(entry, slot).into()))),
@@ -133,7 +162,11 @@ pub fn plan(world: &World, scope: &Scope) -> Outcome {
 }
 
 fn dated(entry: Entry, slot: &slot::Slot<'_>) -> Entry {
-    match slot.entry.is_some_and(|stored| stored.baseline == entry.baseline) {
+    let is_the_same = |stored: &Entry| match (&stored.baseline, &entry.baseline) {
+        (Baseline::Whole { digest: old, .. }, Baseline::Whole { digest: new, .. }) => old == new,
+        (old, new) => old == new,
+    };
+    match slot.entry.is_some_and(is_the_same) {
         true => entry,
         false => Entry { taken: Timestamp::from_second(slot.world.now.as_second()).unwrap_or(entry.taken), ..entry },
     }

@@ -19,6 +19,7 @@ use anstyle::{AnsiColor, Style};
 #[cfg(any(test, feature = "sandbox"))]
 pub use self::change::unified;
 pub use self::{live::review, offline::preview};
+pub use crate::words::some;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -33,19 +34,6 @@ pub fn plain(text: &str) -> String {
         (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     text.chars().map(|c| if unsafe_char(c) { '\u{fffd}' } else { c }).collect()
-}
-
-/// A list in words, with at most `most` of its items named.
-pub fn some(items: impl IntoIterator<Item = impl std::fmt::Display>, most: usize) -> String {
-    let mut names: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
-    if names.len() > most {
-        let more = format!("{} more", names.split_off(most - 1).len());
-        names.push(more);
-    }
-    match names.split_last() {
-        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
-        _ => names.concat(),
-    }
 }
 
 pub fn paint(style: Style, text: impl std::fmt::Display) -> String {

@@ -6,23 +6,28 @@
 pub mod course;
 mod entry;
 pub mod history;
+mod index;
 mod ledger;
 pub mod migration;
+pub mod page;
 mod record;
 pub mod schema;
 #[cfg(test)]
 mod stored;
+mod upgrade;
 
 pub use self::{
     course::{Course, Stage},
-    entry::{Aim, Baseline, Drain, Entry, Finished, Matched},
-    ledger::{Change, Ledger, Page, SELECTOR as LEDGER_SELECTOR},
+    entry::{Aim, Baseline, Drain, Entry, Finished, Matched, Owned, PriorHealth},
+    index::{INDEX, LedgerIndex},
+    ledger::{Change, Ledger, Revision},
     migration::Migration,
+    page::Page,
     record::{Outgoing, Record, Removal},
 };
 
-/// The version of everything stored in the state namespace.
-pub const FORMAT: u32 = 1;
+/// The version of everything stored in the state namespace. [`upgrade`] says when it goes up.
+pub const FORMAT: u32 = 2;
 
 /// The ConfigMap by which a replica that is standing by passes a webhook on to the leader. Its content means nothing.
 pub const PUSH: &str = "push";
@@ -32,6 +37,4 @@ pub const PUSH: &str = "push";
 pub enum Unusable {
     #[error("{0} is in format {1}, and this build reads format {FORMAT}; upgrade Homeward")]
     Newer(String, u64),
-    #[error("{0} is damaged ({1}); restore the state namespace from a backup")]
-    Damaged(String, &'static str),
 }

@@ -4,6 +4,8 @@ mod live;
 mod members;
 mod mirror;
 mod pod;
+mod survey;
+mod trust;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,10 +20,11 @@ pub use self::{
     members::{Members, Outage, Seen},
     mirror::{Mirror, Works},
     pod::{Pod, SoftMark},
+    survey::{Dependent, Purpose, Subject, Survey},
 };
 use crate::{
     head::Head,
-    object::{Cluster, Digest, Json, Key, Name, ObjectId, PlanName},
+    object::{Cluster, Digest, Json, Key, Name, ObjectId, PlanName, Uid},
     state::{Ledger, Migration, migration::Decisions},
     work::{self, Work},
 };
@@ -57,6 +60,17 @@ pub struct Failure {
     pub message: String,
     /// The server understood and said no, so trying again is unlikely to help.
     pub refused: bool,
+    /// The write was made, and something took our marks off it.
+    pub stripped: bool,
+}
+
+/// A write that has been made, where the object itself cannot show that. After a restart it is simply made again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Receipt {
+    /// An object whose marks never stayed on it has been restored or released.
+    Unmarked,
+    /// What the object owned is back, and is linked to it if it had this UID by then.
+    OwnedRestored(Option<Uid>),
 }
 
 /// What a member said to a dry run of a takeover.
@@ -74,6 +88,8 @@ pub enum Sighting {
     Member(Key, u64, Option<Arc<Live>>),
     Work(ObjectId, u64, Option<Arc<Work>>),
     Migration(PlanName, u64, Option<Arc<Migration>>),
+    /// A Secret of the ledger was written or deleted at this revision.
+    Ledger(Name, u64),
     /// A replica that is standing by has been told of a push.
     Push,
 }
@@ -81,6 +97,10 @@ pub enum Sighting {
 impl Sighting {
     /// None for the hub's other objects, which are not mirrored.
     pub fn new(place: &Place, id: &ObjectId, revision: u64, object: Option<Value>, installation: &str) -> Option<Self> {
+        if *place == Place::Hub && id.is_secret() {
+            let revision = object.as_ref().map_or(revision, Json::revision);
+            return id.name.starts_with(crate::state::INDEX).then(|| Self::Ledger(id.name.clone(), revision));
+        }
         // A list's revision may be later than the object's own, and then says more.
         let revision = object.as_ref().map_or(0, Json::revision).max(revision);
         match place {
@@ -120,6 +140,10 @@ pub struct World {
     pub confirmed: BTreeSet<Key>,
     pub failures: BTreeMap<Key, Failure>,
     pub rehearsals: BTreeMap<Key, Rehearsal>,
+    pub surveys: BTreeMap<Key, Survey>,
+    pub receipts: BTreeMap<Key, Receipt>,
+    /// The cluster that each name leads to now. It is known before any of that cluster's objects is.
+    pub identities: BTreeMap<Cluster, Uid>,
 }
 
 impl World {
@@ -135,6 +159,9 @@ impl World {
             confirmed: BTreeSet::new(),
             failures: BTreeMap::new(),
             rehearsals: BTreeMap::new(),
+            surveys: BTreeMap::new(),
+            receipts: BTreeMap::new(),
+            identities: BTreeMap::new(),
             now: Timestamp::UNIX_EPOCH,
         }
     }
@@ -154,7 +181,7 @@ impl World {
             Sighting::Member(key, revision, live) => self.members.put(key, revision, live),
             Sighting::Work(id, revision, work) => self.works.put(id, revision, work),
             Sighting::Migration(name, revision, migration) => drop(self.migrations.put(name, revision, migration)),
-            Sighting::Push => {}
+            Sighting::Ledger(..) | Sighting::Push => {}
         }
     }
 

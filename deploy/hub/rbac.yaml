@@ -5,8 +5,8 @@ metadata:
   name: homeward
   namespace: homeward-system
 rules:
-  - {apiGroups: [""], resources: [secrets], verbs: [list, create, update, delete]} # The ledger.
-  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, update]} # History, and pushes.
+  - {apiGroups: [""], resources: [secrets], verbs: [list, watch, create, update, delete]} # The ledger.
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, update]} # The ledger's index, history, and pushes.
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, create, update]}
   - {apiGroups: [homeward.dev], resources: [migrations], verbs: [list, watch, create, update, delete]}
@@ -29,7 +29,7 @@ metadata:
   namespace: homeward-system
 rules:
   - {apiGroups: [homeward.dev], resources: [migrations], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [history], verbs: [list]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [history, ledger], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -38,4 +38,4 @@ metadata:
   namespace: homeward-system
 rules:
   - {apiGroups: [homeward.dev], resources: [migrations], verbs: [get, list, watch, update]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [history], verbs: [list]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [history, ledger], verbs: [list]}

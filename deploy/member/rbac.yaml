@@ -21,6 +21,7 @@ metadata:
   name: homeward-workloads
   labels: {homeward.dev/aggregate-to-member: "true"}
 rules:
+  # Listing Namespaces also tells which cluster this is, by the UID of kube-system.
   - apiGroups: [""]
     resources: [configmaps, namespaces, persistentvolumeclaims, secrets, serviceaccounts, services]
     verbs: [list, watch, create, update, delete]
@@ -31,11 +32,24 @@ rules:
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch, create, update, delete]}
   - {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: [list, watch, create, update, delete]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch, create, update, delete]}
-  # To drain a source, and to say why a workload is unhealthy.
+  # To tell a CronJob of the other side's last run, so that it does not repeat it.
+  - {apiGroups: [batch], resources: [cronjobs/status], verbs: [update]}
+  # To drain a source and see its pods end, and to say why a workload is unhealthy.
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, update, delete]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   # To tell a claim that waits for its first pod from one that is stuck.
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+---
+# An object of any kind can be owned by one that is about to be deleted, and a webhook or an APIService can depend on
+# one that is about to be stopped. Without this role, each `retire: Delete` is held, and the rest is only warned of.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: homeward-dependents
+  labels: {homeward.dev/aggregate-to-member: "true"}
+rules:
+  - {apiGroups: ["*"], resources: ["*"], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

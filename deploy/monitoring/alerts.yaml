@@ -16,6 +16,15 @@ spec:
           for: 1m
           labels: {severity: critical}
           annotations: {summary: "Git cannot be read, or its head is not signed, so a revert would not be applied."}
+        - alert: HomewardStateIsDamaged
+          expr: homeward_state_damaged == 1
+          for: 1m
+          labels: {severity: critical}
+          annotations: {summary: "{{ $labels.part }} is missing or damaged on the hub, so a revert may not be applied."}
+        - alert: HomewardRepairedItsState
+          expr: increase(homeward_state_repairs_total[1h]) > 0
+          labels: {severity: warning}
+          annotations: {summary: "Something deleted or changed Homeward's state on the hub. It has been put back."}
         - alert: HomewardPlanFailed
           expr: homeward_plan_phase{phase=~"Failed|RolledBack"} == 1
           labels: {severity: critical}

@@ -14,10 +14,10 @@ use super::{
     Access, Address, Api, Cause, Error, Listing, Resource, Result, Write,
     config::{self, Loaded},
     discovery::escape,
-    server::{Call, Server, parse},
+    server::{Call, ListOptions, Server, parse},
 };
 use crate::{
-    object::{Cluster, Json, ObjectId},
+    object::{Cluster, Json, ObjectId, Uid},
     world::Place,
 };
 
@@ -178,15 +178,16 @@ impl Kube {
     }
 }
 
-impl Api for Kube {
-    async fn list(&self, at: &Address, labels: &str) -> Result<Listing> {
-        match self.server(&at.place).await?.list(at, labels, |_| true, |object, _| object).await {
+impl Kube {
+    async fn list_with(&self, at: &Address, options: ListOptions<'_>) -> Result<Listing> {
+        match self.server(&at.place).await?.list(at, options, |_| true, |object, _| object).await {
             Err(error) if error.cause == Cause::Unserved => Ok(Listing::default()),
             result => result,
         }
     }
 
-    async fn write(&self, place: &Place, how: Write, object: &Value) -> Result<Value> {
+    /// `validation` is what the server is to do about fields that it does not know.
+    async fn write_with(&self, place: &Place, how: Write, object: &Value, validation: &str) -> Result<Value> {
         let (server, at) = (self.server(place).await?, Address::of(place, object));
         let (collection, name) = (server.path_to_write(&at).await?, escape(&at.id.name).to_string());
         let eviction = (how == Write::Evict).then(|| eviction_of(object));
@@ -205,8 +206,7 @@ impl Api for Kube {
             Write::DryCreate => (Method::POST, format!("{collection}?dryRun=All")),
             Write::DryDelete => (Method::DELETE, format!("{collection}/{name}?dryRun=All")),
         };
-        // The default is to look for unknown fields, only to warn of them.
-        let path = format!("{path}{}fieldValidation=Ignore", if path.contains('?') { '&' } else { '?' });
+        let path = format!("{path}{}fieldValidation={validation}", if path.contains('?') { '&' } else { '?' });
         // The body of a deletion would take the place of its query, and with that of the dry run.
         let body = (how != Write::DryDelete).then(|| eviction.as_ref().unwrap_or(object));
         match server.call(&Call { body, secret: holds_a_secret(object), ..Call::new(method, path, &at) }).await {
@@ -215,6 +215,36 @@ impl Api for Kube {
             }
             result => parse(&result?),
         }
+    }
+}
+
+impl Api for Kube {
+    async fn list(&self, at: &Address, labels: &str) -> Result<Listing> {
+        self.list_with(at, ListOptions { labels, metadata_only: false }).await
+    }
+
+    async fn list_metadata(&self, at: &Address) -> Result<Listing> {
+        self.list_with(at, ListOptions { labels: "", metadata_only: true }).await
+    }
+
+    async fn write(&self, place: &Place, how: Write, object: &Value) -> Result<Value> {
+        // The default is to look for unknown fields, only to warn of them in a header.
+        self.write_with(place, how, object, "Ignore").await
+    }
+
+    async fn write_strictly(&self, place: &Place, how: Write, object: &Value) -> Result<Value> {
+        self.write_with(place, how, object, "Strict").await
+    }
+
+    async fn stored_version(&self, at: &Address) -> Result<Arc<str>> {
+        match self.server(&at.place).await?.stored_resource(at).await {
+            Err(error) if error.cause == Cause::Unserved => Ok(at.api_version.clone()),
+            resource => Ok(resource?.api_version.into()),
+        }
+    }
+
+    async fn identity(&self, cluster: &Cluster) -> Result<Uid> {
+        self.server(&Place::Member(cluster.clone())).await?.identity().await
     }
 
     async fn delete(&self, place: &Place, object: &Value) -> Result<()> {

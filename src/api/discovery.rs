@@ -2,11 +2,17 @@
 
 use std::time::Duration;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::future::join_all;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use sha2::{Digest, Sha256};
 
 use super::{Address, Cause, Error, Result, server::Server};
-use crate::object::{GroupKind, Json};
+use crate::{
+    kinds::Kind,
+    object::{GroupKind, Json},
+    world::Place,
+};
 
 /// Discovery is cheap, and the first call that a cluster gets. This is how long a silent one is waited for.
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -34,6 +40,25 @@ fn root(api_version: &str) -> String {
     if api_version.contains('/') { format!("/apis/{api_version}") } else { format!("/api/{api_version}") }
 }
 
+/// How discovery says in which version a kind is stored. Reading its CRD instead would need more rights.
+fn storage_version_hash(api_version: &str, kind: &str) -> String {
+    BASE64_STANDARD.encode(&Sha256::digest(format!("{api_version}/{kind}"))[..8])
+}
+
+/// Whether the kind is namespaced, or not, as `at` assumes.
+fn check_scope(at: &Address, resource: Resource) -> Result<Resource> {
+    let has_namespace = !at.id.namespace.is_empty();
+    if resource.namespaced != has_namespace && (has_namespace || !at.id.is_every()) {
+        let is = if resource.namespaced { "namespaced" } else { "cluster-scoped" };
+        let cause = Cause::WrongScope { namespaced: resource.namespaced };
+        return Err(Error::new(
+            cause,
+            format!("{} is {is} there, and not on the plan's other clusters", at.id.kind.kind),
+        ));
+    }
+    Ok(resource)
+}
+
 impl Resource {
     pub(super) fn collection(&self, namespace: &str) -> String {
         match namespace {
@@ -57,7 +82,17 @@ impl Server {
         Ok([vec!["v1".to_owned()]].into_iter().chain(versions).collect())
     }
 
+    async fn versions_of(&self, kind: &GroupKind) -> Result<Vec<String>> {
+        let in_group = |version: &String| GroupKind::from_api_version(version, "").group == kind.group;
+        Ok(self.groups().await?.concat().into_iter().filter(in_group).collect())
+    }
+
     async fn resources_in(&self, api_version: &str) -> Result<Vec<Resource>> {
+        Ok(self.resources_and_storage_in(api_version).await?.into_iter().map(|(resource, _)| resource).collect())
+    }
+
+    /// Each with whether its objects are stored in this version.
+    async fn resources_and_storage_in(&self, api_version: &str) -> Result<Vec<(Resource, bool)>> {
         let answer = self.get(&root(api_version), DEADLINE).await?;
         if answer.text("/kind") != "APIResourceList" {
             return Err(Error::unreadable());
@@ -67,7 +102,7 @@ impl Server {
             .items("/resources")
             .iter()
             .filter(|resource| !resource.text("/name").contains('/') && can(resource, "list"));
-        let resources = listable.map(|resource| Resource {
+        let describe = |resource: &serde_json::Value| Resource {
             api_version: api_version.into(),
             kind: GroupKind::from_api_version(api_version, resource.text("/kind")),
             plural: escape(resource.text("/name")).to_string(),
@@ -81,8 +116,11 @@ impl Server {
             stored: can(resource, "delete"),
             status_apart: (answer.items("/resources").iter())
                 .any(|other| other.text("/name").strip_suffix("/status") == Some(resource.text("/name"))),
-        });
-        Ok(resources.collect())
+        };
+        let is_storage = |resource: &serde_json::Value| {
+            resource.text("/storageVersionHash") == storage_version_hash(api_version, resource.text("/kind"))
+        };
+        Ok(listable.map(|resource| (describe(resource), is_storage(resource))).collect())
     }
 
     pub(super) async fn resources(&self) -> Result<(Vec<Resource>, Vec<String>)> {
@@ -118,16 +156,42 @@ impl Server {
         {
             known.insert(name, resource.clone());
         }
-        let has_namespace = !at.id.namespace.is_empty();
-        if resource.namespaced != has_namespace && (has_namespace || !at.id.is_every()) {
-            let is = if resource.namespaced { "namespaced" } else { "cluster-scoped" };
-            let cause = Cause::WrongScope { namespaced: resource.namespaced };
-            return Err(Error::new(
-                cause,
-                format!("{} is {is} there, and not on the plan's other clusters", at.id.kind.kind),
-            ));
+        check_scope(at, resource)
+    }
+
+    /// The kind in the version that shows all of an object. Built-in kinds convert without loss, so for those it is
+    /// the preferred one. A custom kind loses what a version's schema lacks, so it is the one that it is stored in.
+    pub(super) async fn stored_resource(&self, at: &Address) -> Result<Resource> {
+        let kind = &at.id.kind;
+        if self.place == Place::Hub || kind.group.is_empty() {
+            return self.resource(at).await;
         }
-        Ok(resource)
+        if let Some(known) = self.stored_as.lock().ok().and_then(|known| known.get(kind).cloned()) {
+            return check_scope(at, known);
+        }
+        let (mut chosen, mut versions) = (self.resource(at).await?, self.versions_of(kind).await?);
+        versions.dedup();
+        if versions != [chosen.api_version.clone()] {
+            let mut served = Vec::new();
+            for version in versions {
+                let found = self.resources_and_storage_in(&version).await?;
+                served.extend(found.into_iter().filter(|(resource, _)| resource.kind == *kind));
+            }
+            let storage = served.iter().find(|(_, is_storage)| *is_storage && Kind::of(kind).is_custom());
+            chosen = storage.or(served.first()).map_or(chosen, |(resource, _)| resource.clone());
+        }
+        if let Ok(mut known) = self.stored_as.lock() {
+            known.insert(kind.clone(), chosen.clone());
+        }
+        Ok(chosen)
+    }
+
+    /// For when its CRD may have changed.
+    pub(super) fn forget(&self, kind: &GroupKind) {
+        if let (Ok(mut discovered), Ok(mut stored_as)) = (self.discovered.lock(), self.stored_as.lock()) {
+            discovered.retain(|(_, known), _| known != kind);
+            stored_as.remove(kind);
+        }
     }
 
     async fn discover(&self, at: &Address) -> Result<Resource> {
@@ -137,16 +201,16 @@ impl Server {
             Err(error) if error.cause != Cause::NotFound => return Err(self.routing(error)),
             _ => {}
         }
-        let in_group = |version: &String| GroupKind::from_api_version(version, "").group == at.id.kind.group;
-        for version in self.groups().await?.concat().into_iter().filter(in_group) {
+        for version in self.versions_of(&at.id.kind).await? {
             if let Some(resource) = find(self.resources_in(&version).await?) {
                 return Ok(resource);
             }
         }
-        let message = format!(
-            "{} has no kind {} in {}; add its CRD to the plan, or install it",
-            at.place, at.id.kind.kind, at.api_version
-        );
+        let fix = match at.place {
+            Place::Hub => "Homeward installs its CRD again if it may, or apply the one in schemas/",
+            Place::Member(_) => "add its CRD to the plan, or install it",
+        };
+        let message = format!("{} has no kind {} in {}; {fix}", at.place, at.id.kind.kind, at.api_version);
         Err(Error::new(Cause::Unserved, message))
     }
 

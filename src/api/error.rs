@@ -2,6 +2,8 @@
 
 use kube::{client::AuthError, core::Status};
 
+use crate::words::one_line;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -25,6 +27,10 @@ pub enum Cause {
     Forbidden,
     /// Validation or admission.
     Refused,
+    /// A strict write has fields that the server does not know. The message names them.
+    UnknownFields,
+    /// The write was made, and something took our marks off it.
+    Stripped,
     /// The server has no such kind.
     Unserved,
     /// The kind is namespaced, or is not, against what was assumed.
@@ -39,7 +45,8 @@ impl Error {
     }
 
     pub fn is_refusal(&self) -> bool {
-        matches!(self.cause, Cause::Refused | Cause::Forbidden | Cause::NotFound | Cause::Unserved)
+        use Cause::{Forbidden, NotFound, Refused, UnknownFields, Unserved};
+        matches!(self.cause, Refused | Forbidden | NotFound | UnknownFields | Unserved)
     }
 
     /// With `secret`, the server's own words are withheld. It may echo a value in any encoding, or only part of
@@ -72,7 +79,11 @@ impl Error {
 
     pub(super) fn from_status(status: &Status, secret: bool) -> Self {
         let rbac = status.message.contains(" is forbidden: User \"") && status.message.contains("\" cannot ");
+        // A webhook chooses the code of its own refusal, and may choose one that would mean "try again".
+        let denied = status.message.starts_with("admission webhook ") && status.message.contains("denied the request");
         let cause = match status.code {
+            _ if denied => Cause::Refused,
+            400 if status.message.contains("strict decoding error") => Cause::UnknownFields,
             409 | 410 => Cause::Stale,
             404 => Cause::NotFound,
             429 => Cause::Busy,
@@ -91,8 +102,4 @@ impl Error {
         };
         Self { cause, message }
     }
-}
-
-fn one_line(message: &str) -> String {
-    message.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).take(600).collect()
 }

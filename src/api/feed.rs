@@ -17,11 +17,12 @@ use tokio::{
 };
 
 use super::{
-    Address, Cause, Error, Kube, Listing, Result,
-    server::{Server, Watched},
+    Address, Cause, Error, Kube, Listing, Resource, Result,
+    server::{ListOptions, Server, WATCH, Watched},
 };
 use crate::{
-    object::{GroupKind, Json, Name, ObjectId},
+    kinds::Kind,
+    object::{Cluster, GroupKind, Json, Name, ObjectId, Uid},
     world::{Outage, Place, Sighting},
 };
 
@@ -37,6 +38,10 @@ const LAST_RETRY: Duration = Duration::from_secs(5);
 #[derive(Debug)]
 pub enum Observation {
     Seen(Sighting),
+    /// Which cluster a name leads to. It comes before each list of that cluster.
+    Identity(Cluster, Uid),
+    /// The hub does not serve a kind that is watched there.
+    HubLacks(Name),
     /// Those of `ids` that are not among `found` were absent at `revision`.
     Listed {
         place: Place,
@@ -131,6 +136,16 @@ impl Feeds {
                 }
                 None => self.start(scope, ids.into()),
             }
+        }
+    }
+
+    /// Lists a cluster afresh. What its old feeds left in the queue is dropped.
+    pub fn restart(&mut self, place: &Place) {
+        let stopped: Vec<_> = self.running.extract_if(.., |scope, _| scope.place == *place).collect();
+        for (scope, Running { number, ids, task, .. }) in stopped {
+            task.abort();
+            self.current.remove(&number);
+            self.start(scope, ids);
         }
     }
 
@@ -252,7 +267,12 @@ impl Feed {
     async fn report(&self, error: &Error, first: bool) {
         let (place, ids): (_, Vec<_>) = (self.scope.place.clone(), self.ids.iter().cloned().collect());
         match error.cause {
-            Cause::Unserved => self.listed(ids, Listing::default()).await,
+            Cause::Unserved => {
+                self.listed(ids, Listing::default()).await;
+                if place == Place::Hub {
+                    self.send(Observation::HubLacks(self.scope.id.kind.kind.clone())).await;
+                }
+            }
             // The plan is rendered again with the right scope, which ends this feed. If it does not, clusters differ.
             Cause::WrongScope { namespaced } if first => {
                 self.send(Observation::Scope { kind: self.scope.id.kind.clone(), namespaced }).await;
@@ -281,25 +301,46 @@ impl Feed {
         self.send(Observation::Listed { place: self.scope.place.clone(), ids, revision, found }).await;
     }
 
+    /// Finds out afresh which cluster this is, if it is a member, and in which version to read the kind.
+    async fn get_bearings(&self, server: &Server) -> Result<(Option<Uid>, Resource)> {
+        let mut identity = None;
+        if let Place::Member(cluster) = &self.scope.place {
+            let uid = identity.insert(server.read_identity().await?);
+            self.send(Observation::Identity(cluster.clone(), uid.clone())).await;
+        }
+        if Kind::of(&self.scope.id.kind).is_custom() {
+            server.forget(&self.scope.id.kind);
+        }
+        let sample = self.ids.iter().find(|id| !id.is_every()).unwrap_or(&self.scope.id).clone();
+        Ok((identity, server.stored_resource(&Address { id: sample, ..self.scope.clone() }).await?))
+    }
+
     /// Lists once, and then watches until something fails or a new list is needed.
     async fn follow(&mut self, reported: &mut Option<Error>, patience: &mut u32) -> Result<()> {
         while let Ok(ids) = self.changes.try_recv() {
             (self.ids, *reported) = (ids, None);
         }
         let mut server = self.api.server(&self.scope.place).await?;
-        let sample = self.ids.iter().find(|id| !id.is_every()).unwrap_or(&self.scope.id).clone();
-        let resource = server.resource(&Address { id: sample, ..self.scope.clone() }).await?;
-        let listing = server
-            .list(&self.scope, "", |id| wants(&self.ids, id), |object, at| self.sighting(object, at, true))
-            .await?;
+        let (identity, resource) = self.get_bearings(&server).await?;
+        self.scope.api_version = resource.api_version.as_str().into();
+        let keep = |object, at| self.sighting(object, at, true);
+        let listing = server.list(&self.scope, ListOptions::default(), |id| wants(&self.ids, id), keep).await?;
         let mut revision = listing.revision;
         self.listed(self.ids.iter().cloned().collect(), listing).await;
         (*reported, *patience) = (None, PATIENCE);
+        let mut interrupted = false;
         loop {
             let (opened, current) = (Instant::now(), self.api.server(&self.scope.place).await?);
             // Another address may be another cluster, whose revisions have nothing to do with these.
             if std::mem::replace(&mut server, current).url != server.url {
                 return Err(Error::new(Cause::Unreachable, "its address has changed"));
+            }
+            // A watch that is cut short may resume on another cluster, or after the kind's CRD has changed.
+            if interrupted {
+                let (identity_now, resource_now) = self.get_bearings(&server).await?;
+                if identity_now != identity || resource_now.api_version != resource.api_version {
+                    return Ok(());
+                }
             }
             let mut retired = server.retired.subscribe();
             // Karmada's proxy may send no headers until the first event, so opening must not block new reads.
@@ -329,6 +370,7 @@ impl Feed {
                     },
                 }
             }
+            interrupted = opened.elapsed() < WATCH || !server.is_current();
             match opened.elapsed() < LAST_RETRY {
                 true => sleep(FIRST_RETRY).await,
                 false => self.retry = FIRST_RETRY,
@@ -347,7 +389,7 @@ impl Feed {
             let listing = server
                 .list(
                     &Address { id: id.clone(), ..self.scope.clone() },
-                    "",
+                    ListOptions::default(),
                     |_| true,
                     |object, at| self.sighting(object, at, true),
                 )

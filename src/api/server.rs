@@ -16,7 +16,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Address, Cause, Error, Listing, Resource, Result, client::Shared, discovery::escape, limiter::Limiter};
+use super::{
+    Address, Cause, Error, Listing, Resource, Result, client::Shared, discovery::escape, identity::Identity,
+    limiter::Limiter,
+};
 use crate::{
     object::{GroupKind, Json, ObjectId},
     world::Place,
@@ -24,8 +27,10 @@ use crate::{
 
 const DEADLINE: Duration = Duration::from_secs(20);
 /// The server ends a watch after this long, so one that stays silent for longer is dead.
-const WATCH: Duration = Duration::from_secs(45);
+pub(super) const WATCH: Duration = Duration::from_secs(45);
 const PAGE: usize = 250;
+const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 /// A credential that is refused is looked up again, but not more often than this.
 const LOG_IN_AGAIN: Duration = Duration::from_secs(2);
 
@@ -35,9 +40,12 @@ pub(super) struct Server {
     /// The path of Karmada's proxy, or empty.
     pub prefix: String,
     pub discovered: Mutex<BTreeMap<(Arc<str>, GroupKind), Resource>>,
+    /// Each kind in the version that it is read in.
+    pub stored_as: Mutex<BTreeMap<GroupKind, Resource>>,
+    pub identity: Identity,
     /// Its credential or its kubeconfig is out of date, so it is to be connected to afresh.
     pub retired: watch::Sender<bool>,
-    place: Place,
+    pub place: Place,
     shared: Arc<Shared>,
     limiter: Limiter,
     since: Instant,
@@ -52,12 +60,20 @@ pub(super) struct Call<'a> {
     pub deadline: Duration,
     /// Renewing the Lease must never queue behind other work, or be stopped by its own fence.
     pub lease: bool,
+    pub accept: &'static str,
+}
+
+/// What to ask of a list.
+#[derive(Clone, Copy, Default)]
+pub(super) struct ListOptions<'a> {
+    pub labels: &'a str,
+    pub metadata_only: bool,
 }
 
 impl Call<'_> {
     pub fn new(method: Method, path: String, at: &Address) -> Self {
         let lease = at.place == Place::Hub && &*at.id.kind.kind == "Lease";
-        Self { method, path, body: None, secret: false, deadline: DEADLINE, lease }
+        Self { method, path, body: None, secret: false, deadline: DEADLINE, lease, accept: JSON }
     }
 }
 
@@ -106,17 +122,24 @@ fn silent(deadline: Duration) -> Error {
 impl Server {
     pub fn new(place: &Place, client: Client, url: String, prefix: String, shared: &Arc<Shared>) -> Arc<Self> {
         let (place, shared, since) = (place.clone(), shared.clone(), Instant::now());
-        let (discovered, retired) = (Mutex::default(), watch::Sender::new(false));
-        Arc::new(Self { client, url, prefix, discovered, retired, place, shared, limiter: Limiter::new(), since })
+        let (discovered, stored_as, identity) = Default::default();
+        let (retired, limiter) = (watch::Sender::new(false), Limiter::new());
+        Arc::new(Self { client, url, prefix, discovered, stored_as, identity, retired, place, shared, limiter, since })
     }
 
     pub fn is_current(&self) -> bool {
         !*self.retired.borrow() && self.client.valid_until().is_none_or(|expiry| jiff::Timestamp::now() < expiry)
     }
 
-    fn request(&self, method: Method, path: &str, body: Option<&Value>) -> Result<http::Request<Vec<u8>>> {
+    fn request(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+        accept: &str,
+    ) -> Result<http::Request<Vec<u8>>> {
         let request = http::Request::builder().method(method).uri(format!("{}{path}", self.prefix));
-        let request = request.header("Content-Type", "application/json").header("Accept", "application/json");
+        let request = request.header("Content-Type", JSON).header("Accept", accept);
         let request = request.header("User-Agent", concat!("homeward/", env!("CARGO_PKG_VERSION")));
         let body = body.map(serde_json::to_vec).transpose().unwrap_or_default().unwrap_or_default();
         request.body(body).map_err(|error| Error::new(Cause::Refused, error.to_string()))
@@ -125,6 +148,9 @@ impl Server {
     fn failure(&self, error: kube::Error, secret: bool) -> Error {
         if matches!(&error, kube::Error::Api(status) if status.code == 401) && self.since.elapsed() > LOG_IN_AGAIN {
             self.retired.send_replace(true);
+        }
+        if !matches!(error, kube::Error::Api(_)) {
+            self.identity.doubt();
         }
         Error::from_kube(error, secret)
     }
@@ -153,12 +179,13 @@ impl Server {
             true => None,
             false => Some(timeout(DEADLINE / 2, self.limiter.turn()).await.map_err(|_| queued())?),
         };
-        let request = self.request(call.method.clone(), &call.path, call.body)?;
+        let request = self.request(call.method.clone(), &call.path, call.body, call.accept)?;
         if call.method != Method::GET && !call.lease {
             self.shared.check_fence()?;
         }
         let Ok(answer) = timeout(call.deadline, self.client.request_text(request)).await else {
             self.shared.count(&self.place, verb(&call.method), false);
+            self.identity.doubt();
             return Err(silent(call.deadline));
         };
         turn.into_iter().for_each(|turn| turn.end(matches!(&answer, Err(kube::Error::Api(status)) if is_busy(status))));
@@ -166,7 +193,15 @@ impl Server {
     }
 
     pub async fn get(&self, path: &str, deadline: Duration) -> Result<Value> {
-        let call = Call { method: Method::GET, path: path.into(), body: None, secret: false, deadline, lease: false };
+        let call = Call {
+            method: Method::GET,
+            path: path.into(),
+            body: None,
+            secret: false,
+            deadline,
+            lease: false,
+            accept: JSON,
+        };
         parse(&self.call(&call).await?)
     }
 
@@ -175,7 +210,7 @@ impl Server {
     pub async fn list<T>(
         &self,
         at: &Address,
-        labels: &str,
+        ListOptions { labels, metadata_only }: ListOptions<'_>,
         wanted: impl Fn(&ObjectId) -> bool,
         keep: impl Fn(Value, u64) -> T,
     ) -> Result<Listing<T>> {
@@ -193,7 +228,8 @@ impl Server {
             path += &format!("&fieldSelector={}", escape(&format!("metadata.name={name}")));
         }
         let fetch = async |next: &str| {
-            let text = self.call(&Call::new(Method::GET, format!("{path}&continue={}", escape(next)), at)).await;
+            let call = Call::new(Method::GET, format!("{path}&continue={}", escape(next)), at);
+            let text = self.call(&Call { accept: if metadata_only { METADATA } else { JSON }, ..call }).await;
             text.inspect_err(|error| self.forget_if_gone(at, error))
         };
         let (mut items, mut text) = (Vec::new(), fetch("").await?);
@@ -220,8 +256,8 @@ impl Server {
 
     /// A CRD may have been deleted since it was discovered.
     fn forget_if_gone(&self, at: &Address, error: &Error) {
-        if let (Cause::NotFound, Ok(mut known)) = (error.cause, self.discovered.lock()) {
-            known.remove(&(at.api_version.clone(), at.id.kind.clone()));
+        if error.cause == Cause::NotFound {
+            self.forget(&at.id.kind);
         }
     }
 
@@ -236,7 +272,7 @@ impl Server {
             "watch=true&allowWatchBookmarks=true&resourceVersion={revision}&timeoutSeconds={}",
             WATCH.as_secs()
         );
-        let request = self.request(Method::GET, &format!("{}?{query}", resource.collection(namespace)), None)?;
+        let request = self.request(Method::GET, &format!("{}?{query}", resource.collection(namespace)), None, JSON)?;
         self.shared.count(&self.place, "watch", true);
         let body =
             timeout(WATCH + DEADLINE / 2, self.client.request_stream(request)).await.map_err(|_| silent(WATCH))?;

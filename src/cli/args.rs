@@ -93,6 +93,19 @@ pub enum Command {
         #[command(flatten)]
         common: Common,
     },
+    /// Print what a revert of a plan would restore, as manifests
+    Baselines {
+        #[arg(value_parser = plan_name)]
+        plan: PlanName,
+        /// Only those of this cluster
+        #[arg(short = 'C', long, value_parser = cluster_name)]
+        cluster: Option<Cluster>,
+        /// Print the values of Secrets
+        #[arg(long, env = "HOMEWARD_SHOW_SECRETS")]
+        show_secrets: bool,
+        #[command(flatten)]
+        common: Common,
+    },
     /// Release the steps that are held now
     #[command(group(ArgGroup::new("which").required(true).args(["plan", "all"])))]
     Approve {
@@ -175,7 +188,7 @@ pub struct Common {
     /// Where state is kept on the hub. It also names the installation
     #[arg(long, env = "HOMEWARD_STATE_NAMESPACE", default_value = "homeward-system", value_parser = namespace)]
     pub state_namespace: String,
-    /// The form of the result. Only diff has markdown, and only render has yaml
+    /// The form of the result. Only diff has markdown, and only render and baselines have yaml
     #[arg(short, long, env = "HOMEWARD_OUTPUT", default_value = "text")]
     pub output: Output,
     #[command(flatten)]

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
-use super::{OK, args::Common, print, print_json};
+use super::{OK, args::Common, print, print_json, warn};
 use crate::{
     api::{Address, Api, Cause, Kube, Write},
+    executor::store,
     object::{Cluster, PlanName},
     report::{count, plain, status},
     state::{
@@ -42,16 +43,9 @@ impl<'a> Hub<'a> {
 
     async fn require(&self, plan: Option<&PlanName>) -> Result<Vec<Migration>> {
         match (self.find(plan).await?, plan) {
-            (found, Some(plan)) if found.is_empty() => bail!("{}", self.unknown(plan)),
+            (found, Some(plan)) if found.is_empty() => bail!("{}", unknown(plan, self.namespace)),
             (found, _) => Ok(found),
         }
-    }
-
-    fn unknown(&self, plan: &PlanName) -> String {
-        format!(
-            "the hub has no plan named {plan} in {}; check --state-namespace, and that the plan has been synced",
-            self.namespace
-        )
     }
 
     /// Changes a Migration's spec. The writer updates its status all the while, so a conflict is tried again.
@@ -73,13 +67,21 @@ impl<'a> Hub<'a> {
     }
 }
 
+pub fn unknown(plan: &PlanName, namespace: &str) -> String {
+    format!(
+        "the hub has no plan named {plan} in {namespace}; check --state-namespace, and that the plan has been synced"
+    )
+}
+
 fn progress(migration: &Migration) -> Progress {
     migration.status.as_ref().map(|status| status.progress.clone()).unwrap_or_default()
 }
 
 pub async fn status(common: &Common, plan: Option<PlanName>) -> Result<u8> {
     let json = common.wants_json()?;
-    let migrations = Hub::connect(common).await?.require(plan.as_ref()).await?;
+    let hub = Hub::connect(common).await?;
+    let migrations = hub.require(plan.as_ref()).await?;
+    store::recent_repairs(&hub.api, hub.namespace).await.into_iter().for_each(warn);
     let plans: Vec<_> = migrations.iter().map(|migration| (&migration.metadata.name, progress(migration))).collect();
     let rows: Vec<_> = plans.iter().map(|(name, progress)| (*name, progress)).collect();
     if json {
@@ -99,7 +101,7 @@ pub async fn history(common: &Common, plan: &PlanName) -> Result<u8> {
     live.iter().flat_map(|migration| &migration.status).for_each(|status| archive.add(plan, &status.history));
     let events = archive.events(plan);
     if events.is_empty() && live.is_empty() {
-        bail!("{}", hub.unknown(plan));
+        bail!("{}", unknown(plan, hub.namespace));
     }
     if json {
         print_json(&json!({"plan": plan, "history": events}))?

@@ -19,7 +19,7 @@ use crate::{
     object::PlanName,
     planner::Report,
     report::{self, diff::Diff, status},
-    state::migration::Phase,
+    state::{migration::Phase, page::Loss},
     world::{Settings, World},
 };
 
@@ -101,12 +101,15 @@ pub async fn sync(common: &Common, limits: &Limits, writer: &Writer, timeout: Du
     let catalog = &world.head.as_ref().context("Git could not be read in time; raise --timeout")?.catalog;
     let warnings = crate::planner::warnings(world).into_iter().chain(hub_as_source(&api, world));
     let warnings = warnings.chain(catalog.warnings().map(ToString::to_string));
+    let unreadable = world.ledger.damage().into_iter().filter(|damage| damage.loss != Loss::Missing);
+    let errors: Vec<String> =
+        catalog.problems().iter().map(ToString::to_string).chain(unreadable.map(|damage| damage.to_string())).collect();
     if common.log.log_format == LogFormat::Json {
         warnings.for_each(|warning| tracing::warn!("{warning}"));
-        catalog.problems().into_iter().for_each(|problem| tracing::error!("{problem}"));
+        errors.iter().for_each(|error| tracing::error!("{error}"));
     } else {
         warnings.for_each(warn);
-        catalog.problems().into_iter().for_each(complain);
+        errors.iter().for_each(complain);
     }
     let rows: Vec<_> = plans.iter().map(|(name, report)| (name, &report.progress)).collect();
     if json {
@@ -114,7 +117,7 @@ pub async fn sync(common: &Common, limits: &Limits, writer: &Writer, timeout: Du
     } else {
         print(status::text(&rows))
     }
-    Ok(exit_code(plans, settled, !catalog.problems().is_empty()))
+    Ok(exit_code(plans, settled, !errors.is_empty()))
 }
 
 fn exit_code(plans: &BTreeMap<PlanName, Report>, settled: bool, problems: bool) -> u8 {

@@ -134,6 +134,7 @@ impl Replica<'_> {
             self.announce(engine);
             let mut vitals = self.daemon.vitals();
             vitals.metrics.git.clone_from(engine.git_health());
+            vitals.metrics.state = engine.state_health();
             for plan in &pass.changed {
                 vitals.metrics.observe(plan, engine.plans().get(plan));
             }

@@ -42,7 +42,7 @@ impl Agenda {
         match lock {
             Lock::Key(key) => self.add_object(&key.id),
             Lock::Migration(plan) => drop(self.plans.insert(plan.clone())),
-            Lock::Ledger | Lock::Archive => {}
+            Lock::Ledger | Lock::Archive | Lock::Survey(_) => {}
         }
     }
 
@@ -62,7 +62,7 @@ impl Agenda {
                 self.everything |= new.iter().any(|work| work.own.is_some() && work.keys().any(stray));
             }
             Sighting::Migration(plan, ..) => drop(self.plans.insert(plan.clone())),
-            Sighting::Push => {}
+            Sighting::Ledger(..) | Sighting::Push => {}
         }
     }
 

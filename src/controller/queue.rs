@@ -39,7 +39,7 @@ pub struct Ticket(pub(super) Vec<Claim>);
 enum Lane {
     Cluster(Cluster),
     Reports,
-    /// The ledger or the archive, each of which takes everything that is waiting in one task.
+    /// The ledger, the archive or a cluster's survey, each of which takes everything that is waiting in one task.
     Shared(Lock),
 }
 
@@ -63,7 +63,7 @@ impl Lane {
             _ if *pace == Pace::Passenger => None,
             Lock::Key(key) => Some(Self::Cluster(key.cluster.clone())),
             Lock::Migration(_) => Some(Self::Reports),
-            Lock::Ledger | Lock::Archive => None,
+            Lock::Ledger | Lock::Archive | Lock::Survey(_) => None,
         }
     }
 
@@ -140,7 +140,7 @@ impl Queue {
         self.unshown.remove(plan);
     }
 
-    /// Starts a task on the ledger or the archive that holds `passengers` too, or else has them wait for it.
+    /// Starts a task on the ledger, the archive or a survey that holds `passengers` too, or else has them wait for it.
     pub fn start_shared(&mut self, shared: Lock, passengers: Vec<Lock>, task: impl FnOnce() -> Task) {
         let claim = (shared.clone(), "update", Pace::Ledger);
         if self.is_free(&claim, 0) {

@@ -79,10 +79,15 @@ async fn metrics(State(daemon): Shared) -> impl IntoResponse {
 
 async fn status(State(daemon): Shared) -> impl IntoResponse {
     let plans = daemon.plans().await;
-    let git_error = daemon.vitals().metrics.git.error.clone();
-    let trouble = plans.as_ref().err().map(|why| format!("The hub cannot be read: {why}")).or(git_error);
+    let mut troubles = match &plans {
+        Ok(shown) => shown.repairs.clone(),
+        Err(why) => vec![format!("The hub cannot be read: {why}")],
+    };
+    let vitals = daemon.vitals();
+    troubles.extend(vitals.metrics.state.damaged.values().chain(&vitals.metrics.git.error).cloned());
+    drop(vitals);
     let code = if plans.is_ok() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    let html = page::render(&daemon.namespace, plans.as_ref().ok().map(|plans| &plans[..]), trouble.as_deref());
+    let html = page::render(&daemon.namespace, plans.as_ref().ok().map(|shown| &shown.migrations[..]), &troubles);
     let headers = [
         (header::CONTENT_TYPE, "text/html; charset=utf-8"),
         (header::CONTENT_SECURITY_POLICY, NO_SCRIPTS),

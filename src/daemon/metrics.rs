@@ -15,10 +15,11 @@ use prometheus_client::{
 
 use crate::{
     api::Traffic,
-    engine::GitHealth,
+    engine::{GitHealth, StateHealth},
     object::{Cluster, PlanName},
     planner::Report,
-    state::migration::Phase,
+    state::migration::{self, Phase},
+    work,
     world::Place,
 };
 
@@ -27,6 +28,7 @@ type Labels = Vec<(&'static str, String)>;
 
 pub struct Metrics {
     pub git: GitHealth,
+    pub state: StateHealth,
     plans: BTreeMap<PlanName, Standing>,
     commit_to_ready: Histogram,
 }
@@ -41,6 +43,7 @@ impl Metrics {
     pub fn new() -> Self {
         Self {
             git: GitHealth::default(),
+            state: StateHealth::default(),
             plans: BTreeMap::new(),
             commit_to_ready: Histogram::new(exponential_buckets(1.0, 2.0, 18)),
         }
@@ -62,7 +65,7 @@ impl Metrics {
 
     /// Only the leader speaks of plans and of Git.
     pub fn stand_by(&mut self) {
-        (self.plans, self.git) = Default::default();
+        (self.plans, self.git, self.state) = Default::default();
     }
 
     pub fn encode(&self, leader: bool, traffic: &Traffic) -> String {
@@ -87,6 +90,12 @@ impl Metrics {
         let unreachable: BTreeSet<&Cluster> = self.plans.values().flat_map(|plan| &plan.unreachable).collect();
         let unreachable = unreachable.into_iter().map(|cluster| (vec![("cluster", cluster.to_string())], 1));
         gauges("cluster_unreachable", "Clusters that a plan needs and that cannot be read", unreachable.collect());
+        // The CRDs are always there, so that the metric is too.
+        let crds = [work::KIND, migration::KIND].map(StateHealth::crd_part);
+        let parts: BTreeSet<&String> = self.state.damaged.keys().chain(crds.iter().filter(|_| leader)).collect();
+        let damaged =
+            parts.into_iter().map(|part| (vec![("part", part.clone())], self.state.damaged.contains_key(part).into()));
+        gauges("state_damaged", "Parts of the state on the hub that are missing or cannot be read", damaged.collect());
 
         let cluster = |place: &Place| {
             ("cluster", if let Place::Member(name) = place { name.to_string() } else { "(hub)".into() })
@@ -108,6 +117,9 @@ impl Metrics {
             errors.collect(),
         );
         if leader {
+            let repairs = Counter::<u64>::default();
+            repairs.inc_by(self.state.repairs);
+            registry.register("state_repairs", "Parts of the state on the hub that the leader has put back", repairs);
             let (failures, last_good) = (Counter::<u64>::default(), self.git.last_good.map_or(0, Timestamp::as_second));
             failures.inc_by(self.git.failures);
             registry.register(

@@ -6,17 +6,17 @@ use serde_json::{Value, json};
 use super::{Executor, Lock, namespace, pods};
 use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
-    dispatcher::{self, Dispatch},
-    kinds::{self, Health, neighbour::VOLUME_CLAIM},
+    dispatcher,
+    kinds::{self, neighbour::VOLUME_CLAIM},
     object::{GroupKind, Json, Key, ObjectId, marks},
     planner::{self, Batch, Edit, Op, Step},
     work::{self, Own, Work},
-    world::{Live, Place, Rehearsal},
+    world::{Live, Place, Receipt, Rehearsal},
 };
 
 const CHECKS_AT_ONCE: usize = 8;
 
-fn own(work: &Work) -> Result<&Own> {
+pub(super) fn own(work: &Work) -> Result<&Own> {
     work.own.as_ref().ok_or_else(|| Error::new(Cause::Refused, "the Work is another installation's"))
 }
 
@@ -29,7 +29,7 @@ impl<A: Api> Executor<'_, A> {
                 Ok(_) => self.step(step).await,
                 Err(error) => Err(error.clone()),
             };
-            if result.is_ok() && !matches!(step.op, Op::Confirm | Op::Rehearse { .. }) {
+            if result.is_ok() && !matches!(step.op, Op::Confirm { .. } | Op::Rehearse { .. }) {
                 tracing::info!("{} {}", step.op.verb(), step.key);
             }
             self.fail(Lock::Key(step.key.clone()), result);
@@ -45,7 +45,11 @@ impl<A: Api> Executor<'_, A> {
         if same { Ok(()) } else { Err(Error::new(Cause::Stale, format!("{key} has changed"))) }
     }
 
-    async fn step(&self, Step { key, api_version, op }: &Step) -> Result<()> {
+    async fn step(&self, Step { key, api_version, identity, op }: &Step) -> Result<()> {
+        // A Work must be stoppable whatever has become of its cluster.
+        if !matches!(op, Op::Pause(_) | Op::DropWork(_)) {
+            self.check_identity(&key.cluster, identity.as_ref()).await?;
+        }
         let (member, installation) = (Place::Member(key.cluster.clone()), &self.settings.installation);
         match op {
             Op::PutWork { name, manifest, shape, existing, live } => {
@@ -56,7 +60,16 @@ impl<A: Api> Executor<'_, A> {
                 {
                     kinds::inherit_class(&mut content, &live.object.unpack());
                 }
-                self.put_work(shape.build(content, &key.cluster, name, installation), existing.as_deref()).await
+                if self.settings.karmada {
+                    kinds::as_karmada_stores(&mut content);
+                }
+                let work = shape.build(content, &key.cluster, name, installation);
+                let stored = Work::parse(self.put_work(work, existing.as_deref()).await?, installation);
+                if stored.and_then(|work| work.own?.shape).is_none() {
+                    let message = "the hub changes its Work on every write; exempt Works from the webhook that does it";
+                    return Err(Error::new(Cause::Refused, message));
+                }
+                Ok(())
             }
             Op::Pause(work) => {
                 let mut work = own(work)?.whole();
@@ -66,15 +79,19 @@ impl<A: Api> Executor<'_, A> {
             Op::DropWork(work) => self.delete(&Place::Hub, &own(work)?.object.unpack()).await,
             Op::Edit(live, edit) => self.edit(key, live, edit).await,
             Op::Recreate { baseline, stopped, orphan } => {
-                let object = planner::resurrect(baseline, *stopped, *orphan, installation);
-                match self.write(&member, Write::Create, &object).await {
-                    // Its old addresses have been given to another Service meanwhile.
-                    Err(error) if error.cause == Cause::Refused && error.message.contains("already allocated") => {
-                        self.write(&member, Write::Create, &kinds::unallocated(object)).await.map(drop)
-                    }
-                    result => result.map(drop),
-                }
+                self.recreate(&member, planner::resurrect(baseline, *stopped, *orphan, installation)).await.map(drop)
             }
+            Op::RestoreOwned { owned, uid } => {
+                self.restore_owned(&member, owned).await?;
+                self.note(|done| done.receipts.push((key.clone(), Receipt::OwnedRestored(uid.clone()))));
+                Ok(())
+            }
+            Op::SkipRuns { cron_job, until } => {
+                let mut object = cron_job.object.unpack();
+                object.set("/status/lastScheduleTime", format!("{until:.0}"));
+                self.write(&member, Write::ReplaceStatus, &object).await.map(drop)
+            }
+            Op::DeletePod(pod) => self.delete(&member, &pod.object.unpack()).await,
             Op::Delete(live) => self.delete(&member, &live.object.unpack()).await,
             Op::Sweep(live) => match namespace::residents(self.api, key).await? {
                 Some(residents) if residents.is_empty() => self.delete(&member, &live.object.unpack()).await,
@@ -104,9 +121,9 @@ impl<A: Api> Executor<'_, A> {
                 self.note(|done| done.rehearsals.push((key.clone(), rehearsal)));
                 Ok(())
             }
-            Op::Confirm => {
+            Op::Confirm { work } => {
                 // The Work first: once it is known to be gone, no dispatcher can change the object any more.
-                let id = work::id(&key.cluster, &work::karmada_name(&key.id));
+                let id = work::id(&key.cluster, work);
                 self.read(&Address { place: Place::Hub, api_version: work::API_VERSION.into(), id }).await?;
                 self.read(&Address::member(key, api_version)).await?;
                 self.note(|done| done.confirmed.push(key.clone()));
@@ -115,9 +132,9 @@ impl<A: Api> Executor<'_, A> {
         }
     }
 
-    async fn put_work(&self, work: Value, existing: Option<&Work>) -> Result<()> {
+    async fn put_work(&self, work: Value, existing: Option<&Work>) -> Result<Value> {
         if let Some(existing) = existing {
-            return self.write(&Place::Hub, Write::Replace, &own(existing)?.update(work)).await.map(drop);
+            return self.write(&Place::Hub, Write::Replace, &own(existing)?.update(work)).await;
         }
         match self.write(&Place::Hub, Write::Create, &work).await {
             // Karmada makes a cluster's namespace when the cluster joins. On any other hub that is for us to do.
@@ -125,16 +142,29 @@ impl<A: Api> Executor<'_, A> {
                 let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": work.at("/metadata/namespace")}});
                 match self.api.write(&Place::Hub, Write::Create, &namespace).await {
                     Err(error) if error.cause != Cause::Stale => Err(error),
-                    _ => self.write(&Place::Hub, Write::Create, &work).await.map(drop),
+                    _ => self.write(&Place::Hub, Write::Create, &work).await,
                 }
             }
-            result => result.map(drop),
+            result => result,
         }
     }
 
     async fn edit(&self, key: &Key, live: &Live, edit: &Edit) -> Result<()> {
         let member = Place::Member(key.cluster.clone());
-        let written = self.write(&member, Write::Replace, &edit.apply(key, live, &self.settings.installation)).await?;
+        let object = edit.apply(key, live, &self.settings.installation);
+        let written = match edit {
+            Edit::Restore { .. } => self.write_baseline(&member, Write::Replace, object).await?,
+            _ => self.write(&member, Write::Replace, &object).await?,
+        };
+        let stripped = || Err(Error::new(Cause::Stripped, "something removes Homeward's marks from it"));
+        match edit {
+            Edit::Mark { .. } if written.label(marks::INSTALLATION).is_none() => return stripped(),
+            Edit::Stamp(Some(_)) if written.annotation(marks::STAMP).is_none() => return stripped(),
+            Edit::Restore { .. } | Edit::Release | Edit::Retain if live.stripped => {
+                self.note(|done| done.receipts.push((key.clone(), Receipt::Unmarked)));
+            }
+            _ => {}
+        }
         let unmarked = written.label(marks::INSTALLATION).is_none() && written.annotation(marks::STAMP).is_none();
         if unmarked && key.id.kind.is("apps", "Deployment") {
             self.tidy_replica_sets(&member, &written).await.ok();
@@ -166,43 +196,5 @@ impl<A: Api> Executor<'_, A> {
             }
         }
         Ok(())
-    }
-
-    pub(super) async fn dispatch(&self, Dispatch { key, work, live, apply, unreported }: &Dispatch) -> Result<()> {
-        let own = own(work)?;
-        let (mut live, mut attempt) = (live.clone(), unreported.map(Ok));
-        if *apply {
-            let (how, verb) = if live.is_some() { (Write::Replace, "update") } else { (Write::Create, "create") };
-            let object = dispatcher::replacement(own.manifest(), live.as_deref());
-            attempt = Some(match self.write(&Place::Member(key.cluster.clone()), how, &object).await {
-                Err(error) if error.cause == Cause::Stale => return Err(error),
-                Err(error) => Err(error),
-                Ok(stored) => {
-                    if stored.revision() != object.revision() {
-                        tracing::info!("{verb} {key}");
-                    }
-                    let stored =
-                        self.last_seen().unwrap_or_else(|| Live::new(stored, &self.settings.installation).into());
-                    let applied = dispatcher::applied(own, live.insert(stored));
-                    if live.as_ref().is_some_and(|live| live.health != Health::Healthy)
-                        && own.status.failure().is_none()
-                    {
-                        self.note(|done| done.applied.push((key.clone(), Some(applied))));
-                        return Ok(());
-                    }
-                    Ok(applied)
-                }
-            });
-        }
-        let outcome = attempt.as_ref().map(|attempt| attempt.as_ref().copied().map_err(|error| &*error.message));
-        let status = dispatcher::status(key, own, live.as_deref(), outcome, &self.time());
-        if status != own.status {
-            let mut work = own.object.unpack();
-            work.set("/status", json!(status));
-            work.set("/metadata/managedFields", json!([{}]));
-            self.write(&Place::Hub, Write::ReplaceStatus, &work).await?;
-        }
-        self.note(|done| done.applied.push((key.clone(), None)));
-        attempt.transpose().map(drop)
     }
 }

@@ -1,13 +1,13 @@
-//! Reads and writes the ledger's Secrets.
+//! Reads and writes the ledger's Secrets and their index.
 
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::{Executor, Lock};
+use super::Executor;
 use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
     object::Json,
-    state::{LEDGER_SELECTOR, Ledger, Page},
+    state::{INDEX, Ledger, LedgerIndex, Page, Revision, page::header},
     world::Place,
 };
 
@@ -15,8 +15,29 @@ const LATEST_WRITE: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
 
 /// The ledger, and the Secrets that it no longer uses.
 pub async fn load(api: &impl Api, namespace: &str) -> Result<(Ledger, Vec<Value>)> {
-    let secrets = api.list(&Address::hub("v1", "Secret", namespace, ""), LEDGER_SELECTOR).await?;
-    Ledger::decode(&secrets.items).map_err(|error| Error::new(Cause::Refused, format!("{namespace}: {error}")))
+    let index_at = Address::hub("v1", "ConfigMap", namespace, INDEX);
+    let mut index = api.get(&index_at).await?;
+    loop {
+        let secrets = api.list(&Address::hub("v1", "Secret", namespace, ""), "").await?;
+        let (ledger, unused) = Ledger::decode(&secrets.items, index.as_ref())
+            .map_err(|error| Error::new(Cause::Refused, format!("{namespace}: {error}")))?;
+        if ledger.damage().is_empty() {
+            return Ok((ledger, unused));
+        }
+        // A writer may have deleted an empty page between the two reads. It has then changed the index too.
+        let again = api.get(&index_at).await?;
+        if again == index {
+            return Ok((ledger, unused));
+        }
+        index = again;
+    }
+}
+
+/// What a writer has had to write back lately. A reader who may not see that is told nothing.
+pub async fn recent_repairs(api: &impl Api, namespace: &str) -> Vec<String> {
+    let config_map = api.get(&Address::hub("v1", "ConfigMap", namespace, INDEX)).await.ok().flatten();
+    let index = config_map.and_then(|config_map| LedgerIndex::decode(&config_map).ok().flatten());
+    index.map(|index| index.warnings(jiff::Timestamp::now())).unwrap_or_default()
 }
 
 impl<A: Api> Executor<'_, A> {
@@ -34,10 +55,33 @@ impl<A: Api> Executor<'_, A> {
         Ok(())
     }
 
-    pub(super) async fn store(&self, pages: Vec<Page>) {
-        for result in join_all(pages.into_iter().map(|page| self.store_page(page))).await {
-            self.fail(Lock::Ledger, result);
+    /// The index never lists a page that is not there: it drops a page before that goes, and gains one after it came.
+    pub(super) async fn store(&self, Revision { pages, index, stored_index }: Revision) -> Result<()> {
+        let mut before = index.clone();
+        before.pages.retain(|page| stored_index.pages.contains(page));
+        let stored_index = self.store_index(before, stored_index).await?;
+        let results = join_all(pages.into_iter().map(|page| self.store_page(page))).await;
+        results.into_iter().collect::<Result<()>>()?;
+        self.store_index(index, stored_index).await.map(drop)
+    }
+
+    /// Returns the index as the hub then has it.
+    async fn store_index(&self, mut index: LedgerIndex, old: LedgerIndex) -> Result<LedgerIndex> {
+        index.stored.clone_from(&old.stored);
+        if index != old {
+            index.stored = Some(self.put(index.encode(&self.settings.installation), old.stored).await?);
+            self.note(|done| done.index = Some(index.clone()));
         }
+        Ok(index)
+    }
+
+    /// Creates `object`, or replaces the one whose header is `old`. Returns the new header.
+    async fn put(&self, mut object: Value, old: Option<Value>) -> Result<Value> {
+        let Some(old) = old else { return Ok(header(&self.api.write(&Place::Hub, Write::Create, &object).await?)) };
+        for field in ["/metadata/uid", "/metadata/resourceVersion"] {
+            object.set(field, old.at(field).clone());
+        }
+        Ok(header(&self.api.write(&Place::Hub, Write::Replace, &object).await?))
     }
 
     async fn store_page(&self, mut page: Page) -> Result<()> {
@@ -45,13 +89,9 @@ impl<A: Api> Executor<'_, A> {
             .encode(&self.settings.installation, self.now)
             .map_err(|error| Error::new(Cause::Refused, error.to_string()))?;
         let mut obsolete = std::mem::take(&mut page.stored);
-        for (index, mut secret) in secrets.into_iter().enumerate().rev() {
+        for (index, secret) in secrets.into_iter().enumerate().rev() {
             let replaces = (index == 0 && !obsolete.is_empty()).then(|| obsolete.remove(0));
-            for field in ["/metadata/uid", "/metadata/resourceVersion"] {
-                replaces.iter().for_each(|old| secret.set(field, old.at(field).clone()));
-            }
-            let how = if replaces.is_some() { Write::Replace } else { Write::Create };
-            page.stored.insert(0, Page::header(&self.api.write(&Place::Hub, how, &secret).await?));
+            page.stored.insert(0, self.put(secret, replaces).await?);
         }
         for secret in &obsolete {
             self.api.delete(&Place::Hub, secret).await?;

@@ -30,6 +30,27 @@ pub enum Unreadable {
     Loop,
     #[error("is larger than the limit of {} MiB; split it", MAX_FILE_BYTES >> 20)]
     TooLarge,
+    #[error("is a Git LFS pointer, and its content is not fetched; take the file out of LFS, and commit it again")]
+    LfsPointer,
+    #[error("is encrypted with git-crypt, and Homeward does not decrypt; take it out of the plan")]
+    GitCrypt,
+    #[error("is encrypted with Ansible Vault, and Homeward does not decrypt; take it out of the plan")]
+    AnsibleVault,
+}
+
+/// How a file begins that another tool has put in the place of the real content.
+const STAND_INS: [(&[u8], Unreadable); 4] = [
+    (b"version https://git-lfs.github.com/spec/", Unreadable::LfsPointer),
+    (b"version https://hawser.github.com/spec/", Unreadable::LfsPointer),
+    (b"\0GITCRYPT\0", Unreadable::GitCrypt),
+    (b"$ANSIBLE_VAULT;", Unreadable::AnsibleVault),
+];
+
+impl Unreadable {
+    /// Whether the file is there, but holds a pointer or ciphertext in the place of its content.
+    pub fn is_stand_in(&self) -> bool {
+        matches!(self, Self::LfsPointer | Self::GitCrypt | Self::AnsibleVault)
+    }
 }
 
 type Bytes = Result<Vec<u8>, Unreadable>;
@@ -271,6 +292,12 @@ impl File {
     }
 
     fn outcome(&self, read: Result<Option<Vec<u8>>>) -> Result<Bytes> {
-        Ok(read.with_context(|| format!("reading {}", self.path))?.ok_or(Unreadable::TooLarge))
+        let Some(bytes) = read.with_context(|| format!("reading {}", self.path))? else {
+            return Ok(Err(Unreadable::TooLarge));
+        };
+        match STAND_INS.into_iter().find(|(start, _)| bytes.starts_with(start)) {
+            Some((_, why)) => Ok(Err(why)),
+            None => Ok(Ok(bytes)),
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{Doubt, GHOST_DEPTH, Head, Question, in_force_digest};
+use super::{Doubt, GHOST_DEPTH, Head, Question, emptied, in_force_digest};
 use crate::{
     git::{self, Checkout, Commit, Files, Revision},
     object::{Key, PlanName},
@@ -73,6 +73,9 @@ impl<'a> Reader<'a> {
             own_file.map(|suspect| suspect.problem.clone()).or(Finder::garbled(self.files, &record.file)?)
         {
             return Ok(Some(Doubt::Broken(problem)));
+        }
+        if emptied::holds_no_document(self.files, &record.file)? {
+            return Ok(Some(Doubt::Emptied(record.file.clone())));
         }
         if !self.path.is_empty() && self.everywhere.is_none() {
             self.everywhere = Some(self.plans.finder.find(self.files, "")?);

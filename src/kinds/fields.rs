@@ -62,6 +62,15 @@ pub fn unallocated(mut object: Value) -> Value {
     object
 }
 
+/// Removes what would keep a Pod that was deleted from being created and scheduled anew. Other kinds are left alone.
+pub fn unplaced(object: &mut Value) {
+    if GroupKind::of(object).is("", "Pod") {
+        drop_placement(object);
+        // `kubectl debug` adds these to a running pod. The API server refuses a new one that has any.
+        object.unset("/spec/ephemeralContainers");
+    }
+}
+
 /// A live object as a manifest for another cluster.
 pub fn portable(object: Value) -> Value {
     const TRACKING: [&str; 12] = [
@@ -349,6 +358,19 @@ mod tests {
             portable(account(json!([{"name": "web-token-x"}, {"name": "mine"}]))),
             account(json!([{"name": "mine"}]))
         );
+    }
+
+    #[test]
+    fn a_restored_pod_is_scheduled_anew() {
+        let token = json!([{"name": "kube-api-access-x7k2p"}]);
+        let containers = json!([{"name": "app", "volumeMounts": token}]);
+        let spec = json!({"nodeName": "a", "volumes": token, "containers": containers, "ephemeralContainers": [{}]});
+        let mut pod = object("v1", "Pod", json!({"spec": spec}));
+        let mut custom = object("example.com/v1", "Pod", json!({"spec": spec}));
+        unplaced(&mut pod);
+        unplaced(&mut custom);
+        assert_eq!(pod["spec"], json!({"containers": [{"name": "app"}]}));
+        assert_eq!(custom["spec"], spec);
     }
 
     #[test]

@@ -1,7 +1,10 @@
 //! Whether an object is up, judged from the member's own copy.
 
+mod custom;
+
 use serde_json::Value;
 
+pub use self::custom::{argo_rollout, conventional, gateway, gateway_class, gateway_route, openshift_route};
 use crate::object::Json;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +20,10 @@ pub enum Health {
 
 use Health::{Healthy, Unhealthy};
 
+const NOT_SEEN: &str = "its controller has not seen this version yet";
+/// Pod Security lists every rule that each container breaks, which can fill a screen.
+const MAX_REFUSAL_CHARS: usize = 400;
+
 pub fn present(_: &Value) -> Health {
     Healthy
 }
@@ -24,9 +31,26 @@ pub fn present(_: &Value) -> Health {
 /// The first check that fails, after the controller has seen this generation at all.
 fn rollout(object: &Value, checks: &[(bool, String)]) -> Health {
     if object.int("/status/observedGeneration").unwrap_or(0) < object.int("/metadata/generation").unwrap_or(1) {
-        return Unhealthy("its controller has not seen this version yet".into());
+        return Unhealthy(NOT_SEEN.into());
     }
     checks.iter().find(|(passes, _)| !passes).map_or(Healthy, |(_, why)| Unhealthy(why.clone()))
+}
+
+/// Adds the API server's reason for refusing the pods, such as a quota. There is then no pod that could show it.
+fn with_replica_failure(object: &Value, health: Health) -> Health {
+    let Unhealthy(why) = &health else { return health };
+    let failure = object.condition("ReplicaFailure").filter(|condition| condition.text("/status") == "True");
+    let message = failure.map_or("", |condition| condition.text("/message"));
+    let words: Vec<&str> =
+        message.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).collect();
+    if words.is_empty() {
+        return health;
+    }
+    let line = words.join(" ");
+    match line.char_indices().nth(MAX_REFUSAL_CHARS) {
+        Some((end, _)) => Unhealthy(format!("{why}: {}...", &line[..end])),
+        None => Unhealthy(format!("{why}: {line}")),
+    }
 }
 
 fn count(object: &Value, field: &str) -> i64 {
@@ -43,7 +67,7 @@ pub fn deployment(object: &Value) -> Health {
     let (wanted, updated) = (replicas(object), count(object, "updatedReplicas"));
     let (total, available) = (count(object, "replicas"), count(object, "availableReplicas"));
     let stalled = object.condition("Progressing").is_some_and(|c| c.text("/reason") == "ProgressDeadlineExceeded");
-    rollout(
+    let health = rollout(
         object,
         &[
             (!stalled, "it exceeded its progress deadline".into()),
@@ -51,7 +75,8 @@ pub fn deployment(object: &Value) -> Health {
             (total <= updated, format!("{} old replicas are still running", total.saturating_sub(updated))),
             (available >= updated, format!("{available} of {updated} replicas are available")),
         ],
-    )
+    );
+    with_replica_failure(object, health)
 }
 
 pub fn stateful_set(object: &Value) -> Health {
@@ -72,7 +97,8 @@ pub fn stateful_set(object: &Value) -> Health {
 
 pub fn replica_set(object: &Value) -> Health {
     let (wanted, available) = (replicas(object), count(object, "availableReplicas"));
-    rollout(object, &[(available >= wanted, format!("{available} of {wanted} replicas are available"))])
+    let health = rollout(object, &[(available >= wanted, format!("{available} of {wanted} replicas are available"))]);
+    with_replica_failure(object, health)
 }
 
 pub fn daemon_set(object: &Value) -> Health {
@@ -131,26 +157,16 @@ pub fn crd(object: &Value) -> Health {
     if object.condition_is("Established") == Some(true) { Healthy } else { Unhealthy("it is not established".into()) }
 }
 
-/// The kstatus conventions. An object that follows none of them is healthy once it exists.
-pub fn conventional(object: &Value) -> Health {
-    let generation = object.int("/metadata/generation");
-    let observed = object.int("/status/observedGeneration");
-    let observed = observed.or_else(|| object.condition("Ready")?.int("/observedGeneration"));
-    if observed.is_some() && observed < generation {
-        return Unhealthy("its controller has not seen this version yet".into());
-    }
-    let abnormal = ["Stalled", "Reconciling"].into_iter().find(|kind| object.condition_is(kind) == Some(true));
-    let unready = ["Ready", "Available"].into_iter().find(|kind| object.condition(kind).is_some());
-    let unready = unready.filter(|kind| object.condition_is(kind) != Some(true));
-    abnormal.or(unready).map_or(Healthy, |kind| explain(object, kind))
+fn explain(object: &Value, kind: &str) -> Health {
+    Unhealthy(describe(object.condition(kind).unwrap_or(&Value::Null)))
 }
 
-fn explain(object: &Value, kind: &str) -> Health {
-    let condition = object.condition(kind).unwrap_or(&Value::Null);
+fn describe(condition: &Value) -> String {
+    let (kind, status) = (condition.text("/type"), condition.text("/status"));
     // The reason is a short token. The message is free text, which a controller may fill from a Secret.
     match condition.text("/reason") {
-        "" => Unhealthy(format!("{kind} is {}", condition.text("/status"))),
-        reason => Unhealthy(format!("{kind} is {} ({reason})", condition.text("/status"))),
+        "" => format!("{kind} is {status}"),
+        reason => format!("{kind} is {status} ({reason})"),
     }
 }
 
@@ -170,6 +186,18 @@ mod tests {
         let stuck =
             workload(json!({"replicas": 1}), json!({"replicas": 2, "updatedReplicas": 1, "availableReplicas": 1}));
         assert_eq!(deployment(&stuck), Unhealthy("1 old replicas are still running".into()));
+    }
+
+    #[test]
+    fn pods_that_are_refused_show_the_servers_reason_in_one_short_line() {
+        let refused = |message: &str| {
+            let failure = json!({"type": "ReplicaFailure", "status": "True", "message": message});
+            workload(json!({}), json!({"conditions": [failure]}))
+        };
+        let expected = "0 of 1 replicas are updated: exceeded quota: pods";
+        assert_eq!(deployment(&refused("exceeded quota:\n  pods")), Unhealthy(expected.into()));
+        let expected = format!("0 of 1 replicas are available: {}...", "é".repeat(MAX_REFUSAL_CHARS));
+        assert_eq!(replica_set(&refused(&"é".repeat(1000))), Unhealthy(expected));
     }
 
     #[test]

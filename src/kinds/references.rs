@@ -88,6 +88,10 @@ pub fn references(object: &Value) -> Vec<Reference> {
     found.into_iter().map(|(id, optional)| Reference { id, optional }).collect()
 }
 
+pub fn can_be_named_by_a_pod(kind: &GroupKind) -> bool {
+    kind.group.is_empty() && ["ConfigMap", "Secret", "ServiceAccount", "PersistentVolumeClaim"].contains(&&*kind.kind)
+}
+
 /// Whether the object's pods keep data in a volume claim.
 pub fn mounts_volume(object: &Value) -> bool {
     Kind::of(&GroupKind::of(object)).pod.is_some_and(|pod| {

@@ -11,7 +11,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{
-    Problem,
+    Problem, ciphertext,
     spec::{GROUP, KIND, is_plan_name},
     types::Flaw,
     yaml::{self, Document},
@@ -208,9 +208,15 @@ impl Finder {
     /// What is wrong with a file that used to hold a plan, if it now holds anything but Kubernetes objects.
     pub fn garbled(files: &Files<'_>, path: &str) -> Result<Option<Problem>> {
         let Some(Ok(file)) = files.walk(path).into_iter().next() else { return Ok(None) };
-        let Ok(bytes) = files.read(&file)? else { return Ok(None) };
+        let bytes = match files.read(&file)? {
+            Ok(bytes) => bytes,
+            Err(why) => return Ok(Some(unreadable(path, &why).problem)),
+        };
         let Some(text) = yaml::decode(&bytes) else { return Ok(Some(yaml::not_unicode(path, &bytes))) };
         Ok(yaml::parse(path, &text).into_iter().find_map(|document| match document {
+            Ok(document) if ciphertext::encrypted_with(document.value.text("/kind")).is_some() => {
+                Some(document.problem("/kind", "this is encrypted, and Homeward does not decrypt; commit it as it was"))
+            }
             Ok(document) if document.value.has("/apiVersion") && document.value.has("/kind") => None,
             Ok(document) => {
                 Some(document.problem("", "this has no apiVersion or kind; restore them, or delete the file"))
@@ -228,6 +234,9 @@ fn scan(file: &File, bytes: Result<Vec<u8>, Unreadable>) -> Contents {
     let mut contents = Contents::default();
     let bytes = match bytes {
         Ok(bytes) => bytes,
+        // Repositories keep data in LFS and secrets encrypted, and that must not hold up every removal. If such a
+        // file used to be a plan, `Finder::garbled` reports it.
+        Err(why) if why.is_stand_in() => return contents,
         Err(why) => return Contents { suspects: vec![unreadable(&file.path, &why)], ..contents },
     };
     let Some(text) = yaml::decode(&bytes) else {

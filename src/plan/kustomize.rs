@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     git::{self, File, Files},
-    object::Json,
+    object::{Json, json::child},
     program::{self, Failure},
 };
 
@@ -67,13 +67,41 @@ pub enum Unbuilt {
     NotRun(Problem),
 }
 
-/// The strings at `path`, in which `*` is every item, with their pointers.
+/// Kustomize reads its files with Go's JSON decoder, which ignores the case of keys. Under Unicode's folding, which
+/// Go follows, the long s and the Kelvin sign are cases of `s` and `k`.
+fn fold_case(text: &str) -> String {
+    let fold = |letter: char| match letter {
+        '\u{17f}' => 's',
+        '\u{212a}' => 'k',
+        other => other.to_ascii_lowercase(),
+    };
+    text.chars().map(fold).collect()
+}
+
+/// The pointers to the values at `path`, in which `*` is every item. A key that is given in several spellings is
+/// followed in each, since Kustomize may merge them.
+fn pointers(root: &Value, path: &str) -> Vec<String> {
+    let mut found = vec![String::new()];
+    for step in path.split('/').map(fold_case) {
+        let mut below = Vec::new();
+        for at in &found {
+            if step == "*" {
+                below.extend((0..root.items(at).len()).map(|index| format!("{at}/{index}")));
+            } else {
+                below.extend(root.fields(at).filter(|(key, _)| fold_case(key) == step).map(|(key, _)| child(at, key)));
+            }
+        }
+        found = below;
+    }
+    found
+}
+
+/// The strings at `path`, with their pointers.
 fn select<'a>(root: &'a Value, path: &str) -> Vec<(String, &'a str)> {
-    let pointers = path.split('/').fold(vec![String::new()], |found, step| match step {
-        "*" => found.iter().flat_map(|at| (0..root.items(at).len()).map(move |i| format!("{at}/{i}"))).collect(),
-        field => found.iter().map(|at| format!("{at}/{field}")).collect(),
-    });
-    pointers.into_iter().filter_map(|pointer| Some((pointer.clone(), root.at(&pointer).as_str()?))).collect()
+    pointers(root, path)
+        .into_iter()
+        .filter_map(|pointer| Some((pointer.clone(), root.at(&pointer).as_str()?)))
+        .collect()
 }
 
 /// Some fields take YAML in place of a path.
@@ -108,8 +136,9 @@ impl Gatherer<'_> {
         let mut refuse = |pointer: &str, message: &str| {
             self.problems.push(document.problem(pointer, Flaw::new(pointer, message).message));
         };
-        for field in ["/helmCharts", "/helmChartInflationGenerator"].into_iter().filter(|field| value.has(field)) {
-            refuse(field, "Helm is not run; commit the output of `helm template`, and list that");
+        let charts = ["helmCharts", "helmChartInflationGenerator"].into_iter().flat_map(|field| pointers(value, field));
+        for pointer in charts.filter(|pointer| value.has(pointer)) {
+            refuse(&pointer, "Helm is not run; commit the output of `helm template`, and list that");
         }
         let generators = ["configMapGenerator/*/", "secretGenerator/*/", ""];
         let generated = generators.iter().flat_map(|list| IN_GENERATOR.map(|field| format!("{list}{field}")));
@@ -202,7 +231,7 @@ impl Kustomization {
                 }
             };
             secret |= yaml::decode(&bytes).is_none_or(|text| {
-                text.contains(": Secret") || text.contains("\"Secret\"") || text.contains("secretGenerator")
+                text.contains(": Secret") || text.contains("\"Secret\"") || fold_case(&text).contains("secretgenerator")
             });
             fs::write(make_room(scratch.path(), path)?, bytes)?;
         }

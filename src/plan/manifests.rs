@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
 use super::{
-    Problem,
+    Problem, ciphertext,
     discover::{is_plan, words},
     inputs::Inputs,
     kustomize::Unbuilt,
@@ -183,6 +183,10 @@ const FLAWS_PER_OBJECT: usize = 100;
 
 /// Also puts the object in the form in which it is compared. Errors come before warnings.
 fn check(object: &mut Value) -> (Instructions, Vec<Flaw>) {
+    // This comes first and alone: SOPS may encrypt even the kind, and the other checks would only mislead.
+    if let Some(flaw) = ciphertext::find(object) {
+        return (Instructions::default(), vec![flaw]);
+    }
     if object.text("/apiVersion").is_empty() || object.text("/kind").is_empty() {
         let message = "this has no apiVersion or kind; add them, or move the file out of the plan's resources";
         return (Instructions::default(), vec![Flaw::new("", message)]);

@@ -16,6 +16,7 @@ use super::{
 use crate::object::{Cluster, PlanName};
 
 const MINUTE: Duration = Duration::from_secs(60);
+pub const DEFAULT_HEALTH_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 pub const DURATION_RULE: &str = "give a length of time such as 30s, 10m or 1h30m, up to a year";
 
@@ -171,7 +172,9 @@ impl Rollout {
             cutover: Cutover { manual: cutover.approval == Approval::Manual, delay: delay.unwrap_or_default() },
             windows: spec.windows.iter().enumerate().filter_map(|(i, window)| reader.window(i, window)).collect(),
             depends_on: spec.depends_on.iter().cloned().collect(),
-            health_timeout: reader.timeout(spec.health_timeout.as_ref(), "healthTimeout").unwrap_or(10 * MINUTE),
+            health_timeout: reader
+                .timeout(spec.health_timeout.as_ref(), "healthTimeout")
+                .unwrap_or(DEFAULT_HEALTH_TIMEOUT),
             on_failure: spec.on_failure,
             eviction: eviction.map(|eviction| reader.eviction(eviction)),
         }

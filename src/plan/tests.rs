@@ -3,6 +3,7 @@
 mod fuzz;
 mod incremental;
 mod patches;
+mod unusable;
 
 use std::{fs, os::unix::fs::symlink, path::Path};
 
@@ -415,6 +416,10 @@ fn what_a_kustomization_names_must_be_in_the_commit() {
         ("transformers: [\"kind: PatchTransformer\\npath: http://git.example/a\"]", "nothing is fetched"),
         ("resources: [../base]", "../base has no kustomization.yaml"),
         ("helmCharts: [{name: a}]", "Helm is not run"),
+        ("HelmCharts: [{name: a}]", "Helm is not run"),
+        ("Resources: ['https://git.example/base']", "kustomization.yaml:1:13: Resources[0]: nothing is fetched"),
+        ("resources: []\nre\u{17f}ources: ['https://git.example/base']", "nothing is fetched"),
+        ("secretgenerator: [{name: a, FILES: [../../key]}]", "leads outside the repository"),
     ] {
         let folder = folder(&[
             ("plan.yaml", PLAN.as_bytes()),

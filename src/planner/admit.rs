@@ -7,19 +7,20 @@ use std::{
 };
 
 use super::{
+    clusters,
     copies::{Copier, Obstacle},
-    course,
+    course, damage,
     others::Others,
-    reason::{Block, Hold, Wait},
+    reason::{Block, Hold, Wait, Why},
     removal,
     scope::Scope,
     slot::{self, Holder},
     ties,
 };
 use crate::{
-    head::{Head, Trace},
+    head::{Doubt, Head, Trace},
     kinds::Kind,
-    object::{Key, ObjectId, PlanName},
+    object::{Cluster, Key, ObjectId, PlanName},
     plan::{Claim, Exit, Problem, Version},
     state::{Change, Outgoing, Record, Removal},
     world::{Seen, World},
@@ -51,13 +52,29 @@ pub struct Admission {
     pub plans: BTreeMap<PlanName, Standing>,
     pub loading: bool,
     pub stale_head: bool,
-    /// Something that may be ours and is in no record has yet to be taken care of.
-    pub strays: bool,
+    /// Something is amiss that no single plan answers for, such as an object of ours that is in no record.
+    /// Until it has been taken care of, every pass must look at every plan.
+    pub whole_passes: bool,
+    /// The names that lead to another cluster than before, each with its hold unless that has been approved.
+    pub replaced: BTreeMap<Cluster, Option<Hold>>,
+    /// What giving up a lost page has to write.
+    pub repairs: Vec<Change>,
 }
 
 pub type Records = BTreeMap<PlanName, Arc<Record>>;
 
 pub fn admit(world: &World, scope: &Scope) -> Admission {
+    let damaged = damage::affected(world);
+    let sound;
+    let scope = if damaged.is_empty() {
+        scope
+    } else {
+        let at_head = world.head.iter().flat_map(|head| head.catalog.plans.keys().cloned());
+        sound = Scope::Plans(
+            world.ledger.records().into_keys().chain(at_head).filter(|name| !damaged.contains(name)).collect(),
+        );
+        &sound
+    };
     let (stored, head): (Records, _) = match scope {
         Scope::Everything => (world.ledger.records(), world.head.clone()),
         Scope::Plans(plans) => {
@@ -84,9 +101,11 @@ pub fn admit(world: &World, scope: &Scope) -> Admission {
     if let Some(head) = &head {
         removal::note_contests(head, &stored, &mut admission);
     }
+    clusters::identify(world, &mut admission);
     for (name, standing) in &mut admission.plans {
         standing.saved = standing.record.as_ref() == stored.get(name);
     }
+    damage::hold(world, damaged, &mut admission);
     admission
 }
 
@@ -108,6 +127,7 @@ impl Admission {
         let finished =
             self.plans.iter().filter(|(name, standing)| standing.is_finished() && world.migrations.get(name).is_none());
         changes.extend(finished.map(|(name, _)| Change::Record(name.clone(), None)));
+        changes.extend(self.repairs.iter().cloned());
         changes
     }
 
@@ -162,7 +182,9 @@ impl Admission {
                     self.stale_head = true;
                     Some(Issue::Waiting(None, Wait::Loading))
                 }
-                None => examine(world, name, &version, &sources),
+                None => in_force
+                    .and_then(|record| emptied_file(world, head, name, record))
+                    .or_else(|| examine(world, name, &version, &sources)),
             };
             standing.candidate = Some(version);
         }
@@ -261,9 +283,21 @@ impl Standing {
     }
 }
 
+/// A file that was cut to nothing reads just like one whose objects were taken out on purpose.
+fn emptied_file(world: &World, head: &Head, name: &PlanName, record: &Record) -> Option<Issue> {
+    let Some(Doubt::Emptied(file)) = &trace(head, name, record)?.doubt else { return None };
+    let hold = Hold::on_plan(Why::Emptied(file.clone()), name, &format!("{} {file}", record.version.digest));
+    (!world.decisions(name).approved.contains(&hold.token)).then_some(Issue::Held(hold))
+}
+
 /// Everything that would stop `version`, found before its first write. A cluster that is down stops nothing here:
 /// the others go ahead, and it is checked when it is back.
 fn examine(world: &World, plan: &PlanName, version: &Version, sources: &BTreeSet<&Key>) -> Option<Issue> {
+    let in_force = world.ledger.record(plan).into_iter().flat_map(|record| record.claims());
+    let names = version.claims.iter().chain(in_force).map(|(key, _)| &key.cluster);
+    if let Some(block) = clusters::same_cluster(world, names) {
+        return Some(Issue::Blocked(vec![block]));
+    }
     let mut blocks = Vec::new();
     let abandoned = &world.decisions(plan).abandoned;
     for (key, claim) in &version.claims {

@@ -5,10 +5,11 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 
 use super::{
-    next::{Flow, Move, Next, neighbours},
+    next::{Flow, Move, Next},
     others::Others,
     reason::Wait,
-    slot::{Board, Goal, Slot},
+    slot::{Board, Slot},
+    stall,
 };
 use crate::{
     head::Head,
@@ -21,8 +22,8 @@ use crate::{
     world::{Seen, World},
 };
 
-/// After this long, the pods of an unhealthy workload are watched, to say why.
-const LOOK_AT_PODS: Duration = Duration::from_secs(10);
+/// After this long, the pods and Events of an unhealthy workload are watched, to say why.
+const EXPLAIN_AFTER: Duration = Duration::from_secs(10);
 const COMMITS_KEPT: usize = 20;
 
 /// The course with which `new` takes over from `old`.
@@ -75,7 +76,7 @@ fn inherit(
 }
 
 /// Whether the version in force can still fail.
-fn is_on_trial(record: &Record) -> bool {
+pub fn is_on_trial(record: &Record) -> bool {
     !record.course.ready && !record.is_returning() && record.course.failure.is_none() && record.removal.is_none()
 }
 
@@ -84,12 +85,14 @@ pub fn may_roll_back(record: &Record) -> bool {
     is_on_trial(record) && record.course.fallback.is_some() && record.version.rollout.on_failure == OnFailure::Rollback
 }
 
-fn looks_at_pods_after(record: &Record) -> Duration {
-    LOOK_AT_PODS.min(record.version.rollout.health_timeout)
+pub fn explains_after(record: &Record) -> Duration {
+    EXPLAIN_AFTER.min(stall::patience(record))
 }
 
-pub fn wants_pods(record: &Record, now: Timestamp) -> bool {
-    is_on_trial(record) && record.course.clock.reading(now) >= looks_at_pods_after(record)
+/// Every rollout is unhealthy for a moment, and that needs no explaining.
+pub fn wants_explanations(record: &Record, now: Timestamp) -> bool {
+    let stalled_for = record.course.stall.as_ref().map(|stall| stall.age(now)).unwrap_or_default();
+    record.course.ready || record.course.clock.reading(now).max(stalled_for) >= explains_after(record)
 }
 
 /// What a pass has found out about each plan's course.
@@ -115,13 +118,15 @@ impl<'a> Courses<'a> {
     }
 
     /// Notes the versions that have become Ready, and runs the clocks of those that have not.
-    pub fn advance(&mut self, board: &Board<'a>, moves: &mut [Move]) {
+    pub fn advance(&mut self, board: &Board<'a>, moves: &[Move]) {
         for (plan, standing) in board.admission.plans.iter().filter(|(_, standing)| standing.saved) {
             let (record, own) = (board.record(plan), board.of(plan));
+            stall::run_clock(plan, board, moves, self);
             if record.course.ready || standing.record.is_none() || record.version.claims.is_empty() {
                 continue;
             }
-            if record.outgoing.is_empty() && own.iter().all(|index| matches!(moves[*index].next, Next::Done)) {
+            let let_go = record.outgoing.is_empty() || own.iter().any(|index| moves[*index].lingers);
+            if let_go && own.iter().all(|index| matches!(moves[*index].next, Next::Done)) {
                 let course = self.of(plan, board);
                 let (failure, commits) = (course.failure.take(), std::mem::take(&mut course.commits));
                 let commits = if failure.is_some() { commits } else { Vec::new() };
@@ -132,11 +137,8 @@ impl<'a> Courses<'a> {
         }
     }
 
-    fn run_clock(&mut self, plan: &'a PlanName, board: &Board<'a>, moves: &mut [Move]) {
+    fn run_clock(&mut self, plan: &'a PlanName, board: &Board<'a>, moves: &[Move]) {
         let (record, now) = (board.record(plan), board.world.now);
-        if wants_pods(record, now) {
-            board.of(plan).iter().for_each(|index| blame_a_pod(&board.slots[*index], &mut moves[*index]));
-        }
         let own = || board.of(plan).iter().map(|index| (&board.slots[*index], &moves[*index]));
         if own().any(|(slot, planned)| {
             matches!(slot.seen, Seen::Loading) || matches!(planned.next, Next::Wait(Wait::Loading))
@@ -166,7 +168,7 @@ impl<'a> Courses<'a> {
             self.of(plan, board).clock = clock;
         }
         let timeout = record.version.rollout.health_timeout;
-        let times = [looks_at_pods_after(record), timeout].into_iter().filter_map(|time| clock.reaches(time));
+        let times = [explains_after(record), timeout].into_iter().filter_map(|time| clock.reaches(time));
         times.filter(|time| *time > now).for_each(|time| self.wake(plan, time));
 
         let Some((slot, why)) = sick.filter(|_| !stopped && clock.reading(now) >= timeout) else { return };
@@ -203,24 +205,6 @@ fn sickness<'a>(slot: &'a Slot<'_>, planned: &'a Move) -> Option<&'a str> {
     }
 }
 
-/// Adds a pod's waiting reason to why its workload is unhealthy.
-fn blame_a_pod(slot: &Slot<'_>, planned: &mut Move) {
-    let Next::Wait(Wait::Unhealthy(why)) = &mut planned.next else { return };
-    if slot.kind.pod.is_none() || !matches!(slot.goal, Goal::Run(_)) {
-        return;
-    }
-    match neighbours::pods(slot) {
-        Err(Wait::Loading) => planned.next = Next::Wait(Wait::Loading),
-        pods => {
-            let pods = pods.iter().flatten().filter_map(|(_, live)| live.pod.as_ref());
-            let waiting = pods
-                .filter_map(|pod| Some((pod.waiting.as_ref()?, &pod.name)))
-                .min_by_key(|(reason, _)| *reason == "ContainerCreating");
-            waiting.iter().for_each(|(reason, pod)| *why += &format!(", and its pod {pod} is in {reason}"));
-        }
-    }
-}
-
 /// Puts the fallback in force. What was overwritten or retired is restored whatever the policy; `preserve` still
 /// keeps what the failed version created.
 fn roll_back(world: &World, mut record: Record) -> Record {
@@ -241,5 +225,6 @@ fn roll_back(world: &World, mut record: Record) -> Record {
             .or_insert(Outgoing { claim: Claim { exit, ..claim.clone() }, bequeaths: false });
     }
     let Course { fallback, commits, failure, cutover, .. } = record.course;
+    let cutover = cutover.stricter(record.version.rollout.cutover);
     Record { course: Course { fallback, commits, failure, cutover, going_back: true, ..Course::default() }, ..record }
 }

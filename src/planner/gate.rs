@@ -1,6 +1,7 @@
 //! Decides which steps may go now. This is where nothing goes down until what replaces it is up.
 
 mod pace;
+mod survey;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -9,13 +10,13 @@ pub use self::pace::cuts_over;
 use super::{
     admit::Issue,
     course::Courses,
-    next::{Flow, Move, Next, Witness},
-    reason::Wait,
+    next::{Flow, Move, NAMESPACE_RANK, Next, Witness},
+    reason::{Wait, Why},
     slot::{Board, Goal, Slot},
     step::Op,
 };
 use crate::{
-    kinds::Tier,
+    kinds::{self, Stop, Tier},
     object::{Cluster, PlanName},
     world::Seen,
 };
@@ -28,6 +29,7 @@ pub fn apply<'a>(board: &Board<'a>, moves: &mut [Move], courses: &mut Courses<'a
     let mut pace = Pace::new(board, moves, courses);
     pace.order_starts(moves);
     order_tiers(board, moves);
+    arm_webhooks_last(board, moves);
 
     let mut witnesses = Witnesses::new();
     let mut closed: BTreeMap<&PlanName, Next> = BTreeMap::new();
@@ -53,7 +55,7 @@ pub fn apply<'a>(board: &Board<'a>, moves: &mut [Move], courses: &mut Courses<'a
         let copies = || board.copies(slot).filter(|_| has_replacements(slot));
         slot.plans().any(|plan| unread.contains(plan)) || copies().any(|(_, copy)| is_unread(copy))
     };
-    for (index, (slot, planned)) in board.slots.iter().zip(moves).enumerate() {
+    for (index, (slot, planned)) in board.slots.iter().zip(&mut *moves).enumerate() {
         match (planned.flow, slot.plans().find_map(|plan| closed.get(plan))) {
             (Flow::Down { .. }, Some(obstacle)) if is_going(planned) => {
                 (planned.next, planned.refused) = (obstacle.clone(), None);
@@ -64,6 +66,7 @@ pub fn apply<'a>(board: &Board<'a>, moves: &mut [Move], courses: &mut Courses<'a
             _ => {}
         }
     }
+    survey::await_surveys(board, moves);
     witnesses
 }
 
@@ -135,6 +138,10 @@ impl<'a, T: Ord + Copy> Least<'a, T> {
 
 fn order_tiers(board: &Board<'_>, moves: &mut [Move]) {
     let pending = Least::new(board, moves, |slot, planned| {
+        // What a workload needs may come, so that its data can be moved. No other workload starts without it.
+        if matches!(&planned.next, Next::Hold(hold) if matches!(hold.why, Why::VolumeWrites(_))) {
+            return Some(Tier::Support);
+        }
         (planned.flow == Flow::Up { applied: false }).then_some(slot.kind.tier)
     });
     for (slot, planned) in board.slots.iter().zip(moves) {
@@ -154,10 +161,35 @@ fn order_tiers(board: &Board<'_>, moves: &mut [Move]) {
     }
 }
 
+/// A fail-closed webhook that is there before the pods behind it would refuse those very pods.
+fn arm_webhooks_last(board: &Board<'_>, moves: &mut [Move]) {
+    for (index, slot) in board.slots.iter().enumerate() {
+        let configuration = match &moves[index].next {
+            _ if !slot.key.id.kind.kind.ends_with("WebhookConfiguration") => continue,
+            Next::Do(Op::PutWork { manifest, live: None, .. }) => &manifest.object,
+            Next::Do(Op::Recreate { baseline, .. }) => baseline,
+            _ => continue,
+        };
+        let services = kinds::backends(&configuration.unpack());
+        let has_no_pods_yet = |other: &usize| {
+            let workload = &board.slots[*other];
+            let is_beside = workload.key.cluster == slot.key.cluster
+                && services.iter().any(|service| service.namespace == workload.key.id.namespace);
+            is_beside
+                && workload.kind.stop == Some(Stop::Replicas)
+                && matches!(moves[*other].witness, Witness::Coming | Witness::Sick(_))
+                && workload.live().is_none_or(|live| !live.pods.admitted)
+        };
+        if slot.plans().flat_map(|plan| board.of(plan)).any(has_no_pods_yet) {
+            moves[index].next = Next::Wait(Wait::Turn);
+        }
+    }
+}
+
 fn order_ranks(board: &Board<'_>, moves: &mut [Move]) {
     let pending = Least::new(board, moves, |slot, planned| match (planned.flow, &planned.next) {
-        // It may be waiting for this very step, through a plan that shares it.
-        (_, Next::Wait(Wait::Dependent(_))) => None,
+        // It may be waiting for any other step, through a plan that shares it. But nothing waits for a Namespace.
+        (_, Next::Wait(Wait::Dependent(_))) => (!slot.key.id.is_namespace()).then_some(NAMESPACE_RANK - 1),
         // Deleting one object can delete others, so every baseline is stored before the first goes.
         (Flow::Down { .. }, Next::Store(_) | Next::Wait(Wait::Saving)) => Some(0),
         (Flow::Down { rank }, _) => Some(rank),

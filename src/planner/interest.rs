@@ -8,14 +8,15 @@ use std::{
 use super::course;
 use crate::{
     kinds::{
-        self, Kind, Stop,
+        self, Health, Kind, Stop,
         neighbour::{
-            AUTOSCALER, CLUSTER_ROLE_BINDING, Neighbour, POD, ROLE_BINDING, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM,
+            AUTOSCALER, CLUSTER_ROLE_BINDING, EVENT, Neighbour, POD, ROLE_BINDING, STATEFUL_SET, STORAGE_CLASS,
+            VOLUME_CLAIM,
         },
     },
     object::{Key, Name, ObjectId, PlanName},
     plan::{Claim, Manifest, Version, Want},
-    state::Aim,
+    state::{Aim, Baseline},
     world::World,
 };
 
@@ -38,17 +39,15 @@ pub fn of_plan(world: &World, name: &PlanName, reviewing: bool) -> Interest {
     }
     if let Some(record) = record {
         record.outgoing.iter().for_each(|(key, outgoing)| interest.claim(world, key, &outgoing.claim, true));
-        let troubled = course::wants_pods(record, world.now);
         for (key, claim) in &record.version.claims {
             interest.claim(world, key, claim, at_head.is_none_or(|version| !version.claims.contains_key(key)));
-            if troubled && !claim.is_source() && Kind::of(&key.id.kind).pod.is_some() {
-                interest.every(POD, &key.id.namespace, key);
-            }
         }
-        let workloads = record.claims().filter(|(key, _)| Kind::of(&key.id.kind).pod.is_some());
-        for (key, _) in workloads.filter(|(key, _)| world.ledger.entry(key).is_some_and(|entry| entry.drain.is_some()))
-        {
-            interest.every(POD, &key.id.namespace, key);
+        let explains = course::wants_explanations(record, world.now);
+        for (key, _) in record.claims().filter(|(key, _)| Kind::of(&key.id.kind).pod.is_some()) {
+            if explains && is_unhealthy(world, key) {
+                interest.every(POD, &key.id.namespace, key);
+                interest.every(EVENT, &key.id.namespace, key);
+            }
         }
         interest.drains(world, &record.version);
     }
@@ -73,6 +72,20 @@ pub fn of_strays(world: &World, known: impl Fn(&Key) -> bool) -> Interest {
     Interest { objects, ..Interest::default() }
 }
 
+fn is_unhealthy(world: &World, key: &Key) -> bool {
+    world.members.seen(key).live().is_some_and(|live| live.health != Health::Healthy)
+}
+
+/// Whether a step for the object depends on the pods beside it.
+fn needs_pods(world: &World, key: &Key, claim: &Claim, leaving: bool) -> bool {
+    let entry = world.ledger.entry(key);
+    let going_down = entry.is_some_and(|entry| entry.drain.is_some() || !entry.pod_owners.is_empty());
+    let created = entry.is_some_and(|entry| entry.baseline == Baseline::Absent);
+    let may_be_deleted = claim.want == Want::Absent || (leaving && created);
+    let may_have_a_stuck_pod = key.id.kind == STATEFUL_SET.kind() && is_unhealthy(world, key);
+    going_down || may_have_a_stuck_pod || (may_be_deleted && kinds::can_be_named_by_a_pod(&key.id.kind))
+}
+
 impl Interest {
     fn every(&mut self, neighbour: Neighbour, namespace: &str, beside: &Key) {
         let every = ObjectId::every(neighbour.kind(), namespace).on(&beside.cluster);
@@ -84,6 +97,9 @@ impl Interest {
         let kind = Kind::of(&key.id.kind);
         if kind.stop == Some(Stop::Replicas) {
             self.every(AUTOSCALER, &key.id.namespace, key);
+        }
+        if needs_pods(world, key, claim, leaving) {
+            self.every(POD, &key.id.namespace, key);
         }
         if key.id.kind == VOLUME_CLAIM.kind() {
             self.every(STORAGE_CLASS, "", key);

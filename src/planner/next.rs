@@ -4,27 +4,35 @@
 //! what an object is: our label means that it has a Work's content, and our stamp that we stopped it.
 
 mod capacity;
+pub mod dependents;
 mod drain;
+mod health;
+mod in_use;
 mod leave;
+mod marks;
 pub mod neighbours;
+mod owned;
 mod run;
 mod schedule;
 mod source;
+mod stateful_set;
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub use self::source::NAMESPACE_RANK;
 use super::{
+    clusters,
     reason::{Block, Hold, Wait},
     slot::{Board, Goal, Slot},
     step::{Action, Edit, Effect, Op},
 };
 use crate::{
-    object::{Key, PlanName},
+    object::{Key, ObjectId, PlanName},
     plan::Want,
     state::{Aim, Baseline, Entry},
-    work::{Own, Work},
+    work::{self, Own, Work},
     world::{Live, Owner},
 };
 
@@ -53,6 +61,12 @@ pub enum Flow {
 }
 
 impl Flow {
+    /// For a copy that is to come up once `live` has gone. The next tier does not wait for it if an operator has to take
+    /// a finalizer off first, since that operator may be in the next tier.
+    fn behind_a_deletion(live: &Live) -> Self {
+        Self::Up { applied: live.operator_finalizers().next().is_some() }
+    }
+
     pub fn is_down(self) -> bool {
         matches!(self, Self::Down { .. })
     }
@@ -101,6 +115,20 @@ pub struct Move {
     pub upkeep: bool,
     /// When the step changes by time alone.
     pub wake_at: Option<Timestamp>,
+    /// Its member is to be surveyed for it now.
+    pub wants_survey: bool,
+    /// What the garbage collector takes with it.
+    pub goes_with: Vec<ObjectId>,
+    /// The pod that the step deletes.
+    pub deletes_pod: Option<(Key, Arc<Live>)>,
+    /// No plan claims it, and it stays for now. Its plan is not waiting for that.
+    pub lingers: bool,
+    /// Going back waits for it, and may do so for ever.
+    pub stalled: bool,
+    /// The same, but only while the step has its turn: it is the step itself that keeps failing.
+    pub failing: bool,
+    /// What the plan's status is to say of it, though it stops nothing.
+    pub remark: Option<String>,
 }
 
 impl Move {
@@ -121,6 +149,63 @@ impl From<Next> for Move {
 }
 
 pub fn next(slot: &Slot<'_>, board: &Board<'_>) -> Move {
+    if slot.world.ledger.has_lost_entry(slot.key) {
+        let wait = Wait::Applying(Some("the page of the ledger that it belongs on is lost; restore that".into()));
+        return Move { witness: Witness::Coming, ..Next::Wait(wait).into() };
+    }
+    if let Some(planned) = on_two_names(slot, board) {
+        return planned;
+    }
+    let planned = towards_its_goal(slot, board);
+    match board.admission.replaced.get(&slot.key.cluster) {
+        None => planned,
+        Some(Some(_)) if slot.abandoned && matches!(slot.goal, Goal::Leave) => planned,
+        Some(Some(hold)) => held_on_another_cluster(slot, planned, hold.clone()),
+        Some(None) => Move { witness: planned.witness, upkeep: true, ..start_afresh(slot).into() },
+    }
+}
+
+fn held_on_another_cluster(slot: &Slot<'_>, planned: Move, hold: Hold) -> Move {
+    let goes_ahead = match planned.next {
+        Next::Do(Op::Pause(_)) => true,
+        Next::Store(_) => bequest(slot).is_some(),
+        _ => false,
+    };
+    if goes_ahead {
+        return Move { ahead: Some(hold), ..planned };
+    }
+    // A step that is last would be made to wait, and its hold would not show.
+    let flow = if planned.flow == Flow::Last { Flow::Aside } else { planned.flow };
+    Move { next: Next::Hold(hold), upkeep: false, flow, ..planned }
+}
+
+/// Forgets what was known of the object, because its cluster has been approved as a new one.
+fn start_afresh(slot: &Slot<'_>) -> Next {
+    let entry = slot.entry.and_then(clusters::entry_for_a_new_cluster);
+    match slot.work() {
+        Some(work) => let_go(slot, work),
+        None if slot.entry != entry.as_ref() => Next::Store(entry),
+        None => Next::Wait(Wait::Saving),
+    }
+}
+
+/// For an object that is claimed under two names for one cluster, which admission cannot know while one is down, or
+/// if they are in different plans. It is let go of under the name that has its entry, and is otherwise left alone.
+fn on_two_names(slot: &Slot<'_>, board: &Board<'_>) -> Option<Move> {
+    if !board.has_aliases || slot.key.id.is_namespace() {
+        return None;
+    }
+    let (twin, block) = board.copies(slot).find_map(|(_, copy)| {
+        Some((copy, clusters::same_cluster(slot.world, [&slot.key.cluster, &copy.key.cluster])?))
+    })?;
+    match (slot.goal, twin.goal) {
+        (Goal::Leave, Goal::Leave) if slot.entry.is_none() && slot.works.is_empty() => Some(Move::default()),
+        (Goal::Leave, Goal::Leave) => None,
+        _ => Some(Move { witness: Witness::Coming, ..Next::Block(block).into() }),
+    }
+}
+
+fn towards_its_goal(slot: &Slot<'_>, board: &Board<'_>) -> Move {
     let mut planned = match slot.goal {
         Goal::Run(manifest) => run::run(slot, board, manifest),
         Goal::Intact | Goal::Stopped | Goal::Absent => source::source(slot, board),
@@ -139,6 +224,12 @@ pub fn next(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         };
     }
     capacity::catch_up(slot, board, &mut planned);
+    dependents::consider(slot, board, &mut planned);
+    schedule::skip_the_other_sides_runs(slot, board, &mut planned);
+    planned = owned::restore(slot, board, planned);
+    if let Some(live) = slot.live().filter(|live| live.stripped) {
+        marks::while_stripped(slot, board, live, &mut planned);
+    }
     if let Some(next) = upkeep(slot, board) {
         planned.upkeep = match &next {
             Next::Do(Op::Pause(_)) => slot.suspended,
@@ -178,21 +269,18 @@ fn upkeep(slot: &Slot<'_>, board: &Board<'_>) -> Option<Next> {
     if let Some(duplicate) = slot.works.get(1) {
         return Some(let_go(slot, *duplicate));
     }
-    let entry = slot.entry?;
-    if slot.bequeathed && !entry.preserved {
-        return Some(Next::Store(Some(Entry { preserved: true, ..entry.clone() })));
-    }
-    // Someone stripped our marks, as `kubectl replace` does. They go back on, since every ladder relies on them.
-    let live = slot.live().filter(|live| entry.uid.as_ref() == Some(&live.uid) && !live.terminating)?;
-    let edit = match &entry.baseline {
-        _ if live.owner != Owner::Nobody || super::slot::foreign_owner(slot.world, slot.key).is_some() => return None,
-        _ if entry.touched && entry.aim != Aim::Leave => Edit::Mark { work: board.work_name(slot) },
-        Baseline::Fields(stamp) if entry.has_reached(Aim::Stop) && live.pods.stopped && live.stamp.is_none() => {
-            Edit::Stamp(Some(stamp.clone()))
-        }
-        _ => return None,
-    };
-    Some(Next::Do(Op::Edit(live.clone(), edit)))
+    bequest(slot).or_else(|| marks::upkeep(slot, board))
+}
+
+/// Notes in the entry that a plan which has let go of the object wanted it preserved.
+fn bequest(slot: &Slot<'_>) -> Option<Next> {
+    let entry = slot.entry.filter(|entry| slot.bequeathed && !entry.preserved)?;
+    Some(Next::Store(Some(Entry { preserved: true, ..entry.clone() })))
+}
+
+/// For [`Entry::work_name`].
+fn unusual_work_name(slot: &Slot<'_>, board: &Board<'_>) -> Option<String> {
+    Some(board.work_name(slot)).filter(|name| *name != work::karmada_name(&slot.key.id))
 }
 
 /// Makes the dispatcher stop, and then drops the Work.
@@ -235,7 +323,9 @@ fn first_entry(slot: &Slot<'_>, live: &Live, aim: Aim) -> Entry {
     let was_stopped = |stamp: &crate::object::marks::Stamp| {
         slot.kind.stop.is_some_and(|stop| stamp.fields.get(stop.field()) == Some(&stop.value()))
     };
+    let untouched = !live.is_marked() && live.stamp.is_none();
     Entry {
+        prior_health: health::as_found(live).filter(|_| untouched),
         uid: Some(live.uid.clone()),
         touched: live.is_marked(),
         home: slot.is_source() || live.stamp.is_some(),

@@ -1,14 +1,18 @@
 //! Why a step does not go. Time or health ends a [`Wait`], a person ends a [`Hold`], and a change to Git or to a
 //! cluster ends a [`Block`]. Each message ends with what would release it.
 
+mod hold;
+
 use std::{fmt, sync::Arc};
 
 use jiff::Timestamp;
 
+pub use self::hold::{Hold, Why};
 use crate::{
-    object::{Cluster, Digest, Key, ObjectId, PlanName, Uid},
-    plan::{Problem, window::Opening},
-    world::{Outage, Seen},
+    object::{Cluster, Key, ObjectId, PlanName},
+    plan::window::Opening,
+    words::some,
+    world::{Live, Outage, Seen},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,8 +21,16 @@ pub enum Wait {
     Unreachable(Arc<Outage>),
     /// For a write of ours or of the dispatcher. If one has failed, this says how.
     Applying(Option<String>),
+    /// For a step of its own that is under way. It completes "about to".
+    Step(&'static str),
+    /// For its member to be read for what depends on it.
+    Surveying,
     Unhealthy(String),
+    /// For its controller to see that it has been restored.
+    Controller,
     Draining,
+    /// For this pod, which has to be gone before the step is over or can begin.
+    PodLeft(String),
     /// For this pod of a workload that is being drained, and for what.
     Pod(String, &'static str),
     /// For the clusters of an earlier wave, or of a later one on the way down.
@@ -30,7 +42,8 @@ pub enum Wait {
     Dependency(PlanName),
     /// For a plan that depends on it to go down first.
     Dependent(PlanName),
-    Terminating,
+    /// With its finalizers.
+    Terminating(Vec<String>),
     /// For Karmada to confirm that it has stopped dispatching.
     Handshake,
     /// For its plan's new version to be stored.
@@ -54,6 +67,10 @@ impl Wait {
             Seen::Unknown(outage) => Some(Self::Unreachable(outage.clone())),
             Seen::Absent | Seen::Present(_) => None,
         }
+    }
+
+    pub fn to_go(live: &Live) -> Self {
+        Self::Terminating(live.finalizers.clone())
     }
 
     /// What it comes down to.
@@ -94,10 +111,10 @@ impl Wait {
             Self::Behind(_, wait) => wait.weight(),
             Self::Unreachable(_) | Self::Applying(Some(_)) => 5,
             Self::Suspended | Self::Wanted(_) | Self::Git => 4,
-            Self::Unhealthy(_) | Self::Pod(..) => 3,
-            Self::Draining | Self::Terminating | Self::Handshake => 2,
+            Self::Unhealthy(_) | Self::Pod(..) | Self::PodLeft(_) => 3,
+            Self::Draining | Self::Terminating(_) | Self::Handshake | Self::Controller => 2,
             Self::Window(_) | Self::Delay(_) | Self::Dependency(_) | Self::Dependent(_) => 2,
-            Self::Loading | Self::Applying(None) => 1,
+            Self::Loading | Self::Applying(None) | Self::Step(_) | Self::Surveying => 1,
             Self::Saving | Self::Turn | Self::Wave => 0,
         }
     }
@@ -111,7 +128,13 @@ impl Wait {
                  and see that it is not among the targets",
                 outage.message
             ),
-            Self::Applying(None) | Self::Saving | Self::Turn => format!("working on {key}"),
+            Self::Applying(None) => format!("waiting for {key} to be applied; if this lasts, look at its Work"),
+            Self::Step(verb) => format!("about to {verb} {key}"),
+            Self::Surveying => format!("reading {cluster} for what depends on {}", key.id),
+            Self::Saving => format!("storing the plan's state, before the next step for {key}"),
+            Self::Turn => format!("{key} waits for the steps that come before it; `homeward diff` shows their order"),
+            Self::Controller => format!("waiting for the controller of {key} to see that it has been restored"),
+            Self::PodLeft(pod) => format!("waiting for the pod {pod} to end, before {key} is done with"),
             Self::Applying(Some(failure)) => format!("{key} cannot be written: {failure}"),
             Self::Unhealthy(why) => format!("waiting for {key} to be healthy: {why}"),
             Self::Draining => format!("waiting for the pods of {key} to stop"),
@@ -124,8 +147,14 @@ impl Wait {
             Self::Delay(time) => format!("the new side is healthy, and the cutover's delay ends at {time:.0}"),
             Self::Dependency(plan) => format!("waiting for the plan {plan}, which this one depends on, to be healthy"),
             Self::Dependent(plan) => format!("waiting for the plan {plan}, which depends on this one, to go first"),
-            Self::Terminating => format!("waiting for {key} to be deleted; if this lasts, look at its finalizers"),
-            Self::Handshake => format!("waiting for Karmada to stop dispatching {key}"),
+            Self::Terminating(finalizers) if finalizers.is_empty() => format!("waiting for {key} to be deleted"),
+            Self::Terminating(finalizers) => format!(
+                "waiting for {key} to be deleted; if this lasts, see to what should take off its finalizer {}",
+                some(finalizers, 5)
+            ),
+            Self::Handshake => {
+                format!("waiting for Karmada to stop dispatching {key}; if this lasts, look at its controller manager")
+            }
             Self::Suspended => format!("{key} waits until {cluster} is resumed"),
             Self::Wanted(plan) => format!("{key} stays until the plan {plan}, which takes its place, can go ahead"),
             Self::Git => format!("{key} stays until Git can be read, since another plan may be taking its place"),
@@ -151,6 +180,9 @@ pub enum Block {
     Refused(Key, String),
     /// The plan has been removed, and this one depends on it.
     DependedOn(PlanName),
+    SameCluster(Cluster, Cluster),
+    /// Our marks do not stay on it.
+    Stripped(Key),
 }
 
 impl Block {
@@ -164,6 +196,8 @@ impl Block {
             Self::MissingDependency { .. } => "MissingDependency",
             Self::Refused(..) => "Refused",
             Self::DependedOn(_) => "DependedOn",
+            Self::SameCluster(..) => "SameCluster",
+            Self::Stripped(_) => "MarksRemoved",
         }
     }
 }
@@ -205,6 +239,15 @@ impl fmt::Display for Block {
                     "it is not removed while the plan {plan} depends on it; remove that too, or change its dependsOn"
                 )
             }
+            Self::SameCluster(one, other) => write!(
+                f,
+                "{one} and {other} are the same cluster; correct the kubeconfig, or call the cluster by one name"
+            ),
+            Self::Stripped(key) => write!(
+                f,
+                "something removes Homeward's marks from {key}; have that admission webhook or policy leave the \
+                 labels and annotations of homeward.dev and karmada.io alone, or revert the plan"
+            ),
             Self::NoRoute(cluster, outage) => write!(f, "there is no way to reach {cluster}: {}", outage.message),
             Self::UnknownToKarmada(id) => write!(
                 f,
@@ -217,162 +260,5 @@ impl fmt::Display for Block {
                 missing.id, missing.cluster
             ),
         }
-    }
-}
-
-/// A step that waits for `homeward approve`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Hold {
-    pub why: Why,
-    /// What an approval is bound to: the reason, and the incarnation of the object or the version of the plan.
-    /// No commit of the head is part of it, so an unrelated commit does not void an approval.
-    pub token: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Why {
-    VolumeData(Key),
-    /// With the replicas that are to be left, or None if the object is to be deleted.
-    DeletesVolumes(Key, Option<i64>),
-    NothingReplaces(Key),
-    SourceGone(Key),
-    OnlyCopy(Key),
-    Replaced(Key),
-    Refused(Key, String),
-    DoubleRun(Key, Cluster),
-    /// With the other plan's name, or its place.
-    MaybeMoved(Key, String),
-    EnMasse(Key),
-    Hidden(Problem),
-    Moved(String),
-    NotInHistory(String),
-    RemovedWhileSuspended,
-    NotRetired(Key),
-    /// With the clusters on which something is to go down.
-    Cutover(String),
-    /// With the pod.
-    DrainTimedOut(Key, String),
-    /// With the pod, and what forbids it.
-    Unevictable(Key, String, &'static str),
-}
-
-impl Hold {
-    pub fn on_object(why: Why, key: &Key, uid: Option<&Uid>) -> Self {
-        let extent = if let Why::DeletesVolumes(_, Some(left)) = why { left.to_string() } else { String::new() };
-        Self::new(why, &format!("{} {} {extent}", String::from(key.clone()), uid.map_or("", Uid::as_str)))
-    }
-
-    pub fn on_plan(why: Why, plan: &PlanName, accepted_at: &str) -> Self {
-        Self::new(why, &format!("{plan} {accepted_at}"))
-    }
-
-    fn new(why: Why, subject: &str) -> Self {
-        Self { token: Digest::of_bytes(format!("{} {subject}", why.reason()).as_bytes()).short(), why }
-    }
-}
-
-impl Why {
-    pub fn reason(&self) -> &'static str {
-        match self {
-            Self::VolumeData(_) => "VolumeData",
-            Self::DeletesVolumes(..) => "DeletesVolumes",
-            Self::NothingReplaces(_) => "NothingReplaces",
-            Self::SourceGone(_) => "SourceGone",
-            Self::OnlyCopy(_) => "OnlyCopy",
-            Self::Replaced(_) => "Replaced",
-            Self::Refused(..) => "RestoreRefused",
-            Self::DoubleRun(..) => "DoubleRun",
-            Self::MaybeMoved(..) => "MaybeMoved",
-            Self::EnMasse(_) => "TooManyRemovals",
-            Self::Hidden(_) | Self::Moved(_) | Self::NotInHistory(_) => "UnprovenRemoval",
-            Self::RemovedWhileSuspended => "RemovedWhileSuspended",
-            Self::NotRetired(_) => "NotRetired",
-            Self::Cutover(_) => "Cutover",
-            Self::DrainTimedOut(..) => "DrainTimedOut",
-            Self::Unevictable(..) => "Unevictable",
-        }
-    }
-
-    /// The cause, and what would release it besides an approval.
-    pub fn describe(&self, plan: &PlanName) -> String {
-        let (cause, approval) = match self {
-            Self::Cutover(clusters) => {
-                return format!(
-                    "the new side is healthy, and the cutover is manual; move traffic off {clusters}, and then run \
-                     `homeward approve {plan}`"
-                );
-            }
-            Self::DrainTimedOut(key, pod) => (
-                format!("the pod {pod} of {key} did not go in time; look at its operator or its disruption budget"),
-                "take down each of that workload's pods that times out",
-            ),
-            Self::Unevictable(key, pod, why) => (
-                format!("the pod {pod} of {key} may not be evicted, since {why}"),
-                "retire the workload without a drain",
-            ),
-            Self::VolumeData(key) => (
-                format!(
-                    "{key} keeps data in a volume, which does not move with it; set source.volumeData to Migrated or Disposable"
-                ),
-                "retire it anyway",
-            ),
-            Self::DeletesVolumes(key, _) => (
-                format!(
-                    "this change to {key} would delete volume claims with it; remove their owner or the retention policy"
-                ),
-                "let them go",
-            ),
-            Self::NothingReplaces(key) => (
-                format!("{key} is running, and its copies on the targets run nothing; give them replicas or nodes"),
-                "take it down anyway",
-            ),
-            Self::SourceGone(key) => {
-                (format!("the source's {key} is gone or runs nothing; bring it back"), "take the targets down anyway")
-            }
-            Self::OnlyCopy(key) => (
-                format!(
-                    "{key} was the source, but Homeward put it there, so going back leaves no copy; put the plan back"
-                ),
-                "go back anyway",
-            ),
-            Self::Replaced(key) => (
-                format!("{key} has been replaced since its baseline was stored; delete it to get the old one"),
-                "restore over it",
-            ),
-            Self::Refused(key, answer) => (
-                format!("{key} cannot be restored: {answer}; mend that, or delete the object to have it created again"),
-                "give up its baseline",
-            ),
-            Self::DoubleRun(key, other) => {
-                (format!("{key} would run beside its copy on {other}; suspend or delete that one"), "run both")
-            }
-            Self::MaybeMoved(key, other) => (
-                format!("{key} may have moved to the plan {other}, which is invalid; mend that plan"),
-                "take it as removed",
-            ),
-            Self::EnMasse(_) => {
-                ("more plans vanished at once than --max-removals allows; put them back".into(), "roll this one back")
-            }
-            Self::Hidden(problem) => {
-                (format!("the plan has vanished, but may be in a broken file: {problem}"), "take it as removed")
-            }
-            Self::Moved(file) => {
-                (format!("the plan has moved to {file}, outside --path; move it back"), "take it as removed")
-            }
-            Self::NotInHistory(commit) => (
-                format!(
-                    "the plan has vanished, but history shows no removal since {commit}; check --repo, --ref and --path"
-                ),
-                "take it as removed",
-            ),
-            Self::RemovedWhileSuspended => {
-                ("the plan was removed while suspended; put it back or resume it".into(), "take it as removed")
-            }
-            Self::NotRetired(key) => (
-                format!("the plan was finalized and removed, but {key} is not retired; put the plan back"),
-                "leave it running",
-            ),
-        };
-        format!("{cause}, or run `homeward approve {plan}` to {approval}")
     }
 }

@@ -21,7 +21,7 @@ use crate::{
 pub type Removed = BTreeMap<PlanName, Removal>;
 
 /// The plan under which objects are let go of when nothing says whose they were.
-const NAMELESS: &str = "recovered";
+pub const NAMELESS: &str = "recovered";
 
 /// The vanished plans whose removal is accepted now. The others get an issue, and stay in force.
 pub fn judge(world: &World, head: &Head, stored: &Records, admission: &mut Admission) -> Removed {
@@ -109,6 +109,7 @@ fn objection(world: &World, name: &PlanName, record: &Record, trace: &Trace, ren
         _ if renamed => None,
         Some(Doubt::Hidden(problem)) => Some(Why::Hidden(problem.clone())),
         Some(Doubt::Moved(file)) => Some(Why::Moved(file.clone())),
+        Some(Doubt::Emptied(file)) => Some(Why::Emptied(file.clone())),
         Some(Doubt::NotInHistory) => Some(Why::NotInHistory(git::short(&record.commit).into())),
         None => None,
     };
@@ -167,7 +168,7 @@ pub fn adopt_strays(world: &World, head: &Head, admission: &mut Admission) {
         for (key, claim) in version.claims.iter().filter(|(key, _)| !known.contains(key)) {
             let seen = world.members.seen(key);
             loading |= matches!(seen, Seen::Loading);
-            if seen.live().is_some_and(|live| live.is_marked() || live.stamp.is_some()) {
+            if seen.live().is_some_and(|live| live.is_ours_to_let_go()) {
                 strays.insert(
                     key.clone(),
                     (name.clone(), Claim { exit: claim.exit.max(Exit::Preserve), ..claim.clone() }),
@@ -176,7 +177,7 @@ pub fn adopt_strays(world: &World, head: &Head, admission: &mut Admission) {
         }
     }
     admission.loading |= loading;
-    admission.strays = loading || !strays.is_empty();
+    admission.whole_passes = loading || has_unrecorded_objects(world) || !strays.is_empty();
     // A plan that cannot be read, or whose dependencies are not known yet, may be what they belong to.
     let undecided = admission.plans.values().any(|standing| standing.record.is_none() && standing.issue.is_some());
     if strays.is_empty() || loading || undecided || head.catalog.nameless_problems().next().is_some() {
@@ -192,6 +193,14 @@ pub fn adopt_strays(world: &World, head: &Head, admission: &mut Admission) {
     }
 }
 
+/// What only Git knows turns into a stray if its plan changes before it has a record again.
+fn has_unrecorded_objects(world: &World) -> bool {
+    let records = world.ledger.records();
+    let recorded: HashSet<&Key> = records.values().flat_map(|record| record.claims().map(|(key, _)| key)).collect();
+    world.ledger.entries().any(|(key, _)| !recorded.contains(key))
+        || world.works.own().any(|(key, ..)| !recorded.contains(&key))
+}
+
 /// Drops a plan's outgoing claims once each has been let go of, or is durably another plan's.
 pub fn prune(world: &World, stored: &Records, admission: &mut Admission) {
     let leaving: Vec<&PlanName> =
@@ -204,18 +213,26 @@ pub fn prune(world: &World, stored: &Records, admission: &mut Admission) {
     let claims = || stored.iter().filter(|(name, _)| settled(name)).flat_map(|(_, record)| &record.version.claims);
     let claimed: HashSet<&Key> = claims().map(|(key, _)| key).collect();
     let targeted: HashSet<&Key> = claims().filter(|(_, claim)| !claim.is_source()).map(|(key, _)| key).collect();
-    let is_done = |(key, outgoing): (&Key, &Outgoing)| match world.ledger.entry(key) {
+    let is_done = |plan: &PlanName, key: &Key, outgoing: &Outgoing| match world.ledger.entry(key) {
         Some(entry) if outgoing.is_to_release(entry) && !targeted.contains(key) => false,
         Some(entry) => claimed.contains(key) && (entry.preserved || !outgoing.bequeaths),
         None if claimed.contains(key) => true,
+        // Karmada may have written to the new cluster. That shows only once it has been approved.
+        None if world.members.replaced().any(|name| *name == key.cluster) => {
+            world.decisions(plan).abandoned.contains(&key.cluster)
+        }
         None => {
             let seen = world.members.seen(key);
-            let ours = seen.live().is_some_and(|live| live.is_marked() || live.stamp.is_some());
+            let ours = seen.live().is_some_and(|live| live.is_ours_to_let_go());
             !ours && !matches!(seen, Seen::Loading) && !world.works.holding(key).any(|work| work.own.is_some())
         }
     };
-    let done: Vec<&PlanName> =
-        leaving.into_iter().filter(|name| settled(name) && stored[*name].outgoing.iter().all(is_done)).collect();
+    let done: Vec<&PlanName> = leaving
+        .into_iter()
+        .filter(|name| {
+            settled(name) && stored[*name].outgoing.iter().all(|(key, outgoing)| is_done(name, key, outgoing))
+        })
+        .collect();
     for name in done {
         let mut record = (*stored[name]).clone();
         record.outgoing.clear();

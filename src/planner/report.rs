@@ -35,6 +35,8 @@ pub struct Report {
     pub event: Option<Event>,
     /// Errors, blocks and holds.
     pub obstacles: Vec<Obstacle>,
+    /// What a person should know, though it stops nothing. They end the message.
+    pub remarks: Vec<String>,
     /// Clusters that the plan still needs and that cannot be read, with the cause.
     pub unreachable: BTreeMap<Cluster, String>,
     /// Something is left to do.
@@ -101,11 +103,14 @@ fn tally<'a>(world: &World, standing: &'a Standing, own: &[(&'a Slot<'a>, &'a Mo
         _ => {}
     }
     let mut no_route = BTreeSet::new();
+    let failure = |slot: &Slot<'_>| Some(Wait::Applying(Some(world.failures.get(slot.key)?.message.clone())));
     for (slot, planned) in own {
         holds.extend(&planned.ahead);
         match (&planned.next, &planned.refused) {
             (Next::Done, _) => {}
-            (Next::Do(Op::Rehearse { .. } | Op::Confirm), _) if !world.failures.contains_key(slot.key) => {
+            (Next::Do(Op::Rehearse { .. } | Op::Confirm { .. }) | Next::Wait(Wait::Surveying), _)
+                if !world.failures.contains_key(slot.key) =>
+            {
                 tally.waits.push((slot.key, Wait::Loading))
             }
             (Next::Hold(hold), _) | (Next::Do(_), Some(hold)) => holds.push(hold),
@@ -116,13 +121,12 @@ fn tally<'a>(world: &World, standing: &'a Standing, own: &[(&'a Slot<'a>, &'a Mo
                     tally.blocks.push(Block::NoRoute(slot.key.cluster.clone(), outage.clone()));
                 }
             }
+            (Next::Wait(Wait::Surveying), _) => tally.waits.push((slot.key, failure(slot).unwrap_or(Wait::Surveying))),
             (Next::Wait(wait), _) => tally.waits.push((slot.key, wait.clone())),
-            (Next::Store(_) | Next::Do(_), _) => {
-                tally.waits.push((
-                    slot.key,
-                    Wait::Applying(world.failures.get(slot.key).map(|failure| failure.message.clone())),
-                ));
+            (Next::Store(_), _) => {
+                tally.waits.push((slot.key, failure(slot).unwrap_or(Wait::Step("store the state of"))))
             }
+            (Next::Do(op), _) => tally.waits.push((slot.key, failure(slot).unwrap_or(Wait::Step(op.verb())))),
         }
     }
     // The gate names one copy that is gone. One approval is to cover them all.
@@ -180,7 +184,8 @@ fn report(
         Some(_) => housekeeping,
         None => working || waits.iter().any(|(_, wait)| wait.ends_by_itself()),
     };
-    let pending = moving || !waits.is_empty() || !obstacles.is_empty() || !record.outgoing.is_empty();
+    let letting_go = !record.outgoing.is_empty() && !own.iter().any(|(_, planned)| planned.lingers);
+    let pending = moving || !waits.is_empty() || !obstacles.is_empty() || letting_go;
     let by_hand = world.decisions(name).suspended;
     let suspended = by_hand || record.suspension != Suspension::None;
     let exits = || record.claims().map(|(_, claim)| claim.exit);
@@ -226,6 +231,8 @@ fn report(
         }
         None => message,
     };
+    let remarks: Vec<String> = own.iter().filter_map(|(_, planned)| planned.remark.clone()).take(LISTED).collect();
+    let message = [&message].into_iter().chain(&remarks).cloned().collect::<Vec<_>>().join("\n");
     let unreachable = waits.iter().filter_map(|(key, wait)| unreachable(key, wait)).collect();
     let finished = standing.is_finished();
     let outcome = match phase {
@@ -250,6 +257,7 @@ fn report(
         progress,
         event: event(world, name, standing, outcome),
         obstacles,
+        remarks,
         unreachable,
         pending,
         moving,

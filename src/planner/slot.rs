@@ -8,6 +8,7 @@ use std::{
 
 use super::{
     admit::{Admission, Issue, Standing},
+    clusters,
     reason::{Block, Hold, Why},
 };
 use crate::{
@@ -78,6 +79,8 @@ pub struct Board<'a> {
     pub awaited: HashMap<&'a ObjectId, &'a PlanName>,
     approved: HashSet<&'a str>,
     pub invalid: Vec<(&'a PlanName, &'a Standing)>,
+    /// Some two names lead to one cluster.
+    pub has_aliases: bool,
     names: OnceCell<BTreeMap<&'a Key, String>>,
 }
 
@@ -162,7 +165,9 @@ impl<'a> Board<'a> {
                 entry,
                 seen: world.members.seen(key),
                 works: world.works.holding(key).filter_map(|work| Some((work, work.own.as_ref()?))).collect(),
+                // Karmada dispatches to whatever a name leads to, unless its Works are suspended.
                 suspended: heir_is_suspended
+                    || (world.settings.karmada && matches!(admission.replaced.get(&key.cluster), Some(Some(_))))
                     || if implied { holders.iter().all(suspends) } else { holders.iter().any(suspends) },
                 abandoned: holders.iter().all(|holder| world.decisions(holder.plan).abandoned.contains(&key.cluster)),
                 holders,
@@ -179,7 +184,19 @@ impl<'a> Board<'a> {
             admission.plans.keys().flat_map(|plan| &world.decisions(plan).approved).map(String::as_str).collect();
         let invalid =
             admission.plans.iter().filter(|(_, standing)| matches!(standing.issue, Some(Issue::Invalid(_)))).collect();
-        Self { world, admission, slots, by_plan, by_id, awaited, approved, invalid, names: OnceCell::new() }
+        let has_aliases = clusters::same_cluster(world, world.identities.keys()).is_some();
+        Self {
+            world,
+            admission,
+            slots,
+            by_plan,
+            by_id,
+            awaited,
+            approved,
+            invalid,
+            has_aliases,
+            names: OnceCell::new(),
+        }
     }
 
     /// The other copies of a slot's object.
@@ -201,6 +218,10 @@ impl<'a> Board<'a> {
 
     pub fn index_of(&self, key: &Key) -> Option<usize> {
         self.slots.binary_search_by(|slot| slot.key.cmp(key)).ok()
+    }
+
+    pub fn slot(&self, key: &Key) -> Option<&Slot<'a>> {
+        self.index_of(key).map(|index| &self.slots[index])
     }
 
     /// None if a person has approved it.
@@ -362,6 +383,14 @@ impl<'a> Slot<'a> {
     /// The built-in dispatcher shares the planner's knowledge, so it stops before a Work can say so.
     pub fn is_dispatchable(&self) -> bool {
         let running = self.entry.is_some_and(|entry| entry.aim == Aim::Run && entry.finished.is_none());
-        running && !self.works.is_empty() && !self.suspended && foreign_owner(self.world, self.key).is_none()
+        // The Work may say to overwrite, but only the object whose baseline was stored.
+        let is_a_stranger = |live: &Arc<Live>| {
+            !live.is_marked() && self.entry.is_none_or(|entry| entry.uid.as_ref() != Some(&live.uid))
+        };
+        running
+            && !self.live().is_some_and(is_a_stranger)
+            && !self.works.is_empty()
+            && !self.suspended
+            && foreign_owner(self.world, self.key).is_none()
     }
 }

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
     kinds::{self, Kind},
     object::{
-        GroupKind, Json, Key, Packed, PlanName,
+        GroupKind, Json, Key, ObjectId, Packed, PlanName, Uid,
         json::ANNOTATIONS,
         marks::{self, Stamp},
     },
     plan::{Manifest, rollout::Rate, spec::EvictionPolicy},
+    state::Owned,
     work::{self, Shape, Work},
     world::Live,
 };
@@ -27,6 +29,8 @@ pub struct Batch {
 pub struct Step {
     pub key: Key,
     pub api_version: Arc<str>,
+    /// Of the cluster that it was planned for.
+    pub identity: Option<Uid>,
     pub op: Op,
 }
 
@@ -48,7 +52,20 @@ pub enum Op {
         stopped: bool,
         orphan: bool,
     },
+    /// Creates again what an object owned, and links each to those of its owners that exist.
+    RestoreOwned {
+        owned: Vec<Owned>,
+        /// Of the object itself, if it is back.
+        uid: Option<Uid>,
+    },
+    /// Tells a suspended CronJob that its runs up to a time have been made.
+    SkipRuns {
+        cron_job: Arc<Live>,
+        until: Timestamp,
+    },
     Delete(Arc<Live>),
+    /// Of a StatefulSet that waits for it in vain.
+    DeletePod(Arc<Live>),
     /// Deletes a Namespace if it holds nothing, and retains it otherwise.
     Sweep(Arc<Live>),
     /// Asks the member whether it would take `manifest` in place of `live`.
@@ -69,7 +86,9 @@ pub enum Op {
     /// Takes off pods all that a drain put on them.
     Unmark(Vec<Arc<Live>>),
     /// Reads the Work and the object afresh, so that an entry is never dropped on the word of a cache.
-    Confirm,
+    Confirm {
+        work: String,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -129,11 +148,14 @@ pub struct Planned {
     pub wave: u32,
     /// It is one that the cutover's pause is for.
     pub cuts_over: bool,
+    /// What the garbage collector takes with it.
+    pub goes_with: Vec<ObjectId>,
 }
 
 impl Op {
     pub fn writes_to_member(&self) -> bool {
         matches!(self, Self::Edit(..) | Self::Recreate { .. } | Self::Delete(_) | Self::Sweep(_) | Self::Unmark(_))
+            || matches!(self, Self::RestoreOwned { .. } | Self::SkipRuns { .. } | Self::DeletePod(_))
             || self.drains()
     }
 
@@ -165,7 +187,10 @@ impl Op {
             Self::Shield(_) => "begin to drain",
             Self::Unmark(_) => "call off the drain of",
             Self::Rehearse { .. } => "rehearse the takeover of",
-            Self::Confirm => "read",
+            Self::Confirm { .. } => "read",
+            Self::RestoreOwned { .. } => "restore what is owned by",
+            Self::SkipRuns { .. } => "note the other side's last run in",
+            Self::DeletePod(_) => "delete the broken pod of",
         }
     }
 }
@@ -182,7 +207,10 @@ impl Edit {
         let mut object = live.object.unpack();
         match self {
             Self::Mark { work } => {
-                object.unset_keys(ANNOTATIONS, &[marks::RETAINED, marks::DIGEST]);
+                // Without the digest it counts as not applied. One whose marks never stay would be applied for ever.
+                if !live.stripped {
+                    object.unset_keys(ANNOTATIONS, &[marks::RETAINED, marks::DIGEST]);
+                }
                 work::mark(&mut object, &key.cluster, work, installation);
             }
             Self::Stamp(Some(stamp)) => stamp.put(&mut object),
@@ -220,10 +248,17 @@ impl Edit {
     }
 }
 
+/// A baseline without what tied it to the cluster as it was then, such as the node of a Pod.
+pub fn as_manifest(baseline: &Packed) -> Value {
+    let mut object = kinds::clean(baseline.unpack());
+    kinds::unplaced(&mut object);
+    object
+}
+
 /// A deleted object, as it is to be created again. It asks for the addresses that it had.
 pub fn resurrect(baseline: &Packed, stopped: bool, orphan: bool, installation: &str) -> Value {
+    let mut object = as_manifest(baseline);
     let baseline = baseline.unpack();
-    let mut object = kinds::clean(baseline.clone());
     let owners = (!orphan).then_some("/metadata/ownerReferences");
     for field in ["/spec/clusterIP", "/spec/clusterIPs", "/metadata/finalizers"].into_iter().chain(owners) {
         if baseline.has(field) {

@@ -12,8 +12,10 @@ use crate::{
         neighbour::{CLUSTER_ROLE_BINDING, ROLE_BINDING},
     },
     object::{Key, ObjectId},
-    plan::{Origin, spec::Retire},
+    plan::{Exit, Origin, spec::Retire},
     state::{Aim, Baseline},
+    words::some,
+    world::Purpose,
 };
 
 pub fn warnings(board: &Board<'_>) -> Vec<String> {
@@ -26,10 +28,34 @@ pub fn warnings(board: &Board<'_>) -> Vec<String> {
             autoscaled(slot),
             fixed_count(slot, board),
             unbound(slot, board),
+            was_unhealthy(slot),
+            unchecked(slot),
         ];
         found.into_iter().flatten().map(|warning| format!("{}: {warning}", slot.plan()))
     });
     warnings.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+pub fn unknown_fields(key: &Key, fields: &[String]) -> String {
+    let Key { cluster, id } = key;
+    format!("{cluster} drops {} from {id}; check the spelling, and that the cluster is new enough", some(fields, 10))
+}
+
+fn was_unhealthy(slot: &Slot<'_>) -> Option<String> {
+    let prior = slot.entry.filter(|entry| entry.home && slot.exit() != Exit::Finalize)?.prior_health.as_ref()?;
+    let goes_back = matches!(slot.goal, Goal::Leave) && slot.kind.stop != Some(Stop::Suspend);
+    (goes_back && !prior.healthy)
+        .then(|| format!("{} was not healthy before the move, so going back does not wait for it to be", slot.key))
+}
+
+/// What a survey could not look at. On a source, kinds that cannot be listed are a hold.
+fn unchecked(slot: &Slot<'_>) -> Option<String> {
+    let survey = slot.world.surveys.get(slot.key)?;
+    let unlisted = (survey.of.1 == Purpose::Remove && !survey.unlisted.is_empty())
+        .then(|| format!("{} may not be listed", some(&survey.unlisted, 5)));
+    let gaps = some(survey.unchecked.iter().chain(&unlisted), 10);
+    (!gaps.is_empty())
+        .then(|| format!("not all that depends on the objects on {} could be looked for: {gaps}", slot.key.cluster))
 }
 
 fn retire(slot: &Slot<'_>) -> Option<Retire> {

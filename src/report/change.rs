@@ -11,7 +11,7 @@ use super::mask;
 use crate::{
     dispatcher, kinds,
     object::{Cluster, ObjectId, PlanName},
-    planner::{Action, Effect, Op, Planned},
+    planner::{self, Action, Effect, Op, Planned},
     work::Shape,
 };
 
@@ -32,6 +32,9 @@ pub struct Change {
     /// When the baseline that it restores was stored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline_time: Option<Timestamp>,
+    /// What the garbage collector takes with it.
+    #[serde(skip)]
+    pub goes_with: Vec<ObjectId>,
     #[serde(skip)]
     pub id: ObjectId,
     #[serde(skip)]
@@ -60,7 +63,7 @@ impl Sides {
                 dispatcher::preview(key, manifest, shape, live.as_deref(), installation)
             }
             Effect::Write(Op::Edit(live, edit)) => edit.apply(key, live, installation),
-            Effect::Write(Op::Recreate { baseline, .. }) => kinds::clean(baseline.unpack()),
+            Effect::Write(Op::Recreate { baseline, .. }) => planner::as_manifest(baseline),
             Effect::Write(_) => Value::Null,
         };
         Self { before, after }
@@ -110,6 +113,7 @@ impl Change {
             diff,
             note: note.map(Into::into),
             baseline_time: None,
+            goes_with: planned.goes_with.clone(),
             id,
             down: planned.down,
             wave: planned.wave,

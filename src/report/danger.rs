@@ -73,6 +73,11 @@ pub fn find(diff: &Diff, world: &World, outcome: &Outcome) -> Vec<Danger> {
                 add(kind, place);
             }
         }
+        for change in changes.iter().filter(|change| !change.goes_with.is_empty()) {
+            let (owned, cluster) = (some(&change.goes_with, NAMED), &change.cluster);
+            let back = if change.action == Action::Retire { "; a revert brings that back, except volumes" } else { "" };
+            add(Kind::Deletion, format!("{owned} on {cluster}, with its owner {}{back}", change.id));
+        }
         let woken = changes.iter().find(|change| change.action == Action::Restore && !change.down);
         if let Some(woken) = woken.filter(|_| diff.rollbacks.contains(plan)) {
             let fix = "to end the move instead, set finalized: true first";

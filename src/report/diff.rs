@@ -98,6 +98,7 @@ impl Diff {
             }));
             let unreachable = report.unreachable.iter();
             diff.errors.extend(unreachable.map(|(cluster, why)| format!("{plan}: {cluster} cannot be read: {why}")));
+            diff.warnings.extend(report.remarks.iter().map(|remark| format!("{plan}: {remark}")));
             diff.rollbacks.extend(report.rollback.then(|| plan.clone()));
         }
         diff

@@ -4,20 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::{
     change::{Change, Sides},
     count,
     diff::{Blocked, Diff},
+    some,
 };
 use crate::{
-    api::{Api, Cause, Error, Write},
+    api::{Address, Api, Cause, Error, Write},
     executor::namespace,
     kinds,
     object::Key,
-    planner::{Action, Effect, Op, Outcome, Planned},
-    state::migration::Phase,
-    world::{Place, World},
+    planner::{self, Action, Effect, Op, Outcome, Planned},
+    state::{Owned, migration::Phase},
+    world::{Live, Place, World},
 };
 
 const DRY_RUNS_AT_ONCE: usize = 16;
@@ -27,8 +29,12 @@ pub async fn review(api: &impl Api, world: &World, outcome: &Outcome) -> Diff {
     let described: Vec<_> = outcome.changes.iter().map(|change| describe(api, world, outcome, change)).collect();
     let described: Vec<_> = stream::iter(described).buffered(DRY_RUNS_AT_ONCE).collect().await;
     let mut unchecked = BTreeMap::new();
-    for (change, failure) in described {
+    for Described { change, failure, unknown_fields } in described {
         let (plan, cluster) = (change.plan.clone(), change.cluster.clone());
+        if !unknown_fields.is_empty() {
+            diff.warnings
+                .push(format!("{plan}: {}", planner::unknown_fields(&change.id.on(&cluster), &unknown_fields)));
+        }
         match failure {
             Some(error) if error.cause == Cause::Refused => {
                 let message =
@@ -46,29 +52,58 @@ pub async fn review(api: &impl Api, world: &World, outcome: &Outcome) -> Diff {
         .iter()
         .map(|(cluster, why)| format!("{cluster} could not be asked whether it accepts these changes: {why}"));
     diff.warnings.extend(unchecked);
-    let waiting =
-        outcome.plans.iter().filter(|(_, report)| matches!(report.progress.phase, Phase::Failed | Phase::RolledBack));
+    // With nothing to change, "No changes" would be all that is said of a plan that is not where it should be.
+    let changing: BTreeSet<_> = outcome.changes.iter().map(|change| &change.plan).collect();
+    let waiting = outcome.plans.iter().filter(|(plan, report)| match report.progress.phase {
+        Phase::Failed | Phase::RolledBack => true,
+        Phase::Progressing | Phase::Reverting => {
+            !report.routine && report.unreachable.is_empty() && !changing.contains(plan)
+        }
+        _ => false,
+    });
     diff.warnings.extend(waiting.map(|(plan, report)| format!("{plan}: {}", report.progress.message)));
     let timed = outcome.plans.iter().filter_map(|(plan, report)| Some((plan, report.progress.waits_until.as_ref()?)));
     diff.warnings.extend(timed.map(|(plan, time)| format!("{plan}: it waits until {time}")));
     diff.conclude(world, outcome)
 }
 
-/// The change, and why its dry run failed, if it did.
-async fn describe(api: &impl Api, world: &World, outcome: &Outcome, planned: &Planned) -> (Change, Option<Error>) {
+struct Described {
+    change: Change,
+    /// Why its dry run failed, if it did.
+    failure: Option<Error>,
+    /// The manifest's fields that the member would drop.
+    unknown_fields: Vec<String>,
+}
+
+async fn describe(api: &impl Api, world: &World, outcome: &Outcome, planned: &Planned) -> Described {
     let (key, member) = (&planned.key, Place::Member(planned.key.cluster.clone()));
-    let mut sides = Sides::of(planned, &world.settings.installation);
+    let converted = in_the_manifests_version(api, world, planned).await;
+    let mut sides = Sides::of(converted.as_ref().unwrap_or(planned), &world.settings.installation);
+    let mut unknown_fields = Vec::new();
     if matches!(planned.effect, Effect::Write(Op::Sweep(_))) && !would_be_empty(api, outcome, key).await {
         sides.after = sides.before.clone();
-        return (Change::new(&Planned { action: Action::Retain, ..planned.clone() }, sides), None);
+        let change = Change::new(&Planned { action: Action::Retain, ..planned.clone() }, sides);
+        return Described { change, failure: None, unknown_fields };
     }
+    // A server reads an object before it looks for its Namespace, so this finds them even where that is still to come.
+    let mut dry_run = async |how: Write, object: &Value| {
+        if matches!(planned.effect, Effect::Apply { .. }) {
+            match api.write_strictly(&member, how, object).await {
+                Err(error) if error.cause == Cause::UnknownFields => {
+                    unknown_fields = kinds::unknown_fields(&error.message)
+                }
+                result => return result,
+            }
+        }
+        api.write(&member, how, object).await
+    };
     let answer = match (sides.before.is_null(), sides.after.is_null()) {
         // Admission looks up a Pod's account and the like, which may be still to come. So may the old addresses
         // of an object that is created again.
         (true, _) if key.id.kind.is("", "Pod") || planned.action == Action::Restore => Ok(()),
-        (true, _) => api.write(&member, Write::DryCreate, &sides.after).await.map(drop),
+        (true, _) => dry_run(Write::DryCreate, &sides.after).await.map(drop),
         (_, true) => api.write(&member, Write::DryDelete, &sides.before).await.map(drop),
-        _ => api.write(&member, Write::DryRun, &sides.after).await.map(|stored| sides.after = stored),
+        _ => dry_run(Write::DryRun, &sides.after).await.map(|stored| sides.after = stored),
     };
     let mut failure = answer.err();
     if failure.is_some() && !sides.before.is_null() && !sides.after.is_null() {
@@ -84,7 +119,23 @@ async fn describe(api: &impl Api, world: &World, outcome: &Outcome, planned: &Pl
     if let Some(taken) = change.baseline_time {
         change.add_note(&format!("from its baseline of {taken}, {} old", age(taken, world.now)));
     }
-    (change, failure)
+    if !planned.goes_with.is_empty() {
+        change.add_note(&format!("it owns {}", some(&planned.goes_with, usize::MAX)));
+    }
+    let owned = world.ledger.entry(key).filter(|_| change.action == Action::Restore).map(|entry| &entry.owned[..]);
+    let owned = some(owned.unwrap_or_default().iter().filter(|owned| !owned.listed).map(Owned::id), usize::MAX);
+    if !owned.is_empty() {
+        change.add_note(&format!("with {owned}, which it owned"));
+    }
+    Described { change, failure, unknown_fields }
+}
+
+/// An object is read in the version that it is stored in. To be compared with a manifest, it has to be in that one's.
+async fn in_the_manifests_version(api: &impl Api, world: &World, planned: &Planned) -> Option<Planned> {
+    let Effect::Apply { manifest, .. } = &planned.effect else { return None };
+    planned.live.as_ref().filter(|live| live.api_version != manifest.api_version)?;
+    let object = api.get(&Address::member(&planned.key, &manifest.api_version)).await.ok()??;
+    Some(Planned { live: Some(Live::new(object, &world.settings.installation).into()), ..planned.clone() })
 }
 
 fn age(then: Timestamp, now: Timestamp) -> String {

@@ -24,7 +24,7 @@ fn tone(phase: Phase) -> &'static str {
 }
 
 /// `plans` is None if they could not be read.
-pub fn render(installation: &str, plans: Option<&[Migration]>, trouble: Option<&str>) -> String {
+pub fn render(installation: &str, plans: Option<&[Migration]>, troubles: &[String]) -> String {
     let blank = Status::default();
     let mut shown: Vec<_> =
         plans.into_iter().flatten().map(|plan| (&plan.metadata.name, plan.status.as_ref().unwrap_or(&blank))).collect();
@@ -52,7 +52,7 @@ pub fn render(installation: &str, plans: Option<&[Migration]>, trouble: Option<&
                     }
                 }
                 main {
-                    @if let Some(trouble) = trouble { p.trouble role="alert" { (plain(trouble)) } }
+                    @for trouble in troubles { p.trouble role="alert" { (plain(trouble)) } }
                     @if plans.is_some_and(<[_]>::is_empty) { p.quiet { "No plans. Commit one, and it shows here." } }
                     @for (name, status) in shown.iter().take(SHOWN) { (plan(name.as_str(), status)) }
                     @if shown.len() > SHOWN {

@@ -171,7 +171,7 @@ fn a_rename_that_is_half_stored_when_git_goes_down_is_no_rollback() {
     let mut writes = planner::plan(&world, &Scope::Everything).ledger;
     writes.retain(|change| matches!(change, Change::Record(plan, _) if plan.as_str() == "shop"));
     assert_eq!(writes.len(), 1);
-    world.ledger.revise(writes).into_iter().for_each(|page| world.ledger.replace(page));
+    world.ledger.assume(writes);
     world.head = None;
     let outcome = planner::plan(&world, &Scope::Everything);
     assert!(outcome.changes.is_empty(), "{:?}", outcome.changes);

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    object::Digest,
+    object::{Digest, Key},
     plan::{Version, rollout::Cutover},
 };
 
@@ -30,6 +30,21 @@ pub struct Course {
     pub clock: Clock,
     /// The version at the head has been rolled back, and the one in force is what it fell back to.
     pub failure: Option<Failure>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stall: Option<Stall>,
+}
+
+/// Going back has been waiting for this object since then.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stall {
+    pub key: Key,
+    pub since: Timestamp,
+}
+
+impl Stall {
+    pub fn age(&self, now: Timestamp) -> Duration {
+        Duration::try_from(now.duration_since(self.since)).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

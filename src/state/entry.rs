@@ -1,11 +1,14 @@
 //! The durable state of one object: its baseline, and how far Homeward has got with it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::object::{Digest, Packed, Uid, marks::Stamp};
+use crate::{
+    kinds::{self, Evidence},
+    object::{Digest, Json, ObjectId, Packed, Uid, marks::Stamp},
+};
 
 /// Written before the object is first changed, and deleted after the last change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +38,58 @@ pub struct Entry {
     /// Its pods may carry our marks.
     pub drain: Option<Drain>,
     pub matched: Option<Matched>,
+    /// The best that was seen of it before Homeward changed it. None means healthy, with no controller's report.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prior_health: Option<Box<PriorHealth>>,
+    /// It is being stopped or deleted, and that is not over while any of these has a pod.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub pod_owners: BTreeSet<Uid>,
+    /// What the garbage collector takes when it is deleted, owners before what they own. Last comes the object itself,
+    /// if it has owners to be linked to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owned: Vec<Owned>,
+    /// Its marks do not stay on it, so it is known as ours by its UID alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stripped: bool,
+    /// It was retired with `volumeData: Migrated`, so its volumes have missed whatever was written since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub data_moved: bool,
+    /// The name of its Work, if that is not the one that Karmada would give it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work_name: Option<String>,
+}
+
+/// A source that comes back need be no healthier than this.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PriorHealth {
+    pub healthy: bool,
+    /// How many of its pods were ready, if it was not healthy.
+    pub ready: i64,
+    pub evidence: Evidence,
+}
+
+/// An object that goes with its owner, and that no controller would make again as it was.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Owned {
+    /// With its UID and its owner references.
+    pub object: Packed,
+    /// A plan deletes or runs it, so it has a baseline of its own. Then only its metadata is here, to link it again.
+    pub listed: bool,
+}
+
+impl Owned {
+    pub fn id(&self) -> ObjectId {
+        ObjectId::of(&self.object.unpack())
+    }
+
+    pub fn to_baseline(&self) -> Baseline {
+        let object = Packed::new(kinds::without_server_fields(self.object.unpack()));
+        Baseline::Whole { uid: self.uid(), digest: object.digest(), object }
+    }
+
+    pub fn uid(&self) -> Uid {
+        self.object.unpack().text("/metadata/uid").into()
+    }
 }
 
 /// The pods that a workload had when its drain began, each with the time since which it has been waited for.
@@ -100,6 +155,12 @@ impl Entry {
             taken: Timestamp::UNIX_EPOCH,
             drain: None,
             matched: None,
+            prior_health: None,
+            pod_owners: BTreeSet::new(),
+            owned: Vec::new(),
+            stripped: false,
+            data_moved: false,
+            work_name: None,
         }
     }
 
@@ -108,6 +169,7 @@ impl Entry {
     }
 
     pub fn aiming_at(&self, aim: Aim) -> Self {
-        Self { aim, reached: self.has_reached(aim), ..self.clone() }
+        let pod_owners = if aim == self.aim { self.pod_owners.clone() } else { BTreeSet::new() };
+        Self { aim, reached: self.has_reached(aim), pod_owners, ..self.clone() }
     }
 }

@@ -1,52 +1,83 @@
-//! Entries and records, and their form on the hub: a fixed number of pages, each a compressed Secret.
+//! Entries and records, in a fixed number of pages.
 //!
 //! Every item has one page, found by a hash, and a page is replaced in one guarded write. So a batch of any size
 //! costs at most [`PAGES`] writes, and a write that arrives late cannot make a second copy of anything.
 
+#[cfg(test)]
+mod tests;
+
 use std::{
-    collections::BTreeMap,
-    io::{Read, Write},
+    collections::{BTreeMap, BTreeSet},
+    fmt,
     sync::Arc,
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Aim, Entry, FORMAT, Record, Unusable};
-use crate::object::{Digest, Json, Key, PlanName, json::fnv1a};
+use super::{
+    Aim, Entry, FORMAT, LedgerIndex, Owned, Record, Unusable,
+    page::{self, Condition, Loss, Page},
+};
+use crate::{
+    object::{Cluster, Json, Key, PlanName, Uid, json::fnv1a},
+    plan::Origin,
+};
 
 const PAGES: usize = 32;
-/// A Secret holds 1 MiB. A longer page continues in further Secrets.
-const PART_BYTES: usize = 900 << 10;
-
-/// The label on every Secret of the ledger.
-pub const SELECTOR: &str = "homeward.dev/ledger";
-const FORMAT_ANNOTATION: &str = "homeward.dev/format";
-const PARTS_ANNOTATION: &str = "homeward.dev/parts";
 
 #[derive(Clone, Debug)]
 pub enum Change {
     Entry(Key, Option<Arc<Entry>>),
     Record(PlanName, Option<Arc<Record>>),
+    /// Notes that a workload's volumes hold old data since this time, or that they no longer do.
+    LeftBehind(Key, Option<Timestamp>),
+    /// Starts a lost page again, empty.
+    GiveUpPage(usize),
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Page {
-    entries: BTreeMap<Key, Arc<Entry>>,
-    records: BTreeMap<PlanName, Arc<Record>>,
-    #[serde(skip)]
-    number: usize,
-    /// The metadata of its Secrets as they were last read or written, the first one first.
-    #[serde(skip)]
-    pub stored: Vec<Value>,
+/// What a batch of changes has to write.
+#[derive(Debug)]
+pub struct Revision {
+    pub pages: Vec<Page>,
+    /// As it is to be once the pages are written.
+    pub index: LedgerIndex,
+    pub stored_index: LedgerIndex,
+}
+
+/// A page whose content is lost.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Damage {
+    pub page: usize,
+    pub secret: String,
+    pub loss: Loss,
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.loss {
+            Loss::Missing => write!(f, "the Secret {} is missing", self.secret),
+            Loss::Unreadable(why) => write!(f, "the Secret {} is damaged ({why})", self.secret),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Ledger {
     pages: Vec<Page>,
+    /// One for each page.
+    summaries: Vec<Summary>,
+    /// As the hub has it.
+    pub index: LedgerIndex,
+}
+
+/// What every pass asks of the whole ledger, worked out once for each page.
+#[derive(Clone, Debug, Default)]
+struct Summary {
+    identities: BTreeSet<(Cluster, Uid)>,
+    stripped: Vec<Key>,
+    /// The objects that are stored with an owner and have no baseline of their own.
+    owned: BTreeMap<Key, Owned>,
 }
 
 /// An application's objects tend to share a name, and so a page, whatever their kind and cluster.
@@ -60,7 +91,11 @@ fn page_of_plan(name: &PlanName) -> usize {
 
 impl Default for Ledger {
     fn default() -> Self {
-        Self { pages: (0..PAGES).map(|number| Page { number, ..Page::default() }).collect() }
+        Self {
+            pages: (0..PAGES).map(|number| Page { number, ..Page::default() }).collect(),
+            summaries: vec![Summary::default(); PAGES],
+            index: LedgerIndex::default(),
+        }
     }
 }
 
@@ -99,173 +134,164 @@ impl Ledger {
         }
     }
 
-    /// The pages that `changes` touch, as they are to be written.
-    pub fn revise(&self, changes: impl IntoIterator<Item = Change>) -> Vec<Page> {
+    /// Each cluster's identity, as the records have it. A name is here twice while they disagree.
+    pub fn identities(&self) -> impl Iterator<Item = &(Cluster, Uid)> {
+        self.summaries.iter().flat_map(|summary| &summary.identities)
+    }
+
+    /// The objects whose entries say [`Entry::stripped`].
+    pub fn stripped(&self) -> impl Iterator<Item = &Key> {
+        self.summaries.iter().flat_map(|summary| &summary.stripped)
+    }
+
+    /// The object as it was, if it went with an owner that Homeward deleted.
+    pub fn stored_with_its_owner(&self, key: &Key) -> Option<&Owned> {
+        self.summaries.iter().find_map(|summary| summary.owned.get(key))
+    }
+
+    /// What has to be written for `changes`, and to put right whatever the hub has lost that is still known here.
+    pub fn revise(&self, changes: impl IntoIterator<Item = Change>, now: Timestamp) -> Revision {
         fn put<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) {
             match value {
                 Some(value) => map.insert(key, value),
                 None => map.remove(&key),
             };
         }
-        let mut revised = BTreeMap::new();
+        let mut index = self.index.clone();
+        let mut revised: BTreeMap<usize, Page> = BTreeMap::new();
+        let sound = |number: usize| Page { condition: Condition::Sound, ..self.pages[number].clone() };
+        for page in self.pages.iter().filter(|page| page.condition == Condition::ToWriteBack) {
+            revised.insert(page.number, sound(page.number));
+            index.repaired.insert(page.name(), now);
+        }
         for change in changes {
-            let number = match &change {
-                Change::Entry(key, _) => page_of_key(key),
-                Change::Record(name, _) => page_of_plan(name),
-            };
-            let page = revised.entry(number).or_insert_with(|| self.pages[number].clone());
             match change {
-                Change::Entry(key, entry) => put(&mut page.entries, key, entry),
-                Change::Record(name, record) => put(&mut page.records, name, record),
+                // The planner makes no such change. If it did, the page could no longer be restored from a backup.
+                Change::Entry(key, _) if self.has_lost_entry(&key) => {}
+                Change::Record(name, _) if self.has_lost_record(&name) => {}
+                Change::Entry(key, entry) => {
+                    let number = page_of_key(&key);
+                    put(&mut revised.entry(number).or_insert_with(|| sound(number)).entries, key, entry);
+                }
+                Change::Record(name, record) => {
+                    let number = page_of_plan(&name);
+                    put(&mut revised.entry(number).or_insert_with(|| sound(number)).records, name, record);
+                }
+                Change::LeftBehind(key, Some(time)) => index.leave_behind(key, time),
+                Change::LeftBehind(key, None) => drop(index.left_behind.remove(&key)),
+                Change::GiveUpPage(number) => drop(revised.insert(number, sound(number))),
             }
         }
-        revised.into_values().collect()
+        index.pages = pages_in_use(self.pages.iter().map(|page| revised.get(&page.number).unwrap_or(page)));
+        Revision { pages: revised.into_values().collect(), index, stored_index: self.index.clone() }
     }
 
+    /// Takes in a page that has been read or written.
     pub fn replace(&mut self, page: Page) {
+        let identities = page.records.values().flat_map(|record| record.clusters.clone()).collect();
+        let stripped = page.entries.iter().filter(|(_, entry)| entry.stripped).map(|(key, _)| key.clone()).collect();
+        let mut owned = BTreeMap::new();
+        for (owner, entry) in &page.entries {
+            let unlisted = entry.owned.iter().filter(|item| !item.listed);
+            owned.extend(unlisted.map(|item| (item.id().on(&owner.cluster), item.clone())));
+        }
         let number = page.number;
+        self.summaries[number] = Summary { identities, stripped, owned };
         self.pages[number] = page;
     }
 
+    /// Makes `changes` in memory alone, for a world that is assumed.
+    pub fn assume(&mut self, changes: impl IntoIterator<Item = Change>) {
+        let Revision { pages, index, .. } = self.revise(changes, Timestamp::UNIX_EPOCH);
+        pages.into_iter().for_each(|page| self.replace(page));
+        self.index = index;
+    }
+
     /// Also returns the Secrets that no page uses, which a writer left behind when it was killed.
-    pub fn decode(secrets: &[Value]) -> Result<(Self, Vec<Value>), Unusable> {
-        let mut unused: BTreeMap<&str, &Value> = secrets.iter().map(|s| (s.text("/metadata/name"), s)).collect();
+    pub fn decode(secrets: &[Value], index: Option<&Value>) -> Result<(Self, Vec<Value>), Unusable> {
+        let secrets = secrets.iter().filter(|secret| page::is_of_the_ledger(secret));
+        let mut unused: BTreeMap<&str, &Value> =
+            secrets.map(|secret| (secret.text("/metadata/name"), secret)).collect();
         for (name, secret) in &unused {
-            match secret.annotation(FORMAT_ANNOTATION).and_then(|format| format.parse::<u64>().ok()) {
-                Some(format) if format > FORMAT.into() => {
-                    return Err(Unusable::Newer(format!("Secret {name}"), format));
-                }
-                Some(_) => {}
-                None => return Err(Unusable::Damaged(format!("Secret {name}"), "it has no format version")),
+            if let Some(format) = page::format_of(secret).filter(|format| *format > FORMAT.into()) {
+                return Err(Unusable::Newer(format!("Secret {name}"), format));
             }
         }
         let mut ledger = Self::default();
-        for page in &mut ledger.pages {
-            let name = page.name();
-            let Some(first) = unused.remove(name.as_str()) else { continue };
-            let damaged = |why| Unusable::Damaged(format!("Secret {name}"), why);
-            let rest = first.annotation(PARTS_ANNOTATION).into_iter().flat_map(|names| names.split(','));
-            let rest = rest.map(|part| unused.remove(part)).collect::<Option<Vec<_>>>();
-            let mut parts = rest.ok_or_else(|| damaged("a part of it is missing"))?;
-            parts.insert(0, first);
-            let mut compressed = Vec::new();
-            for part in &parts {
-                BASE64_STANDARD
-                    .decode_vec(part.text("/data/page"), &mut compressed)
-                    .map_err(|_| damaged("not base64"))?;
+        (0..PAGES).for_each(|number| ledger.replace(Page::decode(number, &mut unused)));
+
+        let readable = index.map(LedgerIndex::decode).transpose()?.flatten();
+        let expected = readable.as_ref().map_or_else(|| ledger.pages_of_ready_plans(), |index| index.pages.clone());
+        ledger.index =
+            readable.unwrap_or_else(|| LedgerIndex { stored: index.map(page::header), ..Default::default() });
+        for page in ledger.pages.iter_mut().filter(|page| page.stored.is_empty() && expected.contains(&page.number)) {
+            page.condition = Condition::Lost(Loss::Missing);
+        }
+        // What no page uses may be the rest of one that is lost, which its backup will need.
+        if !ledger.damage().is_empty() {
+            unused.clear();
+        }
+        Ok((ledger, unused.into_values().map(page::header).collect()))
+    }
+
+    /// Format 1 has no index. But a plan that has been Ready has an entry for each object on each target.
+    fn pages_of_ready_plans(&self) -> BTreeSet<usize> {
+        let records = self.pages.iter().flat_map(|page| page.records.values());
+        let claims = records.filter(|record| record.course.ready).flat_map(|record| &record.version.claims);
+        claims
+            .filter(|(key, claim)| claim.origin == Origin::Declared && !claim.is_source() && !key.id.is_namespace())
+            .map(|(key, _)| page_of_key(key))
+            .collect()
+    }
+}
+
+fn pages_in_use<'a>(pages: impl Iterator<Item = &'a Page>) -> BTreeSet<usize> {
+    pages.filter(|page| !page.is_empty() || page.condition != Condition::Sound).map(|page| page.number).collect()
+}
+
+/// Noticing damage, and repairing it.
+impl Ledger {
+    pub fn damage(&self) -> Vec<Damage> {
+        let damage = |page: &Page| match page.condition {
+            Condition::Lost(loss) => Some(Damage { page: page.number, secret: page.name(), loss }),
+            Condition::Sound | Condition::ToWriteBack => None,
+        };
+        self.pages.iter().filter_map(damage).collect()
+    }
+
+    /// Whether the page that would have this object's entry is lost.
+    pub fn has_lost_entry(&self, key: &Key) -> bool {
+        matches!(self.pages[page_of_key(key)].condition, Condition::Lost(_))
+    }
+
+    pub fn has_lost_record(&self, plan: &PlanName) -> bool {
+        matches!(self.pages[page_of_plan(plan)].condition, Condition::Lost(_))
+    }
+
+    /// Fills what the hub has lost from `known`, the ledger as this process last read or wrote it. Nobody else writes
+    /// while it holds the Lease, and it has acted on no later content. Returns the Secrets that are to be written back.
+    pub fn recover_from(&mut self, known: &Self) -> Vec<String> {
+        let index_is_lost = self.index.pages.is_empty() && self.index.stored.is_none();
+        let mut recovered = Vec::new();
+        for old in known.pages.iter().filter(|old| !old.is_empty()) {
+            let new = &self.pages[old.number];
+            if matches!(new.condition, Condition::Lost(_)) || (index_is_lost && new.stored.is_empty()) {
+                recovered.push(old.name());
+                self.replace(Page { stored: new.stored.clone(), condition: Condition::ToWriteBack, ..old.clone() });
             }
-            let mut text = String::new();
-            GzDecoder::new(&compressed[..]).read_to_string(&mut text).map_err(|_| damaged("it fails its checksum"))?;
-            // serde's message could quote a baseline, so it is not passed on.
-            let read: Page = serde_json::from_str(&text).map_err(|_| damaged("its content is not a page"))?;
-            *page = Page { number: page.number, stored: parts.into_iter().map(Page::header).collect(), ..read };
         }
-        Ok((ledger, unused.into_values().map(Page::header).collect()))
-    }
-}
-
-impl Page {
-    fn name(&self) -> String {
-        format!("ledger-{:02}", self.number)
+        recovered
     }
 
-    /// What is needed of a stored Secret to replace or delete it.
-    pub fn header(secret: &Value) -> Value {
-        let mut header = json!({"apiVersion": "v1", "kind": "Secret"});
-        for field in ["name", "namespace", "uid", "resourceVersion", "creationTimestamp"] {
-            header["metadata"][field] = secret.at("/metadata").get(field).cloned().unwrap_or_default();
-        }
-        header
+    /// Whether the hub lacks something that [`Self::revise`] would write even with no changes.
+    pub fn needs_repair(&self) -> bool {
+        self.pages.iter().any(|page| page.condition == Condition::ToWriteBack)
+            || self.index.pages != pages_in_use(self.pages.iter())
     }
 
-    /// The page's Secrets, or none if it is empty. The first names the others, whose names are new for each
-    /// attempt. So writing the first one last switches the whole page at once.
-    pub fn encode(&self, namespace: &str, now: Timestamp) -> std::io::Result<Vec<Value>> {
-        if self.entries.is_empty() && self.records.is_empty() {
-            return Ok(Vec::new());
-        }
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-        encoder.write_all(&serde_json::to_vec(self)?)?;
-        let compressed = encoder.finish()?;
-        let replaces = self.stored.first().map_or(0, Json::revision);
-        let write =
-            Digest::of_bytes(&[&compressed[..], &replaces.to_be_bytes(), &now.as_nanosecond().to_be_bytes()].concat())
-                .short();
-        let secrets = compressed.chunks(PART_BYTES).enumerate().map(|(index, part)| {
-            let name = if index == 0 { self.name() } else { format!("{}-{write}-{index}", self.name()) };
-            json!({
-                "apiVersion": "v1",
-                "kind": "Secret",
-                "type": SELECTOR,
-                "metadata": {
-                    "name": name,
-                    "namespace": namespace,
-                    "labels": {SELECTOR: "true"},
-                    "annotations": {FORMAT_ANNOTATION: FORMAT.to_string()},
-                },
-                "data": {"page": BASE64_STANDARD.encode(part)},
-            })
-        });
-        let mut secrets: Vec<Value> = secrets.collect();
-        if let [first, rest @ ..] = &mut secrets[..]
-            && !rest.is_empty()
-        {
-            let names: Vec<&str> = rest.iter().map(|part| part.text("/metadata/name")).collect();
-            first.set_annotation(PARTS_ANNOTATION, names.join(","));
-        }
-        Ok(secrets)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{object::Packed, state::Baseline};
-
-    fn stored(bytes: usize) -> (Key, Arc<Entry>, Vec<Value>) {
-        let mut random = fastrand::Rng::with_seed(1);
-        let noise: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(bytes).collect();
-        let object = Packed::new(json!({"data": {"key": BASE64_STANDARD.encode(noise)}}));
-        let baseline = Baseline::Whole { uid: "uid".into(), digest: object.digest(), object };
-        let (key, entry): (Key, _) =
-            ("green//Secret/shop/big".parse().unwrap(), Arc::new(Entry::new(baseline, Aim::Run, "v1")));
-        let pages = Ledger::default().revise([Change::Entry(key.clone(), Some(entry.clone()))]);
-        (key, entry, pages[0].encode("state", Timestamp::now()).unwrap())
-    }
-
-    #[test]
-    fn a_second_attempt_at_a_page_does_not_collide_with_what_the_first_left_behind() {
-        let (key, entry, _) = stored(1 << 20);
-        let page = &Ledger::default().revise([Change::Entry(key, Some(entry))])[0];
-        let [first, second] = [Timestamp::MIN, Timestamp::MAX].map(|now| page.encode("state", now).unwrap());
-        assert_eq!(first[0].text("/metadata/name"), second[0].text("/metadata/name"));
-        assert_ne!(first[1].text("/metadata/name"), second[1].text("/metadata/name"));
-    }
-
-    #[test]
-    fn a_baseline_larger_than_a_secret_is_split_and_read_back_whole() {
-        let (key, entry, secrets) = stored(1 << 20);
-        assert_eq!(secrets.len(), 2);
-        let (ledger, unused) = Ledger::decode(&secrets).unwrap();
-        assert_eq!((ledger.entry(&key), unused.len()), (Some(&entry), 0));
-
-        let error = Ledger::decode(&secrets[..1]).unwrap_err().to_string();
-        assert!(error.contains("a part of it is missing"), "{error}");
-        let (ledger, unused) = Ledger::decode(&secrets[1..]).unwrap();
-        assert_eq!((ledger.entry(&key), unused.len()), (None, 1));
-    }
-
-    #[test]
-    fn state_from_a_later_release_or_with_a_flipped_bit_is_refused() {
-        let (_, _, secrets) = stored(100);
-        let mut newer = secrets.clone();
-        newer[0].set_annotation(FORMAT_ANNOTATION, "2");
-        assert!(matches!(Ledger::decode(&newer), Err(Unusable::Newer(_, 2))));
-
-        let mut damaged = secrets;
-        let mut bytes = BASE64_STANDARD.decode(damaged[0].text("/data/page")).unwrap();
-        bytes[60] ^= 1;
-        damaged[0].set("/data/page", BASE64_STANDARD.encode(bytes));
-        assert!(matches!(Ledger::decode(&damaged), Err(Unusable::Damaged(..))));
+    /// The name of each Secret, and the revision at which it was last read or written.
+    pub fn secrets(&self) -> impl Iterator<Item = (&str, u64)> {
+        let headers = self.pages.iter().flat_map(|page| &page.stored);
+        headers.map(|header| (header.text("/metadata/name"), header.revision()))
     }
 }

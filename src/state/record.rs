@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Aim, Course, Entry, Stage};
 use crate::{
     git::Commit,
-    object::Key,
+    object::{Cluster, Key, Uid},
     plan::{Claim, Exit, Suspension, Version},
 };
 
@@ -34,6 +34,9 @@ pub struct Record {
     /// while it is down.
     pub contested: bool,
     pub course: Course,
+    /// The identity of each cluster that its claims are on. Nothing is written to one before it is here.
+    #[serde(default)]
+    pub clusters: BTreeMap<Cluster, Uid>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

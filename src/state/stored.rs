@@ -40,8 +40,8 @@ fn assert_holds(read: &Value, stored: &Value, at: &str) {
 #[test]
 fn the_ledger_opens_whole_with_each_item_on_its_page() {
     let secrets = stored("Secret");
-    let (ledger, unused) = Ledger::decode(&secrets).unwrap();
-    assert!(unused.is_empty());
+    let (ledger, unused) = Ledger::decode(&secrets, None).unwrap();
+    assert!(unused.is_empty() && ledger.damage().is_empty());
     for secret in &secrets {
         let (compressed, mut text) = (BASE64_STANDARD.decode(secret.text("/data/page")).unwrap(), String::new());
         flate2::read::GzDecoder::new(&compressed[..]).read_to_string(&mut text).unwrap();
@@ -55,10 +55,23 @@ fn the_ledger_opens_whole_with_each_item_on_its_page() {
     }
 }
 
+#[test]
+fn a_missing_page_of_a_ready_plan_is_noticed_without_an_index() {
+    let web = "green/apps/Deployment/store/web".parse().unwrap();
+    let without = |index: usize| {
+        let mut secrets = stored("Secret");
+        secrets.remove(index);
+        Ledger::decode(&secrets, None).unwrap().0
+    };
+    let lacking: Vec<Ledger> =
+        (0..stored("Secret").len()).map(without).filter(|ledger| ledger.entry(&web).is_none()).collect();
+    assert!(matches!(&lacking[..], [ledger] if ledger.has_lost_entry(&web)));
+}
+
 /// Otherwise an upgrade would take every plan for a new version.
 #[test]
 fn the_same_files_give_the_version_that_is_in_force() {
-    let (ledger, _) = Ledger::decode(&stored("Secret")).unwrap();
+    let (ledger, _) = Ledger::decode(&stored("Secret"), None).unwrap();
     let folder = tempfile::tempdir().unwrap();
     for file in ["plans.yaml", "manifests.yaml"] {
         fs::copy(Path::new(FOLDER).join(file), folder.path().join(file)).unwrap();

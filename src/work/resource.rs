@@ -47,6 +47,10 @@ pub struct Status {
     /// Only the built-in dispatcher writes this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied: Option<Applied>,
+    /// The manifest's fields that the member did not keep. The built-in dispatcher notes them if the object is read in
+    /// another API version than it is written in, since nobody else then sees the two alike.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dropped: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,6 +80,17 @@ pub struct ManifestStatus {
 pub struct Applied {
     pub manifest: Digest,
     pub fingerprint: Digest,
+    /// The fingerprint is of the object in another API version than the manifest's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub converted: bool,
+}
+
+impl Applied {
+    /// Whether the object has been edited since `self`, given what it is `now`. A fingerprint that was taken in the
+    /// manifest's version, as format 1 did, says nothing about the object in another.
+    pub fn has_drifted(self, now: Self) -> bool {
+        self.manifest == now.manifest && self.converted == now.converted && self.fingerprint != now.fingerprint
+    }
 }
 
 impl Status {

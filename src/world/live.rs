@@ -1,15 +1,19 @@
 //! A member's object, with the facts that the planner asks about worked out once.
 
+use std::sync::OnceLock;
+
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Pod;
 use crate::{
-    kinds::{self, Health, Kind, Reference, Stop},
+    kinds::{self, Evidence, Health, Kind, Reference, Stop},
     object::{
         Digest, GroupKind, Json, ObjectId, Packed, Uid,
         json::{ANNOTATIONS, LABELS},
         marks::{self, Stamp},
     },
+    words::one_line,
 };
 
 /// Whose marks an object carries.
@@ -22,16 +26,25 @@ pub enum Owner {
     Foreign(String),
 }
 
-#[derive(Debug)]
+const KARMADA: &str = "Karmada";
+
+#[derive(Clone, Debug)]
 pub struct Live {
     pub object: Packed,
     pub api_version: String,
     pub uid: Uid,
     pub terminating: bool,
+    pub finalizers: Vec<String>,
+    pub created: Option<Timestamp>,
+    /// By what it says itself. [`Self::evidence`] is for judging what it leaves unsaid.
     pub health: Health,
+    /// If it is a custom resource.
+    pub evidence: Option<Box<Evidence>>,
     pub owner: Owner,
     /// Ours, if it has one.
     pub stamp: Option<Stamp>,
+    /// `owner` or `stamp` comes from the ledger, since the object itself does not keep them.
+    pub stripped: bool,
     /// The manifest that a dispatcher last applied.
     pub applied: Option<Digest>,
     /// Of [`Self::original`].
@@ -59,6 +72,22 @@ pub struct Live {
     pub binds_late: bool,
     /// Its status without lists, for a Work to show.
     pub summary: Option<Packed>,
+    /// If it is a StatefulSet that updates its pods by itself, and its controller has seen its spec.
+    pub revisions: Option<Box<Revisions>>,
+    /// If it is an Event in which a controller says why it could not create a pod: the workload, and that reason.
+    pub refusal: Option<Box<(Uid, String)>>,
+    /// See [`Self::dropped_from`].
+    pub dropped: OnceLock<Vec<String>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Revisions {
+    /// The last one that all of its pods had.
+    pub current: String,
+    /// The one that its spec describes.
+    pub update: String,
+    /// Pods with a lower ordinal are not updated.
+    pub partition: i64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -69,6 +98,15 @@ pub struct Pods {
     pub drained: bool,
     /// Some of them are ready.
     pub serving: bool,
+    pub ready: i64,
+    /// Its controller has been allowed to create some.
+    pub admitted: bool,
+    /// Its status says why its pods cannot be created.
+    pub refused: bool,
+    /// Its controller has seen its spec.
+    pub observed: bool,
+    /// The last scheduled time for which a CronJob started a Job.
+    pub last_scheduled: Option<Timestamp>,
     /// Its controller has seen its replica count, and runs no more than that.
     pub trimmed: bool,
     /// The ordinal of a StatefulSet's first pod.
@@ -91,9 +129,7 @@ impl Live {
         if object.label(marks::RETAIN_REPLICAS) == Some("true") {
             answered_for.unset("/spec/replicas");
         }
-        let dependency = group_kind.group.is_empty()
-            && ["ConfigMap", "Secret", "ServiceAccount", "PersistentVolumeClaim"].contains(&&*group_kind.kind)
-            && !kinds::is_token(&object);
+        let dependency = kinds::can_be_named_by_a_pod(&group_kind) && !kinds::is_token(&object);
         let subjects = object.items("/subjects").iter().filter(|subject| subject.text("/kind") == "ServiceAccount");
         let subjects = subjects.map(|subject| {
             let namespace = subject.at("/namespace").as_str().unwrap_or(object.text("/metadata/namespace"));
@@ -105,7 +141,14 @@ impl Live {
             api_version: object.text("/apiVersion").into(),
             uid: object.text("/metadata/uid").into(),
             terminating: object.has("/metadata/deletionTimestamp"),
+            finalizers: object.items("/metadata/finalizers").iter().map(|name| name.text("").into()).collect(),
+            created: object.text("/metadata/creationTimestamp").parse().ok(),
             health: kind.health(&object),
+            evidence: kind.is_custom().then(|| Evidence::of(&object).into()),
+            stripped: false,
+            revisions: revisions(&object).map(Box::new),
+            refusal: refusal(&object).map(Box::new),
+            dropped: OnceLock::new(),
             owner: owner(&object, stamp.is_some(), installation),
             applied: object.annotation(marks::DIGEST).and_then(Digest::parse),
             original_digest: original(object.clone(), stamp.as_ref()).digest(),
@@ -136,10 +179,53 @@ impl Live {
         self.owner == Owner::Us
     }
 
+    /// With no entry to say more, there is something to do for it only if it has our marks and is not going anyway.
+    pub fn is_ours_to_let_go(&self) -> bool {
+        (self.is_marked() || self.stamp.is_some()) && !self.terminating
+    }
+
+    /// It lacks our label, and no other installation has it. Karmada's label alone may be what is left of our marks.
+    pub fn could_be_marked(&self) -> bool {
+        self.owner == Owner::Nobody || matches!(&self.owner, Owner::Foreign(name) if name == KARMADA)
+    }
+
+    /// As it would be with our label, if `labelled`, and with `stamp`.
+    pub(super) fn recognised(&self, labelled: bool, stamp: Option<&Stamp>) -> Self {
+        let mut live = Self { stripped: true, ..self.clone() };
+        if labelled {
+            live.owner = Owner::Us;
+        }
+        if let Some(stamp) = stamp {
+            live.stamp = Some(stamp.clone());
+            live.original_digest = live.original().digest();
+        }
+        live
+    }
+
+    /// The finalizers that an operator has to take off, as opposed to Kubernetes' own controllers.
+    pub fn operator_finalizers(&self) -> impl Iterator<Item = &String> {
+        self.finalizers.iter().filter(|name| {
+            let domain = name.split('/').next().unwrap_or_default();
+            let built_in = ["kubernetes", "orphan", "foregroundDeletion", "kubernetes.io"].contains(&domain);
+            !built_in && !domain.ends_with(".kubernetes.io")
+        })
+    }
+
+    /// The fields of `applied`, the manifest that it was last written with, that the member did not keep.
+    pub fn dropped_from(&self, applied: &Packed) -> &[String] {
+        self.dropped.get_or_init(|| kinds::dropped_fields(&applied.unpack(), &self.object.unpack()))
+    }
+
     /// Whether a decision that rested on `self` holds for `other` too.
     pub fn is_like(&self, other: &Self) -> bool {
-        let facts = |live: &Self| (live.terminating, live.original_digest, live.pods.stopped, live.pods.drained);
-        self.uid == other.uid && self.health == other.health && self.stamp == other.stamp && facts(self) == facts(other)
+        let facts = |live: &Self| (live.terminating, live.pods.stopped, live.pods.drained, live.pods.last_scheduled);
+        let same_content = if other.stripped {
+            self.fingerprint == other.fingerprint
+        } else {
+            self.stamp == other.stamp && self.original_digest == other.original_digest
+        };
+        let same_health = self.health == other.health && self.evidence == other.evidence;
+        self.uid == other.uid && same_content && same_health && facts(self) == facts(other)
     }
 }
 
@@ -159,7 +245,7 @@ fn owner(object: &Value, stamped_by_us: bool, installation: &str) -> Owner {
         }
         Some(name) if name == installation => Owner::Us,
         Some(name) => another(name),
-        None if object.label(marks::MANAGED) == Some("true") => Owner::Foreign("Karmada".into()),
+        None if object.label(marks::MANAGED) == Some("true") => Owner::Foreign(KARMADA.into()),
         None if object.annotation(marks::RETAINED) == Some(installation) => Owner::Retained,
         None => Owner::Nobody,
     }
@@ -167,21 +253,48 @@ fn owner(object: &Value, stamped_by_us: bool, installation: &str) -> Owner {
 
 fn pods(object: &Value, stop: Option<Stop>) -> Pods {
     let ended = |condition: &str| object.condition_is(condition) == Some(true);
+    let counts = ["/status/readyReplicas", "/status/availableReplicas", "/status/numberReady"];
+    let ready = counts.iter().filter_map(|count| object.int(count)).max().unwrap_or(0);
     Pods {
         replicas: object.int("/spec/replicas"),
         stopped: stop.is_some_and(|stop| stop.is_set(object)),
         drained: stop.is_none_or(|stop| stop.has_drained(object)),
-        serving: ["/status/readyReplicas", "/status/availableReplicas", "/status/numberReady"]
-            .iter()
-            .any(|count| object.int(count) > Some(0)),
-        trimmed: object.int("/status/observedGeneration") >= object.int("/metadata/generation")
-            && object.int("/status/replicas") <= object.int("/spec/replicas"),
+        serving: ready > 0,
+        ready,
+        admitted: object.int("/status/replicas") > Some(0),
+        refused: object.condition_is("ReplicaFailure") == Some(true),
+        observed: is_observed(object),
+        last_scheduled: object.text("/status/lastScheduleTime").parse().ok(),
+        trimmed: is_observed(object) && object.int("/status/replicas") <= object.int("/spec/replicas"),
         first_ordinal: object.int("/spec/ordinals/start").unwrap_or(0),
         finished: stop == Some(Stop::Suspend) && (ended("Complete") || ended("Failed")),
         mount_volumes: kinds::mounts_volume(object),
         shed_volumes: kinds::deletes_volumes(object, "whenScaled"),
         delete_volumes: kinds::deletes_volumes(object, "whenDeleted"),
     }
+}
+
+fn is_observed(object: &Value) -> bool {
+    object.int("/status/observedGeneration") >= object.int("/metadata/generation")
+}
+
+fn revisions(object: &Value) -> Option<Revisions> {
+    let rolls = object.has("/status/updateRevision") && object.text("/spec/updateStrategy/type") != "OnDelete";
+    if !rolls || !is_observed(object) || !GroupKind::of(object).is("apps", "StatefulSet") {
+        return None;
+    }
+    Some(Revisions {
+        current: object.text("/status/currentRevision").into(),
+        update: object.text("/status/updateRevision").into(),
+        partition: object.int("/spec/updateStrategy/rollingUpdate/partition").unwrap_or(0),
+    })
+}
+
+fn refusal(event: &Value) -> Option<(Uid, String)> {
+    if event.text("/reason") != "FailedCreate" || !GroupKind::of(event).is("", "Event") {
+        return None;
+    }
+    Some((event.text("/involvedObject/uid").into(), one_line(event.text("/message"))))
 }
 
 fn writer(managed_fields: &Value, stop: Option<Stop>) -> Option<String> {

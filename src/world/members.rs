@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::Live;
-use crate::object::Key;
+use crate::object::{Cluster, Key};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outage {
@@ -36,6 +36,10 @@ pub struct Members {
     seen: BTreeMap<Key, (u64, Seen)>,
     /// What has not been seen is absent.
     complete: bool,
+    /// The clusters whose names now lead to other ones, each with what is said of all its objects instead.
+    pub(super) replaced: BTreeMap<Cluster, Seen>,
+    /// Objects of ours that lack their marks, as they would be with them.
+    pub(super) recognised: BTreeMap<Key, Seen>,
 }
 
 impl Members {
@@ -44,12 +48,20 @@ impl Members {
         Self { complete: true, ..Self::default() }
     }
 
+    /// The names that lead to another cluster than the one that the ledger knows by them.
+    pub fn replaced(&self) -> impl Iterator<Item = &Cluster> {
+        self.replaced.keys()
+    }
+
     pub fn has(&self, key: &Key) -> bool {
         self.seen.contains_key(key)
     }
 
     /// For a Key that stands for every object of a kind, `Absent` means that they have been listed.
     pub fn seen(&self, key: &Key) -> &Seen {
+        if let Some(corrected) = self.replaced.get(&key.cluster).or_else(|| self.recognised.get(key)) {
+            return corrected;
+        }
         self.seen.get(key).map_or(if self.complete { &Seen::Absent } else { &Seen::Loading }, |(_, seen)| seen)
     }
 

@@ -1,18 +1,21 @@
 //! What a drain, and a status that says why a workload is unhealthy, need to know of a pod.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::{
-    object::{Json, Uid, marks},
+    kinds,
+    object::{GroupKind, Json, ObjectId, Uid, marks},
     plan::spec::EvictionPolicy,
 };
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Pod {
     pub name: String,
     pub controller: Option<Uid>,
-    /// The Deployment that its ReplicaSet is named after.
-    pub deployment: Option<String>,
+    /// Its controller, or the Deployment that its ReplicaSet is named after.
+    pub workload: Option<ObjectId>,
     pub ready: bool,
     /// It has succeeded or failed.
     pub ended: bool,
@@ -25,6 +28,10 @@ pub struct Pod {
     pub shielded: bool,
     /// Why it is not running, such as `ImagePullBackOff`.
     pub waiting: Option<String>,
+    /// The revision of its StatefulSet that it was made from.
+    pub revision: Option<String>,
+    /// The ConfigMaps, Secrets, account and claims that it names.
+    pub needs: Vec<ObjectId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +46,11 @@ impl Pod {
         let deployment = controller.filter(|owner| owner.text("/kind") == "ReplicaSet").and_then(|set| {
             set.text("/name").strip_suffix(pod.label("pod-template-hash")?)?.strip_suffix('-').map(str::to_owned)
         });
+        let namespace = pod.text("/metadata/namespace");
+        let workload = match deployment {
+            Some(name) => Some(ObjectId::new(GroupKind::new("apps", "Deployment"), namespace, &name)),
+            None => controller.map(|owner| ObjectId::new(GroupKind::of(owner), namespace, owner.text("/name"))),
+        };
         let has_volume =
             |kinds: &[&str]| pod.items("/spec/volumes").iter().any(|v| kinds.iter().any(|kind| v.has(kind)));
         let ours = |mark: &str| {
@@ -53,7 +65,7 @@ impl Pod {
         Self {
             name: pod.text("/metadata/name").into(),
             controller: controller.map(|owner| owner.text("/uid").into()),
-            deployment,
+            workload,
             ready: pod.condition_is("Ready") == Some(true),
             ended: matches!(pod.text("/status/phase"), "Succeeded" | "Failed"),
             local_storage: has_volume(&["/emptyDir", "/hostPath"]),
@@ -64,7 +76,15 @@ impl Pod {
                 .map(|mark| if ours(mark) { SoftMark::Ours } else { SoftMark::Theirs }),
             shielded: pod.annotation(marks::OWN_DELETION_COST).is_some(),
             waiting: reasons.find(|reason| !reason.is_empty() && *reason != "PodInitializing").map(Into::into),
+            revision: pod.label("controller-revision-hash").map(Into::into),
+            needs: kinds::references(pod).into_iter().map(|reference| reference.id).collect(),
         }
+    }
+
+    /// Whether one of `owners` controls it. A Deployment's pods are known by name, since they are its ReplicaSets'.
+    pub fn is_of(&self, workload: &ObjectId, owners: &BTreeSet<Uid>) -> bool {
+        self.controller.as_ref().is_some_and(|controller| owners.contains(controller))
+            || (self.workload.as_ref() == Some(workload) && workload.kind.is("apps", "Deployment"))
     }
 
     /// A StatefulSet's pods end in theirs.

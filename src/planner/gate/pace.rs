@@ -54,12 +54,17 @@ pub fn cuts_over(slot: &Slot<'_>, board: &Board<'_>) -> bool {
     serves && board.copies(slot).any(|(_, copy)| stays(copy))
 }
 
+/// Whether it has a Down step that earlier waves and dependencies wait for. A Namespace waits for them instead.
+fn holds_up_others(slot: &Slot<'_>, planned: &Move) -> bool {
+    planned.flow.is_down() && !slot.key.id.is_namespace()
+}
+
 impl<'a, 'b> Pace<'a, 'b> {
     pub fn new(board: &'b Board<'a>, moves: &[Move], courses: &'b mut Courses<'a>) -> Self {
         let mut plans: HashMap<&PlanName, Standing<'_>> = HashMap::new();
         for (slot, planned) in board.slots.iter().zip(moves) {
             let coming = matches!(planned.witness, Witness::Coming | Witness::Sick(_) | Witness::Gone(_));
-            let leaving = planned.flow.is_down() && matches!(slot.goal, Goal::Leave);
+            let leaving = holds_up_others(slot, planned) && matches!(slot.goal, Goal::Leave);
             for Holder { plan, claim, .. } in slot.holders.iter().filter(|_| coming || leaving) {
                 let standing = plans.entry(plan).or_default();
                 match slot.goal {
@@ -171,7 +176,7 @@ impl<'a, 'b> Pace<'a, 'b> {
                 let unread = !theirs.seen.is_known()
                     && !matches!(moves[*index].next, Next::Done)
                     && theirs.is_source() != leaving(slot);
-                let going = moves[*index].flow.is_down() || unread;
+                let going = holds_up_others(theirs, &moves[*index]) || unread;
                 going && leaving(theirs) == leaving(slot) && theirs.plans().all(|holder| holder != plan)
             });
             let candidate = self.board.admission.plans.get(*other).and_then(|standing| standing.candidate.as_ref());

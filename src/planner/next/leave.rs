@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::{
-    Flow, Move, Next, Witness, first_entry, let_go, neighbours, schedule,
+    Flow, Move, Next, Witness, dependents, first_entry, health, let_go, neighbours, schedule,
     source::{is_the_home, rank, restore_rank},
-    store,
+    stateful_set, store, unusual_work_name,
 };
 use crate::{
     git,
-    kinds::Stop,
+    kinds::{Stop, neighbour::STATEFUL_SET},
     plan::{Exit, Origin},
     planner::{
         reason::{Hold, Wait, Why},
@@ -17,7 +17,8 @@ use crate::{
         step::{Action, Edit, Effect, Op},
     },
     state::{Aim, Baseline, Entry, Removal},
-    world::{Live, Seen},
+    work,
+    world::{Live, Purpose, Seen},
 };
 
 pub fn leave(slot: &Slot<'_>, board: &Board<'_>) -> Move {
@@ -38,7 +39,7 @@ fn descend(slot: &Slot<'_>, board: &Board<'_>) -> Move {
     {
         return Move { witness: Witness::Coming, ..Next::Store(Some(Entry { home: true, ..entry.clone() })).into() };
     }
-    let ours = slot.live().filter(|live| live.is_marked() || live.stamp.is_some());
+    let ours = slot.live().filter(|live| live.is_ours_to_let_go());
     let stored = match (slot.entry, ours) {
         (Some(entry), _) => entry.clone(),
         (None, Some(live)) => first_entry(slot, live, Aim::Leave),
@@ -59,6 +60,9 @@ fn descend(slot: &Slot<'_>, board: &Board<'_>) -> Move {
     }
 
     let mut entry = stored.aiming_at(Aim::Leave);
+    if !slot.works.is_empty() {
+        entry.work_name = unusual_work_name(slot, board);
+    }
     let mut planned = match slot.live() {
         Some(live) => present(slot, board, &mut entry, live),
         None => absent(slot, board, &mut entry),
@@ -94,7 +98,10 @@ fn descend(slot: &Slot<'_>, board: &Board<'_>) -> Move {
             _ if slot.world.confirmed.contains(slot.key) => {
                 (Next::Store(None), if entry.home || slot.is_source() { Flow::Last } else { Flow::Aside })
             }
-            _ => (Next::Do(Op::Confirm), Flow::Aside),
+            _ => {
+                let work = entry.work_name.unwrap_or_else(|| work::karmada_name(&slot.key.id));
+                (Next::Do(Op::Confirm { work }), Flow::Aside)
+            }
         };
     }
     planned
@@ -111,8 +118,8 @@ fn is_released(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> bool {
     by_policy || adopted || entry.baseline == Baseline::Lost || is_given_up(slot, board)
 }
 
-fn is_given_up(slot: &Slot<'_>, board: &Board<'_>) -> bool {
-    board.hold(slot, Why::Refused(slot.key.clone(), String::new())).is_none()
+pub fn is_given_up(slot: &Slot<'_>, board: &Board<'_>) -> bool {
+    [Why::Refused, Why::Stuck].into_iter().any(|why| board.hold(slot, why(slot.key.clone(), String::new())).is_none())
 }
 
 fn write(action: Action, flow: Flow, op: Op) -> Move {
@@ -125,7 +132,7 @@ fn restore(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry, op: Op) -> Move {
     Move { refused: refusal(slot, board), ..write(Action::Restore, flow, op) }
 }
 
-fn refusal(slot: &Slot<'_>, board: &Board<'_>) -> Option<Hold> {
+pub fn refusal(slot: &Slot<'_>, board: &Board<'_>) -> Option<Hold> {
     let failure = slot.world.failures.get(slot.key).filter(|failure| failure.refused)?;
     board.hold(slot, Why::Refused(slot.key.clone(), failure.message.clone()))
 }
@@ -133,7 +140,13 @@ fn refusal(slot: &Slot<'_>, board: &Board<'_>) -> Option<Hold> {
 fn absent(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry) -> Move {
     let comes_back = slot.exit() == Exit::Revert || (slot.exit() == Exit::Preserve && slot.is_source());
     let op = neighbours::recreate(slot, entry, entry.home && slot.kind.stop == Some(Stop::Schedule));
-    let Some(op) = op.filter(|_| comes_back && !is_given_up(slot, board)) else { return Move::default() };
+    if is_given_up(slot, board) {
+        return Move::default();
+    }
+    let Some(op) = op.filter(|_| comes_back) else {
+        let Some(wait) = dependents::pods_left(slot, entry) else { return Move::default() };
+        return Move { flow: Flow::Down { rank: rank(slot) }, ..Next::Wait(wait).into() };
+    };
     // Whatever appears next is then known to be the one that we made, and not a replacement.
     entry.uid = None;
     restore(slot, board, entry, op)
@@ -145,8 +158,8 @@ fn present(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry, live: &Arc<Liv
     let released = is_released(slot, board, entry);
     if live.terminating {
         let matters = !released && (ours || matches!(entry.baseline, Baseline::Whole { .. }));
-        let flow = if entry.home { Flow::Up { applied: false } } else { Flow::Down { rank: rank(slot) } };
-        return if matters { Move { flow, ..Next::Wait(Wait::Terminating).into() } } else { Move::default() };
+        let flow = if entry.home { Flow::behind_a_deletion(live) } else { Flow::Down { rank: rank(slot) } };
+        return if matters { Move { flow, ..Next::Wait(Wait::to_go(live)).into() } } else { Move::default() };
     }
     let wake = |stamp| Move { refused: refusal(slot, board), ..neighbours::wake(slot, board, live, stamp) };
     let replaced = || board.hold(slot, Why::Replaced(slot.key.clone())).map(|hold| Move::from(Next::Hold(hold)));
@@ -165,7 +178,7 @@ fn present(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry, live: &Arc<Liv
             }
         }
 
-        (Baseline::Absent, _) if ours => remove(slot, board, live),
+        (Baseline::Absent, _) if ours => remove(slot, board, entry, live),
 
         (Baseline::Whole { uid, digest, object }, _)
             if live.is_marked() || entry.uid.as_ref().is_some_and(|uid| *uid != live.uid && !ours) =>
@@ -195,12 +208,26 @@ fn present(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry, live: &Arc<Liv
             replaced().map_or(planned.clone(), |held| Move { next: held.next, ..planned })
         }
         _ if live.is_marked() => write(Action::Release, Flow::Aside, edit(Edit::Release)),
+        (Baseline::Whole { .. }, None) if entry.touched && slot.key.id.kind == STATEFUL_SET.kind() => {
+            see_it_roll_back(slot, live)
+        }
         _ => Move::default(),
     }
 }
 
+/// A StatefulSet that has been restored in place may still have a broken pod of ours.
+fn see_it_roll_back(slot: &Slot<'_>, live: &Live) -> Move {
+    let mut planned = Move::default();
+    planned.next = if live.pods.observed {
+        stateful_set::unstick(slot, live, &mut planned).unwrap_or_default()
+    } else {
+        Next::Wait(Wait::Controller)
+    };
+    planned
+}
+
 /// It was created by us.
-fn remove(slot: &Slot<'_>, board: &Board<'_>, live: &Arc<Live>) -> Move {
+fn remove(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry, live: &Arc<Live>) -> Move {
     let flow = Flow::Down { rank: rank(slot) };
     if slot.is_guarded() {
         return match slot.key.id.is_namespace() {
@@ -208,6 +235,7 @@ fn remove(slot: &Slot<'_>, board: &Board<'_>, live: &Arc<Live>) -> Move {
             false => write(Action::Retain, flow, Op::Edit(live.clone(), Edit::Retain)),
         };
     }
+    dependents::take_stock(entry, slot, board, live, Purpose::Remove);
     let mut planned = write(Action::Delete, flow, Op::Delete(live.clone()));
     match neighbours::owns_volumes(slot, live) {
         Err(wait) => planned.next = Next::Wait(wait),
@@ -299,9 +327,10 @@ fn witness(slot: &Slot<'_>, board: &Board<'_>) -> Witness {
         None if slot.entry.is_none() || job => Witness::None,
         None => gone(),
         Some(live) if live.pods.finished => Witness::None,
-        Some(live) if live.terminating => Witness::Sick(Wait::Terminating),
+        Some(live) if live.terminating && is_given_up(slot, board) => gone(),
+        Some(live) if live.terminating => Witness::Sick(Wait::to_go(live)),
         Some(live) if live.pods.stopped && slot.entry.is_some_and(|entry| entry.was_running) => gone(),
         Some(live) if job && live.pods.stopped => Witness::None,
-        Some(live) => neighbours::sickness(slot, live).map_or(Witness::Up, Witness::Sick),
+        Some(live) => health::sickness(slot, board, live).map_or(Witness::Up, Witness::Sick),
     }
 }

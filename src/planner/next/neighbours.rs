@@ -6,7 +6,7 @@ use super::{Flow, Move, Next, Witness, schedule};
 use crate::{
     kinds::{
         Health, Stop,
-        neighbour::{AUTOSCALER, Neighbour, POD, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM},
+        neighbour::{AUTOSCALER, Neighbour, POD, STATEFUL_SET, VOLUME_CLAIM},
     },
     object::{Json, Key, ObjectId, Uid, marks::Stamp},
     planner::{
@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Every object of a neighbouring kind in `namespace`, once they have been listed.
-fn nearby<'a>(slot: &Slot<'a>, kind: Neighbour, namespace: &str) -> Result<Vec<(Key, &'a Arc<Live>)>, Wait> {
+pub fn nearby<'a>(slot: &Slot<'a>, kind: Neighbour, namespace: &str) -> Result<Vec<(Key, &'a Arc<Live>)>, Wait> {
     let every = ObjectId::every(kind.kind(), namespace).on(&slot.key.cluster);
     match Wait::to_know(slot.world.members.seen(&every)) {
         Some(wait) => Err(wait),
@@ -36,29 +36,14 @@ pub fn pods<'a>(slot: &Slot<'a>) -> Result<Vec<(Key, &'a Arc<Live>)>, Wait> {
     if live.pod.is_some() {
         return Ok(vec![(slot.key.clone(), live)]);
     }
-    let deployment = slot.key.id.kind.is("apps", "Deployment").then_some(&*slot.key.id.name);
-    let mut pods = nearby(slot, POD, &slot.key.id.namespace)?;
-    pods.retain(|(_, candidate)| {
-        candidate.pod.as_ref().is_some_and(|pod| {
-            pod.controller.as_ref() == Some(&live.uid)
-                || (deployment.is_some() && pod.deployment.as_deref() == deployment)
-        })
-    });
+    let (mut pods, owners) = (pods_beside(slot)?, [live.uid.clone()].into());
+    pods.retain(|(_, candidate)| candidate.pod.as_ref().is_some_and(|pod| pod.is_of(&slot.key.id, &owners)));
     Ok(pods)
 }
 
-/// None if it is healthy.
-pub fn sickness(slot: &Slot<'_>, live: &Live) -> Option<Wait> {
-    match &live.health {
-        _ if slot.ignores_health() => None,
-        Health::Healthy => None,
-        Health::Unhealthy(why) => Some(Wait::Unhealthy(why.clone())),
-        Health::Unbound { class } => match nearby(slot, STORAGE_CLASS, "") {
-            Ok(classes) if classes.iter().any(|(key, live)| *key.id.name == **class && live.binds_late) => None,
-            Ok(_) => Some(Wait::Unhealthy("it is not bound".into())),
-            Err(wait) => Some(wait),
-        },
-    }
+/// Every pod in the object's namespace.
+pub fn pods_beside<'a>(slot: &Slot<'a>) -> Result<Vec<(Key, &'a Arc<Live>)>, Wait> {
+    nearby(slot, POD, &slot.key.id.namespace)
 }
 
 /// By an autoscaler in the plan, or by one that only the member has.
@@ -140,7 +125,8 @@ pub fn recreate(slot: &Slot<'_>, entry: &Entry, stopped: bool) -> Option<Op> {
     entry.finished.is_none().then(|| Op::Recreate {
         baseline: object.clone(),
         stopped,
-        orphan: owners.iter().any(deleted),
+        // Format 1 did not note that it is to be linked afterwards.
+        orphan: !entry.owned.is_empty() || owners.iter().any(deleted),
     })
 }
 

@@ -2,8 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Flow, Move, Next, Start, Witness, about, first_entry, neighbours, schedule, store, whole};
+use super::{
+    Flow, Move, Next, Start, Witness, about, first_entry, health, neighbours, schedule, stateful_set, store,
+    unusual_work_name, whole,
+};
 use crate::{
+    dispatcher,
     kinds::{Health, Stop, Tier},
     object::{
         Json,
@@ -14,8 +18,9 @@ use crate::{
         reason::{Block, Wait, Why},
         slot::{self, Board, Slot},
         step::{Action, Edit, Effect, Op},
+        warn,
     },
-    state::{Aim, Baseline, Entry, Finished},
+    state::{Aim, Baseline, Entry, Finished, Owned},
     work::{self, Own, Shape},
     world::{Live, Owner},
 };
@@ -41,8 +46,9 @@ fn climb(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, planned: &mut 
         return Next::Wait(wait);
     }
     let live = slot.live();
-    if live.is_some_and(|live| live.terminating) {
-        return Next::Wait(Wait::Terminating);
+    if let Some(live) = live.filter(|live| live.terminating) {
+        planned.flow = Flow::behind_a_deletion(live);
+        return Next::Wait(Wait::to_go(live));
     }
     if is_a_namespace_that_will_do(slot, manifest) {
         planned.flow = Flow::Up { applied: true };
@@ -57,7 +63,7 @@ fn climb(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, planned: &mut 
         return Next::Block(block);
     }
 
-    let entry = entry(slot, manifest);
+    let entry = Entry { work_name: unusual_work_name(slot, board), ..entry(slot, manifest) };
     let shape = match shape(slot, board, manifest, &entry) {
         Ok(shape) => shape,
         Err(wait) => return Next::Wait(wait),
@@ -130,7 +136,9 @@ fn climb(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, planned: &mut 
             Some(Finished { complete: true, .. }) => Next::Done,
             Some(_) => Next::Wait(Wait::Unhealthy("it failed, and is not run again until its manifest changes".into())),
             None if slot.suspended => Next::Wait(Wait::Suspended),
-            None => Next::Wait(Wait::Applying(own.and_then(|own| failure(slot, own)))),
+            None => Next::Wait(Wait::Applying(
+                own.and_then(|own| failure(slot, own).or_else(|| overruled(own, live.filter(|_| same_content)?))),
+            )),
         };
     };
     if live.stamp.is_some() {
@@ -140,10 +148,23 @@ fn climb(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, planned: &mut 
     planned.flow = Flow::Up { applied: slot.kind.tier != Tier::Foundation || live.health == Health::Healthy };
     let finished =
         live.pods.finished.then_some(Finished { manifest: manifest.digest, complete: live.health == Health::Healthy });
-    if let Some(next) = store(slot, &about(Entry { reached: true, finished, ..entry }, live)) {
+    if let Some(next) = store(slot, &about(Entry { reached: true, finished, data_moved: false, ..entry }, live)) {
         return next;
     }
-    neighbours::sickness(slot, live).map_or(Next::Done, Next::Wait)
+    planned.remark = own.and_then(|own| dropped_fields(slot, manifest, live, own));
+    stateful_set::unstick(slot, live, planned)
+        .or_else(|| health::sickness(slot, board, live).map(Next::Wait))
+        .unwrap_or_default()
+}
+
+/// A member drops a field that its schema lacks without a word, be that a misspelling or a field that it is too old for.
+fn dropped_fields(slot: &Slot<'_>, manifest: &Manifest, live: &Live, own: &Own) -> Option<String> {
+    let dropped = if live.api_version == manifest.api_version {
+        live.dropped_from(&manifest.object)
+    } else {
+        &own.status.dropped
+    };
+    (!dropped.is_empty()).then(|| warn::unknown_fields(slot.key, dropped))
 }
 
 /// Has the member asked whether it would accept a takeover, so that a refusal comes before the plan's first write.
@@ -179,17 +200,27 @@ fn is_a_namespace_that_will_do(slot: &Slot<'_>, manifest: &Manifest) -> bool {
 /// The entry that must be stored before the Work may exist.
 fn entry(slot: &Slot<'_>, manifest: &Manifest) -> Entry {
     let live = slot.live();
+    let before_it_was_absent =
+        || slot.world.ledger.stored_with_its_owner(slot.key).map_or(Baseline::Absent, Owned::to_baseline);
     let mut entry = match (slot.entry, live) {
         (Some(entry), _) => entry.aiming_at(Aim::Run),
         (None, Some(live)) => first_entry(slot, live, Aim::Run),
-        (None, None) => Entry::new(Baseline::Absent, Aim::Run, &manifest.api_version),
+        (None, None) => Entry::new(before_it_was_absent(), Aim::Run, &manifest.api_version),
     };
     entry.finished = entry.finished.filter(|finished| finished.manifest == manifest.digest);
     let partial = matches!(entry.baseline, Baseline::Intact | Baseline::Fields(_));
     let Some(live) = live else {
-        return if partial { Entry { baseline: Baseline::Absent, home: false, uid: None, ..entry } } else { entry };
+        if partial {
+            return Entry { baseline: before_it_was_absent(), home: false, uid: None, ..entry };
+        }
+        let deleted_by_us = slot.entry.is_some_and(|stored| stored.aim == Aim::Delete);
+        return if deleted_by_us { Entry { uid: None, touched: false, ..entry } } else { entry };
     };
     if live.is_marked() {
+        // Homeward deleted the original and has created this one, so restoring over it later needs no approval.
+        if let (Baseline::Whole { uid, .. }, None) = (&mut entry.baseline, &entry.uid) {
+            uid.clone_from(&live.uid);
+        }
         return Entry { baseline: if partial { Baseline::Lost } else { entry.baseline.clone() }, ..entry };
     }
     // It was restored or released, and is claimed again before its entry has gone.
@@ -200,6 +231,8 @@ fn entry(slot: &Slot<'_>, manifest: &Manifest) -> Entry {
         .is_some_and(|(_, own)| own.status.applied.is_some() || (slot.world.settings.karmada && !own.suspended));
     let capture = match entry.baseline {
         Baseline::Intact | Baseline::Fields(_) => true,
+        // Another UID is another object, which someone has put where ours was.
+        Baseline::Whole { .. } if entry.uid.as_ref().is_some_and(|uid| *uid != live.uid) => true,
         Baseline::Whole { .. } => !entry.touched && !racing,
         Baseline::Absent | Baseline::Lost => {
             let same = entry.touched && entry.uid.as_ref() == Some(&live.uid);
@@ -242,10 +275,7 @@ fn shape(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, entry: &Entry)
 
 /// Whether the member has this Work's content. A Work's own status has no generation, so it cannot say.
 fn is_applied(slot: &Slot<'_>, live: &Live, own: &Own, manifest: &Manifest, shape: &Shape) -> bool {
-    let drifted = own
-        .status
-        .applied
-        .is_some_and(|applied| applied.manifest == own.manifest_digest && applied.fingerprint != live.fingerprint);
+    let drifted = own.status.applied.is_some_and(|applied| applied.has_drifted(dispatcher::applied(own, live)));
     // A workload that was scaled down by hand is healthy by every other measure, and replaces nothing.
     let runs_as_declared = match slot.kind.stop {
         Some(Stop::Replicas) => {
@@ -263,6 +293,16 @@ fn failure(slot: &Slot<'_>, own: &Own) -> Option<String> {
     own.status
         .failure()
         .map(|message| if withheld { "Karmada failed to apply it; see the Work's status" } else { message }.to_owned())
+}
+
+/// Why an object is not as its Work says, though it is just as the built-in dispatcher's write left it.
+fn overruled(own: &Own, live: &Live) -> Option<String> {
+    if own.status.applied != Some(dispatcher::applied(own, live)) || !live.is_marked() {
+        return None;
+    }
+    let what =
+        if live.applied == own.digest { "changes how many pods it runs" } else { "removes Homeward's marks from it" };
+    Some(format!("something {what} on every write; look at the admission webhooks and policies there"))
 }
 
 /// Karmada notices that an object was deleted only if its Work has the name that Karmada expects. Otherwise the

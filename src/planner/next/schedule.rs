@@ -1,13 +1,17 @@
 //! A CronJob never runs on both sides of a move: the incoming one is parked until the outgoing one has stopped.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
-use super::Next;
+use jiff::Timestamp;
+
+use super::{Move, Next, dependents};
 use crate::{
+    kinds::Stop,
     plan::Exit,
     planner::{
         reason::{Wait, Why},
         slot::{Board, Goal, Slot},
+        step::{Edit, Op},
     },
     state::{Aim, Baseline},
     world::{Live, Seen},
@@ -15,6 +19,11 @@ use crate::{
 
 fn is_still(live: &Live) -> bool {
     live.pods.stopped && live.pods.drained
+}
+
+/// A CronJob that is deleted in mid-run is gone before its pods are.
+fn has_pods_left(copy: &Slot<'_>) -> bool {
+    copy.entry.is_some_and(|entry| dependents::pods_left(copy, entry).is_some())
 }
 
 /// Whether one of the plans of `slot` has `copy` as its source, while another has it as a target that is to run.
@@ -53,7 +62,7 @@ pub fn must_stay_parked(slot: &Slot<'_>, board: &Board<'_>, parked: bool) -> boo
                 (Goal::Leave, _) if !copy.is_home() && (copy.exit() != Exit::Revert || copy.entry.is_none()) => false,
                 _ if waking => true,
                 (_, Seen::Loading | Seen::Unknown(_)) => parked && !retired,
-                (_, Seen::Absent) => !copy.works.is_empty(),
+                (_, Seen::Absent) => !copy.works.is_empty() || (parked && has_pods_left(copy)),
                 (Goal::Leave, Seen::Present(live)) if !copy.is_home() => live.is_marked() && !is_still(live),
                 (_, Seen::Present(live)) => !is_still(live),
             }
@@ -106,7 +115,32 @@ pub fn rivalry(slot: &Slot<'_>, board: &Board<'_>, copy: &Slot<'_>) -> Option<Ne
         }
         Goal::Leave if copy.exit() != Exit::Revert && active => both(),
         Goal::Leave if !copy.live().is_some_and(|live| live.is_marked()) && copy.works.is_empty() => None,
-        _ if active || !parked => Some(Next::Wait(Wait::Turn)),
+        _ if active || !parked || (copy.live().is_none() && has_pods_left(copy)) => Some(Next::Wait(Wait::Turn)),
         _ => None,
+    }
+}
+
+/// A CronJob that is resumed makes up the last run that it missed, which the other side has made. So its status is
+/// first told of that run. A time that passed while neither side was active is still made up, once.
+pub fn skip_the_other_sides_runs(slot: &Slot<'_>, board: &Board<'_>, planned: &mut Move) {
+    let is_suspended = |live: &&Arc<Live>| slot.kind.stop == Some(Stop::Schedule) && live.pods.stopped;
+    let Some(cron_job) = slot.live().filter(is_suspended) else { return };
+    let was_parked = slot.work().and_then(|(_, own)| own.shape.as_ref()).is_some_and(|shape| shape.parked);
+    let waited_for_the_other_side = match &planned.next {
+        Next::Do(Op::Edit(_, Edit::Wake { .. })) => true,
+        Next::Do(Op::PutWork { manifest, shape, .. }) if !manifest.stopped && !shape.parked && !shape.suspended => {
+            was_parked
+        }
+        _ => return,
+    };
+    // A copy that is gone may have run at any time until now. Schedules go by whole minutes.
+    let now = slot.world.now.as_second();
+    let unknown = Timestamp::from_second(now - now % 60).ok().filter(|_| waited_for_the_other_side);
+    let others = board.copies(slot).map(|(_, copy)| copy);
+    let others = others.filter(|copy| !matches!((slot.goal, copy.goal), (Goal::Run(_), Goal::Run(_))));
+    let last_run =
+        others.map(|copy| copy.live().map_or(unknown, |live| live.pods.last_scheduled)).max().unwrap_or(unknown);
+    if let Some(until) = last_run.filter(|time| Some(*time) > cron_job.pods.last_scheduled) {
+        planned.next = Next::Do(Op::SkipRuns { cron_job: cron_job.clone(), until });
     }
 }

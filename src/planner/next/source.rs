@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Flow, Move, Next, Witness, about, drain::drain, first_entry, let_go, neighbours, store, whole};
+use super::{
+    Flow, Move, Next, Witness, about, dependents, drain::drain, first_entry, health, let_go, neighbours, store, whole,
+};
 use crate::{
     kinds::{Health, Stop, Tier},
     plan::Origin,
@@ -10,9 +12,10 @@ use crate::{
         reason::{Block, Hold, Wait, Why},
         slot::{self, Board, Goal, Slot},
         step::{Action, Edit, Effect, Op},
+        volumes,
     },
     state::{Aim, Baseline, Entry, Finished},
-    world::{Live, Seen},
+    world::{Live, Purpose, Seen},
 };
 
 pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
@@ -24,7 +27,9 @@ pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
     let drop_work = || slot.work().map(|work| let_go(slot, work));
     if let Some(wait) = Wait::to_know(slot.seen) {
         // A source that has nothing more to do is not missed: the old cluster may well be switched off by now.
-        let finished = slot.entry.map_or(aim == Aim::Intact, |entry| entry.has_reached(aim)) && slot.works.is_empty();
+        let finished =
+            slot.entry.map_or(aim == Aim::Intact, |entry| entry.has_reached(aim) && entry.pod_owners.is_empty())
+                && slot.works.is_empty();
         return match slot.seen {
             Seen::Unknown(_) if slot.abandoned => drop_work().unwrap_or_default().into(),
             Seen::Unknown(_) if finished => Move::default(),
@@ -44,15 +49,19 @@ pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         (None, Some(live)) if live.stamp.is_some() => first_entry(slot, live, Aim::Stop),
         (None, Some(live)) => Entry { reached: true, ..first_entry(slot, live, Aim::Intact) },
     };
-    let entry = Entry { home: entry.home || is_the_home(slot, board, &entry), ..entry };
+    let mut entry = Entry { home: entry.home || is_the_home(slot, board, &entry), ..entry };
+    if let Some(live) = slot.live() {
+        health::note_the_best(&mut entry, live);
+    }
     let mut planned = match (aim, slot.live()) {
         (Aim::Intact, _) => intact(slot, board, &entry),
         (Aim::Stop, Some(live)) => stop(slot, board, &entry, live),
         (Aim::Stop, None) => stop_absent(slot, &entry),
         (_, Some(live)) => delete(slot, board, &entry, live),
-        (_, None) => {
-            store_if(slot, entry.aim == Aim::Delete, Entry { reached: true, drain: None, ..entry.clone() }).into()
+        (_, None) if entry.aim == Aim::Delete => {
+            see_its_pods_out(slot, Entry { reached: true, drain: None, ..entry.clone() })
         }
+        (_, None) => Move::default(),
     };
     // Neither of these waits for the targets. The first is what tells a revert that there was a source.
     let was_a_target = (entry.aim == Aim::Run || !slot.works.is_empty()).then(|| {
@@ -74,8 +83,20 @@ pub fn is_the_home(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> bool {
         && !board.copies(slot).any(|(_, copy)| copy.entry.is_some_and(|entry| entry.home))
 }
 
-fn store_if(slot: &Slot<'_>, condition: bool, entry: Entry) -> Next {
-    store(slot, &entry).filter(|_| condition).unwrap_or_default()
+/// For a source that is stopped or deleted. It is retired only once its pods are gone.
+fn see_its_pods_out(slot: &Slot<'_>, mut entry: Entry) -> Move {
+    let draining = slot.live().is_some_and(|live| !live.pods.drained).then_some(Wait::Draining);
+    let wait = dependents::pods_left(slot, &entry).or(draining);
+    if wait.is_none() {
+        entry.pod_owners.clear();
+    }
+    match (store(slot, &entry), wait) {
+        // It is down already, so storing that needs no healthy target. What comes after it still has to wait.
+        (Some(next), Some(_)) => Move { flow: Flow::Down { rank: rank(slot) }, upkeep: true, ..next.into() },
+        (Some(next), None) => next.into(),
+        (None, Some(wait)) => Move { flow: Flow::Down { rank: rank(slot) }, ..Next::Wait(wait).into() },
+        (None, None) => Move::default(),
+    }
 }
 
 fn coming_up(next: Next, op: Option<Op>) -> Move {
@@ -96,7 +117,7 @@ fn intact(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry) -> Move {
         };
     };
     if live.terminating {
-        return coming_up(Next::Wait(Wait::Terminating), None);
+        return Move { flow: Flow::behind_a_deletion(live), ..coming_up(Next::Wait(Wait::to_go(live)), None) };
     }
     if let Some(stamp) = &live.stamp {
         let mut planned = neighbours::wake(slot, board, live, stamp);
@@ -105,13 +126,13 @@ fn intact(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry) -> Move {
     }
     // An entry that has been stopped or deleted is kept until the source is healthy again.
     let woken = matches!(entry.baseline, Baseline::Fields(_)) || entry.uid.is_none();
-    if let Some(wait) = neighbours::sickness(slot, live).filter(|_| woken && !live.pods.finished) {
+    if let Some(wait) = health::sickness(slot, board, live).filter(|_| woken && !live.pods.finished) {
         return Move {
             flow: Flow::Up { applied: true },
             ..coming_up(store(slot, &entry).unwrap_or(Next::Wait(wait)), None)
         };
     }
-    let mut entry = about(Entry { reached: true, ..entry }, live);
+    let mut entry = about(Entry { reached: true, data_moved: false, ..entry }, live);
     if entry.home && !entry.touched && entry.baseline != Baseline::Lost {
         entry.baseline = Baseline::Intact;
     }
@@ -121,22 +142,20 @@ fn intact(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry) -> Move {
 fn stop(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry, live: &Arc<Live>) -> Move {
     let Some(how) = slot.kind.stop.filter(|_| !live.pods.finished) else { return Move::default() };
     if live.terminating {
-        return Next::Wait(Wait::Terminating).into();
+        return Next::Wait(Wait::to_go(live)).into();
     }
-    let flow = Flow::Down { rank: rank(slot) };
     let mut entry = stored.aiming_at(Aim::Stop);
-    if live.pods.stopped && (live.stamp.is_some() || entry.reached) {
-        // It is down already, so what is left to do here needs no healthy target.
+    // The stamp may have been taken off as it was stopped. What it ran before is then only in the entry.
+    let stopped_by_us = stored.aim == Aim::Stop
+        && stored.uid.as_ref() == Some(&live.uid)
+        && matches!(&stored.baseline, Baseline::Fields(stamp) if stamp.fields.get(how.field()) != Some(&how.value()));
+    if live.pods.stopped && (live.stamp.is_some() || entry.reached || stopped_by_us) {
         if let (Some(stamp), Baseline::Intact | Baseline::Fields(_)) = (&live.stamp, &entry.baseline) {
             entry = about(Entry { baseline: Baseline::Fields(stamp.clone()), ..entry }, live);
         }
         let entry =
             Entry { reached: true, drain: None, ..if live.stamp.is_some() { about(entry, live) } else { entry } };
-        return match store(slot, &entry) {
-            Some(next) => next.into(),
-            None if live.pods.drained => Move::default(),
-            None => Move { flow, ..Next::Wait(Wait::Draining).into() },
-        };
+        return see_its_pods_out(slot, entry);
     }
     let draining = entry.drain.is_some();
     if entry.reached || (live.stamp.is_some() && stored.aim == Aim::Stop && !draining) {
@@ -147,11 +166,22 @@ fn stop(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry, live: &Arc<Live>) ->
         entry.baseline =
             Baseline::Fields(stamp.unwrap_or_else(|| how.stamp(&live.object.unpack(), slot.installation())));
     }
-    retire(slot, board, &about(entry, live), live, Op::Edit(live.clone(), Edit::Stop), None)
+    retire(slot, board, about(entry, live), live, Op::Edit(live.clone(), Edit::Stop), None)
 }
 
 /// The way down, for either way of retiring. `entry` is stored first, and `op` comes last.
-fn retire(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry, live: &Arc<Live>, op: Op, volumes: Option<Why>) -> Move {
+fn retire(
+    slot: &Slot<'_>,
+    board: &Board<'_>,
+    mut entry: Entry,
+    live: &Arc<Live>,
+    op: Op,
+    volumes: Option<Why>,
+) -> Move {
+    let purpose = if let Op::Delete(_) = op { Purpose::Retire } else { Purpose::Stop };
+    dependents::take_stock(&mut entry, slot, board, live, purpose);
+    entry.data_moved |= volumes::is_migrated(slot) && volumes::had_data(slot, &entry);
+    let entry = &entry;
     let scales = matches!(op, Op::Edit(..)) || super::drain::settings(slot).is_some();
     let sheds = scales && live.pods.shed_volumes && !live.pods.stopped;
     let volumes = volumes.or_else(|| sheds.then(|| Why::DeletesVolumes(slot.key.clone(), Some(0))));
@@ -183,7 +213,7 @@ fn stop_absent(slot: &Slot<'_>, stored: &Entry) -> Move {
 fn delete(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry, live: &Arc<Live>) -> Move {
     let flow = Flow::Down { rank: rank(slot) };
     if live.terminating {
-        return Move { flow, ..Next::Wait(Wait::Terminating).into() };
+        return Move { flow, ..Next::Wait(Wait::to_go(live)).into() };
     }
     if stored.aim == Aim::Delete && stored.uid.as_ref() != Some(&live.uid) {
         return Next::Block(Block::BroughtBack(slot.key.clone(), live.writer.clone())).into();
@@ -204,7 +234,7 @@ fn delete(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry, live: &Arc<Live>) 
     }
     let op = Op::Delete(live.clone());
     match neighbours::owns_volumes(slot, live) {
-        Ok(owns) => retire(slot, board, &entry, live, op, owns.then(|| Why::DeletesVolumes(slot.key.clone(), None))),
+        Ok(owns) => retire(slot, board, entry, live, op, owns.then(|| Why::DeletesVolumes(slot.key.clone(), None))),
         Err(wait) => Move { flow, action: Some((Action::Retire, Effect::Write(op))), ..Next::Wait(wait).into() },
     }
 }
@@ -221,14 +251,20 @@ fn retiring_hold(slot: &Slot<'_>, board: &Board<'_>, live: &Live, volumes: Optio
     [data, volumes, unreplaced].into_iter().flatten().find_map(|why| board.hold(slot, why))
 }
 
+pub const NAMESPACE_RANK: u8 = 7;
+
 /// Things go down in the reverse of the order in which they came up. Restores in place fit in between: old
 /// settings before the old workloads that read them, and both before what only the new workloads needed.
 pub fn rank(slot: &Slot<'_>) -> u8 {
+    // An operator has to be running to take its finalizer off, so such an object goes before any workload.
+    let needs_an_operator = slot.live().is_some_and(|live| live.operator_finalizers().next().is_some());
     match slot.kind.tier {
+        Tier::Workload | Tier::Support if needs_an_operator && dependents::is_to_be_deleted(slot) => 1,
         Tier::Dependent => 1,
         Tier::Workload => 2,
         Tier::Support => 5,
-        Tier::Foundation => 6 + u8::from(slot.key.id.is_namespace()),
+        Tier::Foundation if slot.key.id.is_namespace() => NAMESPACE_RANK,
+        Tier::Foundation => 6,
     }
 }
 

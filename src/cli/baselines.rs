@@ -1,0 +1,88 @@
+//! `baselines`: what the hub has stored for a plan, so that a person can always restore it by hand.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{
+    ERROR, OK,
+    args::{Common, Output},
+    complain, hub, print, print_json, tell,
+};
+use crate::{
+    api::Kube,
+    executor::store,
+    object::{Cluster, Json, Key, Packed, PlanName},
+    plan::yaml,
+    planner,
+    report::mask,
+    state::{Baseline, Entry, Ledger},
+};
+
+#[derive(Serialize)]
+struct Stored<'a> {
+    cluster: &'a Cluster,
+    taken: Timestamp,
+    /// `object` is a merge patch, with only the fields that stopping it changed.
+    partial: bool,
+    object: Value,
+}
+
+pub async fn baselines(common: &Common, plan: &PlanName, cluster: Option<&Cluster>, show_secrets: bool) -> Result<u8> {
+    let json = common.output != Output::Yaml && common.wants_json()?;
+    let api = Kube::connect(&common.access()).await?;
+    let (ledger, _) = store::load(&api, &common.state_namespace).await.context("reading the hub")?;
+    let entries = entries_of(&ledger, plan).with_context(|| hub::unknown(plan, &common.state_namespace))?;
+    let wanted = entries.into_iter().filter(|(key, _)| cluster.is_none_or(|cluster| key.cluster == *cluster));
+    let mut baselines: Vec<Stored<'_>> = wanted.flat_map(|(key, entry)| stored_in(key, entry)).collect();
+    if !show_secrets {
+        baselines.iter_mut().for_each(|stored| mask::pair(&mut stored.object, &mut Value::Null));
+    }
+    if json {
+        print_json(&json!({"plan": plan, "baselines": baselines}))?;
+    } else if baselines.is_empty() {
+        tell("Nothing was overwritten, stopped or deleted.");
+    } else {
+        print(baselines.iter().map(document).collect::<Result<Vec<_>>>()?.join("---\n"));
+    }
+    let damage = ledger.damage();
+    damage.iter().for_each(|damage| complain(format!("{damage}, so there may be more; restore it from a backup")));
+    Ok(if damage.is_empty() { OK } else { ERROR })
+}
+
+/// None if there is no such plan. If its record is lost, its entries are among those that no record claims.
+fn entries_of<'a>(ledger: &'a Ledger, plan: &PlanName) -> Option<BTreeMap<&'a Key, &'a Entry>> {
+    let entries = ledger.entries().map(|(key, entry)| (key, &**entry));
+    if let Some(record) = ledger.record(plan) {
+        let claimed: BTreeSet<&Key> = record.claims().map(|(key, _)| key).collect();
+        return Some(entries.filter(|(key, _)| claimed.contains(key)).collect());
+    }
+    let records = ledger.records();
+    let claimed: BTreeSet<&Key> = records.values().flat_map(|record| record.claims()).map(|(key, _)| key).collect();
+    ledger.has_lost_record(plan).then(|| entries.filter(|(key, _)| !claimed.contains(key)).collect())
+}
+
+fn stored_in<'a>(key: &'a Key, entry: &Entry) -> Vec<Stored<'a>> {
+    let stored = |partial, object| Stored { cluster: &key.cluster, taken: entry.taken, partial, object };
+    let whole = |object: &Packed| stored(false, planner::as_manifest(object));
+    let own = match &entry.baseline {
+        Baseline::Whole { object, .. } => Some(whole(object)),
+        Baseline::Fields(stamp) => {
+            let id = &key.id;
+            let metadata = json!({"name": id.name, "namespace": id.namespace});
+            let mut patch = json!({"apiVersion": entry.api_version, "kind": id.kind.kind, "metadata": metadata});
+            stamp.fields.iter().for_each(|(field, old)| patch.set(field, old.clone()));
+            Some(stored(true, patch))
+        }
+        Baseline::Absent | Baseline::Intact | Baseline::Lost => None,
+    };
+    own.into_iter().chain(entry.owned.iter().filter(|owned| !owned.listed).map(|owned| whole(&owned.object))).collect()
+}
+
+fn document(Stored { cluster, taken, partial, object }: &Stored<'_>) -> Result<String> {
+    let note = if *partial { " Only the fields that were changed, for `kubectl patch --type merge`." } else { "" };
+    Ok(format!("# On {cluster}, stored at {taken}.{note}\n{}", yaml::write(object)?))
+}

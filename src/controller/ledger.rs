@@ -1,0 +1,95 @@
+//! Keeps the ledger in memory and the one on the hub alike: writes changes, and notices what someone else did to it.
+
+use std::time::Duration;
+
+use super::Controller;
+use crate::{
+    executor::{Lock, Task},
+    object::{Name, ObjectId},
+    state::{Change, Ledger},
+    world::{Place, Sighting},
+};
+
+/// Storing progress rewrites whole pages, so while the servers have a backlog it is batched, and more so as the
+/// ledger grows.
+const NOTES_INTERVAL: Duration = Duration::from_secs(2);
+const NOTES_DELAY_PER_ENTRY: Duration = Duration::from_millis(1);
+
+pub(super) fn is_its_watch(place: &Place, ids: &[ObjectId]) -> bool {
+    *place == Place::Hub && ids.iter().any(ObjectId::is_secret)
+}
+
+/// What must stand still while a change is written.
+fn lock_of(change: &Change) -> Option<Lock> {
+    match change {
+        Change::Entry(key, _) | Change::LeftBehind(key, _) => Some(Lock::Key(key.clone())),
+        Change::Record(plan, _) => Some(Lock::Migration(plan.clone())),
+        Change::GiveUpPage(_) => None,
+    }
+}
+
+impl Controller {
+    pub fn set_ledger(&mut self, mut ledger: Ledger) {
+        self.repairs.extend(ledger.recover_from(&self.world.ledger));
+        self.world.ledger = ledger;
+        self.ledger_is_current = true;
+        self.replan_everything();
+    }
+
+    pub(super) fn see_ledger_secret(&mut self, secret: Name, revision: u64) {
+        let latest = self.ledger_sightings.entry(secret).or_default();
+        *latest = revision.max(*latest);
+    }
+
+    pub(super) fn see_ledger_listed(&mut self, revision: u64, found: Vec<Sighting>) {
+        let is_found =
+            |name: &str| found.iter().any(|seen| matches!(seen, Sighting::Ledger(secret, _) if **secret == *name));
+        let absent: Vec<Name> =
+            self.world.ledger.secrets().filter(|(name, _)| !is_found(name)).map(|(name, _)| name.into()).collect();
+        absent.into_iter().for_each(|secret| self.see_ledger_secret(secret, revision));
+        found.into_iter().for_each(|sighting| self.see(sighting));
+    }
+
+    /// Whether a watch has shown a change that none of our own writes explains.
+    fn was_changed_by_another(&mut self) -> bool {
+        let ledger = &self.world.ledger;
+        std::mem::take(&mut self.ledger_sightings).into_iter().any(|(secret, revision)| {
+            match ledger.secrets().find(|(name, _)| *name == &*secret) {
+                Some((_, known)) => revision > known,
+                // It is one that we deleted, or a lost one that has been restored.
+                None => !ledger.damage().is_empty(),
+            }
+        })
+    }
+
+    /// Reads the ledger or repairs it, if need be. Returns whether it is fit to plan from.
+    pub(super) fn tend_the_ledger(&mut self) -> bool {
+        // What a watch has shown may be the write that is in flight.
+        if self.queue.is_busy(&Lock::Ledger) {
+            return self.ledger_is_current && !self.world.ledger.needs_repair();
+        }
+        if self.ledger_is_current && self.was_changed_by_another() {
+            self.ledger_is_current = false;
+        }
+        let (ledger, now) = (&self.world.ledger, self.world.now);
+        if !self.ledger_is_current {
+            self.queue.start_shared(Lock::Ledger, Vec::new(), || Task::Reload);
+        } else if ledger.needs_repair() {
+            self.queue.start_shared(Lock::Ledger, Vec::new(), || Task::Store(ledger.revise([], now)));
+        }
+        self.ledger_is_current && !ledger.needs_repair()
+    }
+
+    /// One write to the ledger at a time. Whatever comes up meanwhile goes into the next, as one batch.
+    pub(super) fn store(&mut self, mut changes: Vec<Change>, now: Duration) {
+        changes.retain(|change| lock_of(change).is_none_or(|lock| !self.queue.is_busy(&lock)));
+        let (ledger, time) = (&self.world.ledger, self.world.now);
+        let locks = changes.iter().filter_map(lock_of);
+        if self.queue.has_backlog() && now < self.notes_due && changes.iter().all(|change| ledger.is_a_note(change)) {
+            self.put_off.extend(locks);
+        } else if !changes.is_empty() {
+            self.notes_due = now + NOTES_INTERVAL + NOTES_DELAY_PER_ENTRY * ledger.size() as u32;
+            self.queue.start_shared(Lock::Ledger, locks.collect(), || Task::Store(ledger.revise(changes, time)));
+        }
+    }
+}

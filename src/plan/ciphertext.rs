@@ -1,0 +1,68 @@
+//! Finds what is still encrypted in a manifest. Homeward decrypts nothing, so applying such a manifest would put
+//! ciphertext in the place of a working password.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::Value;
+
+use super::types::Flaw;
+use crate::object::{GroupKind, Json, json::child};
+
+const FIX: &str = "take it out of the plan, or use a kind that the cluster decrypts, such as a SealedSecret";
+
+/// The first sign that `object` is encrypted.
+pub fn find(object: &Value) -> Option<Flaw> {
+    // Its operator decrypts it on the cluster.
+    if object.text("/kind") == "SopsSecret" {
+        return None;
+    }
+    let (pointer, tool) = if object.at("/sops").is_object() {
+        ("/sops".to_owned(), "SOPS")
+    } else {
+        in_strings(object).or_else(|| in_base64(object))?
+    };
+    Some(Flaw::new(&pointer, format!("this is encrypted with {tool}, and Homeward does not decrypt; {FIX}")))
+}
+
+/// The tool that encrypted `text`. It may be one value, or a whole file that Kustomize has put in a ConfigMap.
+pub fn encrypted_with(text: &str) -> Option<&'static str> {
+    const VAULT_HEADER: &str = "$ANSIBLE_VAULT;";
+    let is_sops_value = text.starts_with("ENC[AES256_GCM,") && text.trim_end().ends_with(']');
+    if is_sops_value || text.contains("ENC[AES256_GCM,data:") {
+        Some("SOPS")
+    } else if text.lines().any(|line| line.trim_start().starts_with(VAULT_HEADER)) {
+        Some("Ansible Vault")
+    } else {
+        None
+    }
+}
+
+/// The pointer to the first encrypted string, and the tool.
+fn in_strings(value: &Value) -> Option<(String, &'static str)> {
+    match value {
+        Value::String(text) => Some((String::new(), encrypted_with(text)?)),
+        Value::Array(items) => items.iter().enumerate().find_map(|(index, item)| {
+            let (below, tool) = in_strings(item)?;
+            Some((format!("/{index}{below}"), tool))
+        }),
+        Value::Object(fields) => fields.iter().find_map(|(key, field)| {
+            let (below, tool) = in_strings(field)?;
+            Some((format!("{}{below}", child("", key)), tool))
+        }),
+        _ => None,
+    }
+}
+
+fn in_base64(object: &Value) -> Option<(String, &'static str)> {
+    let kind = GroupKind::of(object);
+    let map = match (&*kind.group, &*kind.kind) {
+        ("", "Secret") => "/data",
+        ("", "ConfigMap") => "/binaryData",
+        _ => return None,
+    };
+    object.fields(map).find_map(|(key, value)| {
+        // Kustomize breaks long base64 into lines.
+        let bytes = BASE64_STANDARD.decode(value.text("").replace(['\r', '\n'], "")).ok()?;
+        let tool = encrypted_with(&String::from_utf8_lossy(&bytes))?;
+        Some((child(map, key), tool))
+    })
+}

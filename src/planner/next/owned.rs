@@ -1,0 +1,77 @@
+//! Brings back what the garbage collector took with a deleted source.
+//!
+//! The owned objects come first, with no owner. Otherwise an operator could see their owner, and make them anew with
+//! other content. Then comes the owner, with a new UID, and last they are linked to it.
+
+use serde_json::Value;
+
+use super::{Flow, Move, Next, leave};
+use crate::{
+    object::{GroupKind, Json, ObjectId},
+    plan::Exit,
+    planner::{
+        reason::Wait,
+        slot::{Board, Goal, Slot},
+        step::Op,
+    },
+    state::{Aim, Baseline, Entry, Owned},
+    world::Receipt,
+};
+
+pub fn restore(slot: &Slot<'_>, board: &Board<'_>, mut planned: Move) -> Move {
+    let Some(entry) = slot.entry.filter(|entry| !entry.owned.is_empty() && entry.aim != Aim::Delete) else {
+        return planned;
+    };
+    let comes_first = matches!(planned.next, Next::Store(Some(_)) | Next::Hold(_) | Next::Block(_));
+    if stays_retired(slot) || comes_first || !slot.seen.is_known() || slot.live().is_some_and(|live| live.terminating) {
+        return planned;
+    }
+    let uid = slot.live().map(|live| live.uid.clone());
+    let is_back = uid.is_some();
+    let is_done = slot.world.receipts.get(slot.key) == Some(&Receipt::OwnedRestored(uid.clone()));
+    if (is_done && is_back) || leave::is_given_up(slot, board) {
+        return Move { upkeep: true, ..planned.after(Next::Store(Some(Entry { owned: Vec::new(), ..entry.clone() }))) };
+    }
+    if !is_back && (is_done || entry.owned.iter().all(|owned| owned.listed)) {
+        return planned;
+    }
+    let mut to_link = entry.owned.iter().flat_map(both_ends);
+    if is_back && to_link.any(|id| board.slot(&id.on(&slot.key.cluster)).is_some_and(is_still_to_come)) {
+        if let Next::Store(None) = planned.next {
+            (planned.next, planned.flow) = (Next::Wait(Wait::Turn), Flow::Aside);
+        }
+        return planned;
+    }
+    // Linking starts nothing, so it waits for no window.
+    planned.upkeep = is_back;
+    planned.refused = leave::refusal(slot, board);
+    if planned.flow == Flow::Last {
+        planned.flow = Flow::Aside;
+    }
+    planned.after(Next::Do(Op::RestoreOwned { owned: entry.owned.clone(), uid }))
+}
+
+/// The object, and each of its owners. An owner is in its namespace or in none.
+fn both_ends(owned: &Owned) -> Vec<ObjectId> {
+    let (object, id) = (owned.object.unpack(), owned.id());
+    let owner = |to: &Value| {
+        [&*id.namespace, ""].map(|namespace| ObjectId::new(GroupKind::of(to), namespace, to.text("/name")))
+    };
+    object.items("/metadata/ownerReferences").iter().flat_map(owner).chain([id.clone()]).collect()
+}
+
+/// Whether its own steps have yet to create it again.
+fn is_still_to_come(slot: &Slot<'_>) -> bool {
+    let is_stored = |entry: &Entry| matches!(entry.baseline, Baseline::Whole { .. }) && entry.finished.is_none();
+    let comes_back =
+        !stays_retired(slot) && slot.entry.is_some_and(|entry| is_stored(entry) && !entry.has_reached(Aim::Intact));
+    comes_back && slot.live().is_none_or(|live| live.terminating)
+}
+
+fn stays_retired(slot: &Slot<'_>) -> bool {
+    match slot.goal {
+        Goal::Absent | Goal::Disputed | Goal::Wanted(_) => true,
+        Goal::Leave => slot.exit() == Exit::Finalize,
+        Goal::Run(_) | Goal::Intact | Goal::Stopped => false,
+    }
+}

@@ -1,0 +1,284 @@
+//! The steps that wait for a person, and what an approval is bound to.
+
+use crate::{
+    object::{Cluster, Digest, Key, ObjectId, PlanName, Uid},
+    plan::Problem,
+    words::some,
+};
+
+/// A step that waits for `homeward approve`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hold {
+    pub why: Why,
+    /// What an approval is bound to: the reason, and the incarnation of the object or the version of the plan.
+    /// No commit of the head is part of it, so an unrelated commit does not void an approval.
+    pub token: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Why {
+    VolumeData(Key),
+    /// With the replicas that are to be left, or None if the object is to be deleted.
+    DeletesVolumes(Key, Option<i64>),
+    NothingReplaces(Key),
+    SourceGone(Key),
+    OnlyCopy(Key),
+    Replaced(Key),
+    Refused(Key, String),
+    DoubleRun(Key, Cluster),
+    /// With the other plan's name, or its place.
+    MaybeMoved(Key, String),
+    EnMasse(Key),
+    Hidden(Problem),
+    Moved(String),
+    /// With the file.
+    Emptied(String),
+    NotInHistory(String),
+    RemovedWhileSuspended,
+    NotRetired(Key),
+    /// With the clusters on which something is to go down.
+    Cutover(String),
+    /// With the pod.
+    DrainTimedOut(Key, String),
+    /// With the pod, and what forbids it.
+    Unevictable(Key, String, &'static str),
+    /// With the objects that it owns.
+    DeletesOwned(Key, String),
+    /// With the kinds that cannot be listed.
+    MayDeleteOwned(Key, String),
+    /// With the webhooks and the like that it serves.
+    ServesTheApi(Key, String),
+    Finalizers {
+        key: Key,
+        finalizers: String,
+        stopped: ObjectId,
+    },
+    /// With the pod.
+    InUse(Key, String),
+    /// The copy whose data is old.
+    VolumeWrites(Key),
+    /// These three are for a rollback that has waited too long, each with what for.
+    SourceUnhealthy(Key, String),
+    TargetUnhealthy(Key, String),
+    Stuck(Key, String),
+    ClusterChanged {
+        cluster: Cluster,
+        to_approve: Vec<PlanName>,
+    },
+    StateDamaged {
+        lost: String,
+        to_approve: Vec<PlanName>,
+    },
+}
+
+impl Hold {
+    pub fn on_object(why: Why, key: &Key, uid: Option<&Uid>) -> Self {
+        let extent = if let Why::DeletesVolumes(_, Some(left)) = why { left.to_string() } else { String::new() };
+        Self::new(why, &format!("{} {} {extent}", String::from(key.clone()), uid.map_or("", Uid::as_str)))
+    }
+
+    pub fn on_plan(why: Why, plan: &PlanName, accepted_at: &str) -> Self {
+        Self::new(why, &format!("{plan} {accepted_at}"))
+    }
+
+    pub fn on_cluster(why: Why, cluster: &Cluster, identity: &Uid) -> Self {
+        Self::new(why, &format!("{cluster} {identity}"))
+    }
+
+    fn new(why: Why, subject: &str) -> Self {
+        Self { token: Digest::of_bytes(format!("{} {subject}", why.reason()).as_bytes()).short(), why }
+    }
+}
+
+impl Why {
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::VolumeData(_) => "VolumeData",
+            Self::DeletesVolumes(..) => "DeletesVolumes",
+            Self::NothingReplaces(_) => "NothingReplaces",
+            Self::SourceGone(_) => "SourceGone",
+            Self::OnlyCopy(_) => "OnlyCopy",
+            Self::Replaced(_) => "Replaced",
+            Self::Refused(..) => "RestoreRefused",
+            Self::DoubleRun(..) => "DoubleRun",
+            Self::MaybeMoved(..) => "MaybeMoved",
+            Self::EnMasse(_) => "TooManyRemovals",
+            Self::Hidden(_) | Self::Moved(_) | Self::Emptied(_) | Self::NotInHistory(_) => "UnprovenRemoval",
+            Self::RemovedWhileSuspended => "RemovedWhileSuspended",
+            Self::NotRetired(_) => "NotRetired",
+            Self::Cutover(_) => "Cutover",
+            Self::DrainTimedOut(..) => "DrainTimedOut",
+            Self::Unevictable(..) => "Unevictable",
+            Self::DeletesOwned(..) | Self::MayDeleteOwned(..) => "DeletesOwned",
+            Self::ServesTheApi(..) => "ServesTheApi",
+            Self::Finalizers { .. } => "Finalizers",
+            Self::InUse(..) => "InUse",
+            Self::VolumeWrites(_) => "VolumeWrites",
+            Self::SourceUnhealthy(..) => "SourceUnhealthy",
+            Self::TargetUnhealthy(..) => "TargetUnhealthy",
+            Self::Stuck(..) => "Stuck",
+            Self::ClusterChanged { .. } => "ClusterChanged",
+            Self::StateDamaged { .. } => "StateDamaged",
+        }
+    }
+
+    /// No watch shows that its cause has been mended.
+    pub fn comes_from_a_survey(&self) -> bool {
+        matches!(
+            self,
+            Self::DeletesOwned(..) | Self::MayDeleteOwned(..) | Self::ServesTheApi(..) | Self::DeletesVolumes(_, None)
+        )
+    }
+
+    /// The cause, and what would release it besides an approval.
+    pub fn describe(&self, plan: &PlanName) -> String {
+        let (cause, approval) = match self {
+            Self::Cutover(clusters) => {
+                return format!(
+                    "the new side is healthy, and the cutover is manual; move traffic off {clusters}, and then run \
+                     `homeward approve {plan}`"
+                );
+            }
+            Self::ClusterChanged { cluster, to_approve } => {
+                return format!(
+                    "the name {cluster} now leads to another cluster, so nothing is written there; point it back, or \
+                     {} to drop its baselines and take it as a new cluster",
+                    approve_each(plan, to_approve)
+                );
+            }
+            Self::StateDamaged { lost, to_approve } => {
+                return format!(
+                    "on the hub, {lost}, and this plan may have had baselines in it; restore it from a backup, or {} \
+                     to give it up, after which a revert leaves the targets running",
+                    approve_each(plan, to_approve)
+                );
+            }
+            Self::DeletesOwned(key, owned) => (
+                format!("deleting {key} would delete {owned} too; take their owner references off to keep them"),
+                "let them go",
+            ),
+            Self::MayDeleteOwned(key, kinds) => (
+                format!("{key} may own objects of kinds that cannot be listed: {kinds}; allow listing those"),
+                "delete it anyway",
+            ),
+            Self::ServesTheApi(key, callers) => (
+                format!(
+                    "{key} serves {callers}, so without it requests to that cluster fail, and it may not start again; \
+                     delete that first, or set a webhook's failurePolicy to Ignore"
+                ),
+                "take it down anyway",
+            ),
+            Self::Finalizers { key, finalizers, stopped } => (
+                format!(
+                    "{key} has the finalizer {finalizers}, and {stopped}, which may be what takes that off, is \
+                     retired; wake it with retire: Keep first, or take the finalizer off"
+                ),
+                "delete it anyway",
+            ),
+            Self::InUse(key, pod) => (
+                format!("{key} is to be deleted, but the pod {pod} names it; stop or change that pod"),
+                "delete it anyway",
+            ),
+            Self::VolumeWrites(key) => {
+                return format!(
+                    "the volumes of {key} lack what the other side has written since they were last used; move that \
+                     data, and then run `homeward approve {plan}`"
+                );
+            }
+            Self::SourceUnhealthy(key, why) | Self::TargetUnhealthy(key, why) => (
+                format!("going back has waited healthTimeout for {key} to be healthy: {why}; mend that"),
+                "go on without it",
+            ),
+            Self::Stuck(_, what) => (
+                format!("going back has been stuck for healthTimeout: {what}"),
+                "leave that object as it is, and give up its baseline",
+            ),
+            Self::Emptied(file) => (
+                format!("{file} is empty, and may have been cut short; restore it, or delete it"),
+                "take what it held as removed",
+            ),
+            Self::DrainTimedOut(key, pod) => (
+                format!("the pod {pod} of {key} did not go in time; look at its operator or its disruption budget"),
+                "take down each of that workload's pods that times out",
+            ),
+            Self::Unevictable(key, pod, why) => (
+                format!("the pod {pod} of {key} may not be evicted, since {why}"),
+                "retire the workload without a drain",
+            ),
+            Self::VolumeData(key) => (
+                format!(
+                    "{key} keeps data in a volume, which does not move with it; set source.volumeData to Migrated or Disposable"
+                ),
+                "retire it anyway",
+            ),
+            Self::DeletesVolumes(key, _) => (
+                format!(
+                    "this change to {key} would delete volume claims with it; remove their owner or the retention policy"
+                ),
+                "let them go",
+            ),
+            Self::NothingReplaces(key) => (
+                format!("{key} is running, and its copies on the targets run nothing; give them replicas or nodes"),
+                "take it down anyway",
+            ),
+            Self::SourceGone(key) => {
+                (format!("the source's {key} is gone or runs nothing; bring it back"), "take the targets down anyway")
+            }
+            Self::OnlyCopy(key) => (
+                format!(
+                    "{key} was the source, but Homeward put it there, so going back leaves no copy; put the plan back"
+                ),
+                "go back anyway",
+            ),
+            Self::Replaced(key) => (
+                format!("{key} has been replaced since its baseline was stored; delete it to get the old one"),
+                "restore over it",
+            ),
+            Self::Refused(key, answer) => (
+                format!(
+                    "{key} cannot be restored: {answer}; mend that, or delete the object to have it created again, or \
+                     restore it by hand from `homeward baselines {plan}`"
+                ),
+                "give up its baseline",
+            ),
+            Self::DoubleRun(key, other) => {
+                (format!("{key} would run beside its copy on {other}; suspend or delete that one"), "run both")
+            }
+            Self::MaybeMoved(key, other) => (
+                format!("{key} may have moved to the plan {other}, which is invalid; mend that plan"),
+                "take it as removed",
+            ),
+            Self::EnMasse(_) => {
+                ("more plans vanished at once than --max-removals allows; put them back".into(), "roll this one back")
+            }
+            Self::Hidden(problem) => {
+                (format!("the plan has vanished, but may be in a broken file: {problem}"), "take it as removed")
+            }
+            Self::Moved(file) => {
+                (format!("the plan has moved to {file}, outside --path; move it back"), "take it as removed")
+            }
+            Self::NotInHistory(commit) => (
+                format!(
+                    "the plan has vanished, but history shows no removal since {commit}; check --repo, --ref and --path"
+                ),
+                "take it as removed",
+            ),
+            Self::RemovedWhileSuspended => {
+                ("the plan was removed while suspended; put it back or resume it".into(), "take it as removed")
+            }
+            Self::NotRetired(key) => (
+                format!("the plan was finalized and removed, but {key} is not retired; put the plan back"),
+                "leave it running",
+            ),
+        };
+        format!("{cause}, or run `homeward approve {plan}` to {approval}")
+    }
+}
+
+/// For a decision that plans share.
+fn approve_each(plan: &PlanName, to_approve: &[PlanName]) -> String {
+    match to_approve {
+        [only] if only == plan => format!("run `homeward approve {plan}`"),
+        plans => format!("run `homeward approve` for {}", some(plans, 10)),
+    }
+}

@@ -1,0 +1,47 @@
+//! Brings a ledger page of an earlier format up to [`FORMAT`] as it is read. It is stored so when it next changes.
+//!
+//! A new field whose default is right for old state needs nothing here. Any other change to what is stored is a
+//! step in [`STEPS`]. Either way the format goes up once in each release that changes it, so that an earlier release
+//! refuses the page, and cannot write it back without the fields that it does not know.
+
+use serde_json::{Value, json};
+
+use super::FORMAT;
+use crate::object::Json;
+
+/// The first turns format 1 into format 2, and so on.
+const STEPS: [fn(&mut Value); FORMAT as usize - 1] = [wait_for_the_pods_of_a_retiring_workload];
+
+pub fn page(page: &mut Value, stored_format: u32) {
+    for step in STEPS.iter().skip(stored_format.saturating_sub(1) as usize) {
+        step(page);
+    }
+}
+
+/// Format 1 did not note whose pods must go. A workload that was being retired at the upgrade still has some.
+fn wait_for_the_pods_of_a_retiring_workload(page: &mut Value) {
+    let Some(entries) = page.at_mut("/entries").and_then(Value::as_object_mut) else { return };
+    for entry in entries.values_mut() {
+        let retiring = matches!(entry.text("/aim"), "Stop" | "Delete") && !entry.flag("/reached");
+        if retiring && entry.flag("/wasRunning") && entry.has("/uid") {
+            entry.set("/podOwners", json!([entry.at("/uid")]));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_workload_in_mid_retirement_gains_pods_to_wait_for() {
+        let entry = |reached: bool| json!({"aim": "Stop", "reached": reached, "wasRunning": true, "uid": "u"});
+        let stored = json!({"entries": {"retiring": entry(false), "retired": entry(true)}});
+        let mut upgraded = stored.clone();
+        page(&mut upgraded, FORMAT);
+        assert_eq!(upgraded, stored);
+        page(&mut upgraded, 1);
+        assert_eq!(upgraded["entries"]["retiring"]["podOwners"], json!(["u"]));
+        assert_eq!(upgraded["entries"]["retired"], entry(true));
+    }
+}

@@ -1,0 +1,19 @@
+//! Small pieces of the messages that people read.
+
+/// A list in words, with at most `most` of its items named.
+pub fn some(items: impl IntoIterator<Item = impl std::fmt::Display>, most: usize) -> String {
+    let mut names: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    if names.len() > most {
+        let more = format!("{} more", names.split_off(most - 1).len());
+        names.push(more);
+    }
+    match names.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => names.concat(),
+    }
+}
+
+/// A server's message, fit to be a part of one of ours.
+pub fn one_line(message: &str) -> String {
+    message.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).take(600).collect()
+}

@@ -1,0 +1,70 @@
+//! What a member had that depends on an object, just before that object was to be stopped or deleted.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::Live;
+use crate::object::{Key, ObjectId, Packed, Uid};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Stop,
+    /// Deleting it on a source. A revert must bring back what it owns.
+    Retire,
+    /// Deleting it on a target, where Homeward created it.
+    Remove,
+}
+
+/// An object to be surveyed.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub key: Key,
+    pub live: Arc<Live>,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Debug)]
+pub struct Survey {
+    pub of: (Uid, Purpose),
+    /// When its answer came in.
+    pub at: Timestamp,
+    /// What the garbage collector would take with it, owners before what they own.
+    pub dependents: Vec<Dependent>,
+    /// The fail-closed webhooks, APIServices and converting CRDs that it serves.
+    pub serves: Vec<ObjectId>,
+    /// The kinds that could not be listed, and so may hide dependents.
+    pub unlisted: Vec<String>,
+    /// What else could not be looked at, and why.
+    pub unchecked: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Dependent {
+    pub id: ObjectId,
+    pub uid: Uid,
+    /// The owner through which it was found.
+    pub owner: Uid,
+    /// That owner is its controller.
+    pub controlled: bool,
+    /// It was there before the surveyed object was.
+    pub older: bool,
+    /// A controller derives it from its owner, as a ReplicaSet from a Deployment, so nothing is lost with it.
+    pub derived: bool,
+    /// The whole object, if it has to be stored.
+    pub object: Option<Packed>,
+}
+
+impl Survey {
+    /// One that has found nothing so far.
+    pub fn of(subject: &Subject, at: Timestamp) -> Self {
+        Self {
+            of: (subject.live.uid.clone(), subject.purpose),
+            at,
+            dependents: Vec::new(),
+            serves: Vec::new(),
+            unlisted: Vec::new(),
+            unchecked: Vec::new(),
+        }
+    }
+}
