@@ -4,19 +4,24 @@
 //! at random among single API calls, late watch events and the members' controllers, so a crash can fall between
 //! any two writes. [`oracle`] judges every write, and the state at rest.
 //!
-//! `SIM_HISTORIES` and `SIM_FIRST_SEED` choose the batch.
+//! `SIM_HISTORIES` and `SIM_FIRST_SEED` choose the batch of random histories. A failure prints its history, shrunk.
+//! Save that in `tests/histories` to keep it as a test: a seed gives another history whenever the generator changes.
 
 mod fake;
 mod history;
+mod karmada;
+mod members;
+mod objects;
 mod oracle;
 mod run;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt::Debug};
 
 use self::{
     history::History,
-    run::{Sabotage, run},
+    run::{Sabotage, run, run_on},
 };
+use crate::work;
 
 /// The shortest history that fails in the same way, found by dropping events one at a time.
 fn shrink(mut history: History, mut failure: oracle::Failure) -> (History, oracle::Failure) {
@@ -35,24 +40,24 @@ fn shrink(mut history: History, mut failure: oracle::Failure) -> (History, oracl
     }
 }
 
-/// Runs every seed. If any fail, it lists them by promise, with the first few histories shrunk.
-fn assert_kept(seeds: Vec<u64>) {
+/// Runs the history of every case. If any fail, it lists them by promise, with the first few histories shrunk.
+fn assert_kept<Case: Debug + Sync>(cases: &[Case], history_of: impl Fn(&Case) -> History + Sync) {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let work = |offset: usize| {
-        let share = seeds.iter().skip(offset).step_by(threads);
-        Vec::from_iter(share.filter_map(|seed| Some((*seed, run(&History::random(*seed), Sabotage::None).err()?))))
+        let share = cases.iter().skip(offset).step_by(threads);
+        Vec::from_iter(share.filter_map(|case| Some((case, run(&history_of(case), Sabotage::None).err()?))))
     };
     let failures: Vec<_> = std::thread::scope(|scope| {
         let workers: Vec<_> = (0..threads).map(|offset| scope.spawn(move || work(offset))).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
-    let (mut broken, mut told) = (BTreeMap::<_, Vec<u64>>::new(), String::new());
-    for (seed, failure) in failures {
-        let seeds = broken.entry(failure.promise).or_default();
-        seeds.push(seed);
-        if seeds.len() <= 4 {
-            let (history, failure) = shrink(History::random(seed), failure);
-            told += &format!("seed {seed} breaks the promise that {failure}\n\n{history}\n");
+    let (mut broken, mut told) = (BTreeMap::<_, Vec<&Case>>::new(), String::new());
+    for (case, failure) in failures {
+        let alike = broken.entry(failure.promise).or_default();
+        alike.push(case);
+        if alike.len() <= 4 {
+            let (history, failure) = shrink(history_of(case), failure);
+            told += &format!("history {case:?} breaks the promise that {failure}\n\n{history}\n");
         }
     }
     assert!(broken.is_empty(), "{told}{broken:?}");
@@ -60,22 +65,31 @@ fn assert_kept(seeds: Vec<u64>) {
 
 /// Histories that the quick batch does not reach, each of which needs a rule of its own.
 #[test]
-fn rare_histories_keep_every_promise() {
-    assert_kept(
-        [
-            920, 1009, 1345, 2193, 2983, 4135, 5116, 5877, 6332, 6757, 7340, 8283, 13002, 13437, 14274, 18452, 19499,
-            22821, 34749, 40168, 40732, 41112, 47370, 47815, 49614, 51364, 55691, 60553, 67638, 71787, 72741, 76412,
-            82615, 84159, 84484, 86296, 87150, 87356, 87677, 90187, 95907, 99671,
-        ]
-        .into(),
-    );
+fn stored_histories_keep_every_promise() {
+    let stored = History::stored();
+    let names: Vec<String> = stored.keys().cloned().collect();
+    assert_kept(&names, |name| stored[name].clone());
 }
 
 #[test]
 fn random_histories_keep_every_promise() {
     let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |number| number.parse().unwrap());
     let (first, count) = (setting("SIM_FIRST_SEED", 0), setting("SIM_HISTORIES", 200));
-    assert_kept((first..first + count).collect());
+    let seeds: Vec<u64> = (first..first + count).collect();
+    assert_kept(&seeds, |seed| History::random(*seed));
+}
+
+#[test]
+fn the_work_that_is_seen_to_be_gone_is_the_one_that_was_written() {
+    let key = objects::key("green", objects::LONG_NAMED);
+    let plan = serde_json::json!({"objects": {objects::LONG_NAMED: "1"}, "targets": ["green"]});
+    let history = serde_json::json!({"karmada": true, "events": [[{"Put": ["a", plan]}, 400, 1]]});
+    let fake = fake::Fake::default();
+    run_on(&fake, &History::parse(history.to_string()).unwrap(), Sabotage::None).unwrap_or_else(|why| panic!("{why}"));
+
+    let was_read = |name: &str| fake.0.borrow().reads.contains(&work::id(&key.cluster, name));
+    assert!(was_read(&work::names([&key], |_, _| false)[&key]));
+    assert!(!was_read(&work::karmada_name(&key.id)));
 }
 
 /// A sabotage breaks other promises too, and may be caught at those first.

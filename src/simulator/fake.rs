@@ -1,4 +1,4 @@
-//! API servers in memory, with resource versions, preconditions and watches that run late.
+//! API servers in memory, with resource versions, preconditions and finalizers.
 
 use std::{
     cell::RefCell,
@@ -7,14 +7,20 @@ use std::{
 };
 
 use fastrand::Rng;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::history::{NAMESPACE, names, object};
+use super::objects::{NAMESPACE, api_version_and_kind, is_terminating, names};
 use crate::{
     api::{Address, Api, Cause, Error, Listing, Resource, Result, Write},
-    object::{GroupKind, Json, ObjectId},
+    object::{Cluster, GroupKind, Json, Key, ObjectId},
     world::Place,
 };
+
+/// The Namespace whose UID tells one cluster from another.
+pub const SYSTEM_NAMESPACE: &str = "kube-system";
+/// How long a slow pod takes to end: time enough for Homeward to store and report that it is done, were it so hasty.
+const GRACE_PERIOD: SignedDuration = SignedDuration::from_secs(2);
 
 /// A change to one object. `before` and `after` are null where there is none.
 #[derive(Clone)]
@@ -30,6 +36,7 @@ pub struct Change {
 pub struct Servers {
     pub objects: BTreeMap<Place, BTreeMap<ObjectId, Value>>,
     pub revision: u64,
+    pub now: Timestamp,
     /// What has changed since the simulation last looked.
     pub changes: VecDeque<Change>,
     pub down: BTreeSet<Place>,
@@ -39,13 +46,35 @@ pub struct Servers {
     pub permit: bool,
     /// Deployments have pods.
     pub pods: bool,
+    /// A pod that is deleted stays for its grace period.
+    pub slow_pods: bool,
     /// A pod that a scale-down took while it was waiting for its owner.
     pub killed: Option<ObjectId>,
+    /// What has been read past the watches.
+    pub reads: BTreeSet<ObjectId>,
 }
 
 impl Servers {
     pub fn get(&self, place: &Place, id: &ObjectId) -> Option<&Value> {
         self.objects.get(place)?.get(id)
+    }
+
+    /// Null if there is none.
+    pub fn member(&self, key: &Key) -> &Value {
+        self.get(&Place::Member(key.cluster.clone()), &key.id).unwrap_or(&Value::Null)
+    }
+
+    pub fn identity(&self, cluster: &Cluster) -> &str {
+        self.member(&ObjectId::namespace(SYSTEM_NAMESPACE).on(cluster)).text("/metadata/uid")
+    }
+
+    /// What is in the Namespace `namespace`. Nothing, if that is another kind of object.
+    pub fn contents(&self, place: &Place, namespace: &ObjectId) -> Vec<ObjectId> {
+        if !namespace.is_namespace() {
+            return Vec::new();
+        }
+        let ids = self.objects.get(place).into_iter().flat_map(BTreeMap::keys);
+        ids.filter(|id| id.namespace == namespace.name).cloned().collect()
     }
 
     pub fn all(&self, place: &Place, wanted: &ObjectId) -> impl Iterator<Item = &Value> {
@@ -84,53 +113,104 @@ impl Servers {
         after
     }
 
+    /// Deletes an object as an API server does. One that has to wait for something only gets a deletion timestamp.
+    pub fn remove(&mut self, place: &Place, id: &ObjectId) {
+        let Some(mut object) = self.get(place, id).filter(|object| !is_terminating(object)).cloned() else { return };
+        for inside in self.contents(place, id) {
+            self.remove(place, &inside);
+        }
+        if self.slow_pods && id.kind.is("", "Pod") {
+            object.set("/metadata/deletionTimestamp", (self.now + GRACE_PERIOD).to_string());
+        } else if has_finalizers(&object) || !self.contents(place, id).is_empty() {
+            object.set("/metadata/deletionTimestamp", self.now.to_string());
+        } else {
+            object = Value::Null;
+        }
+        self.put(place, id, object);
+    }
+
     pub fn write(&mut self, place: &Place, how: Write, object: &Value) -> Result<Value> {
         let id = ObjectId::of(object);
-        let stale = || Err(Error::new(Cause::Stale, "conflict"));
-        let mut new = object.clone();
-        match (how, self.get(place, &id)) {
-            _ if id.kind.is("", "Event") => return Ok(new),
-            (Write::Create, Some(_)) => return stale(),
-            (Write::DryRun, Some(old)) if old.revision() == object.revision() => return Ok(new),
-            (Write::Evict, Some(_)) => return Ok(self.put(place, &id, Value::Null)),
-            (Write::Create, None) => {
-                if *place != Place::Hub
-                    && !id.is_namespace()
-                    && self.get(place, &ObjectId::namespace(NAMESPACE)).is_none()
-                {
-                    return Err(Error::new(Cause::NotFound, "no such namespace"));
-                }
-                new.unset("/status");
-            }
-            (_, Some(old)) if old.revision() == object.revision() => {
-                let status =
-                    if how == Write::ReplaceStatus { std::mem::replace(&mut new, old.clone()) } else { old.clone() }
-                        .unset("/status");
-                new.set("/status", status);
-                new.unset_if_empty("/status");
-                new.set("/metadata/generation", old.at("/metadata/generation").clone());
-            }
-            _ => return stale(),
+        if id.kind.is("", "Event") {
+            return Ok(object.clone());
         }
-        Ok(self.put(place, &id, new))
+        let Some(old) = self.get(place, &id).cloned() else {
+            return match how {
+                Write::Create => self.create(place, &id, object.clone()),
+                Write::DryCreate => Ok(object.clone()),
+                _ => Err(conflict()),
+            };
+        };
+        match how {
+            Write::Create | Write::DryCreate => Err(conflict()),
+            _ if has_another_uid(object, &old) => Err(conflict()),
+            Write::Evict => {
+                self.remove(place, &id);
+                Ok(Value::Null)
+            }
+            _ if old.revision() != object.revision() => Err(conflict()),
+            Write::Replace => Ok(self.replace(place, &id, &old, object.clone())),
+            Write::ReplaceStatus => {
+                let mut new = old;
+                copy_field(&mut new, object, "/status");
+                Ok(self.put(place, &id, new))
+            }
+            // A dry run.
+            _ => Ok(object.clone()),
+        }
+    }
+
+    fn create(&mut self, place: &Place, id: &ObjectId, mut new: Value) -> Result<Value> {
+        if *place != Place::Hub && !id.is_namespace() {
+            let Some(namespace) = self.get(place, &ObjectId::namespace(NAMESPACE)) else {
+                return Err(Error::new(Cause::NotFound, "no such namespace"));
+            };
+            if is_terminating(namespace) {
+                return Err(Error::new(Cause::Refused, "the namespace is being terminated"));
+            }
+        }
+        new.unset("/status");
+        new.unset("/metadata/deletionTimestamp");
+        Ok(self.put(place, id, new))
+    }
+
+    fn replace(&mut self, place: &Place, id: &ObjectId, old: &Value, mut new: Value) -> Value {
+        for field in ["/status", "/metadata/generation", "/metadata/deletionTimestamp"] {
+            copy_field(&mut new, old, field);
+        }
+        if is_terminating(old) && has_finalizers(old) && !has_finalizers(&new) {
+            self.put(place, id, Value::Null);
+            return new;
+        }
+        self.put(place, id, new)
     }
 
     fn delete(&mut self, place: &Place, object: &Value) -> Result<()> {
         let id = ObjectId::of(object);
-        if self.get(place, &id).is_some_and(|old| old.revision() != object.revision()) {
-            return Err(Error::new(Cause::Stale, "conflict"));
+        if self.get(place, &id).is_some_and(|old| has_another_uid(object, old) || old.revision() != object.revision()) {
+            return Err(conflict());
         }
-        let contents = self
-            .objects
-            .get(place)
-            .into_iter()
-            .flat_map(BTreeMap::keys)
-            .filter(|inside| id.is_namespace() && inside.namespace == id.name);
-        for id in contents.cloned().chain([id.clone()]).collect::<Vec<_>>() {
-            self.put(place, &id, Value::Null);
-        }
+        self.remove(place, &id);
         Ok(())
     }
+}
+
+fn conflict() -> Error {
+    Error::new(Cause::Stale, "conflict")
+}
+
+fn has_finalizers(object: &Value) -> bool {
+    !object.items("/metadata/finalizers").is_empty()
+}
+
+/// A request that names no UID has no such precondition.
+fn has_another_uid(request: &Value, stored: &Value) -> bool {
+    request.has("/metadata/uid") && request.at("/metadata/uid") != stored.at("/metadata/uid")
+}
+
+fn copy_field(to: &mut Value, from: &Value, field: &str) {
+    to.set(field, from.at(field).clone());
+    to.unset_if_empty(field);
 }
 
 #[derive(Default)]
@@ -165,6 +245,7 @@ impl Fake {
 impl Api for Fake {
     async fn list(&self, at: &Address, _labels: &str) -> Result<Listing> {
         self.call(&at.place, |servers| {
+            servers.reads.insert(at.id.clone());
             Ok(Listing { revision: servers.revision, items: servers.all(&at.place, &at.id).cloned().collect() })
         })
         .await
@@ -179,19 +260,17 @@ impl Api for Fake {
     }
 
     async fn resources(&self, place: &Place) -> Result<(Vec<Resource>, Vec<String>)> {
-        let resource = |name: &str| {
-            let object = object(name, "");
-            let (api_version, kind) = (object.text("/apiVersion").into(), GroupKind::of(&object));
-            Resource {
-                api_version,
-                kind,
-                plural: String::new(),
-                aliases: Vec::new(),
-                namespaced: name != NAMESPACE,
-                stored: true,
-                status_apart: true,
-            }
+        let kinds: BTreeSet<_> = names().map(api_version_and_kind).chain([("v1", "Pod")]).collect();
+        let resource = |(api_version, kind): (&str, &str)| Resource {
+            api_version: api_version.into(),
+            kind: GroupKind::from_api_version(api_version, kind),
+            plural: format!("{}s", kind.to_lowercase()),
+            aliases: Vec::new(),
+            namespaced: kind != "Namespace",
+            stored: true,
+            status_apart: true,
         };
-        self.call(place, |_| Ok((names().filter(|name| *name != "api").map(resource).collect(), Vec::new()))).await
+        let resources: Vec<Resource> = kinds.into_iter().map(resource).collect();
+        self.call(place, |_| Ok((resources, Vec::new()))).await
     }
 }

@@ -1,79 +1,79 @@
-//! Random histories, and the small world that they happen in: three clusters and six objects.
+//! A history: what the clusters hold at the start, and the events that follow.
+//!
+//! Histories are stored in `tests/histories`. So a new field must have a default that changes nothing.
+
+mod file;
+mod random;
 
 use std::{
     cell::RefCell,
     collections::{BTreeMap, HashMap},
-    fmt,
     sync::Arc,
 };
 
-use fastrand::Rng;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::objects::{MOUNTED, NAMESPACE, key, object};
 use crate::{
-    object::{Cluster, Json, Key, ObjectId},
+    object::Key,
     plan::{self, Version},
 };
 
-pub const CLUSTERS: [&str; 3] = ["blue", "green", "red"];
-pub const NAMESPACE: &str = "shop";
-const PLANS: [&str; 3] = ["a", "b", "c"];
-/// What a plan may declare. `web` also mounts the Secret `key`, which no plan does.
-const DECLARED: [&str; 5] = ["web", "api", "settings", "report", "data"];
+pub const PLANS: [&str; 3] = ["a", "b", "c"];
 
-pub fn object(name: &str, version: &str) -> Value {
-    let pod = json!({"spec": {"containers": [{"name": "app", "image": format!("app:{version}")}]}});
-    let (api_version, kind, mut object) = match name {
-        "web" | "api" => ("apps/v1", "Deployment", json!({"spec": {"replicas": 2, "template": pod}})),
-        "report" => ("batch/v1", "CronJob", json!({"spec": {"jobTemplate": {"spec": {"template": pod}}}})),
-        "settings" => ("v1", "ConfigMap", json!({"data": {"version": version}})),
-        "key" => ("v1", "Secret", json!({"data": {"version": if version == "1" { "MQ==" } else { "Mg==" }}})),
-        "data" => ("v1", "PersistentVolumeClaim", json!({"spec": {}})),
-        _ => return json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}),
-    };
-    if name == "web" {
-        object.set("/spec/template/spec/volumes", json!([{"secret": {"secretName": "key", "optional": true}}]));
-    }
-    object.set("/apiVersion", api_version);
-    object.set("/kind", kind);
-    object.set("/metadata", json!({"name": name, "namespace": NAMESPACE}));
-    object
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
-pub fn names() -> impl Iterator<Item = &'static str> {
-    [NAMESPACE, "key"].into_iter().chain(DECLARED)
-}
-
-pub fn key(cluster: &str, name: &str) -> Key {
-    ObjectId::of(&object(name, "")).on(&Cluster::from(cluster))
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Plan {
     /// Each object's version.
+    #[serde(skip_serializing_if = "is_default")]
     pub objects: BTreeMap<&'static str, &'static str>,
+    #[serde(skip_serializing_if = "is_default")]
     pub source: Option<(&'static str, &'static str)>,
+    #[serde(skip_serializing_if = "is_default")]
     pub targets: Vec<&'static str>,
+    #[serde(skip_serializing_if = "is_default")]
     pub overwrite: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub preserve: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub finalized: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub dependencies: bool,
+    /// It says `volumeData: Migrated`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub migrated: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub suspended: Option<&'static str>,
+    #[serde(skip_serializing_if = "is_default")]
     pub invalid: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub pace: Pace,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Pace {
     /// The second target is a wave of its own.
+    #[serde(skip_serializing_if = "is_default")]
     pub waves: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub manual: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub delay: bool,
     /// The kind of a window that is open for a part of every minute.
+    #[serde(skip_serializing_if = "is_default")]
     pub window: Option<&'static str>,
     /// On the plan before it in the alphabet.
+    #[serde(skip_serializing_if = "is_default")]
     pub depends: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub rollback: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub eviction: Option<&'static str>,
 }
 
@@ -82,6 +82,26 @@ pub type Tree = BTreeMap<&'static str, Plan>;
 impl Plan {
     pub fn dependency(&self, name: &str) -> Option<&'static str> {
         PLANS.windows(2).find(|pair| self.pace.depends && pair[1] == name).map(|pair| pair[0])
+    }
+
+    /// What it runs on its targets: the objects that it declares, what it may copy, and their Namespace.
+    pub fn target_keys(&self) -> Vec<Key> {
+        self.targets.iter().flat_map(|target| self.keys_on(target).chain([key(target, NAMESPACE)])).collect()
+    }
+
+    pub fn source_keys(&self) -> Vec<Key> {
+        self.source.iter().flat_map(|(source, _)| self.keys_on(source)).collect()
+    }
+
+    fn keys_on(&self, cluster: &str) -> impl Iterator<Item = Key> {
+        let mounted = self.objects.contains_key("web").then_some(MOUNTED);
+        self.objects.keys().copied().chain(mounted).map(move |name| key(cluster, name))
+    }
+
+    /// Whether it stops or deletes the object called `name` on `cluster`.
+    pub fn retires(&self, cluster: &str, name: &str) -> bool {
+        self.objects.contains_key(name)
+            && self.source.is_some_and(|(source, retire)| source == cluster && retire != "Keep")
     }
 
     fn spec(&self, dependency: Option<&str>) -> Value {
@@ -93,9 +113,13 @@ impl Plan {
             .iter()
             .zip(0..)
             .map(|(cluster, index)| json!({"cluster": cluster, "wave": index * u8::from(pace.waves)}));
+        let volume_data = self.migrated.then_some("Migrated");
+        let source = self.source.map(|(cluster, retire)| {
+            json!({"cluster": cluster, "retire": retire, "eviction": eviction, "volumeData": volume_data})
+        });
         json!({
             "resources": ["manifests"],
-            "source": self.source.map(|(cluster, retire)| json!({"cluster": cluster, "retire": retire, "eviction": eviction})),
+            "source": source,
             "targets": targets.collect::<Vec<_>>(),
             "cutover": {"approval": if pace.manual { "Manual" } else { "Automatic" }, "delay": if pace.delay { "3s" } else { "0" }},
             "windows": Vec::from_iter(pace.window.map(|kind| json!({"kind": kind, "schedule": "* * * * *", "duration": "15s"}))),
@@ -124,7 +148,7 @@ impl Plan {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     /// Each of these four is a commit.
     Put(&'static str, Plan),
@@ -143,140 +167,38 @@ pub enum Event {
     Flaky(bool),
     /// Someone edits or deletes an object that a Work manages.
     Drift(&'static str, &'static str, bool),
+    /// The cluster's name now leads to another cluster, which has these objects.
+    Replace(&'static str, Vec<&'static str>),
+    /// The name leads to the first cluster again.
+    PointBack(&'static str),
+    /// One of the ledger's pages, counted round those that exist, is damaged.
+    LosePage(usize, PageLoss),
     Crash,
     /// Faults end, and everything runs until it is at rest.
     Settle,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum PageLoss {
+    Deleted,
+    Corrupted,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct History {
     pub karmada: bool,
-    /// Deployments have pods, so that they can be drained.
+    /// Deployments have pods, so that they can be drained. StatefulSets always have.
     pub pods: bool,
-    /// Cluster, object and version.
-    pub start: Vec<(&'static str, &'static str, &'static str)>,
+    /// A pod that is deleted takes a while to end.
+    pub slow_pods: bool,
+    /// The objects that own the Secret `token` and the ConfigMap `notes`, on each cluster that starts with them.
+    #[serde(borrow)]
+    pub owners: Vec<&'static str>,
+    /// The version of each object on each cluster.
+    pub start: BTreeMap<&'static str, BTreeMap<&'static str, &'static str>>,
     /// Each event, how many ticks follow it, and the seed that schedules those.
     pub events: Vec<(Event, u32, u64)>,
-}
-
-struct Dice {
-    random: Rng,
-    /// How likely each of the gates is, in percent.
-    paced: u32,
-    pods: bool,
-}
-
-impl Dice {
-    fn chance(&mut self, percent: u32) -> bool {
-        self.random.u32(..100) < percent
-    }
-
-    fn pick<T: Copy>(&mut self, from: &[T]) -> T {
-        from[self.random.usize(..from.len())]
-    }
-
-    fn route(&mut self, plan: &mut Plan) {
-        let source = if self.chance(70) { "blue" } else { self.pick(&CLUSTERS) };
-        let others: Vec<_> = CLUSTERS.into_iter().filter(|cluster| *cluster != source).collect();
-        plan.targets = if self.chance(20 + self.paced / 2) { others } else { vec![self.pick(&others)] };
-        plan.source = self.chance(85).then(|| (source, self.pick(&["Keep", "ScaleToZero", "ScaleToZero", "Delete"])));
-    }
-
-    fn pace(&mut self) -> Pace {
-        let paced = self.paced;
-        Pace {
-            waves: self.chance(2 * paced),
-            manual: self.chance(paced),
-            delay: self.chance(paced),
-            window: self.chance(paced).then(|| self.pick(&["Allow", "Deny"])),
-            depends: self.chance(2 * paced),
-            rollback: self.chance(2 * paced),
-            eviction: (self.pods && self.chance(85))
-                .then(|| self.pick(&["Eviction", "SoftEviction", "SoftEviction", "Delete"])),
-        }
-    }
-
-    fn new_plan(&mut self) -> Plan {
-        let mut plan =
-            Plan { overwrite: self.chance(75), dependencies: self.chance(30), pace: self.pace(), ..Plan::default() };
-        plan.objects = (0..self.random.usize(1..6))
-            .map(|_| (self.pick(&DECLARED), if self.chance(8) { "broken" } else { "1" }))
-            .collect();
-        self.route(&mut plan);
-        plan
-    }
-
-    /// `lasting` allows the policies under which a revert does not give the start.
-    fn edit(&mut self, mut plan: Plan, lasting: bool) -> Plan {
-        plan.invalid = false;
-        match (self.random.u32(..if lasting { 13 } else { 10 }), plan.source) {
-            (0 | 1, _) => drop(plan.objects.insert(self.pick(&DECLARED), self.pick(&["1", "2", "broken"]))),
-            (2, _) if plan.objects.len() > 1 => drop(plan.objects.remove(self.pick(&DECLARED))),
-            (3, Some((source, retire))) => {
-                (plan.source, plan.targets) = (Some((plan.targets[0], retire)), vec![source])
-            }
-            (4 | 5, Some((source, _))) => plan.source = Some((source, self.pick(&["Keep", "ScaleToZero", "Delete"]))),
-            (6, _) => plan.suspended = self.chance(70).then(|| self.pick(&CLUSTERS)),
-            (7, _) => plan.invalid = true,
-            (8, _) => (plan.overwrite, plan.dependencies, plan.pace) = (self.chance(60), self.chance(50), self.pace()),
-            (10, _) => plan.preserve = !plan.preserve,
-            (11 | 12, _) => plan.finalized = !plan.finalized,
-            _ => self.route(&mut plan),
-        }
-        plan
-    }
-}
-
-impl History {
-    pub fn random(seed: u64) -> Self {
-        let mut dice = Dice { random: Rng::with_seed(seed), paced: 0, pods: false };
-        (dice.paced, dice.pods) = (dice.pick(&[0, 25]), dice.chance(25));
-        let mut start = Vec::new();
-        for cluster in CLUSTERS {
-            if cluster == "blue" || dice.chance(60) {
-                let (percent, version) = if cluster == "blue" { (90, "1") } else { (20, "old") };
-                start.extend(
-                    names()
-                        .filter(|name| *name == NAMESPACE || dice.chance(percent))
-                        .map(|name| (cluster, name, version)),
-                );
-            }
-        }
-        let (lasting, mut git, mut events) = (dice.chance(25), Git::default(), Vec::new());
-        for _ in 0..dice.random.usize(2..14) {
-            let tree = git.head();
-            let existing: Vec<&str> = tree.keys().copied().collect();
-            let some = if existing.is_empty() { None } else { Some(dice.pick(&existing)) };
-            let event = match (dice.random.u32(..100), some) {
-                (_, None) | (0..8, _) => Event::Put(dice.pick(&PLANS), dice.new_plan()),
-                (8..36, Some(name)) => Event::Put(name, dice.edit(tree[name].clone(), lasting)),
-                (36..42, Some(name)) => Event::Remove(name),
-                (42..47, Some(name)) => Event::Rename(name, dice.pick(&PLANS)),
-                (47..57, _) => Event::Revert,
-                (57..60, _) => Event::Approve,
-                (60..64, Some(name)) => Event::Suspend(name, dice.chance(60)),
-                (64..70, _) => Event::Outage(dice.pick(&["hub", "blue", "blue", "green", "red"]), dice.chance(65)),
-                (70..75, _) => Event::Sicken(dice.pick(&CLUSTERS), dice.chance(70)),
-                (75..81, _) => Event::Flaky(dice.chance(80)),
-                (81..85, _) => Event::Drift(dice.pick(&CLUSTERS), dice.pick(&["settings", "key"]), dice.chance(40)),
-                (85..95, _) => Event::Crash,
-                _ => Event::Settle,
-            };
-            let is_commit = matches!(event, Event::Put(..) | Event::Remove(_) | Event::Rename(..) | Event::Revert);
-            git.apply(&event);
-            let event = if is_commit && dice.chance(12) { Event::Reviewed(event.into()) } else { event };
-            let most = dice.pick(&[10, 60, 150, 400]);
-            events.push((event, dice.random.u32(..most), dice.random.u64(..)));
-        }
-        Self { karmada: dice.chance(40), pods: dice.pods, start, events }
-    }
-}
-
-impl fmt::Display for History {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "hub: {}\nstart: {:?}", if self.karmada { "Karmada" } else { "plain" }, self.start)?;
-        self.events.iter().try_for_each(|(event, ticks, _)| writeln!(f, "  {event:?}, then {ticks} ticks"))
-    }
 }
 
 /// The commits so far.
@@ -286,6 +208,11 @@ pub struct Git(pub Vec<Tree>);
 impl Git {
     pub fn head(&self) -> Tree {
         self.0.last().cloned().unwrap_or_default()
+    }
+
+    /// Every version of every plan, oldest first.
+    pub fn plans(&self) -> impl Iterator<Item = &Plan> {
+        self.0.iter().flat_map(BTreeMap::values)
     }
 
     /// Commits, if the event is a commit.

@@ -1,4 +1,15 @@
 //! The promises, judged from what the servers hold and never from the planner's own view.
+//!
+//! [`writes`] judges each write as it is made, and [`rest`] the state once nothing moves. A promise is excused only
+//! for the objects that the cause touches. The other modules keep track of those causes.
+
+mod approvals;
+mod lasting;
+mod pages;
+mod replacements;
+mod rest;
+mod sources;
+mod writes;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,20 +18,19 @@ use std::{
 
 use serde_json::Value;
 
+use self::{approvals::Approvals, pages::Pages, replacements::Replacements, sources::Sources};
 use super::{
     fake::{Change, Servers},
-    history::{CLUSTERS, Git, NAMESPACE, key, names},
-    run::STATE,
+    history::Git,
+    objects::{every_key, is_terminating},
 };
 use crate::{
-    api::Address,
-    kinds::{self, neighbour::POD},
+    kinds,
     object::{
-        Json, Key, ObjectId,
+        Cluster, Json, Key, Name,
         marks::{self, Stamp},
     },
-    state::{Baseline, Ledger, Outgoing},
-    work,
+    state::migration,
     world::Place,
 };
 
@@ -36,6 +46,13 @@ pub const SOFT: &str = "no scale-down takes a pod that is waiting for its owner"
 pub const WAVES: &str = "a broken version stops at the first wave";
 pub const CUTOVER: &str = "a manual cutover waits for a person";
 pub const READY: &str = "a plan that is Ready is made so";
+pub const OWNED_IS_BACK: &str = "what the garbage collector took comes back, linked to its owners";
+pub const READY_RESOURCE: &str = "a custom resource that is Ready is retired only for a copy that is Ready";
+pub const PODS_GONE: &str = "a retired source has no pods once its plan is Ready";
+pub const TERMINATING: &str = "nothing is left terminating unapproved";
+pub const REPLACED: &str = "nothing is written to a replaced cluster unapproved";
+pub const LOST_PAGE: &str = "a lost page takes no other baseline with it";
+pub const EXPLAINED: &str = "a status says what it waits for";
 
 #[derive(Debug)]
 pub struct Failure {
@@ -55,177 +72,134 @@ pub fn require(holds: bool, promise: &'static str, detail: impl FnOnce() -> Stri
     if holds { Ok(()) } else { Err(Failure { promise, detail: detail() }) }
 }
 
-pub fn ledger(servers: &Servers) -> Ledger {
-    let secrets: Vec<Value> = servers.all(&Place::Hub, &Address::hub("v1", "Secret", STATE, "").id).cloned().collect();
-    Ledger::decode(&secrets).unwrap().0
-}
-
-pub fn member<'a>(servers: &'a Servers, key: &Key) -> &'a Value {
-    servers.get(&Place::Member(key.cluster.clone()), &key.id).unwrap_or(&Value::Null)
-}
-
-fn is_suspended(servers: &Servers, key: &Key) -> bool {
-    let at = Address::hub(work::API_VERSION, work::KIND, &work::namespace(&key.cluster), &work::karmada_name(&key.id));
-    servers.get(&Place::Hub, &at.id).is_some_and(|work| work.flag("/spec/suspendDispatching"))
-}
-
-fn is_marked(object: &Value) -> bool {
+/// Whether a Work's content is on it.
+pub fn is_marked(object: &Value) -> bool {
     object.label(marks::INSTALLATION).is_some()
 }
 
-fn runs(deployment: &Value) -> bool {
-    deployment.int("/spec/replicas") > Some(0)
+fn is_marked_or_stamped(object: &Value) -> bool {
+    is_marked(object) || Stamp::of(object).is_some()
 }
 
-fn serves(deployment: &Value) -> bool {
-    runs(deployment) && deployment.flag("/status/serving")
+/// The object without what the member's own controllers change at any time. Owners are judged apart.
+pub fn content(object: &Value) -> Value {
+    let mut content = kinds::without_server_fields(object.clone());
+    content.unset("/metadata/finalizers");
+    content.unset("/metadata/ownerReferences");
+    content
 }
 
+/// Who made a change.
+#[derive(Clone, Copy)]
+pub enum Writer<'a> {
+    /// With the objects that were suspended when the write was planned.
+    Homeward(&'a BTreeSet<Key>),
+    Karmada,
+    /// A person, or a member's controller.
+    Other,
+}
+
+#[derive(Default)]
 pub struct Oracle {
+    /// Each object of the clusters in use, as it was when its cluster was first seen. Null if there was none.
     start: BTreeMap<Key, Value>,
+    /// The objects that have been deleted at some time.
     deleted: BTreeSet<Key>,
-    pub sick: BTreeSet<&'static str>,
-    /// Objects for which a person has approved a step that may leave no copy.
-    pub approved: BTreeSet<ObjectId>,
-    pub has_approved: bool,
-}
-
-pub fn every_key() -> impl Iterator<Item = Key> {
-    CLUSTERS.into_iter().flat_map(|cluster| names().map(move |name| key(cluster, name)))
+    /// The objects that have been terminating at some time.
+    lingered: BTreeSet<Key>,
+    /// The objects that a person has let go of by giving up a lost page.
+    given_up: BTreeSet<Key>,
+    approvals: Approvals,
+    pages: Pages,
+    replacements: Replacements,
+    sources: Sources,
 }
 
 impl Oracle {
     pub fn new(servers: &Servers) -> Self {
-        let start = every_key().map(|key| (key.clone(), member(servers, &key).clone())).collect();
-        Self { start, deleted: BTreeSet::new(), sick: BTreeSet::new(), approved: BTreeSet::new(), has_approved: false }
+        let start = every_key().map(|key| (key.clone(), servers.member(&key).clone())).collect();
+        Self { start, ..Self::default() }
     }
 
-    pub fn note(&mut self, change: &Change) {
-        if let (Place::Member(cluster), true) = (&change.place, change.after.is_null()) {
-            self.deleted.insert(change.id.on(cluster));
-        }
-    }
-
-    /// Judges a write that Homeward or a dispatcher has just made. `suspended` is what was so when it was planned.
-    pub fn judge(&self, servers: &Servers, git: &Git, change: &Change, suspended: &BTreeSet<Key>) -> Verdict {
-        let Place::Member(cluster) = &change.place else { return Ok(()) };
-        if change.id.kind == POD.kind() {
-            let owner = key(cluster.as_str(), change.before.text("/metadata/ownerReferences/0/name"));
-            return require(!suspended.contains(&owner), SUSPENDED, || format!("a pod of {owner} was written"));
-        }
-        self.judge_the_pace(git, cluster.as_str(), change)?;
-        let (key, before, after, ledger) = (change.id.on(cluster), &change.before, &change.after, ledger(servers));
-        require(!suspended.contains(&key), SUSPENDED, || format!("{key} was written"))?;
-
-        let baseline = ledger.entry(&key).map(|entry| &entry.baseline);
-        require(baseline.is_some(), BASELINE, || format!("{key} was written with no entry"))?;
-        let ours = is_marked(before) || before.annotation(marks::RETAINED).is_some();
-        if !before.is_null() && !ours && (after.is_null() || is_marked(after)) {
-            let mut original = kinds::without_server_fields(before.clone());
-            Stamp::of(before).inspect(|stamp| stamp.undo(&mut original));
-            let stored = matches!(baseline, Some(Baseline::Whole { object, .. }) if object.unpack() == original);
-            require(stored, BASELINE, || {
-                format!("{key} was overwritten or deleted, and its baseline is {baseline:?}")
-            })?;
-        }
-
-        let copies = || CLUSTERS.into_iter().map(|cluster| (cluster, key.id.on(&cluster.into())));
-        let ran_at_the_start = copies().any(|(_, copy)| runs(&self.start[&copy]));
-        let drained = Stamp::of(after).is_some() && after.int("/spec/replicas") < before.int("/spec/replicas");
-        if serves(before) && (!runs(after) || drained) && ran_at_the_start && !self.approved.contains(&key.id) {
-            // A copy that no plan counts on may fail by itself. That is not Homeward's to notice.
-            let counted_on = |copy: &Key| {
-                ledger.records().values().any(|record| {
-                    let comes_back = |outgoing: &Outgoing| {
-                        outgoing.claim.is_source() || ledger.entry(copy).is_some_and(|entry| entry.home)
-                    };
-                    record.outgoing.get(copy).is_some_and(comes_back) || {
-                        record.version.claims.get(copy).is_some_and(|claim| !claim.is_source())
-                    }
-                })
+    /// Takes in a change that has just been made, and judges it if it is Homeward's or a dispatcher's.
+    pub fn observe(&mut self, servers: &Servers, git: &Git, change: &Change, writer: Writer<'_>) -> Verdict {
+        let Place::Member(cluster) = &change.place else {
+            return match (writer, &*change.id.kind.kind) {
+                (Writer::Homeward(_), "Secret") => self.observe_page(servers, git, change),
+                (Writer::Homeward(_), migration::KIND) => self.judge_status(servers, git, change),
+                _ => Ok(()),
             };
-            let remains = copies().filter(|(_, copy)| *copy != key).any(|(cluster, copy)| {
-                let object = member(servers, &copy);
-                serves(object)
-                    || (runs(object)
-                        && !counted_on(&copy)
-                        && (self.sick.contains(cluster) || !object.flag("/status/serving")))
-            });
-            require(remains, LAST_COPY, || format!("{key} went down"))?;
+        };
+        let key = change.id.on(cluster);
+        if change.after.is_null() {
+            self.deleted.insert(key.clone());
+        } else if is_terminating(&change.after) {
+            self.lingered.insert(key.clone());
         }
-        Ok(())
-    }
-
-    /// Only what holds for every plan that has been committed is judged, since any of them may be in force.
-    fn judge_the_pace(&self, git: &Git, cluster: &str, Change { id, before, after, .. }: &Change) -> Verdict {
-        let mut plans = git.0.iter().flat_map(|tree| tree.values());
-        if is_marked(after) && after.text("/spec/template/spec/containers/0/image").ends_with(":broken") {
-            let first = |plan: &super::history::Plan| {
-                plan.targets
-                    .iter()
-                    .position(|target| *target == cluster)
-                    .is_some_and(|index| index == 0 || !plan.pace.waves)
-            };
-            let allowed = plans.any(|plan| plan.objects.get(&*id.name) == Some(&"broken") && first(plan));
-            return require(allowed, WAVES, || format!("{id} reached {cluster}"));
-        }
-        let retired = serves(before) && !runs(after) && Stamp::of(after).is_some();
-        require(!retired || self.has_approved || plans.any(|plan| !plan.pace.manual), CUTOVER, || {
-            format!("{id} was retired on {cluster}")
-        })
-    }
-
-    /// With every plan removed. The exceptions are what some plan preserved or finalized, and what holds data.
-    pub fn judge_the_end(&self, servers: &Servers, git: &Git) -> Verdict {
-        let left: Vec<_> = servers
-            .objects
-            .get(&Place::Hub)
-            .into_iter()
-            .flat_map(BTreeMap::keys)
-            .filter(|id| &*id.name != "history")
-            .collect();
-        require(left.is_empty(), REVERTED, || format!("the hub still holds {left:?}"))?;
-        let pods = servers.objects.values().flat_map(BTreeMap::values).filter(|object| object.text("/kind") == "Pod");
-        require(!pods.into_iter().any(super::run::is_marked_pod), REVERTED, || "a pod still has our marks".into())?;
-        let lasting = git.0.iter().flat_map(|tree| tree.values()).any(|plan| plan.preserve || plan.finalized);
-        for (key, start) in &self.start {
-            let end = member(servers, key);
-            require(!is_marked(end) && Stamp::of(end).is_none(), REVERTED, || format!("{key} still has our marks"))?;
-            let retained = start.is_null()
-                && end.annotation(marks::RETAINED).is_some()
-                && [NAMESPACE, "data"].contains(&&*key.id.name);
-            let content = |object: &Value| kinds::without_server_fields(object.clone());
-            let same = content(start) == content(end)
-                && (start.at("/metadata/uid") == end.at("/metadata/uid") || self.deleted.contains(key));
-            require(same || retained || lasting, REVERTED, || format!("{key} was\n{start}\nand is\n{end}"))?;
-        }
-        Ok(())
-    }
-
-    /// At rest, for the plans at the head that say they are Ready.
-    pub fn judge_ready(&self, servers: &Servers, plan: &super::history::Plan, karmada: bool) -> Verdict {
-        for (name, version) in &plan.objects {
-            for target in &plan.targets {
-                let (mut actual, wanted) =
-                    (kinds::prune(member(servers, &key(target, name)).clone()), super::history::object(name, version));
-                actual.unset("/spec/suspend");
-                // Only Karmada sees drift on its members, and another plan that shares the object may have stopped it.
-                if karmada && is_suspended(servers, &key(target, name)) {
-                    actual.unset("/data/drift");
-                }
-                require(actual == wanted, READY, || format!("{name} on {target} is {actual}"))?;
+        self.sources.note_change(&key, &change.after);
+        match writer {
+            Writer::Homeward(suspended) => {
+                self.sources.note_write(&key, change);
+                self.judge_permission(servers, &key, change, suspended)?;
+                self.judge_write(servers, git, &key, change)
             }
-            let Some((source, retire)) = plan.source.filter(|_| matches!(*name, "web" | "api" | "report")) else {
-                continue;
-            };
-            let object = member(servers, &key(source, name));
-            let active = runs(object) || (*name == "report" && !object.is_null() && !object.flag("/spec/suspend"));
-            require(retire == "Keep" || !active, READY, || format!("{name} still runs on {source}"))?;
-            let twice = *name == "report"
-                && active
-                && plan.targets.iter().any(|target| !member(servers, &key(target, name)).flag("/spec/suspend"));
-            require(!twice, READY, || format!("{name} is active on both sides"))?;
+            // Karmada knows nothing of identities or of the ledger, and goes on applying the Works that it has.
+            Writer::Karmada if self.replacements.has_foreign_work(&key) => {
+                self.replacements.note_overwritten(key);
+                Ok(())
+            }
+            Writer::Karmada if self.given_up.contains(&key) && self.pages.entry(&key).is_none() => Ok(()),
+            Writer::Karmada => self.judge_write(servers, git, &key, change),
+            Writer::Other => Ok(()),
         }
+    }
+
+    fn observe_page(&mut self, servers: &Servers, git: &Git, change: &Change) -> Verdict {
+        let is_damaged = self.pages.has_lost_one();
+        let rewrite = self.pages.write(&change.id.name, &change.after);
+        for key in rewrite.added {
+            self.sources.note_new_entry(&key, servers.member(&key));
+            self.replacements.note_new_entry(servers, key);
+        }
+        for (key, entry) in rewrite.dropped {
+            self.sources.forget(&key);
+            self.replacements.forget_entry(&key);
+            if is_damaged {
+                self.judge_dropped_entry(servers, git, &key, &entry)?;
+            }
+        }
+        self.replacements.forget_unclaimed_sources(&self.pages);
         Ok(())
+    }
+
+    /// A person has approved what `plan` was held for.
+    pub fn note_approval(&mut self, git: &Git, plan: &str, reason: &str) {
+        let claims = self.pages.claims(plan).with(git.head().get(plan));
+        if reason == "ClusterChanged" {
+            claims.keys().for_each(|key| self.replacements.forget_entry(key));
+            // Baselines are taken anew, and with them what Homeward knows of a source's health.
+            self.sources.forget_all();
+        }
+        if reason == "StateDamaged" {
+            self.given_up.extend(self.pages.preserved_of(&claims));
+            self.given_up.extend(self.pages.give_up_lost());
+            self.given_up.iter().for_each(|key| self.sources.forget(key));
+        }
+        self.approvals.add(reason, claims.keys());
+    }
+
+    pub fn note_lost_page(&mut self, secret: &Name) {
+        self.pages.lose(secret);
+    }
+
+    /// The name `cluster` leads to another cluster than it did a moment ago: a new one, or the first one again.
+    pub fn note_switch(&mut self, servers: &Servers, cluster: &Cluster) {
+        self.replacements.switch(servers, cluster, &mut self.start, &self.pages, &self.approvals);
+        self.sources.note_switch(cluster);
+    }
+
+    /// Nothing moves, so Homeward has seen all that there is.
+    pub fn note_rest(&mut self, servers: &Servers) {
+        self.sources.note_rest(servers, &self.pages);
     }
 }

@@ -1,8 +1,9 @@
 //! Plays one history.
 
-mod pods;
+mod events;
 mod review;
-mod surroundings;
+mod ties;
+mod watches;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
@@ -16,31 +17,31 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use fastrand::Rng;
 use flate2::read::GzDecoder;
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-pub use self::pods::is_marked as is_marked_pod;
-use self::surroundings::Karmada;
+use self::watches::Late;
 use super::{
     fake::{Change, Fake},
-    history::{CLUSTERS, Event, Git, History, NAMESPACE, key, names, object},
-    oracle::{self, IDEMPOTENT, Oracle, REVERTED, SETTLES, SOFT, Verdict, require},
+    history::{Event, Git, History, PLANS, Tree},
+    karmada::Karmada,
+    members,
+    objects::{CLUSTERS, STATE, WIDGET, api_version_and_kind, place},
+    oracle::{self, IDEMPOTENT, Oracle, REVERTED, SETTLES, SOFT, Verdict, Writer, require},
 };
 use crate::{
-    api::Address,
     controller::{Controller, Job, Ticket},
     executor::{self, Done, Task},
     git::Commit,
     head::{Head, Trace},
-    kinds::neighbour::{AUTOSCALER, POD, STORAGE_CLASS, VOLUME_CLAIM},
     object::{Json, Key, ObjectId, PlanName},
     plan::{self, Invalid},
     planner::Report,
-    state::migration::{self, Phase},
-    work,
-    world::{Outage, Place, Settings, Sighting, World},
+    state::migration::Phase,
+    world::{Place, Settings, World},
 };
 
-pub const STATE: &str = "state";
+/// One hold may hide the next, so the last rollback is approved up to this many times.
+const ROUNDS_OF_APPROVAL: usize = 20;
 
 /// Faults that are put into Homeward's side on purpose, to show that the oracle notices.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,13 +51,6 @@ pub enum Sabotage {
     Gate,
     /// Writes to the ledger are reported as done, and not made.
     Baselines,
-}
-
-enum Late {
-    Change(Change),
-    Lost,
-    /// The watch lists again, when this is delivered.
-    List,
 }
 
 struct Running<'a> {
@@ -80,11 +74,16 @@ struct Process<'a> {
 }
 
 struct Simulation<'a> {
+    history: &'a History,
     fake: &'a Fake,
     settings: &'a Settings,
     process: Process<'a>,
     karmada: Option<Karmada>,
     git: Git,
+    /// The clusters on which no pod is ready.
+    sick: BTreeSet<&'static str>,
+    /// The objects of each cluster whose name leads to another one now.
+    first_clusters: BTreeMap<&'static str, BTreeMap<ObjectId, Value>>,
     oracle: Oracle,
     sabotage: Sabotage,
     random: Rng,
@@ -93,8 +92,9 @@ struct Simulation<'a> {
     writes: Vec<Change>,
 }
 
-fn place(name: &str) -> Place {
-    if name == "hub" { Place::Hub } else { Place::Member(name.into()) }
+/// The wall clock, so long after the start.
+fn time_at(now: Duration) -> Timestamp {
+    Timestamp::UNIX_EPOCH + Duration::from_secs(1_800_000_000) + now
 }
 
 /// A page of the ledger as what it holds, and any other object as it is.
@@ -103,49 +103,43 @@ fn legible(object: &Value) -> Value {
     serde_json::from_reader(GzDecoder::new(&page[..])).unwrap_or_else(|_| object.clone())
 }
 
-/// What is watched on a server, in groups that are listed together.
-fn watched(place: &Place) -> Vec<Vec<ObjectId>> {
-    if *place == Place::Hub {
-        let every = |api_version, kind| vec![Address::hub(api_version, kind, "", "").id];
-        return vec![every(work::API_VERSION, work::KIND), every(migration::API_VERSION, migration::KIND)];
-    }
-    let neighbours = [(AUTOSCALER, NAMESPACE), (POD, NAMESPACE), (VOLUME_CLAIM, NAMESPACE), (STORAGE_CLASS, "")];
-    vec![
-        neighbours
-            .into_iter()
-            .map(|(kind, namespace)| ObjectId::every(kind.kind(), namespace))
-            .chain(names().map(|name| key("", name).id))
-            .collect(),
-    ]
-}
-
 impl Process<'_> {
     fn start(settings: &Settings) -> Self {
         let watches = CLUSTERS.into_iter().chain(["hub"]).map(|name| (place(name), [Late::List].into())).collect();
-        let controller = Controller::new(World::new(settings.clone()));
+        let (mut world, (api_version, kind)) = (World::new(settings.clone()), api_version_and_kind(WIDGET));
+        world.hub_serves.insert((api_version.into(), kind.into()), true);
+        let controller = Controller::new(world);
         Self { controller, jobs: Vec::new(), watches, read: None, rendered: HashMap::new(), dirty: true, wake_at: None }
     }
 }
 
 pub fn run(history: &History, sabotage: Sabotage) -> Verdict {
-    let (fake, settings) =
-        (Fake::default(), Settings { installation: STATE.into(), karmada: history.karmada, max_removals: 2 });
+    run_on(&Fake::default(), history, sabotage)
+}
+
+pub fn run_on(fake: &Fake, history: &History, sabotage: Sabotage) -> Verdict {
+    let settings = Settings { installation: STATE.into(), karmada: history.karmada, max_removals: 2 };
     let oracle = {
         let servers = &mut *fake.0.borrow_mut();
         servers.pods = history.pods;
-        for (cluster, name, version) in &history.start {
-            servers.put(&place(cluster), &key(cluster, name).id, object(name, version));
+        servers.slow_pods = history.slow_pods;
+        for cluster in CLUSTERS {
+            let versions = history.start.get(cluster).cloned().unwrap_or_default();
+            members::populate(servers, cluster, &versions, &history.owners);
         }
-        while surroundings::tend_a_member(servers, &BTreeSet::new(), 0) {}
+        members::catch_up(servers, &BTreeSet::new());
         servers.changes.clear();
         Oracle::new(servers)
     };
     let mut simulation = Simulation {
-        fake: &fake,
+        history,
+        fake,
         settings: &settings,
         process: Process::start(&settings),
         karmada: history.karmada.then(Karmada::default),
         git: Git::default(),
+        sick: BTreeSet::new(),
+        first_clusters: BTreeMap::new(),
         oracle,
         sabotage,
         random: Rng::with_seed(0),
@@ -167,90 +161,17 @@ impl Simulation<'_> {
         self.fake.0.borrow_mut().random = self.random.fork();
     }
 
-    fn happen(&mut self, event: &Event) -> Verdict {
-        self.git.apply(event);
-        match *event {
-            Event::Reviewed(ref commit) => self.review(commit)?,
-            Event::Approve => self.approve(),
-            Event::Suspend(plan, suspended) => {
-                self.decide(&plan.into(), |migration| migration.set("/spec/suspended", suspended))
-            }
-            Event::Outage(name, down) => self.set_down(place(name), down),
-            Event::Sicken(cluster, sick) => {
-                // No controller can know of a failure that comes between its last read and its write.
-                while !self.process.jobs.is_empty() {
-                    self.advance_job()?;
-                }
-                if sick {
-                    self.oracle.sick.insert(cluster)
-                } else {
-                    self.oracle.sick.remove(cluster)
-                };
-                while surroundings::tend_a_member(&mut self.fake.0.borrow_mut(), &self.oracle.sick, 0) {}
-            }
-            Event::Flaky(flaky) => self.fake.0.borrow_mut().flaky = flaky,
-            Event::Drift(cluster, name, delete) => {
-                surroundings::drift(&mut self.fake.0.borrow_mut(), &key(cluster, name), delete)
-            }
-            Event::Crash => self.restart(),
-            Event::Settle => self.settle_and_plan_again()?,
-            _ => {}
-        }
-        self.broadcast(None)
-    }
-
     fn restart(&mut self) {
         self.process = Process::start(self.settings);
     }
 
-    fn set_down(&mut self, place: Place, down: bool) {
-        let servers = &mut *self.fake.0.borrow_mut();
-        if if down { servers.down.insert(place.clone()) } else { servers.down.remove(&place) } {
-            self.process.watches.entry(place).or_default().push_back(if down { Late::Lost } else { Late::List });
-        }
-    }
-
-    fn decide(&mut self, plan: &PlanName, change: impl FnOnce(&mut Value)) {
-        let (servers, id) = (
-            &mut *self.fake.0.borrow_mut(),
-            Address::hub(migration::API_VERSION, migration::KIND, STATE, plan.as_str()).id,
-        );
-        if let Some(mut migration) = servers.get(&Place::Hub, &id).cloned() {
-            change(&mut migration);
-            servers.put(&Place::Hub, &id, migration);
-        }
-    }
-
-    /// As `approve --all` does.
-    fn approve(&mut self) {
-        self.oracle.has_approved = true;
-        for plan in ["a", "b", "c", "recovered"] {
-            let mut risky = false;
-            self.decide(&plan.into(), |migration| {
-                let holds = migration.items("/status/holds");
-                risky = holds
-                    .iter()
-                    .any(|held| ["SourceGone", "OnlyCopy", "NothingReplaces"].contains(&held.text("/reason")));
-                let steps: Vec<&Value> = holds
-                    .iter()
-                    .flat_map(|held| held.items("/steps"))
-                    .chain(migration.items("/spec/approved"))
-                    .collect();
-                let steps = json!(steps);
-                migration.set("/spec/approved", steps);
-            });
-            self.oracle.approved.extend(names().filter(|_| risky).map(|name| key("", name).id));
-        }
-    }
-
-    /// Hands the servers' changes to the watches, and to the oracle if a writer made them.
-    fn broadcast(&mut self, writer: Option<&BTreeSet<Key>>) -> Verdict {
+    /// Hands the servers' changes to the watches, and to the oracle.
+    fn broadcast(&mut self, writer: Writer<'_>) -> Verdict {
         let changes = std::mem::take(&mut self.fake.0.borrow_mut().changes);
         let servers = self.fake.0.borrow();
         require(servers.killed.is_none(), SOFT, || format!("{:?}", servers.killed))?;
         for change in changes {
-            self.oracle.note(&change);
-            writer.map_or(Ok(()), |suspended| self.oracle.judge(&servers, &self.git, &change, suspended))?;
+            self.oracle.observe(&servers, &self.git, &change, writer)?;
             if !servers.down.contains(&change.place) {
                 self.process.watches.entry(change.place.clone()).or_default().push_back(Late::Change(change));
             }
@@ -261,6 +182,7 @@ impl Simulation<'_> {
     /// Does one small thing. Returns false if there was nothing at all to do.
     fn tick(&mut self) -> Result<bool, oracle::Failure> {
         self.now += Duration::from_millis(40);
+        self.fake.0.borrow_mut().now = time_at(self.now);
         let first = self.random.usize(..12);
         for choice in (first..first + 12).map(|choice| choice % 12) {
             let acted = match choice {
@@ -268,22 +190,23 @@ impl Simulation<'_> {
                 4..7 => self.deliver(),
                 7 | 8 => self.pass()?,
                 9 => self.read_git(false),
-                10 => {
-                    surroundings::tend_a_member(&mut self.fake.0.borrow_mut(), &self.oracle.sick, self.random.usize(..))
-                }
+                10 => members::tend(&mut self.fake.0.borrow_mut(), &self.sick, self.random.usize(..)),
                 _ => {
                     let acted = self
                         .karmada
                         .as_mut()
                         .is_some_and(|karmada| karmada.tick(&mut self.fake.0.borrow_mut(), &mut self.random));
-                    self.broadcast(Some(&BTreeSet::new()))?;
+                    self.broadcast(Writer::Karmada)?;
                     acted
                 }
             };
-            self.broadcast(None)?;
+            self.broadcast(Writer::Other)?;
             if acted {
                 return Ok(true);
             }
+        }
+        if members::has_ending_pods(&self.fake.0.borrow()) {
+            return Ok(true);
         }
         Ok(self.process.wake_at.inspect(|at| self.now = self.now.max(*at)).is_some())
     }
@@ -296,7 +219,7 @@ impl Simulation<'_> {
         self.fake.0.borrow_mut().permit = true;
         let poll = job.future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
         self.writes.extend(self.fake.0.borrow().changes.iter().cloned());
-        self.broadcast(Some(&job.suspended))?;
+        self.broadcast(Writer::Homeward(&job.suspended))?;
         match poll {
             Poll::Pending => self.process.jobs.push(job),
             Poll::Ready(done) => {
@@ -305,42 +228,6 @@ impl Simulation<'_> {
             }
         }
         Ok(true)
-    }
-
-    fn deliver(&mut self) -> bool {
-        let waiting: Vec<Place> =
-            self.process.watches.iter().filter(|(_, late)| !late.is_empty()).map(|(place, _)| place.clone()).collect();
-        let Some(place) = self.random.choice(waiting) else { return false };
-        let (world, servers) = (&mut self.process.controller, self.fake.0.borrow());
-        let sighting = |id: &ObjectId, revision: u64, mut object: Value| {
-            if self.sabotage == Sabotage::Gate && object.text("/kind") == "Deployment" {
-                let replicas = object.at("/spec/replicas").clone();
-                object.set("/status", json!({"observedGeneration": 99, "replicas": replicas, "updatedReplicas": replicas, "availableReplicas": replicas}));
-            }
-            Sighting::new(&place, id, revision, Some(object).filter(|object| !object.is_null()), STATE)
-        };
-        match self.process.watches.get_mut(&place).and_then(VecDeque::pop_front) {
-            Some(Late::Change(change)) => {
-                sighting(&change.id, change.revision, change.after).into_iter().for_each(|seen| world.see(seen))
-            }
-            Some(Late::List) if !servers.down.contains(&place) => {
-                for ids in watched(&place) {
-                    let objects = ids.iter().flat_map(|id| servers.all(&place, id));
-                    let found = objects
-                        .filter_map(|object| sighting(&ObjectId::of(object), servers.revision, object.clone()))
-                        .collect();
-                    world.listed(&place, &ids, servers.revision, found);
-                }
-                // A new watch starts from its list.
-                let later = |late: &Late| !matches!(late, Late::Change(_));
-                self.process.watches.entry(place.clone()).or_default().retain(later);
-            }
-            _ => watched(&place)
-                .iter()
-                .for_each(|ids| world.lose(&place, ids, &Arc::new(Outage { message: "down".into(), no_route: false }))),
-        }
-        self.process.dirty = true;
-        true
     }
 
     fn read_git(&mut self, again: bool) -> bool {
@@ -373,10 +260,14 @@ impl Simulation<'_> {
         true
     }
 
+    fn tree_that_was_read(&self) -> Option<&Tree> {
+        self.git.0.get(self.process.read?.checked_sub(1)?)
+    }
+
     /// What the process has been told is suspended: by the head that it has read, or by a Migration that it has seen.
     fn suspended(&self) -> BTreeSet<Key> {
         let world = &self.process.controller.world;
-        let tree = self.process.read.and_then(|commits| self.git.0.get(commits.checked_sub(1)?));
+        let tree = self.tree_that_was_read();
         let mut keys = BTreeSet::new();
         for (name, record) in world.ledger.records() {
             let in_git = tree
@@ -395,7 +286,7 @@ impl Simulation<'_> {
         if !std::mem::take(&mut self.process.dirty) && self.process.wake_at.is_none_or(|at| at > self.now) {
             return Ok(false);
         }
-        let time = Timestamp::UNIX_EPOCH + Duration::from_secs(1_800_000_000) + self.now;
+        let time = time_at(self.now);
         self.process.controller.world.now = time;
         let pass = self.process.controller.pass(self.now, self.process.read.is_some());
         if !pass.changed.is_empty() && self.random.u8(..4) == 0 {
@@ -404,8 +295,9 @@ impl Simulation<'_> {
         let suspended = if pass.jobs.is_empty() { BTreeSet::new() } else { self.suspended() };
         for Job { mut task, ticket } in pass.jobs {
             let future: Pin<Box<dyn Future<Output = Done>>> = match (self.sabotage, &mut task) {
-                (Sabotage::Baselines, Task::Store(pages)) => {
-                    Box::pin(std::future::ready(Done { pages: std::mem::take(pages), ..Done::default() }))
+                (Sabotage::Baselines, Task::Store(revision)) => {
+                    let (pages, index) = (std::mem::take(&mut revision.pages), Some(revision.index.clone()));
+                    Box::pin(std::future::ready(Done { pages, index, ..Done::default() }))
                 }
                 (sabotage, task_now) => {
                     if let (Sabotage::Gate, Task::Steps(batch)) = (sabotage, task_now) {
@@ -428,6 +320,7 @@ impl Simulation<'_> {
         CLUSTERS.into_iter().chain(["hub"]).for_each(|name| self.set_down(place(name), false));
         for _ in 0..10_000 {
             if !self.tick()? {
+                self.oracle.note_rest(&self.fake.0.borrow());
                 return Ok(());
             }
         }
@@ -470,21 +363,16 @@ impl Simulation<'_> {
     /// Lets the history play out, and then reverts everything, approving whatever is held.
     fn finish(&mut self) -> Verdict {
         self.settle_and_plan_again()?;
-        self.oracle.sick.clear();
+        self.sick.clear();
         self.git.0.push(Default::default());
-        ["a", "b", "c"].into_iter().try_for_each(|plan| self.happen(&Event::Suspend(plan, false)))?;
-        for _ in 0..12 {
+        PLANS.into_iter().try_for_each(|plan| self.happen(&Event::Suspend(plan, false)))?;
+        for _ in 0..ROUNDS_OF_APPROVAL {
             self.settle()?;
             if self.process.controller.plans.is_empty() {
                 return self.oracle.judge_the_end(&self.fake.0.borrow(), &self.git);
             }
             self.happen(&Event::Approve)?;
         }
-        // A broken version that was preserved is a source that never comes up. Waiting for it is right.
-        let waits_rightly =
-            self.git.0.iter().flat_map(|tree| tree.values()).any(|plan| plan.preserve || plan.finalized);
-        require(waits_rightly && self.describe().contains("to be healthy"), REVERTED, || {
-            format!("it is stuck:{}", self.describe())
-        })
+        require(false, REVERTED, || format!("it is stuck:{}", self.describe()))
     }
 }

@@ -1,73 +1,18 @@
-//! What acts on the servers besides Homeward: the members' controllers, people, and Karmada.
+//! A model of Karmada, for the histories whose hub it is.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::STATE;
+use super::{fake::Servers, objects::STATE};
 use crate::{
     api::{Address, Write},
     dispatcher, kinds,
-    object::{Json, Key, ObjectId, marks},
-    simulator::{fake::Servers, oracle::member},
+    object::{Json, ObjectId, marks},
     work,
     world::{Live, Place},
 };
-
-/// `serving` is what the oracle goes by: pods that answer, old ones too while a rollout is stuck.
-fn status(id: &ObjectId, object: &Value, sick: bool) -> Option<Value> {
-    match &*id.kind.kind {
-        "PersistentVolumeClaim" => Some(json!({"phase": "Bound"})),
-        "Deployment" => {
-            let wanted = object.int("/spec/replicas")?;
-            let starts = !sick && !object.text("/spec/template/spec/containers/0/image").ends_with(":broken");
-            let serving = wanted > 0 && !sick && (starts || object.flag("/status/serving"));
-            Some(json!({
-                "observedGeneration": object.at("/metadata/generation"),
-                "replicas": wanted + i64::from(serving && !starts),
-                "updatedReplicas": wanted,
-                "availableReplicas": if serving { wanted } else { 0 },
-                "serving": serving,
-            }))
-        }
-        _ => None,
-    }
-}
-
-/// Brings one object's status up to date, if any needs it.
-pub fn tend_a_member(servers: &mut Servers, sick: &BTreeSet<&str>, choice: usize) -> bool {
-    let members = servers.objects.iter().filter_map(|(place, objects)| {
-        if let Place::Member(cluster) = place { Some((cluster, objects)) } else { None }
-    });
-    let objects = members.flat_map(|(cluster, objects)| objects.iter().map(move |(id, object)| (cluster, id, object)));
-    let due = objects.filter_map(|(cluster, id, object)| {
-        let status =
-            status(id, object, sick.contains(cluster.as_str())).filter(|status| status != object.at("/status"))?;
-        Some((id.on(cluster), status))
-    });
-    let mut due: Vec<(Key, Value)> = due.collect();
-    if servers.pods && (due.is_empty() || choice.is_multiple_of(2)) && super::pods::tend(servers, choice / 2) {
-        return true;
-    }
-    if due.is_empty() {
-        return false;
-    }
-    let (key, status) = due.swap_remove(choice % due.len());
-    let mut object = member(servers, &key).clone();
-    object.set("/status", status);
-    servers.put(&Place::Member(key.cluster), &key.id, object);
-    true
-}
-
-/// Only what a Work's content is on. A change to anything else is the person's to keep.
-pub fn drift(servers: &mut Servers, key: &Key, delete: bool) {
-    let mut object = member(servers, key).clone();
-    if object.annotation(marks::DIGEST).is_some() {
-        object.set("/data/drift", "eA==");
-        servers.put(&Place::Member(key.cluster.clone()), &key.id, if delete { Value::Null } else { object });
-    }
-}
 
 /// Karmada's dispatcher. It acts from a cache, so it goes on applying a Work for a while after that has gone.
 #[derive(Default)]

@@ -1,0 +1,132 @@
+//! The ledger as Homeward has written it to the hub.
+//!
+//! A page that someone damages stays here until a person gives it up, since Homeward may not have noticed yet.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+use crate::{
+    object::{Key, Name},
+    simulator::history::Plan,
+    state::{Entry, Ledger, Record},
+};
+
+#[derive(Default)]
+pub struct Pages {
+    /// For each Secret, a ledger that has only that page. No page of a history needs a second Secret.
+    by_secret: BTreeMap<Name, Ledger>,
+    lost: BTreeSet<Name>,
+}
+
+/// What one write did to the entries of its page.
+pub struct Rewrite {
+    pub added: Vec<Key>,
+    pub dropped: Vec<(Key, Arc<Entry>)>,
+}
+
+/// The objects of one plan.
+#[derive(Default)]
+pub struct Claims {
+    targets: BTreeSet<Key>,
+    sources: BTreeSet<Key>,
+}
+
+impl Claims {
+    fn of(record: &Record) -> Self {
+        let mut claims = Self::default();
+        for (key, claim) in record.claims() {
+            let role = if claim.is_source() { &mut claims.sources } else { &mut claims.targets };
+            role.insert(key.clone());
+        }
+        claims
+    }
+
+    /// Adds those of a version in Git, which may not be stored yet.
+    pub fn with(mut self, plan: Option<&Plan>) -> Self {
+        if let Some(plan) = plan {
+            self.targets.extend(plan.target_keys());
+            self.sources.extend(plan.source_keys());
+        }
+        self
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.targets.iter().chain(&self.sources)
+    }
+}
+
+impl Pages {
+    pub fn entry(&self, key: &Key) -> Option<&Arc<Entry>> {
+        self.by_secret.values().find_map(|page| page.entry(key))
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&Key, &Arc<Entry>)> {
+        self.by_secret.values().flat_map(|page| page.entries())
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Arc<Record>> {
+        self.by_secret.values().flat_map(|page| page.records().into_values())
+    }
+
+    /// Those of the version in force, and those that are outgoing.
+    pub fn claims(&self, plan: &str) -> Claims {
+        let record = self.by_secret.values().find_map(|page| page.record(&plan.into()));
+        record.map(|record| Claims::of(record)).unwrap_or_default()
+    }
+
+    /// Whether it is stored in the entry of an owner on its cluster.
+    pub fn is_stored_with_an_owner(&self, key: &Key) -> bool {
+        let neighbours = self.entries().filter(|(owner, _)| owner.cluster == key.cluster);
+        neighbours.flat_map(|(_, entry)| &entry.owned).any(|owned| owned.id() == key.id)
+    }
+
+    /// `secret` is null if it has been deleted.
+    pub fn write(&mut self, name: &Name, secret: &Value) -> Rewrite {
+        self.lost.remove(name);
+        let old = self.by_secret.remove(name).unwrap_or_default();
+        let mut new = Ledger::default();
+        if !secret.is_null() {
+            new = Ledger::decode(std::slice::from_ref(secret), None).unwrap().0;
+        }
+        let added = new.entries().filter(|(key, _)| old.entry(key).is_none());
+        let dropped = old.entries().filter(|(key, _)| new.entry(key).is_none());
+        let rewrite = Rewrite {
+            added: added.map(|(key, _)| key.clone()).collect(),
+            dropped: dropped.map(|(key, entry)| (key.clone(), entry.clone())).collect(),
+        };
+        self.by_secret.insert(name.clone(), new);
+        rewrite
+    }
+
+    pub fn lose(&mut self, name: &Name) {
+        self.lost.insert(name.clone());
+    }
+
+    /// Whether a page has been damaged, and neither written back nor given up.
+    pub fn has_lost_one(&self) -> bool {
+        !self.lost.is_empty()
+    }
+
+    /// What is left as it is if the plan is taken as preserved: its targets, and any source that Homeward put there.
+    pub fn preserved_of(&self, claims: &Claims) -> Vec<Key> {
+        let put_there = claims.sources.iter().filter(|key| self.entry(key).is_some_and(|entry| !entry.home));
+        claims.targets.iter().chain(put_there).cloned().collect()
+    }
+
+    /// Returns the objects whose entries were on the lost pages, and what the plans recorded there leave preserved.
+    pub fn give_up_lost(&mut self) -> Vec<Key> {
+        let mut keys = Vec::new();
+        for name in std::mem::take(&mut self.lost) {
+            let page = self.by_secret.remove(&name).unwrap_or_default();
+            keys.extend(page.entries().map(|(key, _)| key.clone()));
+            for record in page.records().values() {
+                keys.extend(self.preserved_of(&Claims::of(record)));
+            }
+        }
+        keys
+    }
+}

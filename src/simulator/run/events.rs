@@ -1,0 +1,154 @@
+//! What each event of a history does.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Simulation, watches::Late};
+use crate::{
+    api::Address,
+    object::{Json, Key, ObjectId, marks},
+    simulator::{
+        history::{Event, PageLoss},
+        members,
+        objects::{STATE, key, place},
+        oracle::{Verdict, Writer},
+    },
+    state::{INDEX, LedgerIndex, migration},
+    world::Place,
+};
+
+/// Every Migration, if `plan` is empty.
+fn migration_id(plan: &str) -> ObjectId {
+    Address::hub(migration::API_VERSION, migration::KIND, STATE, plan).id
+}
+
+impl Simulation<'_> {
+    pub(super) fn happen(&mut self, event: &Event) -> Verdict {
+        self.git.apply(event);
+        match *event {
+            Event::Put(..) | Event::Remove(_) | Event::Rename(..) | Event::Revert => {}
+            Event::Reviewed(ref commit) => self.review(commit)?,
+            Event::Approve => self.approve(),
+            Event::Suspend(plan, suspended) => self.suspend(plan, suspended),
+            Event::Outage(name, down) => self.set_down(place(name), down),
+            Event::Sicken(cluster, sick) => self.sicken(cluster, sick)?,
+            Event::Flaky(flaky) => self.fake.0.borrow_mut().flaky = flaky,
+            Event::Drift(cluster, name, delete) => self.drift(&key(cluster, name), delete),
+            Event::Replace(cluster, ref objects) => self.replace(cluster, objects)?,
+            Event::PointBack(cluster) => self.point_back(cluster)?,
+            Event::LosePage(choice, loss) => self.lose_page(choice, loss),
+            Event::Crash => self.restart(),
+            Event::Settle => self.settle_and_plan_again()?,
+        }
+        self.broadcast(Writer::Other)
+    }
+
+    /// As `approve --all` does.
+    fn approve(&mut self) {
+        let servers = &mut *self.fake.0.borrow_mut();
+        let migrations: Vec<Value> = servers.all(&Place::Hub, &migration_id("")).cloned().collect();
+        for mut migration in migrations {
+            let (id, mut steps) = (ObjectId::of(&migration), Vec::new());
+            for held in migration.items("/status/holds") {
+                self.oracle.note_approval(&self.git, &id.name, held.text("/reason"));
+                steps.extend_from_slice(held.items("/steps"));
+            }
+            steps.extend_from_slice(migration.items("/spec/approved"));
+            migration.set("/spec/approved", steps);
+            servers.put(&Place::Hub, &id, migration);
+        }
+    }
+
+    fn suspend(&self, plan: &str, suspended: bool) {
+        let (servers, id) = (&mut *self.fake.0.borrow_mut(), migration_id(plan));
+        if let Some(mut migration) = servers.get(&Place::Hub, &id).cloned() {
+            migration.set("/spec/suspended", suspended);
+            servers.put(&Place::Hub, &id, migration);
+        }
+    }
+
+    pub(super) fn set_down(&mut self, place: Place, down: bool) {
+        let servers = &mut *self.fake.0.borrow_mut();
+        let changed = if down { servers.down.insert(place.clone()) } else { servers.down.remove(&place) };
+        if changed {
+            self.process.watches.entry(place).or_default().push_back(if down { Late::Lost } else { Late::List });
+        }
+    }
+
+    /// No controller can know of what happens between its last read and its write, so some events wait for this.
+    fn let_jobs_end(&mut self) -> Verdict {
+        while self.advance_job()? {}
+        Ok(())
+    }
+
+    fn let_members_catch_up(&mut self) -> Verdict {
+        members::catch_up(&mut self.fake.0.borrow_mut(), &self.sick);
+        self.broadcast(Writer::Other)
+    }
+
+    fn sicken(&mut self, cluster: &'static str, sick: bool) -> Verdict {
+        self.let_jobs_end()?;
+        if sick {
+            self.sick.insert(cluster);
+        } else {
+            self.sick.remove(cluster);
+        }
+        self.let_members_catch_up()
+    }
+
+    /// Only what a Work's content is on. A change to anything else is the person's to keep.
+    fn drift(&self, key: &Key, delete: bool) {
+        let servers = &mut *self.fake.0.borrow_mut();
+        let mut object = servers.member(key).clone();
+        if object.annotation(marks::DIGEST).is_some() {
+            object.set("/data/drift", "eA==");
+            servers.put(&Place::Member(key.cluster.clone()), &key.id, if delete { Value::Null } else { object });
+        }
+    }
+
+    fn replace(&mut self, cluster: &'static str, objects: &[&str]) -> Verdict {
+        if self.first_clusters.contains_key(cluster) {
+            return Ok(());
+        }
+        self.let_jobs_end()?;
+        self.let_members_catch_up()?;
+        let first = self.fake.0.borrow_mut().objects.remove(&place(cluster)).unwrap_or_default();
+        self.first_clusters.insert(cluster, first);
+        let versions: BTreeMap<&str, &str> = objects.iter().map(|name| (*name, "other")).collect();
+        members::populate(&mut self.fake.0.borrow_mut(), cluster, &versions, &self.history.owners);
+        self.reconnect(cluster)
+    }
+
+    fn point_back(&mut self, cluster: &'static str) -> Verdict {
+        let Some(first) = self.first_clusters.remove(cluster) else { return Ok(()) };
+        self.let_jobs_end()?;
+        self.fake.0.borrow_mut().objects.insert(place(cluster), first);
+        self.reconnect(cluster)
+    }
+
+    /// The watches end with their connection, and what they had yet to deliver is dropped.
+    fn reconnect(&mut self, cluster: &str) -> Verdict {
+        self.let_members_catch_up()?;
+        self.oracle.note_switch(&self.fake.0.borrow(), &cluster.into());
+        self.lose_watch(&place(cluster));
+        self.process.watches.insert(place(cluster), [Late::List].into());
+        Ok(())
+    }
+
+    /// Only a page that the index lists. Nothing relies on any other yet, and its loss cannot be told.
+    fn lose_page(&mut self, choice: usize, loss: PageLoss) {
+        let servers = &mut *self.fake.0.borrow_mut();
+        let config_map = servers.get(&Place::Hub, &Address::hub("v1", "ConfigMap", STATE, INDEX).id);
+        let index = config_map.and_then(|config_map| LedgerIndex::decode(config_map).unwrap()).unwrap_or_default();
+        let Some(number) = index.pages.iter().cycle().nth(choice) else { return };
+        let id = Address::hub("v1", "Secret", STATE, &format!("ledger-{number:02}")).id;
+        let Some(mut secret) = servers.get(&Place::Hub, &id).cloned() else { return };
+        match loss {
+            PageLoss::Deleted => secret = Value::Null,
+            PageLoss::Corrupted => secret.set("/data", json!({"page": "eA=="})),
+        }
+        servers.put(&Place::Hub, &id, secret);
+        self.oracle.note_lost_page(&id.name);
+    }
+}

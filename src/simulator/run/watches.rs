@@ -1,0 +1,101 @@
+//! The process's watches, which run late: each server's changes wait in a queue until the scheduler delivers them.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use serde_json::{Value, json};
+
+use super::{Sabotage, Simulation};
+use crate::{
+    api::Address,
+    kinds::neighbour::{AUTOSCALER, EVENT, POD, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM},
+    object::{Json, ObjectId},
+    simulator::{
+        fake::Change,
+        objects::{self, NAMESPACE, STATE, names},
+    },
+    state::migration,
+    work,
+    world::{Outage, Place, Sighting},
+};
+
+pub enum Late {
+    Change(Change),
+    Lost,
+    /// The watch lists again, when this is delivered.
+    List,
+}
+
+/// What is watched on a server, in groups that are listed together.
+fn watched(place: &Place) -> Vec<Vec<ObjectId>> {
+    if *place == Place::Hub {
+        return vec![
+            vec![Address::hub(work::API_VERSION, work::KIND, "", "").id],
+            vec![Address::hub(migration::API_VERSION, migration::KIND, "", "").id],
+            vec![Address::hub("v1", "Secret", STATE, "").id],
+        ];
+    }
+    let neighbours = [AUTOSCALER, EVENT, POD, STATEFUL_SET, VOLUME_CLAIM];
+    let mut ids = Vec::from(neighbours.map(|neighbour| ObjectId::every(neighbour.kind(), NAMESPACE)));
+    ids.push(ObjectId::every(STORAGE_CLASS.kind(), ""));
+    ids.extend(names().chain([objects::LONG_NAMED]).map(objects::id));
+    vec![ids]
+}
+
+impl Simulation<'_> {
+    /// Delivers the next event of some watch. Returns false if none is waiting.
+    pub(super) fn deliver(&mut self) -> bool {
+        let waiting: Vec<Place> =
+            self.process.watches.iter().filter(|(_, late)| !late.is_empty()).map(|(place, _)| place.clone()).collect();
+        let Some(place) = self.random.choice(waiting) else { return false };
+        let is_down = self.fake.0.borrow().down.contains(&place);
+        match self.process.watches.get_mut(&place).and_then(VecDeque::pop_front) {
+            Some(Late::Change(change)) => {
+                if let Some(sighting) = self.sighting(&place, &change.id, change.revision, change.after) {
+                    self.process.controller.see(sighting);
+                }
+            }
+            Some(Late::List) if !is_down => self.list(&place),
+            _ => self.lose_watch(&place),
+        }
+        self.process.dirty = true;
+        true
+    }
+
+    fn list(&mut self, place: &Place) {
+        let servers = self.fake.0.borrow();
+        if let Place::Member(cluster) = place {
+            self.process.controller.identify(cluster, servers.identity(cluster).into());
+        }
+        for ids in watched(place) {
+            let objects = ids.iter().flat_map(|id| servers.all(place, id));
+            let sighting =
+                |object: &Value| self.sighting(place, &ObjectId::of(object), servers.revision, object.clone());
+            let found = objects.filter_map(sighting).collect();
+            self.process.controller.listed(place, &ids, servers.revision, found);
+        }
+        // A new watch starts from its list.
+        self.process.watches.entry(place.clone()).or_default().retain(|late| !matches!(late, Late::Change(_)));
+    }
+
+    pub(super) fn lose_watch(&mut self, place: &Place) {
+        let outage = Arc::new(Outage { message: "down".into(), no_route: false });
+        for ids in watched(place) {
+            self.process.controller.lose(place, &ids, &outage);
+        }
+        self.process.dirty = true;
+    }
+
+    fn sighting(&self, place: &Place, id: &ObjectId, revision: u64, mut object: Value) -> Option<Sighting> {
+        if self.sabotage == Sabotage::Gate && object.text("/kind") == "Deployment" {
+            let replicas = object.at("/spec/replicas").clone();
+            let healthy = json!({
+                "observedGeneration": 99,
+                "replicas": replicas,
+                "updatedReplicas": replicas,
+                "availableReplicas": replicas,
+            });
+            object.set("/status", healthy);
+        }
+        Sighting::new(place, id, revision, Some(object).filter(|object| !object.is_null()), STATE)
+    }
+}
