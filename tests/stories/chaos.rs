@@ -169,7 +169,7 @@ impl Server {
 
 #[test]
 fn every_plan_finishes_after_the_hub_the_source_or_the_target_is_stopped_or_frozen() {
-    let clusters: &Clusters = Box::leak(Clusters::connect(sandbox("blue,green")).into());
+    let clusters = Clusters::unshared();
     let (mut shop, folder) = (Shop::new(Story::on(clusters)), clusters.kubeconfig.parent().unwrap());
     let mut servers = [HUB, BLUE, GREEN].map(|name| (name, Server::find(folder, name)));
     let daemon = shop.story.daemon();

@@ -120,7 +120,7 @@ fn state_from_a_later_release_is_refused_and_left_whole() {
     let (story, _) = Story::moved("");
     let moved = story.snapshot();
     let page = story.clusters.list(HUB, "Secret", &story.state).remove(0);
-    let newer = json!({"metadata": {"annotations": {"homeward.dev/format": "2"}}});
+    let newer = json!({"metadata": {"annotations": {"homeward.dev/format": "3"}}});
     story.clusters.patch(HUB, "Secret", &story.state, text(&page["metadata"]["name"]), &newer);
     story.repo.revert();
     story.sync().exits(2).says("upgrade Homeward");

@@ -4,11 +4,6 @@ use serde_json::json;
 
 use crate::harness::*;
 
-fn approve_and_sync(story: &Story) {
-    story.run("approve shop").exits(0).says("approved");
-    story.sync().exits(0);
-}
-
 #[test]
 fn an_approval_outlives_an_unrelated_commit_and_covers_no_other_deletion() {
     let story = Story::new();
@@ -47,16 +42,17 @@ fn a_stateful_set_that_would_delete_its_claims_is_held_both_ways() {
     let policy = "persistentVolumeClaimRetentionPolicy: {whenScaled: Delete, whenDeleted: Delete}";
     let set = workload("StatefulSet", "db", "app:1", &format!("{claims}, {policy}"), "");
     story.create(BLUE, &set);
-    story
-        .repo
-        .commit(&[(PLAN, &moving("").replace("ScaleToZero", "ScaleToZero, volumeData: Migrated")), (MANIFESTS, &set)]);
+    story.repo.commit(&[
+        (PLAN, &moving("").replace("ScaleToZero", "ScaleToZero, volumeData: Disposable")),
+        (MANIFESTS, &set),
+    ]);
     story.sync().exits(3).says("/db on blue would delete volume claims");
     assert_eq!(story.replicas(BLUE), 2);
 
     story.repo.revert();
     story.sync().exits(3).says("/db on green would delete volume claims");
     assert!(story.has(GREEN, "Deployment/web") && story.has(GREEN, "PersistentVolumeClaim/data-db-0"));
-    approve_and_sync(&story);
+    story.approve_and_sync();
     assert!(!story.has(GREEN, "StatefulSet/db") && story.has(BLUE, "PersistentVolumeClaim/data-db-0"));
 }
 
@@ -83,7 +79,7 @@ fn restoring_over_an_object_that_someone_replaced_is_held() {
     story.repo.revert();
     story.sync().exits(3).says("has been replaced since");
     assert_eq!(story.theme(GREEN), "theirs");
-    approve_and_sync(&story);
+    story.approve_and_sync();
     assert_eq!(story.theme(GREEN), "light");
     story.assert_unmarked(GREEN, "ConfigMap/settings");
 }
@@ -102,7 +98,7 @@ fn a_restore_that_the_member_refuses_is_held_until_the_way_is_clear_or_it_is_giv
     story.sync().exits(0);
     story.repo.revert();
     story.sync().exits(3);
-    approve_and_sync(&story);
+    story.approve_and_sync();
     assert_eq!((story.theme(GREEN), story.hub_is_empty()), (json!("dark"), true));
     story.assert_unmarked(GREEN, "ConfigMap/settings");
 }
@@ -121,7 +117,7 @@ fn a_source_that_is_gone_or_was_stopped_by_hand_keeps_the_target_running() {
         story.repo.revert();
         story.sync().exits(3).says("is gone or runs nothing");
         assert_eq!((story.replicas(GREEN), story.theme(GREEN)), (json!(2), json!("dark")));
-        approve_and_sync(&story);
+        story.approve_and_sync();
         assert!(!story.has(GREEN, "Deployment/web"));
     }
 }
@@ -140,7 +136,7 @@ fn a_target_is_not_dropped_for_one_with_no_replicas() {
     story.repo.commit(&[(PLAN, &moving("").replace("green", "red")), (WEB, &web("app:1", 0))]);
     story.sync().exits(3).says("/web on green is running, and its copies on the targets run nothing");
     assert_eq!(story.replicas(GREEN), 2);
-    approve_and_sync(&story);
+    story.approve_and_sync();
     assert!(!story.has(GREEN, "Deployment/web"));
 }
 
@@ -176,7 +172,7 @@ fn abandoning_the_source_does_not_let_a_later_revert_take_the_only_copy() {
     story.repo.revert();
     story.sync().exits(3).says("on blue is gone or runs nothing");
     assert_eq!(story.replicas(GREEN), 2);
-    approve_and_sync(&story);
+    story.approve_and_sync();
     assert!(story.hub_is_empty() && !story.has(GREEN, "Deployment/web"));
 }
 
@@ -234,6 +230,6 @@ fn dropping_the_source_of_a_parked_cron_job_is_held() {
     blue.mend();
     story.sync().exits(3).says("would run beside its copy on green");
     assert!(parked());
-    approve_and_sync(&story);
+    story.approve_and_sync();
     assert!(!parked());
 }

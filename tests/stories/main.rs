@@ -2,30 +2,42 @@
 //!
 //! They share one sandbox, each in namespaces of its own. `HOMEWARD_TEST_KUBECONFIG` names other clusters to use:
 //! its current context is the hub, which may be Karmada, and `blue`, `green` and `red` are the members.
+//! `HOMEWARD_TEST_BINARY` names another build of Homeward to tell them with.
 
 mod harness;
 
 mod chaos;
 mod ci;
+mod clusters;
 mod credentials;
 mod daemon;
+mod damage;
 mod dependencies;
+mod dependents;
 mod deploy;
 mod dispatch;
 mod drain;
 mod failure;
 mod faults;
 mod git;
+mod health;
 mod holds;
 mod identity;
+mod intent;
 mod kinds;
 mod migrate;
 mod offline;
 mod pace;
 mod policies;
 mod promote;
+mod random;
+mod reasons;
 mod remote;
 mod review;
+mod rollback;
 mod sandbox;
 mod secrets;
 mod suspension;
+mod twice;
+mod upgrade;
+mod versions;

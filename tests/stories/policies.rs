@@ -73,10 +73,9 @@ fn an_object_dropped_by_the_commit_that_sets_preserve_is_released() {
 }
 
 fn database(claim_annotations: &str) -> String {
-    let mount = "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]";
     join(&[
         &with(&format!("annotations: {{{claim_annotations}}}"), &claim("data")),
-        &workload("Deployment", "db", "app:1", "", mount),
+        &workload("Deployment", "db", "app:1", "", MOUNTS_DATA),
     ])
 }
 
@@ -98,16 +97,20 @@ fn a_volume_holds_retiring_until_the_plan_speaks_of_it_and_is_retained_by_the_re
     let uid = || story.get(GREEN, "PersistentVolumeClaim/data")["metadata"]["uid"].clone();
     let first = uid();
     story.repo.remove(PLAN).commit(&[]);
+    story.sync_holds("VolumeWrites");
+    story.run("approve shop").exits(0);
     assert!(story.actions(1).contains(&"Retain green PersistentVolumeClaim/data".into()));
     story.sync().exits(0);
     assert_eq!((uid(), story.has(GREEN, "Deployment/db"), story.hub_is_empty()), (first.clone(), false, true));
 
     story.repo.revert();
     story.repo.commit(&[(MANIFESTS, &database("homeward.dev/on-removal: delete"))]);
-    story.sync().exits(0);
+    story.sync_holds("VolumeWrites");
+    story.approve_and_sync();
     assert_eq!(uid(), first);
     story.repo.remove(PLAN).commit(&[]);
-    story.sync().exits(0);
+    story.sync_holds("VolumeWrites");
+    story.approve_and_sync();
     assert!(!story.has(GREEN, "PersistentVolumeClaim/data") && story.has(BLUE, "PersistentVolumeClaim/data"));
 }
 

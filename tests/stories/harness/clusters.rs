@@ -38,7 +38,7 @@ pub fn ends_with_this_thread(command: &mut Command) {
 }
 
 /// Starts a sandbox from a thread that lasts as long as the process, and returns its kubeconfig.
-pub fn sandbox(members: &'static str) -> PathBuf {
+fn sandbox(members: &'static str) -> PathBuf {
     let (sender, ready) = mpsc::channel();
     std::thread::spawn(move || {
         let mut command = homeward();
@@ -53,8 +53,12 @@ pub fn sandbox(members: &'static str) -> PathBuf {
 
 /// A kind's API version and plural, and whether it is namespaced.
 fn resource(kind: &str) -> (String, String, bool) {
-    // A story's own custom kinds are written as `Kind.group`.
-    let (kind, custom) = kind.split_once('.').map_or((kind, None), |(kind, group)| (kind, Some(format!("{group}/v1"))));
+    // A story's own custom kinds are written as `Kind.group` in v1, and as `Kind.version.group` in any version.
+    let custom_version = |rest: &str| match rest.split_once('.') {
+        Some((version, group)) if version.starts_with("v1") => format!("{group}/{version}"),
+        _ => format!("{rest}/v1"),
+    };
+    let (kind, custom) = kind.split_once('.').map_or((kind, None), |(kind, rest)| (kind, Some(custom_version(rest))));
     let api_version = match kind {
         "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => "apps/v1",
         "Job" | "CronJob" => "batch/v1",
@@ -64,6 +68,8 @@ fn resource(kind: &str) -> (String, String, bool) {
         "StorageClass" => "storage.k8s.io/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
         "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration" => "admissionregistration.k8s.io/v1",
+        "PriorityClass" => "scheduling.k8s.io/v1",
         "PodDisruptionBudget" => "policy/v1",
         "Lease" => "coordination.k8s.io/v1",
         "Work" => "work.karmada.io/v1alpha1",
@@ -72,12 +78,13 @@ fn resource(kind: &str) -> (String, String, bool) {
     };
     let plural = match kind.to_lowercase() {
         name if name.ends_with('s') => name + "es",
-        name if name.ends_with('y') => name.trim_end_matches('y').to_owned() + "ies",
+        name if name.ends_with('y') && !name.ends_with("ay") => name.trim_end_matches('y').to_owned() + "ies",
         name => name + "s",
     };
-    let global = ["Namespace", "Cluster", "StorageClass", "CustomResource", "Validating", "Global"]
-        .iter()
-        .any(|start| kind.starts_with(start));
+    let global =
+        ["Namespace", "Cluster", "StorageClass", "PriorityClass", "CustomResource", "Validating", "Mutating", "Global"]
+            .iter()
+            .any(|start| kind.starts_with(start));
     (custom.unwrap_or(api_version.into()), plural, !global)
 }
 
@@ -99,6 +106,11 @@ impl Clusters {
         SHARED.get_or_init(|| {
             Self::connect(std::env::var_os("HOMEWARD_TEST_KUBECONFIG").map_or_else(|| sandbox(members), PathBuf::from))
         })
+    }
+
+    /// A plain hub with blue and green, for a story that breaks what the others need.
+    pub fn unshared() -> &'static Self {
+        Box::leak(Box::new(Self::connect(sandbox("blue,green"))))
     }
 
     pub fn connect(kubeconfig: PathBuf) -> Self {
@@ -162,6 +174,12 @@ impl Clusters {
         self.read(cluster, &format!("{}/{name}", path(kind, namespace)))
     }
 
+    /// Whether the cluster's discovery has this kind in this version.
+    pub fn serves(&self, cluster: &str, api_version: &str, kind: &str) -> bool {
+        let Ok(listed) = self.call(cluster, Method::GET, &format!("/apis/{api_version}"), None) else { return false };
+        listed["resources"].as_array().into_iter().flatten().any(|resource| resource["kind"] == kind)
+    }
+
     pub fn list(&self, cluster: &str, kind: &str, namespace: &str) -> Vec<Value> {
         let mut items = self
             .read(cluster, &path(kind, namespace))
@@ -171,11 +189,24 @@ impl Clusters {
     }
 
     pub fn try_create(&self, cluster: &str, namespace: &str, object: &Value) -> Result<Value, (u16, String)> {
-        let group = text(&object["apiVersion"]).strip_suffix("/v1").filter(|group| group.ends_with(".example"));
-        let kind = group.map_or(text(&object["kind"]).to_owned(), |group| format!("{}.{group}", text(&object["kind"])));
+        self.post(cluster, namespace, object, "")
+    }
+
+    /// Asks admission about an object, and creates nothing.
+    pub fn dry_create(&self, cluster: &str, namespace: &str, object: &Value) -> Result<Value, (u16, String)> {
+        self.post(cluster, namespace, object, "?dryRun=All")
+    }
+
+    fn post(&self, cluster: &str, namespace: &str, object: &Value, query: &str) -> Result<Value, (u16, String)> {
+        let kind = match text(&object["apiVersion"]).split_once('/') {
+            Some((group, version)) if group.ends_with(".example") => {
+                format!("{}.{version}.{group}", text(&object["kind"]))
+            }
+            _ => text(&object["kind"]).to_owned(),
+        };
         let mut object = object.clone();
         object["apiVersion"] = json!(resource(&kind).0);
-        self.call(cluster, Method::POST, &path(&kind, namespace), Some(&object))
+        self.call(cluster, Method::POST, &(path(&kind, namespace) + query), Some(&object))
     }
 
     pub fn create(&self, cluster: &str, namespace: &str, object: &Value) {
@@ -189,11 +220,26 @@ impl Clusters {
     }
 
     pub fn patch(&self, cluster: &str, kind: &str, namespace: &str, name: &str, patch: &Value) {
-        self.call(cluster, Method::PATCH, &format!("{}/{name}", path(kind, namespace)), Some(patch)).unwrap();
+        self.try_patch(cluster, kind, namespace, name, patch).unwrap();
+    }
+
+    pub fn try_patch(
+        &self,
+        cluster: &str,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+        patch: &Value,
+    ) -> Result<Value, (u16, String)> {
+        self.call(cluster, Method::PATCH, &format!("{}/{name}", path(kind, namespace)), Some(patch))
     }
 
     pub fn delete(&self, cluster: &str, kind: &str, namespace: &str, name: &str) {
+        self.try_delete(cluster, kind, namespace, name).unwrap();
+    }
+
+    pub fn try_delete(&self, cluster: &str, kind: &str, namespace: &str, name: &str) -> Result<Value, (u16, String)> {
         let options = json!({"propagationPolicy": "Background"});
-        self.call(cluster, Method::DELETE, &format!("{}/{name}", path(kind, namespace)), Some(&options)).unwrap();
+        self.call(cluster, Method::DELETE, &format!("{}/{name}", path(kind, namespace)), Some(&options))
     }
 }

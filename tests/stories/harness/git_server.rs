@@ -10,9 +10,9 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivateKeyDer};
+use rustls::{ServerConnection, StreamOwned};
 
-use super::{Request, Story};
+use super::{Request, Story, tls};
 
 pub fn listen() -> (TcpListener, u16) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -45,20 +45,7 @@ fn backend(root: &PathBuf, stream: &mut (impl Read + Write), password: &str) -> 
 
 /// Serves the story's repository over HTTPS. Returns its URL, and the file with its authority.
 pub fn https(story: &Story, password: Arc<Mutex<&'static str>>) -> (String, String) {
-    let mut authority = rcgen::CertificateParams::new([]).unwrap();
-    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(rcgen::DnType::CommonName, "a story");
-    let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
-    let key = rcgen::KeyPair::generate().unwrap();
-    let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
-    #[expect(deprecated, reason = "kube brings ring already")]
-    let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let config = Arc::new(
-        config
-            .with_single_cert(vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()))
-            .unwrap(),
-    );
+    let (config, authority) = tls::for_loopback();
     let ((listener, port), root) = (listen(), story.scratch.path().to_owned());
     thread::spawn(move || {
         for stream in listener.incoming().flatten() {
@@ -67,5 +54,5 @@ pub fn https(story: &Story, password: Arc<Mutex<&'static str>>) -> (String, Stri
             thread::spawn(move || backend(&root, &mut stream, password));
         }
     });
-    (format!("https://127.0.0.1:{port}/plans/.git"), story.file("ca.pem", &authority.pem()))
+    (format!("https://127.0.0.1:{port}/plans/.git"), story.file("ca.pem", &authority))
 }

@@ -1,13 +1,20 @@
 //! What a story is told with. `NS` in any YAML stands for the story's own namespace.
 
+mod binaries;
+mod cluster_wide;
 mod clusters;
 mod endpoint;
 mod git_server;
+mod ledger;
+mod outcomes;
 mod relay;
 mod repo;
+mod tls;
+mod webhook;
 mod yaml;
 
 use std::{
+    cell::RefCell,
     collections::BTreeMap,
     fs::{self, File},
     path::PathBuf,
@@ -19,9 +26,12 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 pub use self::{
-    clusters::{Clusters, ends_with_this_thread, free_of_settings, sandbox},
+    binaries::{release, under_test},
+    clusters::{Clusters, ends_with_this_thread, free_of_settings},
     endpoint::{Endpoint, Request, call},
     git_server::{https, listen},
+    ledger::Page,
+    outcomes::assert_same,
     relay::{Relay, pipe},
     repo::Repo,
     yaml::*,
@@ -114,6 +124,9 @@ pub struct Story {
     /// Added to every command.
     pub flags: Vec<String>,
     pub scratch: tempfile::TempDir,
+    /// The build of Homeward that its commands run.
+    pub binary: PathBuf,
+    installed: RefCell<Vec<cluster_wide::Installed>>,
 }
 
 impl Story {
@@ -125,7 +138,8 @@ impl Story {
         let ns = format!("story-{:08x}", fastrand::u32(..));
         let scratch = tempfile::tempdir().unwrap();
         let repo = Repo::new(&scratch.path().join("plans"), &ns);
-        Self { state: format!("{ns}-state"), ns, repo, clusters, flags: Vec::new(), scratch }
+        let (binary, installed) = (under_test(), RefCell::default());
+        Self { state: format!("{ns}-state"), ns, repo, clusters, flags: Vec::new(), scratch, binary, installed }
     }
 
     /// The shop runs on blue, and its manifests are in Git. Green has the namespace, and nothing in it.
@@ -160,7 +174,7 @@ impl Story {
     }
 
     pub fn command(&self, line: &str) -> Command {
-        let mut command = homeward();
+        let mut command = free_of_settings(Command::new(&self.binary));
         command.args(line.replace("NS", &self.ns).split_whitespace()).args(&self.flags).current_dir(&self.repo.folder);
         command.env("KUBECONFIG", &self.clusters.kubeconfig).env("HOMEWARD_STATE_NAMESPACE", &self.state);
         command.env("XDG_CACHE_HOME", self.scratch.path()).env("HOMEWARD_TIMEOUT", "90s");
@@ -181,7 +195,7 @@ impl Story {
     pub fn sync_stalls(&self, waiting: &str) -> Ran {
         let mut sync = self.spawn("sync");
         self.await_message(waiting);
-        for_a_while("sync is waiting", || sync.child.try_wait().unwrap().is_none());
+        for_a_while("sync is waiting", || sync.is_running());
         sync.stop().exits(3)
     }
 
@@ -265,7 +279,7 @@ impl Story {
 
     fn split(&self, object: &str) -> (String, String) {
         let (kind, name) = object.split_once('/').unwrap();
-        (kind.into(), name.replace("NS", &self.ns))
+        (kind.replace("NS", &self.ns), name.replace("NS", &self.ns))
     }
 
     /// `object` is `Kind/name`. Null if it does not exist.
@@ -351,12 +365,7 @@ impl Story {
 
     #[track_caller]
     pub fn assert_is(&self, expected: &Snapshot) {
-        let [expected, actual] = [expected, &self.snapshot()].map(|snapshot| serde_yaml::to_string(snapshot).unwrap());
-        assert!(
-            expected == actual,
-            "the clusters differ:\n{}",
-            similar::TextDiff::from_lines(&expected, &actual).unified_diff()
-        );
+        assert_same(expected, &self.snapshot());
     }
 
     pub fn hub_is_empty(&self) -> bool {
@@ -405,6 +414,7 @@ impl Drop for Story {
         if std::thread::panicking() {
             eprintln!("{}", self.run("status").out);
         }
+        self.uninstall();
     }
 }
 
@@ -441,8 +451,16 @@ impl Running {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    pub fn stop(mut self) -> Ran {
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
+    pub fn stop(self) -> Ran {
         self.signal(Signal::TERM);
+        self.wait()
+    }
+
+    pub fn wait(mut self) -> Ran {
         let code = self.child.wait().unwrap().code().unwrap_or(-1);
         Ran { code, out: String::new(), err: self.log() }
     }

@@ -9,6 +9,17 @@ pub const SETTINGS: &str = "shop/manifests/settings.yaml";
 
 pub const TO_GREEN: &str = "targets: [{cluster: green}]";
 pub const MOVE: &str = "source: {cluster: blue, retire: ScaleToZero}, targets: [{cluster: green}]";
+pub const MOVE_AND_DELETE: &str = "source: {cluster: blue, retire: Delete}, targets: [{cluster: green}]";
+pub const OVERWRITE: &str = "conflictResolution: Overwrite";
+
+/// For the pods of a [`workload`].
+pub const MOUNTS_SETTINGS: &str = "volumes: [{name: settings, configMap: {name: settings}}]";
+pub const MOUNTS_DATA: &str = "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]";
+
+/// A schema that lets every field through.
+pub const ANY_FIELDS: &str = "{type: object, x-kubernetes-preserve-unknown-fields: true}";
+/// The [`widget`] named `w`, as `Story::get` takes it.
+pub const WIDGET: &str = "Widget.NS.example/w";
 
 pub fn documents(yaml: &str) -> Vec<Value> {
     serde_saphyr::from_str_multiple(yaml).unwrap()
@@ -108,4 +119,33 @@ pub fn crd(kind: &str, group: &str, scope: &str) -> String {
         "spec: {{group: {group}, scope: {scope}, names: {{kind: {kind}, plural: {plural}}}, versions: [{version}]}}"
     );
     object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}"), &spec)
+}
+
+/// A namespaced kind in the story's own group, with a status subresource. Each version comes with the schema of its
+/// `spec`, and the first is the one that is stored.
+pub fn custom_kind(kind: &str, versions: &[(&str, &str)]) -> String {
+    let version = |(index, (name, spec)): (usize, &(&str, &str))| {
+        let schema =
+            format!("{{openAPIV3Schema: {{type: object, properties: {{spec: {spec}, status: {ANY_FIELDS}}}}}}}");
+        let stored = index == 0;
+        format!("{{name: {name}, served: true, storage: {stored}, subresources: {{status: {{}}}}, schema: {schema}}}")
+    };
+    let versions = versions.iter().enumerate().map(version).collect::<Vec<_>>().join(", ");
+    let plural = kind.to_lowercase() + "s";
+    let names = format!("{{kind: {kind}, plural: {plural}}}");
+    let spec = format!("spec: {{group: NS.example, scope: Namespaced, names: {names}, versions: [{versions}]}}");
+    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.NS.example"), &spec)
+}
+
+/// The definition of a [`widget`].
+pub fn widgets() -> String {
+    custom_kind("Widget", &[("v1", ANY_FIELDS)])
+}
+
+pub fn widget(spec: &str) -> String {
+    object("NS.example/v1", "Widget", "w", &format!("spec: {{{spec}}}"))
+}
+
+pub fn pod(name: &str, spec: &str) -> String {
+    object("v1", "Pod", name, &format!("spec: {{containers: [{{name: app, image: 'app:1'}}], {spec}}}"))
 }
