@@ -132,7 +132,11 @@ fn a_move_whose_writer_was_killed_while_the_target_was_unhealthy_goes_on_waiting
     // Spares the wait for the dead writer's term.
     story.clusters.delete(HUB, "Lease", &story.state, "homeward");
 
-    upgrade(&mut story, |story| story.run("sync --timeout 3s").exits(3).says("to be healthy"));
+    upgrade(&mut story, |story| {
+        let sync = story.spawn("sync");
+        sync.await_log("to be healthy");
+        sync.stop().exits(3)
+    });
 
     remove_the_plans(&story);
     story.sync().exits(0);
