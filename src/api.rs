@@ -16,7 +16,7 @@ use serde_json::Value;
 pub use self::{
     client::{Kube, Traffic},
     config::Access,
-    discovery::Resource,
+    discovery::{Resource, Silent},
     error::{Cause, Error},
     feed::{Feeds, Observation},
 };
@@ -78,7 +78,7 @@ pub trait Api {
     /// Guarded by the UID and resource version of `object`. One that is gone already counts as deleted.
     async fn delete(&self, place: &Place, object: &Value) -> Result<()>;
     /// Every kind that can be listed, and the groups that did not answer.
-    async fn resources(&self, place: &Place) -> Result<(Vec<Resource>, Vec<String>)>;
+    async fn resources(&self, place: &Place) -> Result<(Vec<Resource>, Vec<Silent>)>;
 
     async fn get(&self, at: &Address) -> Result<Option<Value>> {
         Ok(self.list(at, "").await?.items.pop())

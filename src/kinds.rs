@@ -1,6 +1,7 @@
 //! Everything that differs by kind, in one table.
 
 mod backends;
+mod by_products;
 mod defaults;
 mod dropped;
 mod evidence;
@@ -18,6 +19,7 @@ use serde_json::Value;
 
 pub use self::{
     backends::{CALLERS, backends, selects},
+    by_products::{has_run, is_report},
     defaults::remove_defaults,
     dropped::{dropped_fields, unknown_fields},
     evidence::Evidence,

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use crate::{
-    api::{Address, Api, Cause, Resource},
+    api::{Address, Api, Cause, Resource, Silent},
     executor::namespace::is_generated,
     kinds::{self, Kind},
     object::{Cluster, Json, ObjectId, PlanName, marks},
@@ -89,9 +89,9 @@ pub async fn promote(api: &impl Api, request: &Request) -> Result<Promoted> {
 async fn read(api: &impl Api, request: &Request, warnings: &mut Vec<String>) -> Result<Vec<Value>> {
     let (cluster, place) = (&request.cluster, Place::Member(request.cluster.clone()));
     let (resources, silent) = api.resources(&place).await.with_context(|| format!("reading {cluster}"))?;
-    warnings.extend(
-        silent.iter().map(|version| format!("{cluster} does not answer for {version}, so its objects are left out")),
-    );
+    for Silent { api_version, .. } in silent {
+        warnings.push(format!("{cluster} does not answer for {api_version}, so its objects are left out"));
+    }
     let address = |resource: &Resource, name: &str| {
         let id = ObjectId::new(resource.kind.clone(), if resource.namespaced { &request.namespace } else { "" }, name);
         Address { place: place.clone(), api_version: resource.api_version.as_str().into(), id }

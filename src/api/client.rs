@@ -11,7 +11,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{
-    Access, Address, Api, Cause, Error, Listing, Resource, Result, Write,
+    Access, Address, Api, Cause, Error, Listing, Resource, Result, Silent, Write,
     config::{self, Loaded},
     discovery::escape,
     server::{Call, ListOptions, Server, parse},
@@ -263,7 +263,7 @@ impl Api for Kube {
         }
     }
 
-    async fn resources(&self, place: &Place) -> Result<(Vec<Resource>, Vec<String>)> {
+    async fn resources(&self, place: &Place) -> Result<(Vec<Resource>, Vec<Silent>)> {
         self.server(place).await?.resources().await
     }
 }

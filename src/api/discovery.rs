@@ -31,6 +31,13 @@ pub struct Resource {
     pub status_apart: bool,
 }
 
+/// An API version that a server names, but whose kinds it did not give.
+#[derive(Clone, Debug)]
+pub struct Silent {
+    pub api_version: String,
+    pub error: Error,
+}
+
 pub(super) fn escape(text: &str) -> impl std::fmt::Display {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
     utf8_percent_encode(text, RESERVED)
@@ -123,7 +130,7 @@ impl Server {
         Ok(listable.map(|resource| (describe(resource), is_storage(resource))).collect())
     }
 
-    pub(super) async fn resources(&self) -> Result<(Vec<Resource>, Vec<String>)> {
+    pub(super) async fn resources(&self) -> Result<(Vec<Resource>, Vec<Silent>)> {
         let mut versions = self.groups().await?.concat();
         versions.dedup();
         let answers = join_all(versions.iter().map(|version| self.resources_in(version))).await;
@@ -135,7 +142,7 @@ impl Server {
                         found.into_iter().filter(|new| resources.iter().all(|known| known.kind != new.kind)).collect();
                     resources.extend(new);
                 }
-                Err(_) => silent.push(version),
+                Err(error) => silent.push(Silent { api_version: version, error }),
             }
         }
         Ok((resources, silent))

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Executor;
 use crate::{
-    api::{Address, Api, Cause, Result, Write},
+    api::{Address, Api, Cause, Error, Result, Write},
     kinds::{self, Kind},
     object::Json,
     planner,
@@ -43,29 +43,46 @@ impl<A: Api> Executor<'_, A> {
 
     /// Creates again what the garbage collector took, and links each to those of its owners that exist. Doing this
     /// twice changes nothing.
-    pub(super) async fn restore_owned(&self, member: &Place, owned: &[Owned]) -> Result<()> {
+    pub(super) async fn restore_owned(
+        &self,
+        member: &Place,
+        owned: &[Owned],
+        owner_is_back: bool,
+        skip_refused: bool,
+    ) -> Result<()> {
         for item in owned {
-            let baseline = item.object.unpack();
-            let mut object = match self.read(&Address::of(member, &baseline)).await? {
-                Some(object) => object,
-                None if item.listed => continue,
-                None => {
-                    let object = planner::resurrect(&item.object, false, true, &self.settings.installation);
-                    self.recreate(member, object).await?
-                }
-            };
-            let mut references = object.items(OWNERS).to_vec();
-            for old in baseline.items(OWNERS) {
-                if let Some(reference) =
-                    self.current_reference(member, old, baseline.text("/metadata/namespace")).await?
-                {
-                    add_owner(&mut references, reference);
-                }
+            let Err(error) = self.restore_one(member, item, owner_is_back).await else { continue };
+            if !(skip_refused && error.is_refusal()) {
+                return Err(Error::new(error.cause, format!("{}, which cannot be restored: {error}", item.id())));
             }
-            if references != object.items(OWNERS) {
-                object.set(OWNERS, references);
-                self.write(member, Write::Replace, &object).await?;
+        }
+        Ok(())
+    }
+
+    async fn restore_one(&self, member: &Place, item: &Owned, owner_is_back: bool) -> Result<()> {
+        let baseline = item.object.unpack();
+        let is_ours_to_create = !item.listed && !item.has_run;
+        let mut object = match self.read(&Address::of(member, &baseline)).await? {
+            // The owner does not wait for it, since the owner may be the operator that takes its finalizer off.
+            Some(object) if object.has("/metadata/deletionTimestamp") && is_ours_to_create && owner_is_back => {
+                return Err(Error::new(Cause::Busy, "it is still being deleted; look at its finalizers"));
             }
+            Some(object) => object,
+            None if is_ours_to_create => {
+                let object = planner::resurrect(&item.object, false, true, &self.settings.installation);
+                self.recreate(member, object).await?
+            }
+            None => return Ok(()),
+        };
+        let mut references = object.items(OWNERS).to_vec();
+        for old in baseline.items(OWNERS) {
+            if let Some(reference) = self.current_reference(member, old, baseline.text("/metadata/namespace")).await? {
+                add_owner(&mut references, reference);
+            }
+        }
+        if references != object.items(OWNERS) {
+            object.set(OWNERS, references);
+            self.write(member, Write::Replace, &object).await?;
         }
         Ok(())
     }

@@ -81,8 +81,8 @@ impl<A: Api> Executor<'_, A> {
             Op::Recreate { baseline, stopped, orphan } => {
                 self.recreate(&member, planner::resurrect(baseline, *stopped, *orphan, installation)).await.map(drop)
             }
-            Op::RestoreOwned { owned, uid } => {
-                self.restore_owned(&member, owned).await?;
+            Op::RestoreOwned { owned, uid, skip_refused } => {
+                self.restore_owned(&member, owned, uid.is_some(), *skip_refused).await?;
                 self.note(|done| done.receipts.push((key.clone(), Receipt::OwnedRestored(uid.clone()))));
                 Ok(())
             }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::Executor;
 use crate::{
-    api::{Address, Api, Cause, Error, Result},
+    api::{Address, Api, Cause, Error, Result, Silent},
     kinds::{self, Kind},
     object::{GroupKind, Json, ObjectId, Packed, Uid},
     world::{Dependent, Place, Purpose, Subject, Survey},
@@ -25,7 +25,6 @@ const NAMESPACES_PER_KIND: usize = 8;
 struct Ownership {
     owned_by: HashMap<Uid, Vec<Value>>,
     unlisted: BTreeSet<String>,
-    unchecked: Vec<String>,
 }
 
 /// The Services that the API server calls, each with what makes it call them.
@@ -40,22 +39,25 @@ impl<A: Api> Executor<'_, A> {
     pub(super) async fn survey(&self, subjects: &[Subject]) -> Result<()> {
         let Some(first) = subjects.first() else { return Ok(()) };
         let member = Place::Member(first.key.cluster.clone());
-        let namespaces = |wanted: fn(&Subject) -> bool| -> BTreeSet<&str> {
-            subjects.iter().filter(|subject| wanted(subject)).map(|subject| &*subject.key.id.namespace).collect()
-        };
-        let (ownership, backends) = futures::try_join!(
-            self.ownership(&member, namespaces(is_deleted)),
-            self.backends(&member, namespaces(may_serve)),
-        )?;
+        let deleted: Vec<&Subject> = subjects.iter().filter(|subject| is_deleted(subject)).collect();
+        let ownership = self.ownership(&member, deleted.iter().map(|subject| namespace(subject)).collect()).await?;
+
+        let mut surveys = Vec::new();
         for subject in subjects {
             let mut survey = Survey::of(subject, self.now);
             if is_deleted(subject) {
                 survey.dependents = self.dependents(&member, subject, &ownership).await?;
                 survey.unlisted.extend(ownership.unlisted.iter().cloned());
-                survey.unchecked.extend(ownership.unchecked.iter().cloned());
+                note_survivors(&mut survey.dependents, &deleted, &ownership);
             }
-            if may_serve(subject) {
-                survey.serves = backends.served_by(subject);
+            surveys.push((subject, survey));
+        }
+
+        let namespaces = surveys.iter().flat_map(|(subject, survey)| namespaces_served_in(subject, survey)).collect();
+        let backends = self.backends(&member, namespaces).await?;
+        for (subject, mut survey) in surveys {
+            if !namespaces_served_in(subject, &survey).is_empty() {
+                survey.serves = backends.served_by(subject, &survey.dependents);
                 survey.unchecked.extend(backends.unchecked.iter().cloned());
             }
             self.note(|done| done.surveys.push((subject.key.clone(), survey)));
@@ -74,7 +76,7 @@ impl<A: Api> Executor<'_, A> {
             namespaces = [""].into();
         }
         let (resources, silent) = self.api.resources(member).await?;
-        ownership.unchecked.extend(silent.iter().map(|version| format!("{version} does not answer")));
+        silent.into_iter().try_for_each(|silent| ownership.add_silent(silent))?;
         let mut lists = Vec::new();
         for resource in resources.iter().filter(|resource| resource.stored && &*resource.kind.kind != "Event") {
             for namespace in namespaces.iter().filter(|_| resource.namespaced || has_global_owner) {
@@ -108,20 +110,19 @@ impl<A: Api> Executor<'_, A> {
                 }
                 let mut references = metadata.items("/metadata/ownerReferences").iter();
                 let controlled = references.any(|to| to.text("/uid") == owner.as_str() && to.flag("/controller"));
-                let derived = controlled && is_derived(&id.kind, &owner_kind);
+                let derived = (controlled && is_derived(&id.kind, &owner_kind)) || kinds::is_report(&id.kind);
                 // What a pod owns lasts no longer than the pod, however that ends.
                 if !(derived && id.kind.is("", "Pod")) {
                     owners.push_back((uid.clone(), id.kind.clone()));
                 }
                 let created = metadata.text("/metadata/creationTimestamp").parse().ok();
                 let older = created.is_some() && created < subject.live.created;
-                dependents.push(Dependent { id, uid, owner: owner.clone(), controlled, older, derived, object: None });
-                if let Some(dependent) =
-                    dependents.last_mut().filter(|_| subject.purpose == Purpose::Retire && !derived)
-                {
-                    dependent.object =
-                        self.read_as_stored(&Address::of(member, metadata)).await?.items.pop().map(Packed::new);
+                let mut object = None;
+                if subject.purpose == Purpose::Retire && !derived {
+                    object = self.read_as_stored(&Address::of(member, metadata)).await?.items.pop().map(Packed::new);
                 }
+                let owner = owner.clone();
+                dependents.push(Dependent { id, uid, owner, controlled, older, derived, may_survive: false, object });
             }
         }
         Ok(dependents)
@@ -158,6 +159,21 @@ impl<A: Api> Executor<'_, A> {
 }
 
 impl Ownership {
+    /// Objects of a version that did not answer may be owned too.
+    fn add_silent(&mut self, Silent { api_version, error }: Silent) -> Result<()> {
+        let group = GroupKind::from_api_version(&api_version, "").group;
+        // The API server itself serves `v1`, `apps/v1` and the like, so asking again will help.
+        if !group.contains('.') {
+            return Err(error);
+        }
+        let has_just_been_deleted = error.cause == Cause::NotFound;
+        // Metrics are computed, and have no owners.
+        if !has_just_been_deleted && !group.ends_with("metrics.k8s.io") {
+            self.unlisted.insert(format!("those of {api_version}"));
+        }
+        Ok(())
+    }
+
     fn add(&mut self, mut object: Value) {
         if object.has("/metadata/deletionTimestamp") {
             return;
@@ -170,16 +186,18 @@ impl Ownership {
 }
 
 impl Backends {
-    fn served_by(&self, subject: &Subject) -> Vec<ObjectId> {
+    fn served_by(&self, subject: &Subject, dependents: &[Dependent]) -> Vec<ObjectId> {
+        let goes = |id: &ObjectId| *id == subject.key.id || dependents.iter().any(|dependent| dependent.id == *id);
         let is_served = |service: &Value| {
             let id = ObjectId::of(service);
-            let beside = id.namespace == subject.key.id.namespace;
-            id == subject.key.id || (beside && kinds::selects(service, &subject.live.object.unpack()))
+            let beside = id.namespace == subject.key.id.namespace && !subject.live.pods.stopped;
+            goes(&id) || (beside && kinds::selects(service, &subject.live.object.unpack()))
         };
         self.services
             .iter()
             .filter(|(service, _)| is_served(service))
             .flat_map(|(_, callers)| callers)
+            .filter(|caller| !goes(caller))
             .cloned()
             .collect()
     }
@@ -189,9 +207,32 @@ fn is_deleted(subject: &Subject) -> bool {
     subject.purpose != Purpose::Stop
 }
 
-fn may_serve(subject: &Subject) -> bool {
-    let kind = &subject.key.id.kind;
-    kind.is("", "Service") || (Kind::of(kind).pod.is_some() && !subject.live.pods.stopped)
+fn namespace(subject: &Subject) -> &str {
+    &subject.key.id.namespace
+}
+
+/// Where a Service would be left without pods, or be deleted, by the step.
+fn namespaces_served_in<'a>(subject: &'a Subject, survey: &'a Survey) -> Vec<&'a str> {
+    let owned = survey.dependents.iter().map(|dependent| &dependent.id);
+    let services = owned.chain([&subject.key.id]).filter(|id| id.kind.is("", "Service"));
+    let runs_pods = Kind::of(&subject.key.id.kind).pod.is_some() && !subject.live.pods.stopped;
+    services.map(|id| &*id.namespace).chain(runs_pods.then(|| namespace(subject))).collect()
+}
+
+/// The garbage collector takes an object only once all of its owners have gone.
+fn note_survivors(dependents: &mut [Dependent], deleted: &[&Subject], ownership: &Ownership) {
+    let subjects = deleted.iter().map(|subject| subject.live.uid.clone());
+    let mut going: BTreeSet<Uid> = subjects.chain(dependents.iter().map(|dependent| dependent.uid.clone())).collect();
+    // Owners come before what they own, so one pass is enough.
+    for dependent in dependents {
+        let siblings = ownership.owned_by.get(&dependent.owner).into_iter().flatten();
+        let itself = siblings.filter(|metadata| metadata.text("/metadata/uid") == dependent.uid.as_str());
+        let mut owners = itself.flat_map(|metadata| metadata.items("/metadata/ownerReferences"));
+        dependent.may_survive = owners.any(|owner| !going.contains(&Uid::from(owner.text("/uid"))));
+        if dependent.may_survive {
+            going.remove(&dependent.uid);
+        }
+    }
 }
 
 /// RBAC forbids the kind, or its CRD is broken. Asking again would hold up every other kind for nothing.
@@ -206,4 +247,27 @@ fn is_derived(kind: &GroupKind, owner: &GroupKind) -> bool {
         Kind::of(owner).pod.is_some() || Kind::of(owner).is_custom() || owner.is("", "Service");
     let bookkeeping = ["ControllerRevision", "EndpointSlice", "Endpoints", "Lease"].contains(&&*kind.kind);
     owner_has_a_controller && (Kind::of(kind).pod.is_some() || bookkeeping)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn unlisted(api_version: &str, cause: Cause) -> Result<Vec<String>> {
+        let mut ownership = Ownership::default();
+        ownership.add_silent(Silent { api_version: api_version.into(), error: Error::new(cause, "no answer") })?;
+        Ok(ownership.unlisted.into_iter().collect())
+    }
+
+    #[test]
+    fn a_version_that_does_not_answer_is_never_taken_for_one_with_no_objects() {
+        assert!(unlisted("v1", Cause::Unreachable).is_err() && unlisted("apps/v1", Cause::NotFound).is_err());
+        assert_eq!(unlisted("cert-manager.io/v1", Cause::Busy).unwrap(), ["those of cert-manager.io/v1"]);
+    }
+
+    #[test]
+    fn metrics_and_deleted_kinds_hide_nothing() {
+        assert!(unlisted("custom.metrics.k8s.io/v1beta1", Cause::Unreachable).unwrap().is_empty());
+        assert!(unlisted("cert-manager.io/v1", Cause::NotFound).unwrap().is_empty());
+    }
 }

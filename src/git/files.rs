@@ -32,24 +32,24 @@ pub enum Unreadable {
     TooLarge,
     #[error("is a Git LFS pointer, and its content is not fetched; take the file out of LFS, and commit it again")]
     LfsPointer,
-    #[error("is encrypted with git-crypt, and Homeward does not decrypt; take it out of the plan")]
-    GitCrypt,
-    #[error("is encrypted with Ansible Vault, and Homeward does not decrypt; take it out of the plan")]
-    AnsibleVault,
+    #[error("is encrypted with {0}, and Homeward does not decrypt; take it out of the plan")]
+    Encrypted(&'static str),
 }
 
 /// How a file begins that another tool has put in the place of the real content.
-const STAND_INS: [(&[u8], Unreadable); 4] = [
+const STAND_INS: [(&[u8], Unreadable); 6] = [
     (b"version https://git-lfs.github.com/spec/", Unreadable::LfsPointer),
     (b"version https://hawser.github.com/spec/", Unreadable::LfsPointer),
-    (b"\0GITCRYPT\0", Unreadable::GitCrypt),
-    (b"$ANSIBLE_VAULT;", Unreadable::AnsibleVault),
+    (b"\0GITCRYPT\0", Unreadable::Encrypted("git-crypt")),
+    (b"$ANSIBLE_VAULT;", Unreadable::Encrypted("Ansible Vault")),
+    (b"# STRONGBOX ENCRYPTED RESOURCE", Unreadable::Encrypted("Strongbox")),
+    (b"U2FsdGVkX1", Unreadable::Encrypted("transcrypt or OpenSSL")),
 ];
 
 impl Unreadable {
     /// Whether the file is there, but holds a pointer or ciphertext in the place of its content.
     pub fn is_stand_in(&self) -> bool {
-        matches!(self, Self::LfsPointer | Self::GitCrypt | Self::AnsibleVault)
+        matches!(self, Self::LfsPointer | Self::Encrypted(_))
     }
 }
 

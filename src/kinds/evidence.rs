@@ -68,6 +68,7 @@ const GOOD_PHASES: &[&str] = &[
     "Completed",
     "Deployed",
     "Established",
+    "Green",
     "Healthy",
     "OK",
     "Online",
@@ -100,6 +101,9 @@ pub struct Evidence {
     /// `status.phase` and `status.state`, by the field's name. Free text is kept only as a digest.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     phases: BTreeMap<String, String>,
+    /// Whether each other field that is named like a phase, such as `status.health`, has a good value.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    other_phases: BTreeMap<String, bool>,
     /// The fields of the status that are true or above zero, of those in which that is a sign of life.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     signs: Vec<String>,
@@ -152,7 +156,16 @@ impl Evidence {
                 evidence.phases.insert(field.into(), format!("#{}", Digest::of_bytes(text.as_bytes()).short()));
             }
         }
+        for (field, text) in other_phases(object) {
+            evidence.other_phases.insert(field, is_among(GOOD_PHASES, text));
+        }
         evidence
+    }
+
+    /// For a copy that is unhealthy. Its phase, and conditions of unknown meaning, may be what is wrong with it, so
+    /// they are not asked of another.
+    pub fn without_symptoms(self) -> Self {
+        Self { phases: BTreeMap::new(), other_conditions: BTreeMap::new(), ..self }
     }
 
     fn add_condition(&mut self, condition: &Value, place: &str) {
@@ -217,8 +230,25 @@ impl Evidence {
             }
             return Some(format!("its {field} differs from the outgoing copy's"));
         }
-        None
+        let field = true_ones(&expected.other_phases).find(|field| self.other_phases.get(*field) == Some(&false))?;
+        Some(format!("its status.{field} is not good yet, as the outgoing copy's is"))
     }
+}
+
+/// Each with its value. Zalando's operator has `PostgresClusterStatus`, Elastic's `health`, and Argo CD `health.status`.
+fn other_phases(object: &Value) -> Vec<(String, &str)> {
+    let is_named_like_a_phase = |field: &str| {
+        let field = field.to_ascii_lowercase();
+        let ends_like_one = ["status", "state", "phase", "health"].iter().any(|end| field.ends_with(end));
+        // `lastBackupStatus` and the like tell of the past.
+        ends_like_one && status::is_word(&field) && !field.starts_with("last") && field != "phase" && field != "state"
+    };
+    let mut found = Vec::new();
+    for (field, value) in object.fields("/status").filter(|(field, _)| is_named_like_a_phase(field)) {
+        found.extend(value.as_str().map(|text| (field.clone(), text)));
+        found.extend(value.at("/status").as_str().map(|text| (format!("{field}.status"), text)));
+    }
+    found
 }
 
 fn signs(object: &Value) -> Vec<String> {
@@ -320,6 +350,20 @@ mod tests {
         assert_eq!(with("Syncing", "Serving"), "its state is Syncing, and the outgoing copy's is Serving");
         assert_eq!(with("All is well", "All is well"), "");
         assert_eq!(with("Bad password hunter2", "All is well"), "its state differs from the outgoing copy's");
+    }
+
+    #[test]
+    fn a_phase_under_another_name_must_be_good_if_the_outgoing_one_is() {
+        for (good, bad) in [
+            (json!({"PostgresClusterStatus": "Running"}), json!({"PostgresClusterStatus": "CreateFailed"})),
+            (json!({"health": {"status": "Healthy"}}), json!({"health": {"status": "Degraded"}})),
+            (json!({"health": "green", "phase": "Ready"}), json!({"health": "red", "phase": "Ready"})),
+            (json!({"certificateStatus": "Active"}), json!({"certificateStatus": "Provisioning"})),
+        ] {
+            assert!(lacking(&bad, &good).contains("is not good yet"), "{bad}");
+            assert_eq!([lacking(&good, &good), lacking(&good, &bad), lacking(&bad, &bad)], ["", "", ""]);
+        }
+        assert_eq!(lacking(&json!({"lastRunStatus": "None"}), &json!({"lastRunStatus": "Succeeded"})), "");
     }
 
     #[test]

@@ -32,6 +32,7 @@ pub const MANAGED_ANNOTATIONS: &str = "resourcetemplate.karmada.io/managed-annot
 /// Annotations with which a manifest instructs Homeward. They never reach a cluster.
 pub const ON_REMOVAL: &str = "homeward.dev/on-removal";
 pub const HEALTH: &str = "homeward.dev/health";
+pub const CIPHERTEXT: &str = "homeward.dev/ciphertext";
 
 /// On a pod, as Koordinator has them: the request to its owner to delete it, and the label that picks a policy.
 pub const SOFT_EVICTION: &str = "scheduling.koordinator.sh/soft-eviction";

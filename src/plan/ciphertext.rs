@@ -5,14 +5,27 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
 use super::types::Flaw;
-use crate::object::{GroupKind, Json, json::child};
+use crate::object::{GroupKind, Json, json::child, marks};
 
-const FIX: &str = "take it out of the plan, or use a kind that the cluster decrypts, such as a SealedSecret";
+const FIX: &str = "take it out of the plan, use a kind that the cluster decrypts, such as a SealedSecret, or, if the \
+                   app decrypts it itself, annotate the object with homeward.dev/ciphertext: allow";
+
+/// How a value or a whole file begins once a tool has encrypted it.
+const HEADERS: [(&str, &str); 7] = [
+    ("ENC[AES256_GCM,", "SOPS"),
+    ("ENC[PKCS7,", "eyaml"),
+    ("EJ[1:", "ejson"),
+    ("age-encryption.org/v1\n", "age"),
+    ("-----BEGIN AGE ENCRYPTED FILE-----", "age"),
+    ("# STRONGBOX ENCRYPTED RESOURCE", "Strongbox"),
+    // "Salted__" in base64.
+    ("U2FsdGVkX1", "OpenSSL"),
+];
 
 /// The first sign that `object` is encrypted.
 pub fn find(object: &Value) -> Option<Flaw> {
     // Its operator decrypts it on the cluster.
-    if object.text("/kind") == "SopsSecret" {
+    if object.text("/kind") == "SopsSecret" || object.annotation(marks::CIPHERTEXT).is_some() {
         return None;
     }
     let (pointer, tool) = if object.at("/sops").is_object() {
@@ -26,8 +39,9 @@ pub fn find(object: &Value) -> Option<Flaw> {
 /// The tool that encrypted `text`. It may be one value, or a whole file that Kustomize has put in a ConfigMap.
 pub fn encrypted_with(text: &str) -> Option<&'static str> {
     const VAULT_HEADER: &str = "$ANSIBLE_VAULT;";
-    let is_sops_value = text.starts_with("ENC[AES256_GCM,") && text.trim_end().ends_with(']');
-    if is_sops_value || text.contains("ENC[AES256_GCM,data:") {
+    if let Some((_, tool)) = HEADERS.iter().find(|(header, _)| text.starts_with(header)) {
+        Some(tool)
+    } else if text.contains("ENC[AES256_GCM,data:") {
         Some("SOPS")
     } else if text.lines().any(|line| line.trim_start().starts_with(VAULT_HEADER)) {
         Some("Ansible Vault")

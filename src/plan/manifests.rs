@@ -286,11 +286,18 @@ fn take_instructions(object: &mut Value, flaws: &mut Vec<Flaw>) -> Instructions 
         preserve: take(object, marks::ON_REMOVAL, &[("preserve", true), ("delete", false)], flaws),
         ignore_health: take(object, marks::HEALTH, &[("ignore", ())], flaws).is_some(),
     };
+    // The search for ciphertext has heeded this one already.
+    take(object, marks::CIPHERTEXT, &[("allow", ())], flaws);
     // A misspelt `on-removal: preserve` would otherwise end in a deletion.
     let written_by_us = [marks::DIGEST, marks::STAMP, marks::RETAINED];
     let ours = object.fields(ANNOTATIONS).map(|(key, _)| key).filter(|key| key.starts_with("homeward.dev/"));
     for key in ours.filter(|key| !written_by_us.contains(&key.as_str())) {
-        let message = format!("unknown annotation; Homeward's are {} and {}", marks::ON_REMOVAL, marks::HEALTH);
+        let message = format!(
+            "unknown annotation; Homeward's are {}, {} and {}",
+            marks::ON_REMOVAL,
+            marks::HEALTH,
+            marks::CIPHERTEXT
+        );
         flaws.push(Flaw::new(&child(ANNOTATIONS, key), message));
     }
     instructions

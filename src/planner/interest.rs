@@ -83,7 +83,9 @@ fn needs_pods(world: &World, key: &Key, claim: &Claim, leaving: bool) -> bool {
     let created = entry.is_some_and(|entry| entry.baseline == Baseline::Absent);
     let may_be_deleted = claim.want == Want::Absent || (leaving && created);
     let may_have_a_stuck_pod = key.id.kind == STATEFUL_SET.kind() && is_unhealthy(world, key);
-    going_down || may_have_a_stuck_pod || (may_be_deleted && kinds::can_be_named_by_a_pod(&key.id.kind))
+    // A pod may name the object, or something that it owns.
+    let may_be_in_use = may_be_deleted && !key.id.namespace.is_empty();
+    going_down || may_have_a_stuck_pod || may_be_in_use
 }
 
 impl Interest {

@@ -134,7 +134,9 @@ impl Wait {
             Self::Saving => format!("storing the plan's state, before the next step for {key}"),
             Self::Turn => format!("{key} waits for the steps that come before it; `homeward diff` shows their order"),
             Self::Controller => format!("waiting for the controller of {key} to see that it has been restored"),
-            Self::PodLeft(pod) => format!("waiting for the pod {pod} to end, before {key} is done with"),
+            Self::PodLeft(pod) => format!(
+                "waiting for the pod {pod} to end, before {key} is done with; if its node is gone, force its deletion"
+            ),
             Self::Applying(Some(failure)) => format!("{key} cannot be written: {failure}"),
             Self::Unhealthy(why) => format!("waiting for {key} to be healthy: {why}"),
             Self::Draining => format!("waiting for the pods of {key} to stop"),

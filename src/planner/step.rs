@@ -57,6 +57,8 @@ pub enum Op {
         owned: Vec<Owned>,
         /// Of the object itself, if it is back.
         uid: Option<Uid>,
+        /// A person has agreed to go on without those that the member refuses.
+        skip_refused: bool,
     },
     /// Tells a suspended CronJob that its runs up to a time have been made.
     SkipRuns {

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::objects::{NAMESPACE, api_version_and_kind, is_terminating, names};
 use crate::{
-    api::{Address, Api, Cause, Error, Listing, Resource, Result, Write},
+    api::{Address, Api, Cause, Error, Listing, Resource, Result, Silent, Write},
     object::{Cluster, GroupKind, Json, Key, ObjectId},
     world::Place,
 };
@@ -259,7 +259,7 @@ impl Api for Fake {
         self.call(place, |servers| servers.delete(place, object)).await
     }
 
-    async fn resources(&self, place: &Place) -> Result<(Vec<Resource>, Vec<String>)> {
+    async fn resources(&self, place: &Place) -> Result<(Vec<Resource>, Vec<Silent>)> {
         let kinds: BTreeSet<_> = names().map(api_version_and_kind).chain([("v1", "Pod")]).collect();
         let resource = |(api_version, kind): (&str, &str)| Resource {
             api_version: api_version.into(),

@@ -75,6 +75,9 @@ pub struct Owned {
     pub object: Packed,
     /// A plan deletes or runs it, so it has a baseline of its own. Then only its metadata is here, to link it again.
     pub listed: bool,
+    /// It was one run, which had ended. It is kept for a person to read, and is not created again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_run: bool,
 }
 
 impl Owned {

@@ -137,14 +137,15 @@ impl Live {
         });
         let scalars = object.fields("/status").filter(|(_, value)| !value.is_array());
         let summary: serde_json::Map<_, _> = scalars.map(|(field, value)| (field.clone(), value.clone())).collect();
+        let health = kind.health(&object);
         Self {
             api_version: object.text("/apiVersion").into(),
             uid: object.text("/metadata/uid").into(),
             terminating: object.has("/metadata/deletionTimestamp"),
             finalizers: object.items("/metadata/finalizers").iter().map(|name| name.text("").into()).collect(),
             created: object.text("/metadata/creationTimestamp").parse().ok(),
-            health: kind.health(&object),
-            evidence: kind.is_custom().then(|| Evidence::of(&object).into()),
+            evidence: kind.is_custom().then(|| evidence(&object, &health).into()),
+            health,
             stripped: false,
             revisions: revisions(&object).map(Box::new),
             refusal: refusal(&object).map(Box::new),
@@ -276,6 +277,11 @@ fn pods(object: &Value, stop: Option<Stop>) -> Pods {
 
 fn is_observed(object: &Value) -> bool {
     object.int("/status/observedGeneration") >= object.int("/metadata/generation")
+}
+
+fn evidence(object: &Value, health: &Health) -> Evidence {
+    let evidence = Evidence::of(object);
+    if *health == Health::Healthy { evidence } else { evidence.without_symptoms() }
 }
 
 fn revisions(object: &Value) -> Option<Revisions> {

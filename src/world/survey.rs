@@ -51,6 +51,8 @@ pub struct Dependent {
     pub older: bool,
     /// A controller derives it from its owner, as a ReplicaSet from a Deployment, so nothing is lost with it.
     pub derived: bool,
+    /// It has another owner, which is not known to go. It is stored all the same, but its pods are not waited for.
+    pub may_survive: bool,
     /// The whole object, if it has to be stored.
     pub object: Option<Packed>,
 }

@@ -167,3 +167,27 @@ fn retiring_what_a_neighbour_mounts_is_held_until_the_neighbour_has_gone() {
     story.sync().exits(0);
     assert!(!story.has(BLUE, "ConfigMap/settings"));
 }
+
+#[test]
+fn deleting_the_owner_of_what_a_neighbour_mounts_is_held() {
+    let story = Story::new();
+    story.define(&widgets());
+    story.create(BLUE, &widget("size: 1"));
+    story.create(BLUE, &with(&story.owned_by(BLUE, WIDGET), &settings("dark")));
+    start_a_neighbour(&story, BLUE);
+    story.declare(MOVE_AND_DELETE, &widget("size: 1"));
+    story.run("diff").exits(3).says("neighbour");
+    story.sync_holds("InUse").says("/settings on blue").says("neighbour");
+    assert!(story.has(BLUE, WIDGET));
+}
+
+#[test]
+fn deleting_the_owner_of_the_service_behind_a_webhook_is_held() {
+    let story = Story::new();
+    story.create(BLUE, &settings("dark"));
+    story.create(BLUE, &with(&story.owned_by(BLUE, "ConfigMap/settings"), &service("")));
+    story.install(BLUE, &guard("pods", "Fail"));
+    story.declare(MOVE_AND_DELETE, &settings("dark"));
+    story.sync_holds("ServesTheApi").says("-guard");
+    assert!(story.has(BLUE, "Service/web"));
+}

@@ -211,7 +211,8 @@ fn a_disruption_budget_is_respected_until_a_person_says_otherwise() {
 #[test]
 fn on_timeout_scale_down_takes_a_pod_whose_owner_does_not_answer() {
     let story = running(&web("app:1", 2), 2);
-    start(&story, "evictionPolicy: SoftEviction, timeout: 1s, onTimeout: ScaleDown");
+    // The second pod's time also runs while the first one's replacement goes, which is slow on a busy machine.
+    start(&story, "evictionPolicy: SoftEviction, timeout: 5s, onTimeout: ScaleDown");
     let log = story.sync().exits(0).err;
     assert_eq!(
         [log.matches("ask for the deletion of a pod").count(), log.matches("delete a pod").count()],

@@ -21,6 +21,23 @@ fn a_custom_resource_that_no_controller_answers_does_not_replace_one_that_is_rea
     assert!(!story.has(BLUE, WIDGET));
 }
 
+#[test]
+fn a_healthy_copy_need_not_be_in_the_phase_of_the_sick_one_that_it_replaces() {
+    let status = |phase: &str, ready: &str| {
+        format!("status: {{phase: {phase}, conditions: [{{type: Ready, status: '{ready}'}}]}}")
+    };
+    let story = Story::new();
+    story.define(&widgets());
+    story.create(BLUE, &widget("size: 1"));
+    story.patch(BLUE, &format!("{WIDGET}/status"), &status("Failing over", "False"));
+    story.declare(MOVE_AND_DELETE, &widget("size: 1"));
+    story.sync_stalls("no controller has answered");
+
+    story.patch(GREEN, &format!("{WIDGET}/status"), &status("Cluster in healthy state", "True"));
+    story.sync().exits(0);
+    assert!(!story.has(BLUE, WIDGET));
+}
+
 /// An object of this kind is on green at generation 2. Blue's stays while green's reports `sick`, and is deleted
 /// once it reports `well`.
 #[track_caller]

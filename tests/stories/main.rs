@@ -27,6 +27,7 @@ mod intent;
 mod kinds;
 mod migrate;
 mod offline;
+mod owned;
 mod pace;
 mod policies;
 mod promote;

@@ -8,10 +8,12 @@ const SECRET: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\n";
 const CIPHERTEXT: &str = "ENC[AES256_GCM,data:c2VjcmV0,iv:aXY=,tag:dGFn,type:str]";
 
 /// Whole files, each with what its error must name.
-const STAND_INS: [(&[u8], &str); 3] = [
+const STAND_INS: [(&[u8], &str); 5] = [
     (b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n", "Git LFS"),
     (b"\0GITCRYPT\0\x8f\xff\x01", "git-crypt"),
     (b"$ANSIBLE_VAULT;1.1;AES256\n6231336539\n", "encrypted with Ansible Vault"),
+    (b"# STRONGBOX ENCRYPTED RESOURCE ; See the manual\nc2VjcmV0\n", "encrypted with Strongbox"),
+    (b"U2FsdGVkX19zZWNyZXQ=\n", "encrypted with transcrypt"),
 ];
 
 #[test]
@@ -25,6 +27,9 @@ fn ciphertext_is_refused_wherever_it_is_in_a_manifest() {
         (format!("{SECRET}data: {{env: '{encrypted_file}'}}"), "data.env"),
         (WEB.replace("value: b", &format!("value: '{CIPHERTEXT}'")), "containers[0].env[1].value"),
         (format!("{SECRET}stringData: {{key: \"$ANSIBLE_VAULT;1.1;AES256\\n62\"}}"), "stringData.key"),
+        (format!("{SECRET}stringData: {{key: \"-----BEGIN AGE ENCRYPTED FILE-----\\nYWdl\"}}"), "stringData.key"),
+        (format!("{SECRET}stringData: {{key: 'ENC[PKCS7,c2VjcmV0]'}}"), "stringData.key"),
+        (format!("{SECRET}stringData: {{key: 'EJ[1:a2V5:bm9uY2U=:c2VjcmV0]'}}"), "stringData.key"),
     ] {
         let errors = errors(&catalog(PLAN, manifest));
         assert!(errors.contains(&format!("{place}: this is encrypted")), "{place}: {errors}");
@@ -48,6 +53,18 @@ fn errors_with_patch(patch: &[u8]) -> String {
 fn a_patch_may_not_bring_ciphertext_in() {
     let errors = errors_with_patch(format!("{SECRET}stringData: {{password: '{CIPHERTEXT}'}}").as_bytes());
     assert!(errors.contains("is patched, stringData.password: this is encrypted"), "{errors}");
+}
+
+#[test]
+fn an_app_that_decrypts_for_itself_may_be_given_ciphertext_even_if_it_is_patched() {
+    let secret = SECRET.replace("name: db", "name: db, annotations: {homeward.dev/ciphertext: allow}");
+    let secret = format!("{secret}stringData: {{password: '{CIPHERTEXT}'}}");
+    let plan = format!("{PLAN}      patches: [{{path: patch.yaml}}]\n");
+    let patch = format!("{SECRET}type: Opaque");
+    let files =
+        [("plan.yaml", plan.as_bytes()), ("manifests/a.yaml", secret.as_bytes()), ("patch.yaml", patch.as_bytes())];
+    assert_eq!(errors(&read(folder(&files).path())), "");
+    assert!(errors(&catalog(PLAN, secret.replace("allow", "'no'"))).contains("unknown value; use allow"));
 }
 
 #[test]

@@ -59,10 +59,9 @@ pub fn take_stock(entry: &mut Entry, slot: &Slot<'_>, board: &Board<'_>, live: &
     }
     for dependent in survey(slot, purpose).iter().flat_map(|survey| &survey.dependents) {
         let kind = Kind::of(&dependent.id.kind);
-        if dependent.id.kind.is("", "Pod") {
-            entry.pod_owners.insert(dependent.owner.clone());
-        } else if kind.pod.is_some() {
-            entry.pod_owners.insert(dependent.uid.clone());
+        if kind.pod.is_some() && !dependent.may_survive {
+            let is_a_pod = dependent.id.kind.is("", "Pod");
+            entry.pod_owners.insert(if is_a_pod { dependent.owner.clone() } else { dependent.uid.clone() });
         }
         // No baseline can hold a volume's data. Letting those go takes an approval.
         let Some(object) = dependent.object.as_ref().filter(|_| !kind.guarded) else { continue };
@@ -72,11 +71,11 @@ pub fn take_stock(entry: &mut Entry, slot: &Slot<'_>, board: &Board<'_>, live: &
         let listed = board.slot(&key).is_some_and(|other| matches!(other.goal, Goal::Absent) && in_this_plan(other))
             || slot.world.ledger.entry(&key).is_some_and(|entry| entry.aim == Aim::Delete);
         let listed = listed || object.unpack().label(marks::INSTALLATION).is_some();
-        add(entry, Owned { object: to_store(object, listed), listed });
+        add(entry, Owned { object: to_store(object, listed), listed, has_run: kinds::has_run(&object.unpack()) });
     }
     // It may be owned itself, and its owners may have new UIDs by the time that it comes back.
     if purpose == Purpose::Retire && !live.owners.is_empty() {
-        add(entry, Owned { object: to_store(&live.object, true), listed: true });
+        add(entry, Owned { object: to_store(&live.object, true), listed: true, has_run: false });
     }
 }
 
@@ -142,7 +141,7 @@ pub fn consider(slot: &Slot<'_>, board: &Board<'_>, planned: &mut Move) {
     }
     if purpose != Purpose::Stop {
         reasons.extend(no_operator(slot, board, live));
-        match in_use::judge(slot, board) {
+        match in_use::judge(slot, board, &planned.goes_with) {
             in_use::Verdict::Unused => {}
             in_use::Verdict::Wait(wait) if wait.is_loading() || matches!(planned.next, Next::Do(Op::Delete(_))) => {
                 if planned.flow.is_down() && !matches!(planned.next, Next::Hold(_)) {

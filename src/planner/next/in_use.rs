@@ -29,8 +29,11 @@ enum Fate {
     Stays,
 }
 
-pub fn judge(slot: &Slot<'_>, board: &Board<'_>) -> Verdict {
-    if !kinds::can_be_named_by_a_pod(&slot.key.id.kind) {
+/// Judges the object, and what the garbage collector would take with it.
+pub fn judge(slot: &Slot<'_>, board: &Board<'_>, goes_with: &[ObjectId]) -> Verdict {
+    let may_be_named = |id: &&ObjectId| kinds::can_be_named_by_a_pod(&id.kind) && id.namespace == slot.key.id.namespace;
+    let going: Vec<&ObjectId> = [&slot.key.id].into_iter().chain(goes_with).filter(may_be_named).collect();
+    if going.is_empty() {
         return Verdict::Unused;
     }
     let pods = match neighbours::pods_beside(slot) {
@@ -41,16 +44,18 @@ pub fn judge(slot: &Slot<'_>, board: &Board<'_>) -> Verdict {
     };
     let mut verdict = Verdict::Unused;
     for (_, live) in pods {
-        let Some(pod) = live.pod.as_deref().filter(|pod| !pod.ended && pod.needs.contains(&slot.key.id)) else {
-            continue;
-        };
-        match fate(slot, board, live, pod) {
-            Fate::GoesFirst => {}
-            Fate::Going => verdict = Verdict::Wait(Wait::PodLeft(pod.name.clone())),
-            Fate::Stays if the_plan_goes_on_there(slot, board) => return Verdict::Keep(pod.name.clone()),
-            // It may yet turn out to be a pod of something that the plan deletes.
-            Fate::Stays if !slot.world.surveys.contains_key(slot.key) => {}
-            Fate::Stays => return Verdict::Hold(Why::InUse(slot.key.clone(), pod.name.clone())),
+        let Some(pod) = live.pod.as_deref().filter(|pod| !pod.ended) else { continue };
+        for &named in going.iter().filter(|id| pod.needs.contains(id)) {
+            // An owner may be running something, so it is not left there without a person's word.
+            let can_be_kept = *named == slot.key.id && the_plan_goes_on_there(slot, board);
+            match fate(slot, board, named, live, pod) {
+                Fate::GoesFirst => {}
+                Fate::Going => verdict = Verdict::Wait(Wait::PodLeft(pod.name.clone())),
+                Fate::Stays if can_be_kept => return Verdict::Keep(pod.name.clone()),
+                // It may yet turn out to be a pod of something that the plan deletes.
+                Fate::Stays if !slot.world.surveys.contains_key(slot.key) => {}
+                Fate::Stays => return Verdict::Hold(Why::InUse(named.on(&slot.key.cluster), pod.name.clone())),
+            }
         }
     }
     verdict
@@ -64,7 +69,8 @@ fn the_plan_goes_on_there(slot: &Slot<'_>, board: &Board<'_>) -> bool {
         })
 }
 
-fn fate(needed: &Slot<'_>, board: &Board<'_>, live: &Live, pod: &Pod) -> Fate {
+/// What becomes of a pod that names `named`, which is `needed` itself or goes with it.
+fn fate(needed: &Slot<'_>, board: &Board<'_>, named: &ObjectId, live: &Live, pod: &Pod) -> Fate {
     let namespace = &needed.key.id.namespace;
     let itself = ObjectId::new(GroupKind::new("", "Pod"), namespace, &pod.name);
     let workload = board.slot(&pod.workload.as_ref().unwrap_or(&itself).on(&needed.key.cluster));
@@ -80,7 +86,7 @@ fn fate(needed: &Slot<'_>, board: &Board<'_>, live: &Live, pod: &Pod) -> Fate {
     let is_ours = workload.plans().any(|plan| needed.plans().any(|other| other == plan));
     let template_names_it = || {
         let references = workload.live().map(|live| kinds::references(&live.object.unpack())).unwrap_or_default();
-        references.iter().any(|reference| reference.id == needed.key.id)
+        references.iter().any(|reference| reference.id == *named)
     };
     let goes = matches!(workload.goal, Goal::Stopped) || dependents::is_to_be_deleted(workload);
     match workload.goal {

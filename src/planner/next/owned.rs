@@ -10,7 +10,7 @@ use crate::{
     object::{GroupKind, Json, ObjectId},
     plan::Exit,
     planner::{
-        reason::Wait,
+        reason::{Hold, Wait, Why},
         slot::{Board, Goal, Slot},
         step::Op,
     },
@@ -44,11 +44,16 @@ pub fn restore(slot: &Slot<'_>, board: &Board<'_>, mut planned: Move) -> Move {
     }
     // Linking starts nothing, so it waits for no window.
     planned.upkeep = is_back;
-    planned.refused = leave::refusal(slot, board);
+    let refusal = slot.world.failures.get(slot.key).filter(|failure| failure.refused);
+    let why = Why::OwnedRefused(slot.key.clone(), refusal.map(|failure| failure.message.clone()).unwrap_or_default());
+    // No UID is bound, since one approval is to last from before the owner is back until after.
+    let hold = board.unless_approved(Hold::on_object(why, slot.key, None));
+    let skip_refused = hold.is_none();
+    planned.refused = refusal.and(hold);
     if planned.flow == Flow::Last {
         planned.flow = Flow::Aside;
     }
-    planned.after(Next::Do(Op::RestoreOwned { owned: entry.owned.clone(), uid }))
+    planned.after(Next::Do(Op::RestoreOwned { owned: entry.owned.clone(), uid, skip_refused }))
 }
 
 /// The object, and each of its owners. An owner is in its namespace or in none.

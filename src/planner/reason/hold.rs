@@ -25,6 +25,8 @@ pub enum Why {
     OnlyCopy(Key),
     Replaced(Key),
     Refused(Key, String),
+    /// With the answer to a write of something that it owned.
+    OwnedRefused(Key, String),
     DoubleRun(Key, Cluster),
     /// With the other plan's name, or its place.
     MaybeMoved(Key, String),
@@ -100,6 +102,7 @@ impl Why {
             Self::OnlyCopy(_) => "OnlyCopy",
             Self::Replaced(_) => "Replaced",
             Self::Refused(..) => "RestoreRefused",
+            Self::OwnedRefused(..) => "OwnedRefused",
             Self::DoubleRun(..) => "DoubleRun",
             Self::MaybeMoved(..) => "MaybeMoved",
             Self::EnMasse(_) => "TooManyRemovals",
@@ -240,6 +243,10 @@ impl Why {
                      restore it by hand from `homeward baselines {plan}`"
                 ),
                 "give up its baseline",
+            ),
+            Self::OwnedRefused(key, answer) => (
+                format!("{key} owned {answer}; mend that, or create it by hand from `homeward baselines {plan}`"),
+                "go on without the owned objects that are refused",
             ),
             Self::DoubleRun(key, other) => {
                 (format!("{key} would run beside its copy on {other}; suspend or delete that one"), "run both")

@@ -199,7 +199,7 @@ impl Clusters {
 
     fn post(&self, cluster: &str, namespace: &str, object: &Value, query: &str) -> Result<Value, (u16, String)> {
         let kind = match text(&object["apiVersion"]).split_once('/') {
-            Some((group, version)) if group.ends_with(".example") => {
+            Some((group, version)) if group.contains('.') => {
                 format!("{}.{version}.{group}", text(&object["kind"]))
             }
             _ => text(&object["kind"]).to_owned(),

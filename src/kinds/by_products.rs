@@ -1,0 +1,43 @@
+//! Owned objects that a revert does not create again.
+
+use serde_json::Value;
+
+use super::Kind;
+use crate::object::{GroupKind, Json};
+
+/// Kyverno and Trivy keep a report beside each object that they have looked at, and make that object its owner.
+const REPORT_GROUPS: [&str; 4] = ["wgpolicyk8s.io", "openreports.io", "reports.kyverno.io", "aquasecurity.github.io"];
+
+/// The fields of a status in which operators say when a one-off run ended.
+const END_TIMES: [&str; 5] = ["completedAt", "completionTime", "completionTimestamp", "finishedAt", "stoppedAt"];
+
+/// Whether it is a scanner's finding about its owner, which the scanner makes again.
+pub fn is_report(kind: &GroupKind) -> bool {
+    REPORT_GROUPS.contains(&&*kind.group) && kind.kind.ends_with("Report")
+}
+
+/// Whether it stands for one run, such as a Job or a backup, that has ended. Created again, it would run again.
+pub fn has_run(object: &Value) -> bool {
+    let kind = GroupKind::of(object);
+    if kind.is("batch", "Job") {
+        return ["Complete", "Failed"].into_iter().any(|end| object.condition_is(end) == Some(true));
+    }
+    if kind.is("", "Pod") {
+        return matches!(object.text("/status/phase"), "Succeeded" | "Failed");
+    }
+    Kind::of(&kind).is_custom() && END_TIMES.iter().any(|field| !object.text(&format!("/status/{field}")).is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_good_phase_alone_is_not_the_end_of_a_run() {
+        let backup = |status: Value| json!({"apiVersion": "example.com/v1", "kind": "Backup", "status": status});
+        assert!(has_run(&backup(json!({"phase": "completed", "stoppedAt": "2026-01-01T00:00:00Z"}))));
+        assert!(!has_run(&backup(json!({"phase": "Succeeded", "stoppedAt": null}))));
+    }
+}
