@@ -48,7 +48,7 @@ pub use self::{
     report::Report,
     scope::{Index, Plans, Scope},
     step::{Action, Batch, Edit, Effect, Op, Planned, Step, as_manifest, resurrect},
-    warn::unknown_fields,
+    warn::{copies_that_follow, unknown_fields},
 };
 use crate::{
     object::{Key, ObjectId, PlanName},

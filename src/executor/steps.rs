@@ -78,8 +78,8 @@ impl<A: Api> Executor<'_, A> {
             }
             Op::DropWork(work) => self.delete(&Place::Hub, &own(work)?.object.unpack()).await,
             Op::Edit(live, edit) => self.edit(key, live, edit).await,
-            Op::Recreate { baseline, stopped, orphan } => {
-                self.recreate(&member, planner::resurrect(baseline, *stopped, *orphan, installation)).await.map(drop)
+            Op::Recreate { baseline, stopped } => {
+                self.recreate(&member, planner::resurrect(baseline, *stopped, installation)).await.map(drop)
             }
             Op::RestoreOwned { owned, uid, skip_refused } => {
                 self.restore_owned(&member, owned, uid.is_some(), *skip_refused).await?;

@@ -34,7 +34,7 @@ pub fn succeed(head: &Head, name: &PlanName, old: &Record, new: &Record, others:
         let still_retired = after.retires() && after.source.as_ref().is_some_and(|now| now.cluster == source.cluster);
         let nowhere_new =
             after.targets.keys().all(|target| *target == source.cluster || before.targets.contains_key(target));
-        let retired = old.course.ready || !old.awaits(Stage::Down);
+        let retired = old.course.ready || !old.awaits(Stage::Idle);
         before.retires() && retired && !still_retired && nowhere_new && before.policy.exit != Exit::Finalize
     });
     let drops = before.claims.keys().any(|key| !after.claims.contains_key(key)) || wakes_its_source;

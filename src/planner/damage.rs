@@ -2,7 +2,7 @@
 //!
 //! Going on would read each lost baseline as "nothing to restore", and so drop the others as well.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::{
     admit::{Admission, Issue, Standing},
@@ -11,7 +11,7 @@ use super::{
     ties,
 };
 use crate::{
-    object::{Cluster, PlanName},
+    object::{Cluster, Key, ObjectId, PlanName},
     plan::Version,
     state::{Change, Entry, Record},
     world::World,
@@ -33,8 +33,15 @@ pub fn affected(world: &World) -> BTreeSet<PlanName> {
     for (name, _) in world.migrations.iter() {
         everything.plans.entry(name.clone()).or_default();
     }
+    let unrecorded = unrecorded_objects(world);
+    let shares_with_a_lost_record = |standing: &Standing| {
+        let in_force = standing.record.iter().flat_map(|record| record.claims());
+        let wanted = standing.candidate.iter().flat_map(|version| &version.claims);
+        in_force.chain(wanted).any(|(key, _)| unrecorded.contains(&key.id))
+    };
     let is_touched = |(name, standing): &(&PlanName, &Standing)| {
         world.ledger.has_lost_record(name)
+            || shares_with_a_lost_record(standing)
             || standing.record.as_ref().is_some_and(|record| has_lost_an_entry(world, record))
             || standing.candidate.as_ref().is_some_and(|version| needs_a_lost_page(world, version))
     };
@@ -44,6 +51,14 @@ pub fn affected(world: &World) -> BTreeSet<PlanName> {
         return [NAMELESS.into()].into();
     }
     ties::tied_to(&everything, touched.clone()).into_iter().chain(touched.into_iter().cloned()).collect()
+}
+
+/// Their entries are all that is left to show what a lost record claimed. Namespaces tie no plans together.
+fn unrecorded_objects(world: &World) -> HashSet<&ObjectId> {
+    let records = world.ledger.records();
+    let recorded: HashSet<&Key> = records.values().flat_map(|record| record.claims().map(|(key, _)| key)).collect();
+    let keys = world.ledger.entries().map(|(key, _)| key);
+    keys.filter(|key| !recorded.contains(key) && !key.id.is_namespace()).map(|key| &key.id).collect()
 }
 
 fn has_lost_an_entry(world: &World, record: &Record) -> bool {
@@ -72,7 +87,7 @@ pub fn hold(world: &World, affected: BTreeSet<PlanName>, admission: &mut Admissi
     let has_approved = |plan: &PlanName| world.decisions(plan).approved.contains(&hold(plan, &[]).token);
     let to_approve: Vec<PlanName> = affected.iter().filter(|plan| !has_approved(plan)).cloned().collect();
     if to_approve.is_empty() {
-        admission.repairs = preserve_the_targets(world);
+        admission.repairs = [preserve_the_targets(world), note_the_loss(world)].concat();
         if admission.repairs.is_empty() {
             admission.repairs = damage.iter().map(|damage| Change::GiveUpPage(damage.page)).collect();
         }
@@ -97,4 +112,13 @@ fn preserve_the_targets(world: &World) -> Vec<Change> {
         Some(Change::Entry(key.clone(), Some(Entry { preserved: true, ..(**entry).clone() }.into())))
     };
     claims.filter(|(_, claim)| !claim.is_source()).filter_map(|(key, _)| preserve(key)).collect()
+}
+
+/// Sets [`Record::lost_entries`].
+fn note_the_loss(world: &World) -> Vec<Change> {
+    let records = world.ledger.records().into_iter();
+    records
+        .filter(|(_, record)| !record.lost_entries && has_lost_an_entry(world, record))
+        .map(|(name, record)| Change::Record(name, Some(Record { lost_entries: true, ..(*record).clone() }.into())))
+        .collect()
 }

@@ -13,7 +13,7 @@ use super::{
     next::{Flow, Move, NAMESPACE_RANK, Next, Witness},
     reason::{Wait, Why},
     slot::{Board, Goal, Slot},
-    step::Op,
+    step::{Action, Op},
 };
 use crate::{
     kinds::{self, Stop, Tier},
@@ -186,6 +186,13 @@ fn arm_webhooks_last(board: &Board<'_>, moves: &mut [Move]) {
     }
 }
 
+/// A source with no Down step so far: it cannot be read, its entry is not stored, or it still has a Work.
+fn is_yet_to_be_retired(slot: &Slot<'_>, planned: &Move) -> bool {
+    let is_unread = !slot.seen.is_known() && matches!(planned.next, Next::Wait(_));
+    matches!(slot.goal, Goal::Stopped | Goal::Absent)
+        && (is_unread || matches!(planned.action, Some((Action::Retire, _))))
+}
+
 fn order_ranks(board: &Board<'_>, moves: &mut [Move]) {
     let pending = Least::new(board, moves, |slot, planned| match (planned.flow, &planned.next) {
         // It may be waiting for any other step, through a plan that shares it. But nothing waits for a Namespace.
@@ -193,6 +200,7 @@ fn order_ranks(board: &Board<'_>, moves: &mut [Move]) {
         // Deleting one object can delete others, so every baseline is stored before the first goes.
         (Flow::Down { .. }, Next::Store(_) | Next::Wait(Wait::Saving)) => Some(0),
         (Flow::Down { rank }, _) => Some(rank),
+        _ if is_yet_to_be_retired(slot, planned) => Some(0),
         // A Namespace must outlast whatever a dispatcher may still put in it.
         _ => (matches!(slot.goal, Goal::Leave) && !slot.works.is_empty() && slot.kind.tier > Tier::Foundation)
             .then_some(5),

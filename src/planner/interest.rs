@@ -85,7 +85,8 @@ fn needs_pods(world: &World, key: &Key, claim: &Claim, leaving: bool) -> bool {
     let may_have_a_stuck_pod = key.id.kind == STATEFUL_SET.kind() && is_unhealthy(world, key);
     // A pod may name the object, or something that it owns.
     let may_be_in_use = may_be_deleted && !key.id.namespace.is_empty();
-    going_down || may_have_a_stuck_pod || may_be_in_use
+    let may_be_draining = world.members.seen(key).live().is_some_and(|live| live.may_be_draining());
+    going_down || may_be_draining || may_have_a_stuck_pod || may_be_in_use
 }
 
 impl Interest {

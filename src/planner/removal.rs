@@ -222,9 +222,15 @@ pub fn prune(world: &World, stored: &Records, admission: &mut Admission) {
             world.decisions(plan).abandoned.contains(&key.cluster)
         }
         None => {
-            let seen = world.members.seen(key);
-            let ours = seen.live().is_some_and(|live| live.is_ours_to_let_go());
-            !ours && !matches!(seen, Seen::Loading) && !world.works.holding(key).any(|work| work.own.is_some())
+            let may_be_ours = match world.members.seen(key) {
+                Seen::Loading => true,
+                Seen::Unknown(_) => {
+                    stored[plan].lost_entries && !world.decisions(plan).abandoned.contains(&key.cluster)
+                }
+                Seen::Absent => false,
+                Seen::Present(live) => live.is_ours_to_let_go(),
+            };
+            !may_be_ours && !world.works.holding(key).any(|work| work.own.is_some())
         }
     };
     let done: Vec<&PlanName> = leaving

@@ -50,7 +50,6 @@ pub enum Op {
     Recreate {
         baseline: Packed,
         stopped: bool,
-        orphan: bool,
     },
     /// Creates again what an object owned, and links each to those of its owners that exist.
     RestoreOwned {
@@ -258,11 +257,12 @@ pub fn as_manifest(baseline: &Packed) -> Value {
 }
 
 /// A deleted object, as it is to be created again. It asks for the addresses that it had.
-pub fn resurrect(baseline: &Packed, stopped: bool, orphan: bool, installation: &str) -> Value {
+///
+/// It has no owners. They may have new UIDs by now, and then the garbage collector would take it again.
+pub fn resurrect(baseline: &Packed, stopped: bool, installation: &str) -> Value {
     let mut object = as_manifest(baseline);
     let baseline = baseline.unpack();
-    let owners = (!orphan).then_some("/metadata/ownerReferences");
-    for field in ["/spec/clusterIP", "/spec/clusterIPs", "/metadata/finalizers"].into_iter().chain(owners) {
+    for field in ["/spec/clusterIP", "/spec/clusterIPs", "/metadata/finalizers"] {
         if baseline.has(field) {
             object.set(field, baseline.at(field).clone());
         }

@@ -1,8 +1,9 @@
 //! What a reviewer should know about a plan, though it stops nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::{
+    Action, Outcome,
     next::neighbours::is_autoscaled,
     slot::{Board, Goal, Slot},
 };
@@ -11,7 +12,7 @@ use crate::{
         Stop,
         neighbour::{CLUSTER_ROLE_BINDING, ROLE_BINDING},
     },
-    object::{Key, ObjectId},
+    object::{Key, ObjectId, PlanName},
     plan::{Exit, Origin, spec::Retire},
     state::{Aim, Baseline},
     words::some,
@@ -34,6 +35,23 @@ pub fn warnings(board: &Board<'_>) -> Vec<String> {
         found.into_iter().flatten().map(|warning| format!("{}: {warning}", slot.plan()))
     });
     warnings.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// A copy follows its original, so a change to that by another plan reaches further than the diff can show.
+pub fn copies_that_follow(outcome: &Outcome) -> Vec<String> {
+    let writes = |action| matches!(action, Action::Create | Action::TakeOver | Action::Update | Action::Restore);
+    let changes = outcome.changes.iter().filter(|change| writes(change.action));
+    let changed_by: HashMap<&Key, &PlanName> = changes.map(|change| (&change.key, &change.plan)).collect();
+    let mut warnings = Vec::new();
+    for (plan, record) in outcome.records.iter().filter(|(_, record)| record.version.propagate_deps) {
+        let Some(source) = record.version.source.as_ref().map(|source| &source.cluster) else { continue };
+        let claims = record.version.claims.iter();
+        for (copy, _) in claims.filter(|(_, claim)| claim.origin == Origin::Copied && !claim.is_source()) {
+            let Some(other) = changed_by.get(&copy.id.on(source)).filter(|other| **other != plan) else { continue };
+            warnings.push(format!("{plan}: {copy} is copied from {source}, and may follow what {other} changes there"));
+        }
+    }
+    warnings
 }
 
 pub fn unknown_fields(key: &Key, fields: &[String]) -> String {

@@ -85,6 +85,7 @@ impl Diff {
     /// What the planner alone has to say. [`Self::conclude`] completes it.
     pub(super) fn begin(world: &World, outcome: &Outcome) -> Self {
         let mut diff = Self { warnings: planner::warnings(world), ..Self::default() };
+        diff.warnings.extend(planner::copies_that_follow(outcome));
         if let Some(head) = &world.head {
             diff.warnings.extend(head.catalog.warnings().map(ToString::to_string));
             diff.errors.extend(head.catalog.nameless_problems().map(ToString::to_string));

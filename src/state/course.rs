@@ -50,6 +50,8 @@ impl Stall {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Stage {
     Wave(u32),
+    /// Taking down what serves nothing. The cutover's pause is still to come, should a copy turn out to serve.
+    Idle,
     Down,
 }
 

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::{
     kinds::{self, Evidence},
-    object::{Digest, Json, ObjectId, Packed, Uid, marks::Stamp},
+    object::{Digest, GroupKind, Json, ObjectId, Packed, Uid, marks::Stamp},
 };
 
 /// Written before the object is first changed, and deleted after the last change.
@@ -81,6 +82,26 @@ pub struct Owned {
 }
 
 impl Owned {
+    /// For an object with a baseline of its own: only what is needed to link it to its owners again.
+    pub fn link(object: &Packed, uid: &Uid) -> Self {
+        let object = object.unpack();
+        let mut link = json!({"apiVersion": object.at("/apiVersion"), "kind": object.at("/kind")});
+        for field in ["/metadata/name", "/metadata/namespace", "/metadata/ownerReferences"] {
+            link.set(field, object.at(field).clone());
+        }
+        link.set("/metadata/uid", uid.as_str());
+        Self { object: Packed::new(link), listed: true, has_run: false }
+    }
+
+    /// A reference does not say whether the owner is in the object's namespace or in none, so each is here both ways.
+    pub fn owners(&self) -> Vec<ObjectId> {
+        let (object, id) = (self.object.unpack(), self.id());
+        let owner = |to: &Value| {
+            [&*id.namespace, ""].map(|namespace| ObjectId::new(GroupKind::of(to), namespace, to.text("/name")))
+        };
+        object.items("/metadata/ownerReferences").iter().flat_map(owner).collect()
+    }
+
     pub fn id(&self) -> ObjectId {
         ObjectId::of(&self.object.unpack())
     }
@@ -164,6 +185,14 @@ impl Entry {
             stripped: false,
             data_moved: false,
             work_name: None,
+        }
+    }
+
+    /// Notes that an object is to be linked to its owners again, unless more is known of it already.
+    pub fn add_link(&mut self, link: Owned) {
+        let id = link.id();
+        if self.owned.iter().all(|owned| owned.id() != id) {
+            self.owned.push(link);
         }
     }
 

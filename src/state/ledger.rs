@@ -78,6 +78,8 @@ struct Summary {
     stripped: Vec<Key>,
     /// The objects that are stored with an owner and have no baseline of their own.
     owned: BTreeMap<Key, Owned>,
+    /// For each owner, the objects whose own entries say that they are to be linked to it.
+    links: BTreeMap<Key, Vec<Owned>>,
 }
 
 /// An application's objects tend to share a name, and so a page, whatever their kind and cluster.
@@ -149,6 +151,11 @@ impl Ledger {
         self.summaries.iter().find_map(|summary| summary.owned.get(key))
     }
 
+    /// The objects of `owner` that Homeward has deleted by themselves, and has yet to link to it again.
+    pub fn links_to(&self, owner: &Key) -> impl Iterator<Item = &Owned> {
+        self.summaries.iter().filter_map(|summary| summary.links.get(owner)).flatten()
+    }
+
     /// What has to be written for `changes`, and to put right whatever the hub has lost that is still known here.
     pub fn revise(&self, changes: impl IntoIterator<Item = Change>, now: Timestamp) -> Revision {
         fn put<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) {
@@ -190,13 +197,17 @@ impl Ledger {
     pub fn replace(&mut self, page: Page) {
         let identities = page.records.values().flat_map(|record| record.clusters.clone()).collect();
         let stripped = page.entries.iter().filter(|(_, entry)| entry.stripped).map(|(key, _)| key.clone()).collect();
-        let mut owned = BTreeMap::new();
-        for (owner, entry) in &page.entries {
+        let (mut owned, mut links) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+        for (key, entry) in &page.entries {
             let unlisted = entry.owned.iter().filter(|item| !item.listed);
-            owned.extend(unlisted.map(|item| (item.id().on(&owner.cluster), item.clone())));
+            owned.extend(unlisted.map(|item| (item.id().on(&key.cluster), item.clone())));
+            let Some(link) = entry.owned.iter().find(|item| item.listed && item.id() == key.id) else { continue };
+            for owner in link.owners() {
+                links.entry(owner.on(&key.cluster)).or_default().push(link.clone());
+            }
         }
         let number = page.number;
-        self.summaries[number] = Summary { identities, stripped, owned };
+        self.summaries[number] = Summary { identities, stripped, owned, links };
         self.pages[number] = page;
     }
 

@@ -37,6 +37,10 @@ pub struct Record {
     /// The identity of each cluster that its claims are on. Nothing is written to one before it is here.
     #[serde(default)]
     pub clusters: BTreeMap<Cluster, Uid>,
+    /// A page with some of its entries was given up. So an object with no entry may have been changed all the same,
+    /// and is not let go of unseen.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lost_entries: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,7 +79,7 @@ impl Record {
 
     /// Whether a window or a cutover may still stop it.
     pub fn awaits(&self, stage: Stage) -> bool {
-        let pauses = stage == Stage::Down && self.course.cutover.pauses();
+        let pauses = stage >= Stage::Idle && self.course.cutover.pauses();
         self.course.stage < Some(stage) && (pauses || !self.version.rollout.windows.is_empty())
     }
 

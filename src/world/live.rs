@@ -180,6 +180,11 @@ impl Live {
         self.owner == Owner::Us
     }
 
+    /// A drain stamps a workload before it marks any pod, and stops it last.
+    pub fn may_be_draining(&self) -> bool {
+        self.stamp.is_some() && self.pods.replicas.is_some() && !self.pods.stopped
+    }
+
     /// With no entry to say more, there is something to do for it only if it has our marks and is not going anyway.
     pub fn is_ours_to_let_go(&self) -> bool {
         (self.is_marked() || self.stamp.is_some()) && !self.terminating

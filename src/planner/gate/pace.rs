@@ -234,6 +234,7 @@ impl<'a, 'b> Pace<'a, 'b> {
         }
         let cut: BTreeSet<&str> =
             down.values().filter(|slot| cuts_over(slot, board)).map(|slot| slot.key.cluster.as_str()).collect();
+        let stage = if cut.is_empty() && record.course.cutover.pauses() { Stage::Idle } else { Stage::Down };
         let cutover = if cut.is_empty() { Default::default() } else { record.course.cutover };
         if cutover.manual {
             let subject = format!("{} {} {}", record.commit, record.version.digest, record.course.going_back);
@@ -254,6 +255,6 @@ impl<'a, 'b> Pace<'a, 'b> {
         // The window is for when its own steps can go.
         let dependents: Option<Vec<_>> = down.values().map(|slot| self.goes_first(slot, moves)).collect();
         let wait = dependents.and_then(|plans| Some(Wait::Dependent((*plans.first()?).clone())));
-        wait.or_else(|| self.enter(plan, Stage::Down)).map(Next::Wait)
+        wait.or_else(|| self.enter(plan, stage)).map(Next::Wait)
     }
 }

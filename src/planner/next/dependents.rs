@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
-
 use super::{Move, Next, in_use, neighbours};
 use crate::{
     kinds::{self, Kind},
@@ -71,11 +69,16 @@ pub fn take_stock(entry: &mut Entry, slot: &Slot<'_>, board: &Board<'_>, live: &
         let listed = board.slot(&key).is_some_and(|other| matches!(other.goal, Goal::Absent) && in_this_plan(other))
             || slot.world.ledger.entry(&key).is_some_and(|entry| entry.aim == Aim::Delete);
         let listed = listed || object.unpack().label(marks::INSTALLATION).is_some();
-        add(entry, Owned { object: to_store(object, listed), listed, has_run: kinds::has_run(&object.unpack()) });
+        add(entry, if listed { Owned::link(object, &dependent.uid) } else { in_full(object, &dependent.uid) });
     }
+    if purpose != Purpose::Retire {
+        return;
+    }
+    // No survey finds what a plan has deleted already, and that may come back while this object is still away.
+    slot.world.ledger.links_to(slot.key).for_each(|link| entry.add_link(link.clone()));
     // It may be owned itself, and its owners may have new UIDs by the time that it comes back.
-    if purpose == Purpose::Retire && !live.owners.is_empty() {
-        add(entry, Owned { object: to_store(&live.object, true), listed: true, has_run: false });
+    if !live.owners.is_empty() {
+        add(entry, Owned::link(&live.object, &live.uid));
     }
 }
 
@@ -102,18 +105,11 @@ fn with_owners_of(earlier: &Owned, owned: Owned) -> Owned {
 }
 
 /// Without what changes by itself, so that a second survey does not make the entry differ.
-fn to_store(object: &Packed, listed: bool) -> Packed {
-    let mut object = object.unpack();
-    let uid = object.at("/metadata/uid").clone();
-    if listed {
-        let kept =
-            ["name", "namespace", "ownerReferences"].map(|field| (field.into(), object.at("/metadata")[field].clone()));
-        let metadata = serde_json::Map::from_iter(kept);
-        object = json!({"apiVersion": object.at("/apiVersion"), "kind": object.at("/kind"), "metadata": metadata});
-    }
-    let mut object = kinds::without_server_fields(object);
-    object.set("/metadata/uid", uid);
-    Packed::new(object)
+fn in_full(object: &Packed, uid: &Uid) -> Owned {
+    let has_run = kinds::has_run(&object.unpack());
+    let mut object = kinds::without_server_fields(object.unpack());
+    object.set("/metadata/uid", uid.as_str());
+    Owned { object: Packed::new(object), listed: false, has_run }
 }
 
 /// None once the pods that `entry` waits for are gone. A pod that is still ending can still write.

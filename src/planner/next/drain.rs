@@ -234,17 +234,18 @@ impl<'a> Drainer<'a, '_> {
 pub fn call_off(slot: &Slot<'_>) -> Option<Next> {
     let undecided = matches!(slot.goal, Goal::Wanted(_) | Goal::Disputed | Goal::Stopped | Goal::Absent);
     let forgotten = slot.abandoned && matches!(slot.seen, Seen::Unknown(_));
-    let entry = slot.entry.filter(|entry| entry.drain.is_some() && !undecided && !forgotten)?;
+    // An entry that replaces a lost one knows nothing of the drain.
+    let was_drained = |entry: &&Entry| entry.drain.is_some() || slot.live().is_some_and(|live| live.may_be_draining());
+    let entry = slot.entry.filter(was_drained).filter(|_| !undecided && !forgotten)?;
     let ours = |member: &Member<'_>| {
         (member.pod.mark == Some(SoftMark::Ours) || member.pod.shielded) && !member.live.terminating
     };
-    Some(
-        match members(slot)
-            .map(|all| all.into_iter().filter(ours).map(|member| member.live.clone()).collect::<Vec<_>>())
-        {
-            Err(wait) => Next::Wait(wait),
-            Ok(marked) if marked.is_empty() => Next::Store(Some(Entry { drain: None, ..entry.clone() })),
-            Ok(marked) => Next::Do(Op::Unmark(marked)),
-        },
-    )
+    let marked: Vec<_> = match members(slot) {
+        Ok(all) => all.into_iter().filter(ours).map(|member| member.live.clone()).collect(),
+        Err(wait) => return Some(Next::Wait(wait)),
+    };
+    if marked.is_empty() {
+        return store(slot, &Entry { drain: None, ..entry.clone() });
+    }
+    Some(Next::Do(Op::Unmark(marked)))
 }

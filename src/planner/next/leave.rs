@@ -43,7 +43,7 @@ fn descend(slot: &Slot<'_>, board: &Board<'_>) -> Move {
     let stored = match (slot.entry, ours) {
         (Some(entry), _) => entry.clone(),
         (None, Some(live)) => first_entry(slot, live, Aim::Leave),
-        (None, None) if slot.works.is_empty() => return Move { witness: witness(slot, board), ..Move::default() },
+        (None, None) if slot.works.is_empty() => return without_an_entry(slot, board),
         (None, None) => Entry::new(Baseline::Lost, Aim::Leave, slot.api_version()),
     };
     let untouched = stored.baseline == Baseline::Intact && slot.works.is_empty() && ours.is_none();
@@ -107,6 +107,13 @@ fn descend(slot: &Slot<'_>, board: &Board<'_>) -> Move {
     planned
 }
 
+/// It was never changed, unless its entry was on a page that has been given up. Then only a look at it can tell.
+fn without_an_entry(slot: &Slot<'_>, board: &Board<'_>) -> Move {
+    let may_be_ours = !slot.abandoned && slot.plans().any(|plan| board.record(plan).lost_entries);
+    let next = Wait::to_know(slot.seen).filter(|_| may_be_ours).map_or(Next::Done, Next::Wait);
+    Move { next, witness: witness(slot, board), ..Move::default() }
+}
+
 /// Whether it is to be left as it is, and not as it was.
 fn is_released(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> bool {
     let by_policy = match slot.exit() {
@@ -139,16 +146,15 @@ pub fn refusal(slot: &Slot<'_>, board: &Board<'_>) -> Option<Hold> {
 
 fn absent(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry) -> Move {
     let comes_back = slot.exit() == Exit::Revert || (slot.exit() == Exit::Preserve && slot.is_source());
-    let op = neighbours::recreate(slot, entry, entry.home && slot.kind.stop == Some(Stop::Schedule));
+    let recreation = neighbours::recreate(entry, entry.home && slot.kind.stop == Some(Stop::Schedule));
     if is_given_up(slot, board) {
         return Move::default();
     }
-    let Some(op) = op.filter(|_| comes_back) else {
+    let Some((prepared, op)) = recreation.filter(|_| comes_back) else {
         let Some(wait) = dependents::pods_left(slot, entry) else { return Move::default() };
         return Move { flow: Flow::Down { rank: rank(slot) }, ..Next::Wait(wait).into() };
     };
-    // Whatever appears next is then known to be the one that we made, and not a replacement.
-    entry.uid = None;
+    *entry = prepared;
     restore(slot, board, entry, op)
 }
 

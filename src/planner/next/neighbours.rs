@@ -14,7 +14,7 @@ use crate::{
         slot::{Board, Goal, Slot},
         step::{Action, Edit, Effect, Op},
     },
-    state::{Aim, Baseline, Entry},
+    state::{Aim, Baseline, Entry, Owned},
     world::Live,
 };
 
@@ -109,25 +109,16 @@ pub fn owns_volumes(slot: &Slot<'_>, live: &Live) -> Result<bool, Wait> {
         || claims.iter().any(|(_, claim)| claim.owners.iter().any(|owner| doomed.contains(owner))))
 }
 
-/// The step that creates a deleted object again, if its baseline is whole. A finished Job would run again.
-pub fn recreate(slot: &Slot<'_>, entry: &Entry, stopped: bool) -> Option<Op> {
-    let Baseline::Whole { object, .. } = &entry.baseline else { return None };
-    // A reference to an owner that we deleted too would have the garbage collector take it away again.
-    let owners = object.unpack().items("/metadata/ownerReferences").to_vec();
-    let deleted = |owner: &serde_json::Value| {
-        let mut baselines = slot.world.ledger.entries().filter(|(key, _)| key.cluster == slot.key.cluster);
-        baselines.any(|(key, _)| {
-            *key.id.name == *owner.text("/name") && *key.id.kind.kind == *owner.text("/kind") && {
-                slot.world.members.seen(key).live().is_none_or(|live| live.uid.as_str() != owner.text("/uid"))
-            }
-        })
-    };
-    entry.finished.is_none().then(|| Op::Recreate {
-        baseline: object.clone(),
-        stopped,
-        // Format 1 did not note that it is to be linked afterwards.
-        orphan: !entry.owned.is_empty() || owners.iter().any(deleted),
-    })
+/// The step that creates a deleted object again, and the entry to store before it. None if its baseline is not whole,
+/// or if it is a finished Job, which would run again.
+pub fn recreate(entry: &Entry, stopped: bool) -> Option<(Entry, Op)> {
+    let Baseline::Whole { object, uid, .. } = &entry.baseline else { return None };
+    // With no UID, whatever appears next is known to be the one that we made, and not a replacement.
+    let mut entry = Entry { uid: None, ..entry.clone() };
+    if object.unpack().has("/metadata/ownerReferences") {
+        entry.add_link(Owned::link(object, uid));
+    }
+    entry.finished.is_none().then(|| (entry, Op::Recreate { baseline: object.clone(), stopped }))
 }
 
 /// Starts a stopped source again. A CronJob first waits for the side that replaced it to stop, so it counts as

@@ -3,18 +3,15 @@
 //! The owned objects come first, with no owner. Otherwise an operator could see their owner, and make them anew with
 //! other content. Then comes the owner, with a new UID, and last they are linked to it.
 
-use serde_json::Value;
-
 use super::{Flow, Move, Next, leave};
 use crate::{
-    object::{GroupKind, Json, ObjectId},
     plan::Exit,
     planner::{
         reason::{Hold, Wait, Why},
         slot::{Board, Goal, Slot},
         step::Op,
     },
-    state::{Aim, Baseline, Entry, Owned},
+    state::{Aim, Baseline, Entry},
     world::Receipt,
 };
 
@@ -28,14 +25,17 @@ pub fn restore(slot: &Slot<'_>, board: &Board<'_>, mut planned: Move) -> Move {
     }
     let uid = slot.live().map(|live| live.uid.clone());
     let is_back = uid.is_some();
+    if !is_back && entry.owned.iter().all(|owned| owned.listed) {
+        return planned;
+    }
     let is_done = slot.world.receipts.get(slot.key) == Some(&Receipt::OwnedRestored(uid.clone()));
     if (is_done && is_back) || leave::is_given_up(slot, board) {
         return Move { upkeep: true, ..planned.after(Next::Store(Some(Entry { owned: Vec::new(), ..entry.clone() }))) };
     }
-    if !is_back && (is_done || entry.owned.iter().all(|owned| owned.listed)) {
+    if !is_back && is_done {
         return planned;
     }
-    let mut to_link = entry.owned.iter().flat_map(both_ends);
+    let mut to_link = entry.owned.iter().flat_map(|owned| owned.owners().into_iter().chain([owned.id()]));
     if is_back && to_link.any(|id| board.slot(&id.on(&slot.key.cluster)).is_some_and(is_still_to_come)) {
         if let Next::Store(None) = planned.next {
             (planned.next, planned.flow) = (Next::Wait(Wait::Turn), Flow::Aside);
@@ -54,15 +54,6 @@ pub fn restore(slot: &Slot<'_>, board: &Board<'_>, mut planned: Move) -> Move {
         planned.flow = Flow::Aside;
     }
     planned.after(Next::Do(Op::RestoreOwned { owned: entry.owned.clone(), uid, skip_refused }))
-}
-
-/// The object, and each of its owners. An owner is in its namespace or in none.
-fn both_ends(owned: &Owned) -> Vec<ObjectId> {
-    let (object, id) = (owned.object.unpack(), owned.id());
-    let owner = |to: &Value| {
-        [&*id.namespace, ""].map(|namespace| ObjectId::new(GroupKind::of(to), namespace, to.text("/name")))
-    };
-    object.items("/metadata/ownerReferences").iter().flat_map(owner).chain([id.clone()]).collect()
 }
 
 /// Whether its own steps have yet to create it again.

@@ -111,8 +111,8 @@ fn intact(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry) -> Move {
     }
     let entry = stored.aiming_at(Aim::Intact);
     let Some(live) = slot.live() else {
-        return match neighbours::recreate(slot, &entry, slot.kind.stop == Some(Stop::Schedule)) {
-            Some(op) => coming_up(store(slot, &Entry { uid: None, ..entry }).unwrap_or(Next::Do(op.clone())), Some(op)),
+        return match neighbours::recreate(&entry, slot.kind.stop == Some(Stop::Schedule)) {
+            Some((entry, op)) => coming_up(store(slot, &entry).unwrap_or(Next::Do(op.clone())), Some(op)),
             None => Next::Store(Some(Entry { reached: true, ..entry })).into(),
         };
     };
@@ -205,8 +205,10 @@ fn retire(
 fn stop_absent(slot: &Slot<'_>, stored: &Entry) -> Move {
     let entry = stored.aiming_at(Aim::Stop);
     let ours_to_bring = !entry.reached && (stored.aim == Aim::Delete || stored.uid.is_none());
-    let Some(op) = neighbours::recreate(slot, &entry, true).filter(|_| ours_to_bring) else { return Move::default() };
-    let next = store(slot, &Entry { uid: None, ..entry }).unwrap_or(Next::Do(op.clone()));
+    let Some((entry, op)) = neighbours::recreate(&entry, true).filter(|_| ours_to_bring) else {
+        return Move::default();
+    };
+    let next = store(slot, &entry).unwrap_or(Next::Do(op.clone()));
     Move { witness: Witness::None, ..coming_up(next, Some(op)) }
 }
 

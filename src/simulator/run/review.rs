@@ -121,7 +121,7 @@ impl Simulation<'_> {
         self.git.apply(commit);
         self.read_git(true);
         let diff = planner::plan(&self.process.controller.world, &Scope::Everything);
-        let mut ties = self.ties(&diff);
+        let (mut ties, warnings) = (self.ties(&diff), planner::copies_that_follow(&diff));
         self.settle()?;
         ties.add_records(&self.process.controller.world.ledger.records());
         let (after, reports) = (self.snapshot(), &self.process.controller.plans);
@@ -141,6 +141,9 @@ impl Simulation<'_> {
                 || self.followed_an_owner(key, &before, &after)
                 || self.followed_its_original(key, &before, &after)
             {
+                continue;
+            }
+            if warnings.iter().any(|warning| warning.contains(&format!("{key} is copied from"))) {
                 continue;
             }
             let complete = plans.iter().copied().all(is_complete);
