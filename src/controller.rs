@@ -8,6 +8,7 @@ mod backoff;
 mod ledger;
 mod publish;
 mod queue;
+mod surveys;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -25,7 +26,7 @@ use crate::{
     object::{Cluster, Key, Name, ObjectId, PlanName, Uid},
     planner::{Batch, Index, Op, Outcome, Plans, Report, Scope},
     work::Applied,
-    world::{Failure, Outage, Place, Seen, Sighting, Subject, Survey, World},
+    world::{Failure, Outage, Place, Receipt, Seen, Sighting, World},
 };
 
 /// The wall clock may jump, so a time on it is looked at again this often.
@@ -59,6 +60,8 @@ pub struct Controller {
     ledger_sightings: BTreeMap<Name, u64>,
     /// The Secrets that were found damaged and are written back, until the engine has told of them.
     pub repairs: Vec<String>,
+    /// The clusters whose survey is in flight, and may have missed what Homeward has linked since it began.
+    outdated_surveys: BTreeSet<Cluster>,
     /// Every pass plans everything.
     whole_passes: bool,
     /// Whose Migration, or one of whose Works, has a status that is out of date.
@@ -85,6 +88,7 @@ impl Controller {
             stale_head: false,
             ledger_sightings: BTreeMap::new(),
             repairs: Vec::new(),
+            outdated_surveys: BTreeSet::new(),
             whole_passes: false,
             unreported,
             settling,
@@ -251,18 +255,6 @@ impl Controller {
         looked_at
     }
 
-    /// One survey of a cluster at a time. Whatever comes up meanwhile goes into the next.
-    fn survey(&mut self, subjects: Vec<Subject>) {
-        let mut by_cluster: BTreeMap<Cluster, Vec<Subject>> = BTreeMap::new();
-        for subject in subjects.into_iter().filter(|subject| !self.queue.is_busy(&Lock::Key(subject.key.clone()))) {
-            by_cluster.entry(subject.key.cluster.clone()).or_default().push(subject);
-        }
-        for (cluster, subjects) in by_cluster {
-            let locks = subjects.iter().map(|subject| Lock::Key(subject.key.clone())).collect();
-            self.queue.start_shared(Lock::Survey(cluster), locks, || Task::Survey(subjects));
-        }
-    }
-
     fn steps(&mut self, mut batch: Batch) {
         let lock = |key: &Key| Lock::Key(key.clone());
         // A witness that is being written to may be about to change, which a fresh read would not show yet.
@@ -333,9 +325,10 @@ impl Controller {
         if stored && self.whole_passes {
             self.replan_everything();
         }
-        // A survey of a large cluster may take longer than it stays fresh, so its age counts from now.
-        let at = self.world.now + now.saturating_sub(self.last_pass);
-        self.world.surveys.extend(done.surveys.into_iter().map(|(key, survey)| (key, Survey { at, ..survey })));
+        self.take_in_surveys(claims.iter().map(|(lock, ..)| lock), done.surveys, now);
+        for (key, _) in done.receipts.iter().filter(|(_, receipt)| matches!(receipt, Receipt::OwnedRestored(_))) {
+            self.forget_surveys(&key.cluster);
+        }
         self.world.receipts.extend(done.receipts);
         for (key, applied) in done.applied {
             match applied {
@@ -375,7 +368,8 @@ impl Controller {
             self.queue.release(claim, failure.is_some(), now);
         }
         // A plan is done with a Namespace once another durably has it, and nothing else ties the two.
-        for (plan, _) in self.plans.iter().take_while(|_| records).filter(|(_, report)| report.letting_go) {
+        let is_affected = |report: &Report| (records && report.letting_go) || report.follows_other_entries;
+        for (plan, _) in self.plans.iter().take_while(|_| stored).filter(|(_, report)| is_affected(report)) {
             self.agenda.add_lock(&Lock::Migration(plan.clone()));
         }
         failures.retain(|_, error| error.cause != Cause::Stale);

@@ -37,7 +37,7 @@ pub async fn baselines(common: &Common, plan: &PlanName, cluster: Option<&Cluste
     let (ledger, _) = store::load(&api, &common.state_namespace).await.context("reading the hub")?;
     let entries = entries_of(&ledger, plan).with_context(|| hub::unknown(plan, &common.state_namespace))?;
     let wanted = entries.into_iter().filter(|(key, _)| cluster.is_none_or(|cluster| key.cluster == *cluster));
-    let mut baselines: Vec<Stored<'_>> = wanted.flat_map(|(key, entry)| stored_in(key, entry)).collect();
+    let mut baselines: Vec<Stored<'_>> = wanted.flat_map(|(key, entry)| stored_in(&ledger, key, entry)).collect();
     if !show_secrets {
         baselines.iter_mut().for_each(|stored| mask::pair(&mut stored.object, &mut Value::Null));
     }
@@ -65,7 +65,7 @@ fn entries_of<'a>(ledger: &'a Ledger, plan: &PlanName) -> Option<BTreeMap<&'a Ke
     ledger.has_lost_record(plan).then(|| entries.filter(|(key, _)| !claimed.contains(key)).collect())
 }
 
-fn stored_in<'a>(key: &'a Key, entry: &Entry) -> Vec<Stored<'a>> {
+fn stored_in<'a>(ledger: &Ledger, key: &'a Key, entry: &Entry) -> Vec<Stored<'a>> {
     let stored = |partial, object| Stored { cluster: &key.cluster, taken: entry.taken, partial, object };
     let whole = |object: &Packed| stored(false, planner::as_manifest(object));
     let own = match &entry.baseline {
@@ -79,7 +79,7 @@ fn stored_in<'a>(key: &'a Key, entry: &Entry) -> Vec<Stored<'a>> {
         }
         Baseline::Absent | Baseline::Intact | Baseline::Lost => None,
     };
-    own.into_iter().chain(entry.owned.iter().filter(|owned| !owned.listed).map(|owned| whole(&owned.object))).collect()
+    own.into_iter().chain(ledger.stored_only_with(key).map(|owned| whole(&owned.object))).collect()
 }
 
 fn document(Stored { cluster, taken, partial, object }: &Stored<'_>) -> Result<String> {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{
     admit::{Issue, Standing},
     course::Courses,
-    next::{Flow, Move, Next, Witness},
+    next::{Flow, Move, Next, Witness, dependents},
     reason::{Block, Hold, Wait, Why},
     slot::{Board, Goal, Slot},
     step::Op,
@@ -57,6 +57,8 @@ pub struct Report {
     pub committed: i64,
     /// It has outgoing claims.
     pub letting_go: bool,
+    /// What it may do depends on the entries of plans that it has no other tie to.
+    pub follows_other_entries: bool,
     /// When something changes for it by time alone.
     pub wake_at: Option<Timestamp>,
 }
@@ -268,6 +270,7 @@ fn report(
         proven: record.course.ready && rolled_back.is_none(),
         committed: record.change.time,
         letting_go: !record.outgoing.is_empty(),
+        follows_other_entries: own.iter().any(|(slot, _)| dependents::may_need_any_workload(slot)),
         wake_at: own
             .iter()
             .filter_map(|(_, planned)| planned.wake_at)

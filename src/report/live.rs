@@ -122,8 +122,8 @@ async fn describe(api: &impl Api, world: &World, outcome: &Outcome, planned: &Pl
     if !planned.goes_with.is_empty() {
         change.add_note(&format!("it owns {}", some(&planned.goes_with, usize::MAX)));
     }
-    let owned = world.ledger.entry(key).filter(|_| change.action == Action::Restore).map(|entry| &entry.owned[..]);
-    let owned = some(owned.unwrap_or_default().iter().filter(|owned| !owned.listed).map(Owned::id), usize::MAX);
+    let owned = world.ledger.stored_only_with(key).filter(|_| change.action == Action::Restore);
+    let owned = some(owned.map(Owned::id), usize::MAX);
     if !owned.is_empty() {
         change.add_note(&format!("with {owned}, which it owned"));
     }

@@ -164,6 +164,7 @@ impl Oracle {
         for (key, entry) in rewrite.dropped {
             self.sources.forget(&key);
             self.replacements.forget_entry(&key);
+            self.replacements.forget_source_if_no_copy_runs(servers, &key);
             if is_damaged {
                 self.judge_dropped_entry(servers, git, &key, &entry)?;
             }

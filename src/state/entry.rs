@@ -42,7 +42,8 @@ pub struct Entry {
     /// The best that was seen of it before Homeward changed it. None means healthy, with no controller's report.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prior_health: Option<Box<PriorHealth>>,
-    /// It is being stopped or deleted, and that is not over while any of these has a pod.
+    /// It is being stopped or deleted, and that is not over while any of these has a pod. This outlasts a change of
+    /// aim, since a plan that is reverted twice in a moment still has those pods to wait for.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub pod_owners: BTreeSet<Uid>,
     /// What the garbage collector takes when it is deleted, owners before what they own. Last comes the object itself,
@@ -74,7 +75,7 @@ pub struct PriorHealth {
 pub struct Owned {
     /// With its UID and its owner references.
     pub object: Packed,
-    /// A plan deletes or runs it, so it has a baseline of its own. Then only its metadata is here, to link it again.
+    /// Only its metadata is here, to link it again. A plan runs it or has deleted it, so it has a baseline of its own.
     pub listed: bool,
     /// It was one run, which had ended. It is kept for a person to read, and is not created again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -201,7 +202,11 @@ impl Entry {
     }
 
     pub fn aiming_at(&self, aim: Aim) -> Self {
-        let pod_owners = if aim == self.aim { self.pod_owners.clone() } else { BTreeSet::new() };
-        Self { aim, reached: self.has_reached(aim), pod_owners, ..self.clone() }
+        Self { aim, reached: self.has_reached(aim), ..self.clone() }
+    }
+
+    /// The entry once the object is up again. What its retiring left to see to is then void.
+    pub fn back_up(self) -> Self {
+        Self { reached: true, data_moved: false, pod_owners: BTreeSet::new(), ..self }
     }
 }

@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Aim, Entry, FORMAT, LedgerIndex, Owned, Record, Unusable,
+    Aim, Baseline, Entry, FORMAT, LedgerIndex, Owned, Record, Unusable,
     page::{self, Condition, Loss, Page},
 };
 use crate::{
@@ -149,6 +149,16 @@ impl Ledger {
     /// The object as it was, if it went with an owner that Homeward deleted.
     pub fn stored_with_its_owner(&self, key: &Key) -> Option<&Owned> {
         self.summaries.iter().find_map(|summary| summary.owned.get(key))
+    }
+
+    /// What has to be created again with `owner`: all that is stored with it, but for what has a baseline of its own.
+    pub fn stored_only_with(&self, owner: &Key) -> impl Iterator<Item = &Owned> {
+        let owned = self.entry(owner).into_iter().flat_map(|entry| &entry.owned);
+        owned.filter(|owned| !owned.listed && !self.has_whole_baseline(&owned.id().on(&owner.cluster)))
+    }
+
+    pub fn has_whole_baseline(&self, key: &Key) -> bool {
+        self.entry(key).is_some_and(|entry| matches!(entry.baseline, Baseline::Whole { .. }))
     }
 
     /// The objects of `owner` that Homeward has deleted by themselves, and has yet to link to it again.

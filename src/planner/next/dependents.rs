@@ -51,7 +51,7 @@ pub fn is_to_be_deleted(slot: &Slot<'_>) -> bool {
 }
 
 /// Adds to `entry` what has to be known once the object is down: whose pods to wait for, and what to bring back.
-pub fn take_stock(entry: &mut Entry, slot: &Slot<'_>, board: &Board<'_>, live: &Live, purpose: Purpose) {
+pub fn take_stock(entry: &mut Entry, slot: &Slot<'_>, live: &Live, purpose: Purpose) {
     if slot.kind.pod.is_some() && live.pod.is_none() {
         entry.pod_owners.insert(live.uid.clone());
     }
@@ -63,13 +63,9 @@ pub fn take_stock(entry: &mut Entry, slot: &Slot<'_>, board: &Board<'_>, live: &
         }
         // No baseline can hold a volume's data. Letting those go takes an approval.
         let Some(object) = dependent.object.as_ref().filter(|_| !kind.guarded) else { continue };
-        // Another plan may not be part of this pass, so only its entry can say that it deletes the object.
-        let key = dependent.id.on(&slot.key.cluster);
-        let in_this_plan = |other: &Slot<'_>| other.plans().any(|plan| slot.plans().any(|own| own == plan));
-        let listed = board.slot(&key).is_some_and(|other| matches!(other.goal, Goal::Absent) && in_this_plan(other))
-            || slot.world.ledger.entry(&key).is_some_and(|entry| entry.aim == Aim::Delete);
-        let listed = listed || object.unpack().label(marks::INSTALLATION).is_some();
-        add(entry, if listed { Owned::link(object, &dependent.uid) } else { in_full(object, &dependent.uid) });
+        // Even if a plan deletes it too, since that plan may be behind this one, or may change its mind.
+        let runs_for_a_plan = object.unpack().label(marks::INSTALLATION).is_some();
+        add(entry, if runs_for_a_plan { Owned::link(object, &dependent.uid) } else { in_full(object, &dependent.uid) });
     }
     if purpose != Purpose::Retire {
         return;
@@ -199,6 +195,12 @@ fn api_outage(slot: &Slot<'_>, board: &Board<'_>, survey: &Survey) -> Option<Why
     (!callers.is_empty()).then(|| Why::ServesTheApi(slot.key.clone(), some(callers, NAMED)))
 }
 
+/// Whether a workload that any plan retires may be its operator.
+pub fn may_need_any_workload(slot: &Slot<'_>) -> bool {
+    let has_finalizers = slot.live().is_some_and(|live| live.operator_finalizers().next().is_some());
+    has_finalizers && slot.kind.is_custom() && matches!(slot.goal, Goal::Absent)
+}
+
 /// Nothing says which workload takes a finalizer off. So any that Homeward has stopped there may be the one: in the
 /// same plan, or for a source's custom resource in any plan.
 fn no_operator(slot: &Slot<'_>, board: &Board<'_>, live: &Live) -> Option<Why> {
@@ -219,7 +221,7 @@ fn no_operator(slot: &Slot<'_>, board: &Board<'_>, live: &Live) -> Option<Why> {
     };
     let stopped = match in_the_plan {
         Some(other) => other.key,
-        None if slot.kind.is_custom() && matches!(slot.goal, Goal::Absent) => elsewhere()?,
+        None if may_need_any_workload(slot) => elsewhere()?,
         None => return None,
     };
     let finalizers = some(live.operator_finalizers(), NAMED);
@@ -230,5 +232,6 @@ fn no_operator(slot: &Slot<'_>, board: &Board<'_>, live: &Live) -> Option<Why> {
 pub fn doomed<'a>(slot: &Slot<'a>) -> impl Iterator<Item = &'a Uid> + use<'a> {
     let surveyed = slot.world.surveys.get(slot.key).filter(|_| is_to_be_deleted(slot));
     let dependents = surveyed.into_iter().flat_map(|survey| &survey.dependents).map(|dependent| &dependent.uid);
-    dependents.chain(slot.entry.into_iter().flat_map(|entry| &entry.pod_owners))
+    let going_down = slot.entry.filter(|_| is_to_be_deleted(slot) || matches!(slot.goal, Goal::Stopped));
+    dependents.chain(going_down.into_iter().flat_map(|entry| &entry.pod_owners))
 }

@@ -241,7 +241,7 @@ fn remove(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry, live: &Arc<Live
             false => write(Action::Retain, flow, Op::Edit(live.clone(), Edit::Retain)),
         };
     }
-    dependents::take_stock(entry, slot, board, live, Purpose::Remove);
+    dependents::take_stock(entry, slot, live, Purpose::Remove);
     let mut planned = write(Action::Delete, flow, Op::Delete(live.clone()));
     match neighbours::owns_volumes(slot, live) {
         Err(wait) => planned.next = Next::Wait(wait),

@@ -11,7 +11,7 @@ use crate::{
         slot::{Board, Goal, Slot},
         step::Op,
     },
-    state::{Aim, Baseline, Entry},
+    state::{Aim, Baseline, Entry, Owned},
     world::Receipt,
 };
 
@@ -25,7 +25,8 @@ pub fn restore(slot: &Slot<'_>, board: &Board<'_>, mut planned: Move) -> Move {
     }
     let uid = slot.live().map(|live| live.uid.clone());
     let is_back = uid.is_some();
-    if !is_back && entry.owned.iter().all(|owned| owned.listed) {
+    let owned: Vec<Owned> = entry.owned.iter().map(|owned| as_it_is_to_be_restored(owned, slot)).collect();
+    if !is_back && owned.iter().all(|owned| owned.listed) {
         return planned;
     }
     let is_done = slot.world.receipts.get(slot.key) == Some(&Receipt::OwnedRestored(uid.clone()));
@@ -53,7 +54,20 @@ pub fn restore(slot: &Slot<'_>, board: &Board<'_>, mut planned: Move) -> Move {
     if planned.flow == Flow::Last {
         planned.flow = Flow::Aside;
     }
-    planned.after(Next::Do(Op::RestoreOwned { owned: entry.owned.clone(), uid, skip_refused }))
+    planned.after(Next::Do(Op::RestoreOwned { owned, uid, skip_refused }))
+}
+
+/// One that a plan deletes by itself is only linked, since its own steps create it again when that is due.
+fn as_it_is_to_be_restored(owned: &Owned, owner: &Slot<'_>) -> Owned {
+    let (key, world) = (owned.id().on(&owner.key.cluster), owner.world);
+    // If it still seems to be there, its own steps may take it as untouched just as the garbage collector takes it.
+    let is_deleted = world.members.seen(&key).live().is_none()
+        || world.ledger.entry(&key).is_some_and(|entry| entry.aim == Aim::Delete);
+    if is_deleted && world.ledger.has_whole_baseline(&key) {
+        Owned::link(&owned.object, &owned.uid())
+    } else {
+        owned.clone()
+    }
 }
 
 /// Whether its own steps have yet to create it again.

@@ -148,7 +148,7 @@ fn climb(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, planned: &mut 
     planned.flow = Flow::Up { applied: slot.kind.tier != Tier::Foundation || live.health == Health::Healthy };
     let finished =
         live.pods.finished.then_some(Finished { manifest: manifest.digest, complete: live.health == Health::Healthy });
-    if let Some(next) = store(slot, &about(Entry { reached: true, finished, data_moved: false, ..entry }, live)) {
+    if let Some(next) = store(slot, &about(Entry { finished, ..entry.back_up() }, live)) {
         return next;
     }
     planned.remark = own.and_then(|own| dropped_fields(slot, manifest, live, own));

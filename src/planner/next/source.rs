@@ -1,6 +1,6 @@
 //! A source: note that it is there, and then leave it, stop it or delete it.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     Flow, Move, Next, Witness, about, dependents, drain::drain, first_entry, health, let_go, neighbours, store, whole,
@@ -61,7 +61,7 @@ pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         (_, None) if entry.aim == Aim::Delete => {
             see_its_pods_out(slot, Entry { reached: true, drain: None, ..entry.clone() })
         }
-        (_, None) => Move::default(),
+        (_, None) => see_its_pods_out(slot, entry.clone()),
     };
     // Neither of these waits for the targets. The first is what tells a revert that there was a source.
     let was_a_target = (entry.aim == Aim::Run || !slot.works.is_empty()).then(|| {
@@ -113,7 +113,7 @@ fn intact(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry) -> Move {
     let Some(live) = slot.live() else {
         return match neighbours::recreate(&entry, slot.kind.stop == Some(Stop::Schedule)) {
             Some((entry, op)) => coming_up(store(slot, &entry).unwrap_or(Next::Do(op.clone())), Some(op)),
-            None => Next::Store(Some(Entry { reached: true, ..entry })).into(),
+            None => Next::Store(Some(Entry { reached: true, pod_owners: BTreeSet::new(), ..entry })).into(),
         };
     };
     if live.terminating {
@@ -132,7 +132,7 @@ fn intact(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry) -> Move {
             ..coming_up(store(slot, &entry).unwrap_or(Next::Wait(wait)), None)
         };
     }
-    let mut entry = about(Entry { reached: true, data_moved: false, ..entry }, live);
+    let mut entry = about(entry.back_up(), live);
     if entry.home && !entry.touched && entry.baseline != Baseline::Lost {
         entry.baseline = Baseline::Intact;
     }
@@ -179,7 +179,7 @@ fn retire(
     volumes: Option<Why>,
 ) -> Move {
     let purpose = if let Op::Delete(_) = op { Purpose::Retire } else { Purpose::Stop };
-    dependents::take_stock(&mut entry, slot, board, live, purpose);
+    dependents::take_stock(&mut entry, slot, live, purpose);
     entry.data_moved |= volumes::is_migrated(slot) && volumes::had_data(slot, &entry);
     let entry = &entry;
     let scales = matches!(op, Op::Edit(..)) || super::drain::settings(slot).is_some();

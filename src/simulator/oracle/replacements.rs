@@ -7,7 +7,10 @@ use serde_json::Value;
 use super::{approvals::Approvals, pages::Pages};
 use crate::{
     object::{Cluster, Key},
-    simulator::{fake::Servers, objects::runs},
+    simulator::{
+        fake::Servers,
+        objects::{CLUSTERS, runs},
+    },
 };
 
 #[derive(Default)]
@@ -73,6 +76,13 @@ impl Replacements {
             pages.records().any(|record| record.claims().any(|(claimed, claim)| claimed == key && claim.is_source()))
         };
         self.vanished_sources.retain(is_a_source);
+    }
+
+    /// Its entry has gone. With no copy left to protect, any that comes later is one that only a plan has brought.
+    pub fn forget_source_if_no_copy_runs(&mut self, servers: &Servers, source: &Key) {
+        if !CLUSTERS.into_iter().any(|cluster| runs(servers.member(&source.id.on(&cluster.into())))) {
+            self.vanished_sources.remove(source);
+        }
     }
 
     pub fn note_overwritten(&mut self, key: Key) {

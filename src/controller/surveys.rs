@@ -1,0 +1,49 @@
+//! Starts the surveys that the planner asks for, and keeps their answers for as long as those hold.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::Controller;
+use crate::{
+    executor::{Lock, Task},
+    object::{Cluster, Key},
+    world::{Subject, Survey},
+};
+
+impl Controller {
+    /// One survey of a cluster at a time. Whatever comes up meanwhile goes into the next.
+    pub(super) fn survey(&mut self, subjects: Vec<Subject>) {
+        let mut by_cluster: BTreeMap<Cluster, Vec<Subject>> = BTreeMap::new();
+        for subject in subjects.into_iter().filter(|subject| !self.queue.is_busy(&Lock::Key(subject.key.clone()))) {
+            by_cluster.entry(subject.key.cluster.clone()).or_default().push(subject);
+        }
+        for (cluster, subjects) in by_cluster {
+            let locks = subjects.iter().map(|subject| Lock::Key(subject.key.clone())).collect();
+            self.queue.start_shared(Lock::Survey(cluster), locks, || Task::Survey(subjects));
+        }
+    }
+
+    /// `locks` are those of the task that has ended.
+    pub(super) fn take_in_surveys<'a>(
+        &mut self,
+        mut locks: impl Iterator<Item = &'a Lock>,
+        surveys: Vec<(Key, Survey)>,
+        now: Duration,
+    ) {
+        if locks.any(|lock| matches!(lock, Lock::Survey(cluster) if self.outdated_surveys.remove(cluster))) {
+            return;
+        }
+        // A survey of a large cluster may take longer than it stays fresh, so its age counts from now.
+        let at = self.world.now + now.saturating_sub(self.last_pass);
+        self.world.surveys.extend(surveys.into_iter().map(|(key, survey)| (key, Survey { at, ..survey })));
+    }
+
+    /// Objects there have been linked to their owners, and so would go with them.
+    pub(super) fn forget_surveys(&mut self, cluster: &Cluster) {
+        for (key, _) in self.world.surveys.extract_if(.., |key, _| key.cluster == *cluster) {
+            self.agenda.add_object(&key.id);
+        }
+        if self.queue.is_busy(&Lock::Survey(cluster.clone())) {
+            self.outdated_surveys.insert(cluster.clone());
+        }
+    }
+}
