@@ -130,7 +130,11 @@ impl<'a> Courses<'a> {
                 let course = self.of(plan, board);
                 let (failure, commits) = (course.failure.take(), std::mem::take(&mut course.commits));
                 let commits = if failure.is_some() { commits } else { Vec::new() };
-                *course = Course { ready: true, stage: Some(Stage::Down), failure, commits, ..Course::default() };
+                // With no copy to cut over from so far, the pause is kept for any that turns up.
+                let is_to_pause = course.cutover.pauses() && course.stage < Some(Stage::Down);
+                let (stage, cutover) =
+                    if is_to_pause { (Stage::Idle, course.cutover) } else { (Stage::Down, Default::default()) };
+                *course = Course { ready: true, stage: Some(stage), cutover, failure, commits, ..Course::default() };
             } else if is_on_trial(record) {
                 self.run_clock(plan, board, moves);
             }

@@ -57,7 +57,7 @@ pub fn apply<'a>(board: &Board<'a>, moves: &mut [Move], courses: &mut Courses<'a
     };
     for (index, (slot, planned)) in board.slots.iter().zip(&mut *moves).enumerate() {
         match (planned.flow, slot.plans().find_map(|plan| closed.get(plan))) {
-            (Flow::Down { .. }, Some(obstacle)) if is_going(planned) => {
+            (Flow::Down { .. }, Some(obstacle)) if is_going(planned) || is_waited_for_in_turn(planned, obstacle) => {
                 (planned.next, planned.refused) = (obstacle.clone(), None);
             }
             (Flow::Last, _) if planned.upkeep => {}
@@ -78,6 +78,12 @@ fn is_step(next: &Next) -> bool {
 fn is_going(planned: &Move) -> bool {
     !planned.upkeep
         && (is_step(&planned.next) || matches!(planned.next, Next::Wait(Wait::Turn | Wait::Saving | Wait::Wave)))
+}
+
+/// The step waits for a dependent plan, which waits for a source of this one that is gone. So that hold has to show.
+fn is_waited_for_in_turn(planned: &Move, obstacle: &Next) -> bool {
+    matches!(planned.next, Next::Wait(Wait::Dependent(_)))
+        && matches!(obstacle, Next::Hold(hold) if matches!(hold.why, Why::SourceGone(_) | Why::OnlyCopy(_)))
 }
 
 /// Nothing is written for a version that is not stored yet, for a plan that is blocked, or to a suspended cluster.

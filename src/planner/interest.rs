@@ -97,6 +97,7 @@ impl Interest {
 
     fn claim(&mut self, world: &World, key: &Key, claim: &Claim, leaving: bool) {
         self.objects.insert(key.clone(), claim.api_version.clone());
+        self.owned_in_other_plans(world, key);
         let kind = Kind::of(&key.id.kind);
         if kind.stop == Some(Stop::Replicas) {
             self.every(AUTOSCALER, &key.id.namespace, key);
@@ -118,6 +119,15 @@ impl Interest {
         }
         if world.settings.karmada && kind.is_custom() && !claim.is_source() && !leaving {
             self.hub_kinds.insert((claim.api_version.clone(), key.id.kind.kind.clone()));
+        }
+    }
+
+    /// Restoring an owner writes to what it owned, so it is tied to the plans that have those objects.
+    fn owned_in_other_plans(&mut self, world: &World, owner: &Key) {
+        for owned in world.ledger.entry(owner).into_iter().flat_map(|entry| &entry.owned) {
+            let key = owned.id().on(&owner.cluster);
+            let Some(entry) = world.ledger.entry(&key) else { continue };
+            self.objects.entry(key).or_insert_with(|| entry.api_version.as_str().into());
         }
     }
 

@@ -25,7 +25,10 @@ pub fn restore(slot: &Slot<'_>, board: &Board<'_>, mut planned: Move) -> Move {
     }
     let uid = slot.live().map(|live| live.uid.clone());
     let is_back = uid.is_some();
-    let owned: Vec<Owned> = entry.owned.iter().map(|owned| as_it_is_to_be_restored(owned, slot)).collect();
+    // Another plan that has one of them may be suspended. The owner comes back all the same, and only linking waits.
+    let suspended = |owned: &Owned| board.slot(&owned.id().on(&slot.key.cluster)).filter(|other| other.suspended);
+    let writable = entry.owned.iter().filter(|owned| slot.suspended || suspended(owned).is_none());
+    let owned: Vec<Owned> = writable.map(|owned| as_it_is_to_be_restored(owned, slot)).collect();
     if !is_back && owned.iter().all(|owned| owned.listed) {
         return planned;
     }
@@ -37,9 +40,12 @@ pub fn restore(slot: &Slot<'_>, board: &Board<'_>, mut planned: Move) -> Move {
         return planned;
     }
     let mut to_link = entry.owned.iter().flat_map(|owned| owned.owners().into_iter().chain([owned.id()]));
-    if is_back && to_link.any(|id| board.slot(&id.on(&slot.key.cluster)).is_some_and(is_still_to_come)) {
+    let to_come = to_link.any(|id| board.slot(&id.on(&slot.key.cluster)).is_some_and(is_still_to_come));
+    let to_resume = entry.owned.iter().find_map(suspended).filter(|_| !slot.suspended);
+    let wait = to_resume.map(|other| Wait::Behind(other.key.clone(), Wait::Suspended.into()));
+    if let Some(wait) = wait.or(to_come.then_some(Wait::Turn)).filter(|_| is_back) {
         if let Next::Store(None) = planned.next {
-            (planned.next, planned.flow) = (Next::Wait(Wait::Turn), Flow::Aside);
+            (planned.next, planned.flow) = (Next::Wait(wait), Flow::Aside);
         }
         return planned;
     }
