@@ -13,11 +13,11 @@ use serde_json::{Value, json};
 use crate::{
     dispatcher,
     head::Head,
-    kinds::{Health, Kind, Stop},
+    kinds::{Kind, Stop},
     object::{Json, Key, ObjectId, PlanName},
     plan::{Claim, Origin, Version, Want, spec::ConflictResolution},
     planner,
-    state::{Aim, Baseline, Change, Entry, Record},
+    state::{Aim, AimProgress, Baseline, Change, Content, FoundAs, ObjectRecord, PlanRecord, Side},
     work::{self, Shape},
     world::{Live, Members, Place, Settings, Sighting, World},
 };
@@ -27,7 +27,7 @@ struct Builder {
     ledger: Vec<Change>,
 }
 
-pub fn world(base: &BTreeMap<PlanName, Arc<Record>>, head: Head, settings: Settings) -> World {
+pub fn world(base: &BTreeMap<PlanName, Arc<PlanRecord>>, head: Head, settings: Settings) -> World {
     let mut builder =
         Builder { world: World { members: Members::all_known(), ..World::new(settings) }, ledger: Vec::new() };
     let agreement = planner::reconcile_offline(base.iter().map(|(name, record)| (name, &record.version)));
@@ -42,7 +42,7 @@ pub fn world(base: &BTreeMap<PlanName, Arc<Record>>, head: Head, settings: Setti
     }
     for (name, record) in base {
         builder.surround(&record.version, true);
-        builder.ledger.push(Change::Record(name.clone(), Some(record.clone())));
+        builder.ledger.push(Change::Plan(name.clone(), Some(record.clone())));
     }
     head.catalog.versions().for_each(|(_, version)| builder.surround(version, false));
     let Builder { mut world, ledger } = builder;
@@ -57,16 +57,21 @@ impl Builder {
 
     fn put(&mut self, key: &Key, mut object: Value) -> Arc<Live> {
         object.set("/metadata/uid", String::from(key.clone()));
-        let live = Arc::new(Live { health: Health::Healthy, ..Live::new(object, self.installation()) });
+        let live = Arc::new(Live::new(object, self.installation()).assumed_healthy());
         self.world.see(Sighting::Member(key.clone(), 1, Some(live.clone())));
         live
     }
 
     fn run(&mut self, key: &Key, work: Value) {
         let live = self.put(key, dispatcher::replacement(work.at("/spec/workload/manifests/0").clone(), None));
-        let entry = Entry::new(Baseline::Absent, Aim::Run, &live.api_version);
-        let entry = Entry { reached: true, touched: true, uid: Some(live.uid.clone()), ..entry };
-        self.ledger.push(Change::Entry(key.clone(), Some(entry.into())));
+        let entry = ObjectRecord::new(Baseline::Absent, Aim::Run, &live.api_version);
+        let entry = ObjectRecord {
+            progress: AimProgress::Reached,
+            content: Content::Ours,
+            uid: Some(live.uid.clone()),
+            ..entry
+        };
+        self.ledger.push(Change::Object(key.clone(), Some(entry.into())));
         let sighting = Sighting::new(&Place::Hub, &ObjectId::of(&work), 1, Some(work), self.installation());
         sighting.into_iter().for_each(|sighting| self.world.see(sighting));
     }
@@ -99,8 +104,8 @@ impl Builder {
         let (live, stop) = (self.put(key, object.clone()), Kind::of(&key.id.kind).stop);
         let (baseline, aim) = match (claim.want, stop) {
             (Want::Stopped, Some(stop)) => {
-                let stamp = stop.stamp(&object, self.installation());
-                stop.apply(&mut object, self.installation());
+                let stamp = stop.borrow().stamp(&object, None, self.installation());
+                stop.borrow().apply(&mut object, None, self.installation());
                 self.put(key, object);
                 (Baseline::Fields(stamp), Aim::Stop)
             }
@@ -113,10 +118,16 @@ impl Builder {
             }
             _ => (Baseline::Intact, Aim::Intact),
         };
-        let was_running = stop.is_some() && !live.pods.stopped;
-        let entry = Entry::new(baseline, aim, &live.api_version);
-        let entry = Entry { reached: true, home: true, was_running, uid: Some(live.uid.clone()), ..entry };
-        self.ledger.push(Change::Entry(key.clone(), Some(entry.into())));
+        let found_as = if stop.is_some() && !live.pods.is_stopped() { FoundAs::Running } else { FoundAs::NotRunning };
+        let entry = ObjectRecord::new(baseline, aim, &live.api_version);
+        let entry = ObjectRecord {
+            progress: AimProgress::Reached,
+            side: Side::Home,
+            found_as,
+            uid: Some(live.uid.clone()),
+            ..entry
+        };
+        self.ledger.push(Change::Object(key.clone(), Some(entry.into())));
     }
 }
 

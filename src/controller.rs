@@ -24,7 +24,7 @@ use crate::{
     executor::{Done, Lock, Task},
     head::Head,
     object::{Cluster, Key, Name, ObjectId, PlanName, Uid},
-    planner::{Batch, Index, Op, Outcome, Plans, Report, Scope},
+    planner::{Activity, Batch, Index, Op, Outcome, Plans, ReplanAfter, Report, Scope},
     work::Applied,
     world::{Failure, Outage, Place, Receipt, Seen, Sighting, World},
 };
@@ -126,7 +126,7 @@ impl Controller {
         let old = self.world.head.replace(Arc::new(head));
         self.agenda.add_head(&self.world, old.as_deref(), &self.plans);
         self.queue.backoff.forgive();
-        self.world.rehearsals.clear();
+        self.world.dry_runs.clear();
         self.world.surveys.clear();
         self.stale_head = false;
     }
@@ -167,9 +167,9 @@ impl Controller {
     }
 
     fn add_listing(&mut self, place: &Place, ids: &[ObjectId]) {
-        let ghosts = self.world.head.as_ref().is_some_and(|head| !head.ghosts.is_empty());
+        let removed_plans = self.world.head.as_ref().is_some_and(|head| !head.removed_plans.is_empty());
         match place {
-            Place::Member(cluster) if !ghosts => {
+            Place::Member(cluster) if !removed_plans => {
                 let covered = ids.iter().filter(|id| id.is_every()).map(|id| id.on(cluster)).collect::<Vec<_>>();
                 let covered =
                     covered.iter().flat_map(|every| self.world.members.covered(every)).map(|(key, _)| &key.id);
@@ -197,9 +197,9 @@ impl Controller {
                 pass.changed = self.plan(now);
             }
             let waiting = self.stale_head || !self.unreported.is_empty() || !self.agenda.is_empty();
-            let at_rest = |report: &Report| !report.moving && !report.finished;
+            let at_rest = |report: &Report| matches!(report.activity, Activity::AtRest | Activity::Stopped);
             pass.settled =
-                !waiting && self.queue.is_idle() && self.plans.values().all(at_rest) && !self.is_reading_strays();
+                !waiting && self.queue.is_idle() && self.plans.values().all(at_rest) && !self.is_reading_orphans();
         }
         Pass {
             jobs: std::mem::take(&mut self.queue.jobs),
@@ -209,7 +209,7 @@ impl Controller {
         }
     }
 
-    fn is_reading_strays(&self) -> bool {
+    fn is_reading_orphans(&self) -> bool {
         let mut watched = self.agenda.index.watched.objects.keys();
         self.whole_passes && watched.any(|key| matches!(self.world.members.seen(key), Seen::Loading))
     }
@@ -337,7 +337,7 @@ impl Controller {
             };
         }
         self.world.confirmed.extend(done.confirmed);
-        self.world.rehearsals.extend(done.rehearsals);
+        self.world.dry_runs.extend(done.dry_runs);
         if let Some(ledger) = done.ledger {
             self.set_ledger(ledger);
         }
@@ -367,8 +367,11 @@ impl Controller {
             }
             self.queue.release(claim, failure.is_some(), now);
         }
-        // A plan is done with a Namespace once another durably has it, and nothing else ties the two.
-        let is_affected = |report: &Report| (records && report.letting_go) || report.follows_other_entries;
+        let is_affected = |report: &Report| match report.replan_after {
+            ReplanAfter::OnlyItsOwn => false,
+            ReplanAfter::AnyPlanRecord => records,
+            ReplanAfter::AnyRecord => true,
+        };
         for (plan, _) in self.plans.iter().take_while(|_| stored).filter(|(_, report)| is_affected(report)) {
             self.agenda.add_lock(&Lock::Migration(plan.clone()));
         }

@@ -324,19 +324,23 @@ impl Engine {
         // An entry exists only for an object that a cluster has answered for, so its scope is right.
         let custom = world
             .ledger
-            .entries()
+            .object_records()
             .take_while(|_| world.head.is_none())
             .map(|(key, _)| &key.id)
             .filter(|id| Kind::of(&id.kind).is_custom());
         for id in custom {
             self.git.scopes.entry(id.kind.clone()).or_insert(!id.namespace.is_empty());
         }
-        let records = world.ledger.records();
+        let records = world.ledger.plan_records();
         let known = world.head.as_ref().filter(|_| !self.git.again).map(|head| head.commit.id.clone());
-        let had_ghosts =
-            world.head.as_ref().map_or(records.is_empty(), |head| !head.ghosts.is_empty() && self.git.again);
-        let question =
-            Question { blank: self.git.no_archive && had_ghosts, records, scopes: self.git.scopes.clone(), known };
+        let had_removed_plans =
+            world.head.as_ref().map_or(records.is_empty(), |head| !head.removed_plans.is_empty() && self.git.again);
+        let question = Question {
+            blank: self.git.no_archive && had_removed_plans,
+            records,
+            scopes: self.git.scopes.clone(),
+            known,
+        };
         let (source, memory, (answer, reading)) =
             (self.git.source.clone(), self.git.memory.clone(), oneshot::channel());
         let read = move || source.read(&question, &mut memory.lock().unwrap_or_else(PoisonError::into_inner));
@@ -406,7 +410,7 @@ impl Engine {
         let (index, world) = self.controller.index();
         world.works.by_id.forget_absences();
         world.migrations.forget_absences();
-        world.surveys.retain(|key, _| world.members.seen(key).live().is_some_and(|live| !live.pods.stopped));
+        world.surveys.retain(|key, _| world.members.seen(key).live().is_some_and(|live| !live.pods.is_stopped()));
         index.prune(world);
         let has = |key: &_| index.watched.objects.contains_key(key);
         world.members.retain(|key, seen| {

@@ -24,7 +24,7 @@ use crate::{
     planner::Batch,
     state::{Ledger, LedgerIndex, Page, Revision},
     work::Applied,
-    world::{Live, Place, Receipt, Rehearsal, Settings, Sighting, Subject, Survey},
+    world::{DryRunResult, Live, Place, Receipt, Settings, Sighting, Subject, Survey},
 };
 
 pub use self::migrations::{Close, Publish, Transition};
@@ -61,7 +61,7 @@ pub struct Done {
     pub confirmed: Vec<Key>,
     /// What the dispatcher has applied and left out of the Work's status. None once that is up to date.
     pub applied: Vec<(Key, Option<Applied>)>,
-    pub rehearsals: Vec<(Key, Rehearsal)>,
+    pub dry_runs: Vec<(Key, DryRunResult)>,
     pub surveys: Vec<(Key, Survey)>,
     pub receipts: Vec<(Key, Receipt)>,
     pub transitions: Vec<Transition>,

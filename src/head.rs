@@ -19,11 +19,11 @@ use crate::{
     git::{self, Checkout, Commit, Files, Location, Revision},
     object::{Key, PlanName},
     plan::{self, Catalog, Claim, Invalid, Problem, Scopes, Version},
-    state::{Course, Record, Stage},
+    state::{Checkpoint, PlanRecord, RolloutState},
 };
 
 /// How far back a hub with no state looks for plans that it may have lost.
-const GHOST_DEPTH: usize = 100;
+const REMOVED_PLAN_DEPTH: usize = 100;
 
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -49,7 +49,7 @@ pub struct Memory {
 /// What the hub knows, which decides what to look for.
 #[derive(Clone, Debug, Default)]
 pub struct Question {
-    pub records: BTreeMap<PlanName, Arc<Record>>,
+    pub records: BTreeMap<PlanName, Arc<PlanRecord>>,
     pub scopes: Scopes,
     /// The hub has no state at all. It may be new, or it may have been lost.
     pub blank: bool,
@@ -68,7 +68,7 @@ pub struct Head {
     /// For the same plans: every commit that changed each since its version in force, oldest first.
     pub changes: BTreeMap<PlanName, Vec<String>>,
     /// Plans that were removed lately, if the hub is blank. Members may still carry their marks.
-    pub ghosts: BTreeMap<PlanName, Arc<Version>>,
+    pub removed_plans: BTreeMap<PlanName, Arc<Version>>,
 }
 
 /// The history of one plan since its version in force.
@@ -102,7 +102,7 @@ pub enum Doubt {
 /// Two revisions, with only the plans that a change between them may touch.
 pub struct Comparison {
     /// The records that the hub would have if the base were in force.
-    pub base: BTreeMap<PlanName, Arc<Record>>,
+    pub base: BTreeMap<PlanName, Arc<PlanRecord>>,
     /// The base's plans that are not valid, and that the head still has.
     pub invalid: Vec<PlanName>,
     /// Those that it does not. A plan whose name cannot be read goes by that of its file.
@@ -125,7 +125,7 @@ impl Head {
             traces: pick(&self.traces, plans),
             blame: pick(&self.blame, plans),
             changes: pick(&self.changes, plans),
-            ghosts: BTreeMap::new(),
+            removed_plans: BTreeMap::new(),
         }
     }
 }
@@ -149,17 +149,17 @@ impl Source {
             );
         }
         let record = |(name, version): (&PlanName, &Arc<Version>)| {
-            let course = Course { ready: true, stage: Some(Stage::Down), ..Course::default() };
+            let course = RolloutState { ready: true, passed: Some(Checkpoint::Cutover), ..RolloutState::default() };
             let (file, suspension) = (before.plans[name].file.clone(), version.suspension.clone());
             (
                 name.clone(),
-                Arc::new(Record {
+                Arc::new(PlanRecord {
                     file,
                     commit: since.id(),
                     version: version.clone(),
                     suspension,
-                    course,
-                    ..Record::default()
+                    rollout_state: course,
+                    ..PlanRecord::default()
                 }),
             )
         };
@@ -189,7 +189,7 @@ impl Source {
 
     /// Refuses a `--path` that is misspelt. One that has gone with the last plan in it is fine.
     pub fn require_path(&self, checkout: &Checkout, files: &Files<'_>) -> Result<()> {
-        let mut history = checkout.revision().into_iter().flat_map(Revision::lineage).take(GHOST_DEPTH);
+        let mut history = checkout.revision().into_iter().flat_map(Revision::lineage).take(REMOVED_PLAN_DEPTH);
         match files.resolve(&self.path) {
             Err(why) if !history.any(|past| past.has(&self.path)) => bail!("--path {} {why}", self.path),
             _ => Ok(()),
@@ -260,7 +260,7 @@ impl Source {
         *lineage =
             (head.commit.id.clone(), ancestors.into_iter().filter(|(_, is)| *is).map(|(id, _)| id.clone()).collect());
         reader.last_words(changed.into_iter(), &mut head)?;
-        let by_file: OnceCell<BTreeMap<&String, &Arc<Record>>> = OnceCell::new();
+        let by_file: OnceCell<BTreeMap<&String, &Arc<PlanRecord>>> = OnceCell::new();
         for (name, plan) in &head.catalog.plans {
             let accepted = in_force_digest(question, name);
             if plan.version.as_ref().is_ok_and(|version| Some(version.digest) == accepted) {
@@ -275,7 +275,7 @@ impl Source {
             head.changes.insert(name.clone(), reader.changes(&plan.file, &paths, since));
         }
         if question.blank {
-            head.ghosts = reader.ghosts(&head.catalog)?;
+            head.removed_plans = reader.removed_plans(&head.catalog)?;
         }
         Ok(head)
     }

@@ -1,5 +1,6 @@
 //! Kubernetes objects as the rest of the crate sees them: identities, JSON, and the marks that we put on them.
 
+pub mod borrowed;
 mod id;
 pub mod json;
 pub mod marks;

@@ -45,14 +45,14 @@ use jiff::Timestamp;
 use self::{course::Courses, next::Next};
 pub use self::{
     offline::{Agreement, Dispute, reconcile_offline},
-    report::Report,
+    report::{Activity, ReplanAfter, Report},
     scope::{Index, Plans, Scope},
     step::{Action, Batch, Edit, Effect, Op, Planned, Step, as_manifest, resurrect},
     warn::{copies_that_follow, unknown_fields},
 };
 use crate::{
     object::{Key, ObjectId, PlanName},
-    state::{Baseline, Change, Entry, Record},
+    state::{Baseline, Change, ObjectRecord, PlanRecord},
     world::{Subject, World},
 };
 
@@ -80,7 +80,7 @@ pub struct Outcome {
     /// Namespaces for which there is something to do. Only a pass over all of their plans may do it.
     pub namespaces: BTreeSet<ObjectId>,
     /// The record of each plan, as it is to be.
-    pub records: BTreeMap<PlanName, Arc<Record>>,
+    pub records: BTreeMap<PlanName, Arc<PlanRecord>>,
 }
 
 pub fn plan(world: &World, scope: &Scope) -> Outcome {
@@ -143,7 +143,9 @@ pub fn plan(world: &World, scope: &Scope) -> Outcome {
         };
         outcome.batches.extend(planned.probe.map(|op| Batch { checks: Vec::new(), steps: vec![step(op)] }));
         match planned.next {
-            Next::Store(entry) => outcome.ledger.push(Change::Entry(key, entry.map(|entry| dated(entry, slot).into()))),
+            Next::Store(entry) => {
+                outcome.ledger.push(Change::Object(key, entry.map(|entry| dated(entry, slot).into())))
+            }
             // A drain has checks of its own, and their failing must not hold up the plan's other workloads.
             Next::Do(op) if goes_down && op.drains() => {
                 let checks = [checks_for(&slot.plans().collect::<Vec<_>>()), planned.pods].concat();
@@ -161,14 +163,16 @@ pub fn plan(world: &World, scope: &Scope) -> Outcome {
     outcome
 }
 
-fn dated(entry: Entry, slot: &slot::Slot<'_>) -> Entry {
-    let is_the_same = |stored: &Entry| match (&stored.baseline, &entry.baseline) {
+fn dated(entry: ObjectRecord, slot: &slot::Slot<'_>) -> ObjectRecord {
+    let is_the_same = |stored: &ObjectRecord| match (&stored.baseline, &entry.baseline) {
         (Baseline::Whole { digest: old, .. }, Baseline::Whole { digest: new, .. }) => old == new,
         (old, new) => old == new,
     };
     match slot.entry.is_some_and(is_the_same) {
         true => entry,
-        false => Entry { taken: Timestamp::from_second(slot.world.now.as_second()).unwrap_or(entry.taken), ..entry },
+        false => {
+            ObjectRecord { taken: Timestamp::from_second(slot.world.now.as_second()).unwrap_or(entry.taken), ..entry }
+        }
     }
 }
 

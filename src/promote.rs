@@ -10,7 +10,7 @@ use crate::{
     api::{Address, Api, Cause, Resource, Silent},
     executor::namespace::is_generated,
     kinds::{self, Kind},
-    object::{Cluster, Json, ObjectId, PlanName, marks},
+    object::{Cluster, Json, ObjectId, PlanName, borrowed::Stamp},
     plan::{
         spec::{self, Approval, ConflictResolution, Cutover, Metadata, MigrationPlan, Retire, Source, Spec, Target},
         yaml,
@@ -154,7 +154,7 @@ fn reason_to_skip(object: &Value) -> Option<(&'static str, bool)> {
         Some(("each cluster makes its own", false))
     } else if object.has("/metadata/deletionTimestamp") {
         Some(("it is being deleted", true))
-    } else if Live::new(object.clone(), "").pods.finished
+    } else if Live::new(object.clone(), "").pods.is_finished()
         || matches!(object.text("/status/phase"), "Succeeded" | "Failed") && object.text("/kind") == "Pod"
     {
         Some(("it has finished, and would run again", true))
@@ -174,7 +174,7 @@ fn caveat(object: &Value, request: &Request) -> Option<String> {
         _ if moving && Kind::of(&id.kind).is_custom() => {
             Some(format!("{id} needs its CRD on the targets, and on a Karmada hub"))
         }
-        _ if moving && live.pods.mount_volumes => {
+        _ if moving && live.pods.mount_volumes() => {
             Some(format!("{id} keeps data in a volume, which does not move with it"))
         }
         _ => None,
@@ -183,8 +183,8 @@ fn caveat(object: &Value, request: &Request) -> Option<String> {
 
 fn manifest(mut object: Value) -> Value {
     // A workload that an earlier move stopped is promoted as it was.
-    if let Some(stamp) = marks::Stamp::of(&object) {
-        stamp.undo(&mut object);
+    if let Some(stamp) = Stamp::of(&object) {
+        stamp.give_back(&mut object);
     }
     let mut manifest = kinds::portable(object);
     manifest.unset("/metadata/namespace");

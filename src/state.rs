@@ -3,27 +3,31 @@
 //! The [`Ledger`] is the truth: baselines, and the version of each plan that is in force. A [`Migration`] shows
 //! a plan's progress to people, and carries their decisions back.
 
-pub mod course;
-mod entry;
+mod baseline;
+mod flags;
 pub mod history;
 mod index;
 mod ledger;
 pub mod migration;
+mod object_record;
 pub mod page;
-mod record;
+mod plan_record;
+pub mod rollout_state;
 pub mod schema;
 #[cfg(test)]
 mod stored;
 mod upgrade;
 
 pub use self::{
-    course::{Course, Stage},
-    entry::{Aim, Baseline, Drain, Entry, Finished, Matched, Owned, PriorHealth},
+    baseline::{Baseline, Owned, PriorHealth},
+    flags::{AimProgress, Content, FoundAs, Marks, OnRemoval, Side, Volumes},
     index::{INDEX, LedgerIndex},
     ledger::{Change, Ledger, Revision},
     migration::Migration,
+    object_record::{Aim, Drain, Finished, Matched, ObjectRecord},
     page::Page,
-    record::{Outgoing, Record, Removal},
+    plan_record::{DroppedClaim, PlanRecord, Removal},
+    rollout_state::{Checkpoint, RolloutState},
 };
 
 /// The version of everything stored in the state namespace. [`upgrade`] says when it goes up.

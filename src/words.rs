@@ -1,5 +1,20 @@
 //! Small pieces of the messages that people read.
 
+use std::collections::BTreeMap;
+
+/// Gathers the values that have equal keys, in the order in which each key first appears.
+pub fn gather<K: Ord + Clone, V>(items: impl IntoIterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
+    let (mut groups, mut places): (Vec<(K, Vec<V>)>, _) = (Vec::new(), BTreeMap::new());
+    for (key, value) in items {
+        let place = *places.entry(key.clone()).or_insert(groups.len());
+        match groups.get_mut(place) {
+            Some((_, values)) => values.push(value),
+            None => groups.push((key, vec![value])),
+        }
+    }
+    groups
+}
+
 /// A list in words, with at most `most` of its items named.
 pub fn some(items: impl IntoIterator<Item = impl std::fmt::Display>, most: usize) -> String {
     let mut names: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();

@@ -1,11 +1,13 @@
 //! Everything that the planner may know: Git, the hub's state, and what watches have seen of the clusters.
 
+mod detail;
 mod live;
 mod members;
 mod mirror;
 mod pod;
 mod survey;
 mod trust;
+mod workload;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -75,7 +77,7 @@ pub enum Receipt {
 
 /// What a member said to a dry run of a takeover.
 #[derive(Clone, Debug)]
-pub struct Rehearsal {
+pub struct DryRunResult {
     /// The digests of the manifest, and of the object that it was to replace.
     pub of: (Digest, Digest),
     pub refusal: Option<String>,
@@ -139,7 +141,7 @@ pub struct World {
     /// Objects that have been read afresh since the last write for them.
     pub confirmed: BTreeSet<Key>,
     pub failures: BTreeMap<Key, Failure>,
-    pub rehearsals: BTreeMap<Key, Rehearsal>,
+    pub dry_runs: BTreeMap<Key, DryRunResult>,
     pub surveys: BTreeMap<Key, Survey>,
     pub receipts: BTreeMap<Key, Receipt>,
     /// The cluster that each name leads to now. It is known before any of that cluster's objects is.
@@ -158,7 +160,7 @@ impl World {
             hub_serves: BTreeMap::new(),
             confirmed: BTreeSet::new(),
             failures: BTreeMap::new(),
-            rehearsals: BTreeMap::new(),
+            dry_runs: BTreeMap::new(),
             surveys: BTreeMap::new(),
             receipts: BTreeMap::new(),
             identities: BTreeMap::new(),

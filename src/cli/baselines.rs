@@ -19,7 +19,7 @@ use crate::{
     plan::yaml,
     planner,
     report::mask,
-    state::{Baseline, Entry, Ledger},
+    state::{Baseline, Ledger, ObjectRecord},
 };
 
 #[derive(Serialize)]
@@ -54,18 +54,17 @@ pub async fn baselines(common: &Common, plan: &PlanName, cluster: Option<&Cluste
 }
 
 /// None if there is no such plan. If its record is lost, its entries are among those that no record claims.
-fn entries_of<'a>(ledger: &'a Ledger, plan: &PlanName) -> Option<BTreeMap<&'a Key, &'a Entry>> {
-    let entries = ledger.entries().map(|(key, entry)| (key, &**entry));
-    if let Some(record) = ledger.record(plan) {
+fn entries_of<'a>(ledger: &'a Ledger, plan: &PlanName) -> Option<BTreeMap<&'a Key, &'a ObjectRecord>> {
+    let entries = ledger.object_records().map(|(key, entry)| (key, &**entry));
+    if let Some(record) = ledger.plan_record(plan) {
         let claimed: BTreeSet<&Key> = record.claims().map(|(key, _)| key).collect();
         return Some(entries.filter(|(key, _)| claimed.contains(key)).collect());
     }
-    let records = ledger.records();
-    let claimed: BTreeSet<&Key> = records.values().flat_map(|record| record.claims()).map(|(key, _)| key).collect();
-    ledger.has_lost_record(plan).then(|| entries.filter(|(key, _)| !claimed.contains(key)).collect())
+    let claimed = ledger.claimed_keys();
+    ledger.has_lost_plan_record(plan).then(|| entries.filter(|(key, _)| !claimed.contains(key)).collect())
 }
 
-fn stored_in<'a>(ledger: &Ledger, key: &'a Key, entry: &Entry) -> Vec<Stored<'a>> {
+fn stored_in<'a>(ledger: &Ledger, key: &'a Key, entry: &ObjectRecord) -> Vec<Stored<'a>> {
     let stored = |partial, object| Stored { cluster: &key.cluster, taken: entry.taken, partial, object };
     let whole = |object: &Packed| stored(false, planner::as_manifest(object));
     let own = match &entry.baseline {

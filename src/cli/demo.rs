@@ -154,7 +154,7 @@ impl Demo {
         let migrations = self.api.list(&Address::hub(migration::API_VERSION, migration::KIND, state, ""), "").await?;
         let (ledger, _) = store::load(&self.api, state).await?;
         ensure!(
-            works.items.is_empty() && migrations.items.is_empty() && ledger.entries().next().is_none(),
+            works.items.is_empty() && migrations.items.is_empty() && ledger.object_records().next().is_none(),
             "the hub is not empty"
         );
         print(format!("{} The hub holds no Work, baseline or Migration.\n", paint(GREEN, "✓")));

@@ -63,9 +63,9 @@ impl Progress {
 
     fn draw(&mut self, live: &MultiProgress, plans: &BTreeMap<PlanName, Report>) {
         self.bars
-            .extract_if(.., |name, _| !plans.get(name).is_some_and(|report| report.moving))
+            .extract_if(.., |name, _| !plans.get(name).is_some_and(|report| report.activity.goes_on_by_itself()))
             .for_each(|(_, bar)| live.remove(&bar));
-        for (name, Report { progress, .. }) in plans.iter().filter(|(_, report)| report.moving) {
+        for (name, Report { progress, .. }) in plans.iter().filter(|(_, report)| report.activity.goes_on_by_itself()) {
             if self.bars.len() == LIVE_LINES && !self.bars.contains_key(name) {
                 continue;
             }

@@ -123,7 +123,9 @@ pub async fn sync(common: &Common, limits: &Limits, writer: &Writer, timeout: Du
 fn exit_code(plans: &BTreeMap<PlanName, Report>, settled: bool, problems: bool) -> u8 {
     if problems || plans.values().any(|report| report.progress.phase == Phase::Invalid) {
         ERROR
-    } else if !settled || plans.values().any(|report| report.pending || report.progress.phase == Phase::RolledBack) {
+    } else if !settled
+        || plans.values().any(|report| report.activity.has_work_left() || report.progress.phase == Phase::RolledBack)
+    {
         CHANGES_REMAIN
     } else {
         OK

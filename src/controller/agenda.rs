@@ -51,8 +51,11 @@ impl Agenda {
         match sighting {
             Sighting::Member(key, ..) => {
                 self.add_object(&key.id);
-                self.everything |=
-                    world.head.iter().flat_map(|head| head.ghosts.values()).any(|ghost| ghost.claims.contains_key(key));
+                self.everything |= world
+                    .head
+                    .iter()
+                    .flat_map(|head| head.removed_plans.values())
+                    .any(|removed| removed.claims.contains_key(key));
             }
             Sighting::Work(id, _, new) => {
                 for work in world.works.by_id.get(id).into_iter().chain(new) {
@@ -70,14 +73,14 @@ impl Agenda {
     pub fn add_head(&mut self, world: &World, old: Option<&Head>, reports: &BTreeMap<PlanName, Report>) {
         let Some((old, new)) = old.zip(world.head.as_deref()) else { return self.add_everything() };
         let (before, after) = (&old.catalog, &new.catalog);
-        self.everything |= !before.nameless.is_empty() || !after.nameless.is_empty() || !new.ghosts.is_empty();
+        self.everything |= !before.nameless.is_empty() || !after.nameless.is_empty() || !new.removed_plans.is_empty();
         let changed = after
             .plans
             .iter()
             .filter(|(name, plan)| before.plans.get(*name).is_none_or(|old| !std::sync::Arc::ptr_eq(old, plan)));
         let gone = before.plans.keys().filter(|name| !after.plans.contains_key(*name));
         let rewritten = new.traces.iter().filter(|(_, trace)| !trace.continuous).map(|(name, _)| name);
-        let unfinished = reports.iter().filter(|(_, report)| report.pending).map(|(name, _)| name);
+        let unfinished = reports.iter().filter(|(_, report)| report.activity.has_work_left()).map(|(name, _)| name);
         for plan in changed.map(|(name, _)| name).chain(gone).chain(rewritten).chain(unfinished) {
             self.add_plan(world, plan);
         }

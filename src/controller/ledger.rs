@@ -22,8 +22,8 @@ pub(super) fn is_its_watch(place: &Place, ids: &[ObjectId]) -> bool {
 /// What must stand still while a change is written.
 fn lock_of(change: &Change) -> Option<Lock> {
     match change {
-        Change::Entry(key, _) | Change::LeftBehind(key, _) => Some(Lock::Key(key.clone())),
-        Change::Record(plan, _) => Some(Lock::Migration(plan.clone())),
+        Change::Object(key, _) | Change::LeftBehind(key, _) => Some(Lock::Key(key.clone())),
+        Change::Plan(plan, _) => Some(Lock::Migration(plan.clone())),
         Change::GiveUpPage(_) => None,
     }
 }

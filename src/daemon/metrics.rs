@@ -17,7 +17,7 @@ use crate::{
     api::Traffic,
     engine::{GitHealth, StateHealth},
     object::{Cluster, PlanName},
-    planner::Report,
+    planner::{Activity, Report},
     state::migration::{self, Phase},
     work,
     world::Place,
@@ -55,7 +55,9 @@ impl Metrics {
         let unreachable = report.unreachable.keys().cloned().collect();
         let before = self.plans.get(plan);
         // While a plan is first being read its phase says little, and must not reset an alert.
-        let phase = before.filter(|_| report.loading).map_or(report.progress.phase, |before| before.phase);
+        let phase = before
+            .filter(|_| report.activity == Activity::Loading)
+            .map_or(report.progress.phase, |before| before.phase);
         if report.proven && before.is_some_and(|before| !before.proven) {
             self.commit_to_ready
                 .observe((Timestamp::now().as_duration().as_secs_f64() - report.committed as f64).max(0.0));

@@ -64,6 +64,6 @@ pub fn unmark(live: &Live, pod: &mut Value) {
         Some(own) => pod.set_annotation(marks::DELETION_COST, own),
         None => {}
     }
-    let ours = live.pod.as_ref().is_some_and(|pod| pod.mark == Some(SoftMark::Ours));
+    let ours = live.pod().is_some_and(|pod| pod.mark == Some(SoftMark::Ours));
     pod.unset_keys(ANNOTATIONS, &[marks::OWN_DELETION_COST, marks::SOFT_EVICTION][..if ours { 2 } else { 1 }]);
 }

@@ -61,7 +61,7 @@ impl<A: Api> Executor<'_, A> {
 
     async fn restore_one(&self, member: &Place, item: &Owned, owner_is_back: bool) -> Result<()> {
         let baseline = item.object.unpack();
-        let is_ours_to_create = !item.listed && !item.has_run;
+        let is_ours_to_create = !item.link_only && !item.has_run;
         let mut object = match self.read(&Address::of(member, &baseline)).await? {
             // The owner does not wait for it, since the owner may be the operator that takes its finalizer off.
             Some(object) if object.has("/metadata/deletionTimestamp") && is_ours_to_create && owner_is_back => {

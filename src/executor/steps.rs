@@ -11,7 +11,7 @@ use crate::{
     object::{GroupKind, Json, Key, ObjectId, marks},
     planner::{self, Batch, Edit, Op, Step},
     work::{self, Own, Work},
-    world::{Live, Place, Receipt, Rehearsal},
+    world::{DryRunResult, Live, Place, Receipt},
 };
 
 const CHECKS_AT_ONCE: usize = 8;
@@ -29,7 +29,7 @@ impl<A: Api> Executor<'_, A> {
                 Ok(_) => self.step(step).await,
                 Err(error) => Err(error.clone()),
             };
-            if result.is_ok() && !matches!(step.op, Op::Confirm { .. } | Op::Rehearse { .. }) {
+            if result.is_ok() && !matches!(step.op, Op::Confirm { .. } | Op::DryRun { .. }) {
                 tracing::info!("{} {}", step.op.verb(), step.key);
             }
             self.fail(Lock::Key(step.key.clone()), result);
@@ -105,7 +105,7 @@ impl<A: Api> Executor<'_, A> {
             }
             Op::Shield(all) => self.edit_pods(&member, all, pods::shield).await,
             Op::Unmark(all) => self.edit_pods(&member, all, pods::unmark).await,
-            Op::Rehearse { manifest, shape, live } => {
+            Op::DryRun { manifest, shape, live } => {
                 let object = dispatcher::preview(key, manifest, shape, Some(live), installation);
                 let refusal = match self.api.write(&member, Write::DryRun, &object).await {
                     Ok(_) => None,
@@ -117,8 +117,8 @@ impl<A: Api> Executor<'_, A> {
                     // This way to the member allows no dry run.
                     Err(_) => kinds::immutable_change(&live.object.unpack(), &object),
                 };
-                let rehearsal = Rehearsal { of: (manifest.digest, live.original_digest), refusal, at: self.now };
-                self.note(|done| done.rehearsals.push((key.clone(), rehearsal)));
+                let result = DryRunResult { of: (manifest.digest, live.original_digest), refusal, at: self.now };
+                self.note(|done| done.dry_runs.push((key.clone(), result)));
                 Ok(())
             }
             Op::Confirm { work } => {
@@ -160,7 +160,7 @@ impl<A: Api> Executor<'_, A> {
         match edit {
             Edit::Mark { .. } if written.label(marks::INSTALLATION).is_none() => return stripped(),
             Edit::Stamp(Some(_)) if written.annotation(marks::STAMP).is_none() => return stripped(),
-            Edit::Restore { .. } | Edit::Release | Edit::Retain if live.stripped => {
+            Edit::Restore { .. } | Edit::Release | Edit::Retain if live.is_stripped() => {
                 self.note(|done| done.receipts.push((key.clone(), Receipt::Unmarked)));
             }
             _ => {}

@@ -190,7 +190,7 @@ impl Backends {
         let goes = |id: &ObjectId| *id == subject.key.id || dependents.iter().any(|dependent| dependent.id == *id);
         let is_served = |service: &Value| {
             let id = ObjectId::of(service);
-            let beside = id.namespace == subject.key.id.namespace && !subject.live.pods.stopped;
+            let beside = id.namespace == subject.key.id.namespace && !subject.live.pods.is_stopped();
             goes(&id) || (beside && kinds::selects(service, &subject.live.object.unpack()))
         };
         self.services
@@ -215,7 +215,7 @@ fn namespace(subject: &Subject) -> &str {
 fn namespaces_served_in<'a>(subject: &'a Subject, survey: &'a Survey) -> Vec<&'a str> {
     let owned = survey.dependents.iter().map(|dependent| &dependent.id);
     let services = owned.chain([&subject.key.id]).filter(|id| id.kind.is("", "Service"));
-    let runs_pods = Kind::of(&subject.key.id.kind).pod.is_some() && !subject.live.pods.stopped;
+    let runs_pods = Kind::of(&subject.key.id.kind).pod.is_some() && !subject.live.pods.is_stopped();
     services.map(|id| &*id.namespace).chain(runs_pods.then(|| namespace(subject))).collect()
 }
 

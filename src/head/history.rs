@@ -7,12 +7,12 @@ use std::{
 
 use anyhow::Result;
 
-use super::{Doubt, GHOST_DEPTH, Head, Question, emptied, in_force_digest};
+use super::{Doubt, Head, Question, REMOVED_PLAN_DEPTH, emptied, in_force_digest};
 use crate::{
     git::{self, Checkout, Commit, Files, Revision},
     object::{Key, PlanName},
     plan::{self, Catalog, Claim, Finder, Invalid, Origin, Problem, Version},
-    state::Record,
+    state::PlanRecord,
 };
 
 /// How far back the commit that changed a plan is looked for.
@@ -64,7 +64,7 @@ impl<'a> Reader<'a> {
     pub fn doubt(
         &mut self,
         name: &PlanName,
-        record: &Record,
+        record: &PlanRecord,
         since: Option<&Revision<'_>>,
         catalog: &Catalog,
     ) -> Result<Option<Doubt>> {
@@ -130,7 +130,7 @@ impl<'a> Reader<'a> {
     /// Finds the policies that were set in commits which Homeward never saw as the head.
     pub fn last_words<'r>(
         &mut self,
-        plans: impl Iterator<Item = (&'r PlanName, &'r Arc<Record>, Revision<'r>)>,
+        plans: impl Iterator<Item = (&'r PlanName, &'r Arc<PlanRecord>, Revision<'r>)>,
         head: &mut Head,
     ) -> Result<()> {
         let mut open: BTreeMap<&PlanName, (Revision<'_>, BTreeSet<&Key>)> = BTreeMap::new();
@@ -174,16 +174,17 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    pub fn ghosts(&mut self, catalog: &Catalog) -> Result<BTreeMap<PlanName, Arc<Version>>> {
-        let mut ghosts = BTreeMap::new();
+    pub fn removed_plans(&mut self, catalog: &Catalog) -> Result<BTreeMap<PlanName, Arc<Version>>> {
+        let mut removed_plans = BTreeMap::new();
         let mut newer = self.checkout.revision().filter(|_| !self.checkout.is_working_tree());
-        for revision in self.past().take(GHOST_DEPTH) {
+        for revision in self.past().take(REMOVED_PLAN_DEPTH) {
             if newer.replace(revision.clone()).is_none_or(|newer| !newer.agrees_with(&revision, self.path)) {
-                let found = self
-                    .versions_at(&revision, |name| !catalog.plans.contains_key(name) && !ghosts.contains_key(name))?;
-                ghosts.extend(found.versions);
+                let found = self.versions_at(&revision, |name| {
+                    !catalog.plans.contains_key(name) && !removed_plans.contains_key(name)
+                })?;
+                removed_plans.extend(found.versions);
             }
         }
-        Ok(ghosts)
+        Ok(removed_plans)
     }
 }

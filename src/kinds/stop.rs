@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::object::{Json, marks::Stamp};
+use crate::object::{Json, borrowed::Borrow};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
@@ -49,15 +49,9 @@ impl Stop {
         }
     }
 
-    /// The stamp that would undo a stop of this object.
-    pub fn stamp(self, object: &Value, installation: &str) -> Stamp {
-        let fields = [(self.field().to_owned(), object.at(self.field()).clone())].into();
-        Stamp { format: Stamp::FORMAT, installation: installation.into(), fields }
-    }
-
-    pub fn apply(self, object: &mut Value, installation: &str) {
-        self.stamp(object, installation).put(object);
-        object.set(self.field(), self.value());
+    /// Stopping a workload borrows one field of it.
+    pub fn borrow(self) -> Borrow {
+        Borrow { verb: "stop", fields: [(self.field().to_owned(), self.value())].into() }
     }
 }
 
@@ -66,6 +60,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::object::borrowed::Stamp;
 
     #[test]
     fn the_stamp_undoes_every_kind_of_stop_exactly() {
@@ -80,9 +75,9 @@ mod tests {
         for (stop, spec) in cases {
             let start = json!({"metadata": {"name": "web"}, "spec": spec});
             let mut object = start.clone();
-            stop.apply(&mut object, "homeward-system");
+            stop.borrow().apply(&mut object, None, "homeward-system");
             assert!(stop.is_set(&object) && !stop.is_set(&start));
-            Stamp::of(&object).unwrap().undo(&mut object);
+            Stamp::of(&object).unwrap().give_back(&mut object);
             assert_eq!(object, start);
         }
     }

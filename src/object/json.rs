@@ -10,7 +10,7 @@ use sha2::{Digest as _, Sha256};
 pub trait Json {
     fn at(&self, pointer: &str) -> &Value;
     fn at_mut(&mut self, pointer: &str) -> Option<&mut Value>;
-    /// Sets a value, and makes objects of its parents where they are not.
+    /// Sets a value. A parent that is neither an object nor a list with that item is made an object.
     fn set(&mut self, pointer: &str, value: impl Into<Value>);
     fn unset(&mut self, pointer: &str) -> Option<Value>;
 
@@ -130,6 +130,10 @@ impl Json for Value {
     fn set(&mut self, pointer: &str, value: impl Into<Value>) {
         let mut place = self;
         for token in pointer.split('/').skip(1) {
+            if let Some(index) = token.parse::<usize>().ok().filter(|index| place.get(*index).is_some()) {
+                place = &mut place[index];
+                continue;
+            }
             if !place.is_object() {
                 *place = Value::Object(Map::new());
             }

@@ -1,20 +1,14 @@
 //! The labels and annotations that Homeward and Karmada put on objects. They are part of the stored format.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    Json,
-    json::{ANNOTATIONS, LABELS},
-};
+use super::json::{ANNOTATIONS, Json, LABELS};
 
 /// Label: the state namespace of the installation that manages this Work or object.
 pub const INSTALLATION: &str = "homeward.dev/installation";
 /// Annotation: the digest of the manifest that was applied. It shows which version a member has.
 pub const DIGEST: &str = "homeward.dev/digest";
-/// Annotation: a [`Stamp`].
+/// Annotation: the old values of the fields that Homeward has borrowed.
 pub const STAMP: &str = "homeward.dev/stamp";
 /// Annotation: the installation that created this object, and left it because it may hold data.
 pub const RETAINED: &str = "homeward.dev/retained";
@@ -65,43 +59,4 @@ pub fn strip(object: &mut Value) {
             MANAGED_ANNOTATIONS,
         ],
     );
-}
-
-/// What a stopped workload's fields were. It is written onto the workload with the stop, so it outlives the hub.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
-    pub format: u32,
-    pub installation: String,
-    /// Old values by JSON pointer. Null means that the field was not set.
-    pub fields: BTreeMap<String, Value>,
-}
-
-impl Stamp {
-    pub const FORMAT: u32 = 1;
-
-    pub fn of(object: &Value) -> Option<Self> {
-        serde_json::from_str(object.annotation(STAMP)?).ok()
-    }
-
-    pub fn put(&self, object: &mut Value) {
-        object.set_annotation(STAMP, serde_json::to_string(self).unwrap_or_default());
-    }
-
-    /// The count that it had, if it was stopped by its replicas.
-    pub fn replicas(&self) -> Option<i64> {
-        self.fields.get("/spec/replicas")?.as_i64()
-    }
-
-    /// Puts the old values back, and takes the stamp off.
-    pub fn undo(&self, object: &mut Value) {
-        for (field, old) in &self.fields {
-            if old.is_null() {
-                object.unset(field);
-                object.unset_if_empty(field.rsplit_once('/').map_or("", |(parent, _)| parent));
-            } else {
-                object.set(field, old.clone());
-            }
-        }
-        object.unset_keys(ANNOTATIONS, &[STAMP]);
-    }
 }

@@ -22,7 +22,7 @@ use crate::{
     kinds::Kind,
     object::{Cluster, Key, ObjectId, PlanName},
     plan::{Claim, Exit, Problem, Version},
-    state::{Change, Outgoing, Record, Removal},
+    state::{Change, DroppedClaim, PlanRecord, Removal},
     world::{Seen, World},
 };
 
@@ -39,7 +39,7 @@ pub enum Issue {
 #[derive(Clone, Debug, Default)]
 pub struct Standing {
     /// As it is to be. None for a plan that has never been accepted.
-    pub record: Option<Arc<Record>>,
+    pub record: Option<Arc<PlanRecord>>,
     /// The ledger has this record.
     pub saved: bool,
     pub issue: Option<Issue>,
@@ -61,7 +61,7 @@ pub struct Admission {
     pub repairs: Vec<Change>,
 }
 
-pub type Records = BTreeMap<PlanName, Arc<Record>>;
+pub type Records = BTreeMap<PlanName, Arc<PlanRecord>>;
 
 pub fn admit(world: &World, scope: &Scope) -> Admission {
     let damaged = damage::affected(world);
@@ -71,18 +71,18 @@ pub fn admit(world: &World, scope: &Scope) -> Admission {
     } else {
         let at_head = world.head.iter().flat_map(|head| head.catalog.plans.keys().cloned());
         sound = Scope::Plans(
-            world.ledger.records().into_keys().chain(at_head).filter(|name| !damaged.contains(name)).collect(),
+            world.ledger.plan_records().into_keys().chain(at_head).filter(|name| !damaged.contains(name)).collect(),
         );
         &sound
     };
     let (stored, head): (Records, _) = match scope {
-        Scope::Everything => (world.ledger.records(), world.head.clone()),
+        Scope::Everything => (world.ledger.plan_records(), world.head.clone()),
         Scope::Plans(plans) => {
-            let records = plans.iter().filter_map(|name| Some((name.clone(), world.ledger.record(name)?.clone())));
+            let records = plans.iter().filter_map(|name| Some((name.clone(), world.ledger.plan_record(name)?.clone())));
             (records.collect(), world.head.as_ref().map(|head| head.within(plans).into()))
         }
     };
-    let standing = |record: &Arc<Record>| Standing { record: Some(record.clone()), ..Standing::default() };
+    let standing = |record: &Arc<PlanRecord>| Standing { record: Some(record.clone()), ..Standing::default() };
     let plans = stored.iter().map(|(name, record)| (name.clone(), standing(record))).collect();
     let mut admission = Admission { plans, ..Admission::default() };
     if let Some(head) = &head {
@@ -110,23 +110,23 @@ pub fn admit(world: &World, scope: &Scope) -> Admission {
 }
 
 /// The head's account of what became of `record`, unless the record has changed since the head was read.
-pub fn trace<'a>(head: &'a Head, name: &PlanName, record: &Record) -> Option<&'a Trace> {
+pub fn trace<'a>(head: &'a Head, name: &PlanName, record: &PlanRecord) -> Option<&'a Trace> {
     head.traces.get(name).filter(|trace| trace.since == record.commit)
 }
 
 impl Admission {
-    pub fn records(&self) -> impl Iterator<Item = (&PlanName, &Arc<Record>)> {
+    pub fn records(&self) -> impl Iterator<Item = (&PlanName, &Arc<PlanRecord>)> {
         self.plans.iter().filter_map(|(name, standing)| Some((name, standing.record.as_ref()?)))
     }
 
     pub fn changes(&self, world: &World) -> Vec<Change> {
         let unsaved = self.plans.iter().filter(|(_, standing)| !standing.saved);
         let mut changes: Vec<_> =
-            unsaved.map(|(name, standing)| Change::Record(name.clone(), standing.record.clone())).collect();
+            unsaved.map(|(name, standing)| Change::Plan(name.clone(), standing.record.clone())).collect();
         // The record goes last, after its Migration has been archived and deleted.
         let finished =
             self.plans.iter().filter(|(name, standing)| standing.is_finished() && world.migrations.get(name).is_none());
-        changes.extend(finished.map(|(name, _)| Change::Record(name.clone(), None)));
+        changes.extend(finished.map(|(name, _)| Change::Plan(name.clone(), None)));
         changes.extend(self.repairs.iter().cloned());
         changes
     }
@@ -162,7 +162,7 @@ impl Admission {
                 standing.candidate = same.is_none().then(|| declared.clone());
                 continue;
             }
-            let failure = in_force.and_then(|record| record.course.failure.as_ref());
+            let failure = in_force.and_then(|record| record.rollout_state.failure.as_ref());
             if failure.is_some_and(|failure| failure.version == declared.digest) {
                 continue;
             }
@@ -278,13 +278,13 @@ impl Standing {
 
     /// Removed, with nothing left to do.
     pub fn is_finished(&self) -> bool {
-        let done = |record: &Arc<Record>| record.removal.is_some() && record.outgoing.is_empty();
+        let done = |record: &Arc<PlanRecord>| record.removal.is_some() && record.dropped.is_empty();
         self.saved && self.issue.is_none() && self.record.as_ref().is_some_and(done)
     }
 }
 
 /// A file that was cut to nothing reads just like one whose objects were taken out on purpose.
-fn emptied_file(world: &World, head: &Head, name: &PlanName, record: &Record) -> Option<Issue> {
+fn emptied_file(world: &World, head: &Head, name: &PlanName, record: &PlanRecord) -> Option<Issue> {
     let Some(Doubt::Emptied(file)) = &trace(head, name, record)?.doubt else { return None };
     let hold = Hold::on_plan(Why::Emptied(file.clone()), name, &format!("{} {file}", record.version.digest));
     (!world.decisions(name).approved.contains(&hold.token)).then_some(Issue::Held(hold))
@@ -293,7 +293,7 @@ fn emptied_file(world: &World, head: &Head, name: &PlanName, record: &Record) ->
 /// Everything that would stop `version`, found before its first write. A cluster that is down stops nothing here:
 /// the others go ahead, and it is checked when it is back.
 fn examine(world: &World, plan: &PlanName, version: &Version, sources: &BTreeSet<&Key>) -> Option<Issue> {
-    let in_force = world.ledger.record(plan).into_iter().flat_map(|record| record.claims());
+    let in_force = world.ledger.plan_record(plan).into_iter().flat_map(|record| record.claims());
     let names = version.claims.iter().chain(in_force).map(|(key, _)| &key.cluster);
     if let Some(block) = clusters::same_cluster(world, names) {
         return Some(Issue::Blocked(vec![block]));
@@ -329,12 +329,12 @@ fn examine(world: &World, plan: &PlanName, version: &Version, sources: &BTreeSet
 fn succeed(
     head: &Head,
     name: &PlanName,
-    old: Option<&Record>,
+    old: Option<&PlanRecord>,
     version: Arc<Version>,
     removal: Option<Removal>,
     others: &Others<'_>,
-) -> Record {
-    let blank = Record::default();
+) -> PlanRecord {
+    let blank = PlanRecord::default();
     let old = old.unwrap_or(&blank);
     let trace = trace(head, name, old);
     let skipped = trace.and_then(|trace| trace.skipped.as_deref());
@@ -343,9 +343,9 @@ fn succeed(
         // `on-removal: delete` overrides the plan's `preserve`, but a finalized plan never deletes.
         exits.filter(|exit| !claim.disposable || *exit == Exit::Finalize).fold(claim.exit, Exit::max)
     };
-    let mut outgoing = old.outgoing.clone();
-    outgoing.retain(|key, outgoing| outgoing.bequeaths || !version.claims.contains_key(key));
-    for (key, Outgoing { claim, .. }) in outgoing.iter_mut().filter(|(_, outgoing)| !outgoing.claim.is_source()) {
+    let mut outgoing = old.dropped.clone();
+    outgoing.retain(|key, outgoing| outgoing.preserves || !version.claims.contains_key(key));
+    for (key, DroppedClaim { claim, .. }) in outgoing.iter_mut().filter(|(_, outgoing)| !outgoing.claim.is_source()) {
         claim.exit = by_plan(key, claim);
     }
     for (key, claim) in old.version.claims.iter().filter(|(key, _)| !version.claims.contains_key(*key)) {
@@ -354,8 +354,8 @@ fn succeed(
         claim.disposable &= last.is_none_or(|last| last.disposable);
         claim.exit = by_plan(key, &claim).max(last.map_or(Exit::Revert, |last| last.exit));
         let shared = claim.exit != Exit::Revert && !claim.is_source() && others.runs_for_another(key, name);
-        let bequeaths = shared || outgoing.get(key).is_some_and(|earlier| earlier.bequeaths);
-        outgoing.insert(key.clone(), Outgoing { claim, bequeaths });
+        let preserves = shared || outgoing.get(key).is_some_and(|earlier| earlier.preserves);
+        outgoing.insert(key.clone(), DroppedClaim { claim, preserves });
     }
     // Once a source is let go of for good there is nothing to go back to, so its copies outlast any later revert.
     for (key, claim) in old.version.claims.iter().filter(|(_, claim)| !claim.is_source()) {
@@ -365,21 +365,21 @@ fn succeed(
         });
         if for_good {
             let claim = Claim { exit: Exit::Finalize, ..claim.clone() };
-            outgoing.entry(key.clone()).or_insert(Outgoing { claim, bequeaths: true }).bequeaths = true;
+            outgoing.entry(key.clone()).or_insert(DroppedClaim { claim, preserves: true }).preserves = true;
         }
     }
     let file = head.catalog.plans.get(name).map_or(&old.file, |plan| &plan.file).clone();
-    let mut record = Record { file, version, outgoing, removal, ..old.clone() };
+    let mut record = PlanRecord { file, version, dropped: outgoing, removal, ..old.clone() };
     // Copies that follow their source make a new record, but not a new version.
     let only_copies = old.removal.is_none()
         && old.version.digest == record.version.digest
         && removal.is_none()
-        && old.course.failure.is_none();
+        && old.rollout_state.failure.is_none();
     if only_copies {
         // They are a change all the same, so on a plan that is at rest they wait for a window.
-        record.course.stage = old.course.stage.filter(|_| !old.course.ready);
+        record.rollout_state.passed = old.rollout_state.passed.filter(|_| !old.rollout_state.ready);
     } else {
-        record.course = course::succeed(head, name, old, &record, others);
+        record.rollout_state = course::succeed(head, name, old, &record, others);
         record.commit = head.commit.id.clone();
         record.change = head.blame.get(name).unwrap_or(&head.commit).clone();
         record.summary = record.version.summarise_change_from(&old.version);

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     object::{Cluster, Key, PlanName, Uid},
-    state::{Aim, Baseline, Entry, Record},
+    state::{Aim, Baseline, ObjectRecord, PlanRecord},
     world::World,
 };
 
@@ -32,24 +32,24 @@ fn hold(world: &World, cluster: &Cluster) -> Option<Hold> {
     let hold =
         |to_approve| Hold::on_cluster(Why::ClusterChanged { cluster: cluster.clone(), to_approve }, cluster, identity);
     let token = hold(Vec::new()).token;
-    let has_to_approve = |(plan, record): &(PlanName, Arc<Record>)| {
+    let has_to_approve = |(plan, record): &(PlanName, Arc<PlanRecord>)| {
         record.clusters.get(cluster).is_some_and(|known| known != identity)
             && !world.decisions(plan).approved.contains(&token)
     };
     let to_approve: Vec<PlanName> =
-        world.ledger.records().into_iter().filter(has_to_approve).map(|(plan, _)| plan).collect();
+        world.ledger.plan_records().into_iter().filter(has_to_approve).map(|(plan, _)| plan).collect();
     (!to_approve.is_empty()).then(|| hold(to_approve))
 }
 
 /// What is kept of an entry when its cluster is taken as a new one. A source is remembered as one that should be
 /// there, so that a revert does not take the targets down with nothing in their place.
-pub fn entry_for_a_new_cluster(entry: &Entry) -> Option<Entry> {
-    entry.home.then(|| Entry {
-        home: true,
-        reached: true,
-        was_running: entry.was_running,
+pub fn entry_for_a_new_cluster(entry: &ObjectRecord) -> Option<ObjectRecord> {
+    entry.is_home().then(|| ObjectRecord {
+        side: true.into(),
+        progress: true.into(),
+        found_as: entry.found_as,
         taken: entry.taken,
-        ..Entry::new(Baseline::Intact, Aim::Intact, &entry.api_version)
+        ..ObjectRecord::new(Baseline::Intact, Aim::Intact, &entry.api_version)
     })
 }
 
@@ -59,7 +59,10 @@ pub fn identify(world: &World, admission: &mut Admission) {
     admission.whole_passes |= !admission.replaced.is_empty();
     let is_cleared = |key: &Key| {
         world.works.holding(key).all(|work| work.own.is_none())
-            && world.ledger.entry(key).is_none_or(|entry| entry_for_a_new_cluster(entry).as_ref() == Some(entry))
+            && world
+                .ledger
+                .object_record(key)
+                .is_none_or(|entry| entry_for_a_new_cluster(entry).as_ref() == Some(entry))
     };
     // The new identity is stored last, so that no baseline of the old cluster can be taken for one of the new.
     let not_yet = |(cluster, hold): &(&Cluster, &Option<Hold>)| {

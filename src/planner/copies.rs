@@ -17,7 +17,7 @@ use crate::{
     kinds::{self, Reference},
     object::{Cluster, Key, ObjectId, PlanName},
     plan::{Claim, Manifest, Origin, Version, Want},
-    state::{Aim, Baseline, Record},
+    state::{Aim, Baseline, PlanRecord},
     world::{Live, World},
 };
 
@@ -37,14 +37,14 @@ pub struct Copier<'a> {
 impl<'a> Copier<'a> {
     pub fn new(world: &'a World, head: &'a Head, stored: &'a Records) -> Self {
         let mut copier = Self { world, running: BTreeMap::new(), declared: BTreeSet::new() };
-        let copies = |record: &Arc<Record>| {
+        let copies = |record: &Arc<PlanRecord>| {
             record.version.propagate_deps || record.claims().any(|(_, claim)| claim.origin == Origin::Copied)
         };
         if !head.catalog.versions().any(|(_, version)| version.propagate_deps) && !stored.values().any(copies) {
             return copier;
         }
         // The old name may have let go before the new one could go ahead. Its Work then has the only content.
-        let outgoing = stored.values().flat_map(|record| &record.outgoing);
+        let outgoing = stored.values().flat_map(|record| &record.dropped);
         for (key, _) in outgoing.filter(|(_, outgoing)| outgoing.claim.origin == Origin::Copied) {
             let Some(own) = world.works.holding(key).find_map(|work| work.own.as_ref()) else { continue };
             copier.running.insert(key, (Origin::Copied, Manifest::new(kinds::portable(own.manifest()))));
@@ -71,20 +71,21 @@ impl<'a> Copier<'a> {
         let needs = |source| declared.manifests.values().flat_map(needs_of).map(move |(_, need)| need.id.on(source));
         let mut on_source: Vec<Key> = declared.source.iter().flat_map(|source| needs(&source.cluster)).collect();
         let is_ours = |key: &Key| {
-            let entry = self.world.ledger.entry(key).filter(|_| !declared.claims.contains_key(key));
-            entry.is_some_and(|entry| entry.baseline != Baseline::Intact && !entry.home)
+            let entry = self.world.ledger.object_record(key).filter(|_| !declared.claims.contains_key(key));
+            entry.is_some_and(|entry| entry.baseline != Baseline::Intact && !entry.is_home())
         };
         let has_copies = in_force.is_some_and(|version| version.claims.len() != declared.claims.len());
         if self.running.is_empty() && !declared.propagate_deps && !has_copies && !on_source.iter().any(is_ours) {
             return Ok(in_force.unwrap_or(declared).clone());
         }
         let source = declared.source.as_ref().map(|source| &source.cluster).filter(|_| declared.propagate_deps);
-        let retiring =
-            declared.claims.iter().filter(|(_, claim)| matches!(claim.want, Want::Stopped | Want::Absent)).any(
-                |(key, _)| {
-                    self.world.ledger.entry(key).is_some_and(|entry| matches!(entry.aim, Aim::Stop | Aim::Delete))
-                },
-            );
+        let retiring = declared
+            .claims
+            .iter()
+            .filter(|(_, claim)| matches!(claim.want, Want::Stopped | Want::Absent))
+            .any(|(key, _)| {
+                self.world.ledger.object_record(key).is_some_and(|entry| matches!(entry.aim, Aim::Stop | Aim::Delete))
+            });
         let abandoned = source.is_some_and(|source| self.world.decisions(plan).abandoned.contains(source));
         let mut version = (**declared).clone();
         let mut missing = Vec::new();
@@ -141,7 +142,7 @@ impl<'a> Copier<'a> {
             return Ok(Found::LeftAlone);
         }
         let original = seen.live().filter(|live| live.portable.is_some() && !live.terminating);
-        let ours = self.world.ledger.entry(key).is_some_and(|entry| entry.aim == Aim::Run)
+        let ours = self.world.ledger.object_record(key).is_some_and(|entry| entry.aim == Aim::Run)
             || there.live().is_some_and(|live| live.is_marked());
         let as_manifest = |live: &Arc<Live>| Manifest::new(kinds::portable(live.object.unpack()));
         Ok(match (original, kept, there.live()) {

@@ -1,4 +1,4 @@
-//! Keeps each plan's [`Course`]: how a new version starts out, its health clock, and rolling it back.
+//! Keeps each plan's [`RolloutState`]: how a new version starts out, its health clock, and rolling it back.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -16,8 +16,8 @@ use crate::{
     object::{ObjectId, PlanName},
     plan::{Claim, Exit, Version, rollout::show_duration, spec::OnFailure},
     state::{
-        Baseline, Change, Course, Outgoing, Record, Stage,
-        course::{Clock, Failure},
+        Baseline, Change, Checkpoint, DroppedClaim, PlanRecord, RolloutState,
+        rollout_state::{Clock, Failure},
     },
     world::{Seen, World},
 };
@@ -27,26 +27,29 @@ const EXPLAIN_AFTER: Duration = Duration::from_secs(10);
 const COMMITS_KEPT: usize = 20;
 
 /// The course with which `new` takes over from `old`.
-pub fn succeed(head: &Head, name: &PlanName, old: &Record, new: &Record, others: &Others<'_>) -> Course {
+pub fn succeed(head: &Head, name: &PlanName, old: &PlanRecord, new: &PlanRecord, others: &Others<'_>) -> RolloutState {
     let (before, after) = (&old.version, &new.version);
-    let returns = !old.course.ready && old.last_ready().is_some_and(|ready| ready.digest == after.digest);
+    let returns = !old.rollout_state.ready && old.last_ready().is_some_and(|ready| ready.digest == after.digest);
     let wakes_its_source = before.source.as_ref().is_some_and(|source| {
         let still_retired = after.retires() && after.source.as_ref().is_some_and(|now| now.cluster == source.cluster);
         let nowhere_new =
             after.targets.keys().all(|target| *target == source.cluster || before.targets.contains_key(target));
-        let retired = old.course.ready || !old.awaits(Stage::Idle);
+        let retired = old.rollout_state.ready || !old.awaits(Checkpoint::BeforeCutover);
         before.retires() && retired && !still_retired && nowhere_new && before.policy.exit != Exit::Finalize
     });
     let drops = before.claims.keys().any(|key| !after.claims.contains_key(key)) || wakes_its_source;
-    let mut commits =
-        if old.course.ready && old.course.failure.is_none() { Vec::new() } else { old.course.commits.clone() };
+    let mut commits = if old.rollout_state.ready && old.rollout_state.failure.is_none() {
+        Vec::new()
+    } else {
+        old.rollout_state.commits.clone()
+    };
     commits.extend(head.changes.get(name).into_iter().flatten().cloned());
-    Course {
+    RolloutState {
         fallback: inherit(name, old.last_ready().cloned(), after, others),
         commits: commits.split_off(commits.len().saturating_sub(COMMITS_KEPT)),
         going_back: new.removal.is_some() || returns || wakes_its_source,
         cutover: if drops { after.rollout.cutover.stricter(before.rollout.cutover) } else { after.rollout.cutover },
-        ..Course::default()
+        ..RolloutState::default()
     }
 }
 
@@ -76,37 +79,42 @@ fn inherit(
 }
 
 /// Whether the version in force can still fail.
-pub fn is_on_trial(record: &Record) -> bool {
-    !record.course.ready && !record.is_returning() && record.course.failure.is_none() && record.removal.is_none()
+pub fn is_on_trial(record: &PlanRecord) -> bool {
+    !record.rollout_state.ready
+        && !record.is_returning()
+        && record.rollout_state.failure.is_none()
+        && record.removal.is_none()
 }
 
 /// Whether an earlier version may yet be put back in force.
-pub fn may_roll_back(record: &Record) -> bool {
-    is_on_trial(record) && record.course.fallback.is_some() && record.version.rollout.on_failure == OnFailure::Rollback
+pub fn may_roll_back(record: &PlanRecord) -> bool {
+    is_on_trial(record)
+        && record.rollout_state.fallback.is_some()
+        && record.version.rollout.on_failure == OnFailure::Rollback
 }
 
-pub fn explains_after(record: &Record) -> Duration {
+pub fn explains_after(record: &PlanRecord) -> Duration {
     EXPLAIN_AFTER.min(stall::patience(record))
 }
 
 /// Every rollout is unhealthy for a moment, and that needs no explaining.
-pub fn wants_explanations(record: &Record, now: Timestamp) -> bool {
-    let stalled_for = record.course.stall.as_ref().map(|stall| stall.age(now)).unwrap_or_default();
-    record.course.ready || record.course.clock.reading(now).max(stalled_for) >= explains_after(record)
+pub fn wants_explanations(record: &PlanRecord, now: Timestamp) -> bool {
+    let stalled_for = record.rollout_state.stall.as_ref().map(|stall| stall.age(now)).unwrap_or_default();
+    record.rollout_state.ready || record.rollout_state.clock.reading(now).max(stalled_for) >= explains_after(record)
 }
 
 /// What a pass has found out about each plan's course.
 #[derive(Default)]
 pub struct Courses<'a> {
-    changed: BTreeMap<&'a PlanName, Course>,
+    changed: BTreeMap<&'a PlanName, RolloutState>,
     /// The plans that are Failed, and why.
     pub failed: BTreeMap<&'a PlanName, String>,
     pub wake_at: BTreeMap<&'a PlanName, Timestamp>,
 }
 
 impl<'a> Courses<'a> {
-    pub fn of(&mut self, plan: &'a PlanName, board: &Board<'_>) -> &mut Course {
-        self.changed.entry(plan).or_insert_with(|| board.record(plan).course.clone())
+    pub fn of(&mut self, plan: &'a PlanName, board: &Board<'_>) -> &mut RolloutState {
+        self.changed.entry(plan).or_insert_with(|| board.record(plan).rollout_state.clone())
     }
 
     pub fn wake(&mut self, plan: &'a PlanName, time: Timestamp) {
@@ -114,7 +122,7 @@ impl<'a> Courses<'a> {
     }
 
     pub fn is_changing(&self, plan: &PlanName, board: &Board<'_>) -> bool {
-        self.changed.get(plan).is_some_and(|course| *course != board.record(plan).course)
+        self.changed.get(plan).is_some_and(|course| *course != board.record(plan).rollout_state)
     }
 
     /// Notes the versions that have become Ready, and runs the clocks of those that have not.
@@ -122,19 +130,29 @@ impl<'a> Courses<'a> {
         for (plan, standing) in board.admission.plans.iter().filter(|(_, standing)| standing.saved) {
             let (record, own) = (board.record(plan), board.of(plan));
             stall::run_clock(plan, board, moves, self);
-            if record.course.ready || standing.record.is_none() || record.version.claims.is_empty() {
+            if record.rollout_state.ready || standing.record.is_none() || record.version.claims.is_empty() {
                 continue;
             }
-            let let_go = record.outgoing.is_empty() || own.iter().any(|index| moves[*index].lingers);
+            let let_go = record.dropped.is_empty() || own.iter().any(|index| moves[*index].lingers);
             if let_go && own.iter().all(|index| matches!(moves[*index].next, Next::Done)) {
                 let course = self.of(plan, board);
                 let (failure, commits) = (course.failure.take(), std::mem::take(&mut course.commits));
                 let commits = if failure.is_some() { commits } else { Vec::new() };
                 // With no copy to cut over from so far, the pause is kept for any that turns up.
-                let is_to_pause = course.cutover.pauses() && course.stage < Some(Stage::Down);
-                let (stage, cutover) =
-                    if is_to_pause { (Stage::Idle, course.cutover) } else { (Stage::Down, Default::default()) };
-                *course = Course { ready: true, stage: Some(stage), cutover, failure, commits, ..Course::default() };
+                let is_to_pause = course.cutover.pauses() && course.passed < Some(Checkpoint::Cutover);
+                let (stage, cutover) = if is_to_pause {
+                    (Checkpoint::BeforeCutover, course.cutover)
+                } else {
+                    (Checkpoint::Cutover, Default::default())
+                };
+                *course = RolloutState {
+                    ready: true,
+                    passed: Some(stage),
+                    cutover,
+                    failure,
+                    commits,
+                    ..RolloutState::default()
+                };
             } else if is_on_trial(record) {
                 self.run_clock(plan, board, moves);
             }
@@ -159,7 +177,7 @@ impl<'a> Courses<'a> {
         // Between two sightings of a sick object there are steps, which would stop and start the clock for nothing.
         let working = rising()
             .any(|(_, planned)| matches!(planned.next, Next::Store(_) | Next::Do(_) | Next::Wait(Wait::Applying(_))));
-        let old = record.course.clock;
+        let old = record.rollout_state.clock;
         let clock = match &sick {
             Some((slot, _)) if !stopped && wave(slot) > old.wave => {
                 Clock { wave: wave(slot), spent: Duration::ZERO, since: Some(now) }
@@ -189,11 +207,11 @@ impl<'a> Courses<'a> {
             .changed
             .iter()
             .filter(|(plan, _)| self.is_changing(plan, board) && board.admission.plans[**plan].saved);
-        let change = |(plan, course): (&&PlanName, &Course)| {
+        let change = |(plan, course): (&&PlanName, &RolloutState)| {
             let old = board.record(plan);
-            let record = Record { course: course.clone(), ..old.clone() };
-            let fails = course.failure.is_some() && old.course.failure.is_none();
-            Change::Record((*plan).clone(), Some(if fails { roll_back(board.world, record) } else { record }.into()))
+            let record = PlanRecord { rollout_state: course.clone(), ..old.clone() };
+            let fails = course.failure.is_some() && old.rollout_state.failure.is_none();
+            Change::Plan((*plan).clone(), Some(if fails { roll_back(board.world, record) } else { record }.into()))
         };
         changed.map(change).collect()
     }
@@ -211,24 +229,34 @@ fn sickness<'a>(slot: &'a Slot<'_>, planned: &'a Move) -> Option<&'a str> {
 
 /// Puts the fallback in force. What was overwritten or retired is restored whatever the policy; `preserve` still
 /// keeps what the failed version created.
-fn roll_back(world: &World, mut record: Record) -> Record {
+fn roll_back(world: &World, mut record: PlanRecord) -> PlanRecord {
     let failed = record.version.clone();
     let nothing = || {
         Arc::new(Version { digest: Default::default(), claims: [].into(), manifests: [].into(), ..(*failed).clone() })
     };
-    record.version = record.course.fallback.clone().unwrap_or_else(nothing);
+    record.version = record.rollout_state.fallback.clone().unwrap_or_else(nothing);
     let version = &record.version;
-    record.outgoing.retain(|key, outgoing| outgoing.bequeaths || !version.claims.contains_key(key));
+    record.dropped.retain(|key, outgoing| outgoing.preserves || !version.claims.contains_key(key));
     for (key, claim) in failed.claims.iter().filter(|(key, _)| !version.claims.contains_key(*key)) {
-        let created =
-            !claim.is_source() && world.ledger.entry(key).is_some_and(|entry| entry.baseline == Baseline::Absent);
+        let created = !claim.is_source()
+            && world.ledger.object_record(key).is_some_and(|entry| entry.baseline == Baseline::Absent);
         let exit = claim.exit.min(if created { Exit::Preserve } else { Exit::Revert });
         record
-            .outgoing
+            .dropped
             .entry(key.clone())
-            .or_insert(Outgoing { claim: Claim { exit, ..claim.clone() }, bequeaths: false });
+            .or_insert(DroppedClaim { claim: Claim { exit, ..claim.clone() }, preserves: false });
     }
-    let Course { fallback, commits, failure, cutover, .. } = record.course;
+    let RolloutState { fallback, commits, failure, cutover, .. } = record.rollout_state;
     let cutover = cutover.stricter(record.version.rollout.cutover);
-    Record { course: Course { fallback, commits, failure, cutover, going_back: true, ..Course::default() }, ..record }
+    PlanRecord {
+        rollout_state: RolloutState {
+            fallback,
+            commits,
+            failure,
+            cutover,
+            going_back: true,
+            ..RolloutState::default()
+        },
+        ..record
+    }
 }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     object::{Cluster, Key, ObjectId, PlanName},
     plan::Version,
-    state::{Change, Entry, Record},
+    state::{Change, ObjectRecord, PlanRecord},
     world::World,
 };
 
@@ -23,7 +23,7 @@ pub fn affected(world: &World) -> BTreeSet<PlanName> {
         return BTreeSet::new();
     }
     let mut everything = Admission::default();
-    for (name, record) in world.ledger.records() {
+    for (name, record) in world.ledger.plan_records() {
         everything.plans.entry(name).or_default().record = Some(record);
     }
     for (name, plan) in world.head.iter().flat_map(|head| &head.catalog.plans) {
@@ -40,7 +40,7 @@ pub fn affected(world: &World) -> BTreeSet<PlanName> {
         in_force.chain(wanted).any(|(key, _)| unrecorded.contains(&key.id))
     };
     let is_touched = |(name, standing): &(&PlanName, &Standing)| {
-        world.ledger.has_lost_record(name)
+        world.ledger.has_lost_plan_record(name)
             || shares_with_a_lost_record(standing)
             || standing.record.as_ref().is_some_and(|record| has_lost_an_entry(world, record))
             || standing.candidate.as_ref().is_some_and(|version| needs_a_lost_page(world, version))
@@ -55,14 +55,14 @@ pub fn affected(world: &World) -> BTreeSet<PlanName> {
 
 /// Their entries are all that is left to show what a lost record claimed. Namespaces tie no plans together.
 fn unrecorded_objects(world: &World) -> HashSet<&ObjectId> {
-    let records = world.ledger.records();
+    let records = world.ledger.plan_records();
     let recorded: HashSet<&Key> = records.values().flat_map(|record| record.claims().map(|(key, _)| key)).collect();
-    let keys = world.ledger.entries().map(|(key, _)| key);
+    let keys = world.ledger.object_records().map(|(key, _)| key);
     keys.filter(|key| !recorded.contains(key) && !key.id.is_namespace()).map(|key| &key.id).collect()
 }
 
-fn has_lost_an_entry(world: &World, record: &Record) -> bool {
-    record.claims().any(|(key, _)| world.ledger.has_lost_entry(key))
+fn has_lost_an_entry(world: &World, record: &PlanRecord) -> bool {
+    record.claims().any(|(key, _)| world.ledger.has_lost_object_record(key))
 }
 
 fn needs_a_lost_page(world: &World, version: &Version) -> bool {
@@ -70,8 +70,8 @@ fn needs_a_lost_page(world: &World, version: &Version) -> bool {
     // All copies of an object are on one page.
     let any_cluster = Cluster::from("");
     let mut copied = manifests.flat_map(|manifest| &manifest.references).map(|need| need.id.on(&any_cluster));
-    version.claims.keys().any(|key| world.ledger.has_lost_entry(key))
-        || copied.any(|key| world.ledger.has_lost_entry(&key))
+    version.claims.keys().any(|key| world.ledger.has_lost_object_record(key))
+        || copied.any(|key| world.ledger.has_lost_object_record(&key))
 }
 
 /// Holds the `affected` plans. A page is shared, so it is given up only once every one of them has approved.
@@ -105,20 +105,22 @@ pub fn hold(world: &World, affected: BTreeSet<PlanName>, admission: &mut Admissi
 
 /// An object whose baseline is lost is never deleted. So neither is the rest of its plan, which it may need.
 fn preserve_the_targets(world: &World) -> Vec<Change> {
-    let records = world.ledger.records();
+    let records = world.ledger.plan_records();
     let claims = records.values().filter(|record| has_lost_an_entry(world, record)).flat_map(|record| record.claims());
     let preserve = |key| {
-        let entry = world.ledger.entry(key).filter(|entry| !entry.preserved)?;
-        Some(Change::Entry(key.clone(), Some(Entry { preserved: true, ..(**entry).clone() }.into())))
+        let entry = world.ledger.object_record(key).filter(|entry| !entry.is_preserved())?;
+        Some(Change::Object(key.clone(), Some(ObjectRecord { on_removal: true.into(), ..(**entry).clone() }.into())))
     };
     claims.filter(|(_, claim)| !claim.is_source()).filter_map(|(key, _)| preserve(key)).collect()
 }
 
-/// Sets [`Record::lost_entries`].
+/// Sets [`PlanRecord::lost_object_records`].
 fn note_the_loss(world: &World) -> Vec<Change> {
-    let records = world.ledger.records().into_iter();
+    let records = world.ledger.plan_records().into_iter();
     records
-        .filter(|(_, record)| !record.lost_entries && has_lost_an_entry(world, record))
-        .map(|(name, record)| Change::Record(name, Some(Record { lost_entries: true, ..(*record).clone() }.into())))
+        .filter(|(_, record)| !record.lost_object_records && has_lost_an_entry(world, record))
+        .map(|(name, record)| {
+            Change::Plan(name, Some(PlanRecord { lost_object_records: true, ..(*record).clone() }.into()))
+        })
         .collect()
 }

@@ -93,7 +93,7 @@ fn hold_back_writes(board: &Board<'_>, moves: &mut [Move]) {
         admission.plans.iter().filter(|(_, standing)| !standing.saved).flat_map(|(_, standing)| &standing.record);
     let unsaved: HashSet<_> = unsaved.flat_map(|record| record.claims().map(|(key, _)| key)).collect();
     let has_conflict = |index: &usize| {
-        matches!(moves[*index].next, Next::Block(_) | Next::Do(Op::Rehearse { .. }))
+        matches!(moves[*index].next, Next::Block(_) | Next::Do(Op::DryRun { .. }))
             && matches!(board.slots[*index].goal, Goal::Run(_))
     };
     let blocked: HashSet<&PlanName> =
@@ -109,7 +109,7 @@ fn hold_back_writes(board: &Board<'_>, moves: &mut [Move]) {
         let is_new = matches!(slot.goal, Goal::Run(_)) && planned.flow == (Flow::Up { applied: false });
         planned.next = Next::Wait(match &planned.next {
             Next::Do(Op::Pause(_)) if slot.suspended => continue,
-            Next::Do(Op::Rehearse { .. }) => continue,
+            Next::Do(Op::DryRun { .. }) => continue,
             _ if unsaved.contains(slot.key) => Wait::Saving,
             Next::Store(_) if planned.upkeep => continue,
             _ if slot.suspended && (reaches_member || planned.flow.is_down()) => Wait::Suspended,
@@ -184,7 +184,7 @@ fn arm_webhooks_last(board: &Board<'_>, moves: &mut [Move]) {
             is_beside
                 && workload.kind.stop == Some(Stop::Replicas)
                 && matches!(moves[*other].witness, Witness::Coming | Witness::Sick(_))
-                && workload.live().is_none_or(|live| !live.pods.admitted)
+                && workload.live().is_none_or(|live| !live.pods.were_admitted())
         };
         if slot.plans().flat_map(|plan| board.of(plan)).any(has_no_pods_yet) {
             moves[index].next = Next::Wait(Wait::Turn);

@@ -21,7 +21,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Interest {
+pub struct WatchSet {
     /// Each with the API version in which to read it. A Key may stand for every object of its kind.
     pub objects: BTreeMap<Key, Arc<str>>,
     /// Custom kinds that a Karmada hub must serve, by API version and kind.
@@ -29,16 +29,16 @@ pub struct Interest {
 }
 
 /// `reviewing` adds what only warnings need.
-pub fn of_plan(world: &World, name: &PlanName, reviewing: bool) -> Interest {
-    let (mut interest, head) = (Interest::default(), world.head.as_deref());
-    let (record, at_head) = (world.ledger.record(name), head.and_then(|head| head.catalog.version(name)));
+pub fn of_plan(world: &World, name: &PlanName, reviewing: bool) -> WatchSet {
+    let (mut interest, head) = (WatchSet::default(), world.head.as_deref());
+    let (record, at_head) = (world.ledger.plan_record(name), head.and_then(|head| head.catalog.version(name)));
     // Later sources win, so an object is read in the version that the newest plan writes.
     let skipped = head.and_then(|head| head.traces.get(name)?.skipped.as_ref());
     for (key, claim) in skipped.iter().flat_map(|version| &version.claims).filter(|(_, claim)| claim.is_source()) {
         interest.objects.insert(key.clone(), claim.api_version.clone());
     }
     if let Some(record) = record {
-        record.outgoing.iter().for_each(|(key, outgoing)| interest.claim(world, key, &outgoing.claim, true));
+        record.dropped.iter().for_each(|(key, outgoing)| interest.claim(world, key, &outgoing.claim, true));
         for (key, claim) in &record.version.claims {
             interest.claim(world, key, claim, at_head.is_none_or(|version| !version.claims.contains_key(key)));
         }
@@ -63,13 +63,14 @@ pub fn of_plan(world: &World, name: &PlanName, reviewing: bool) -> Interest {
 }
 
 /// What may be ours, and is not `known` to belong to a plan.
-pub fn of_strays(world: &World, known: impl Fn(&Key) -> bool) -> Interest {
-    let entries = world.ledger.entries().map(|(key, entry)| (key.clone(), &*entry.api_version));
+pub fn of_strays(world: &World, known: impl Fn(&Key) -> bool) -> WatchSet {
+    let entries = world.ledger.object_records().map(|(key, entry)| (key.clone(), &*entry.api_version));
     let works = world.works.own().map(|(key, _, own)| (key, &*own.api_version));
-    let ghosts = world.head.iter().flat_map(|head| head.ghosts.values()).flat_map(|ghost| &ghost.claims);
-    let all = entries.chain(works).chain(ghosts.map(|(key, claim)| (key.clone(), &*claim.api_version)));
+    let removed_plans =
+        world.head.iter().flat_map(|head| head.removed_plans.values()).flat_map(|removed| &removed.claims);
+    let all = entries.chain(works).chain(removed_plans.map(|(key, claim)| (key.clone(), &*claim.api_version)));
     let objects = all.filter(|(key, _)| !known(key)).map(|(key, version)| (key, version.into())).collect();
-    Interest { objects, ..Interest::default() }
+    WatchSet { objects, ..WatchSet::default() }
 }
 
 fn is_unhealthy(world: &World, key: &Key) -> bool {
@@ -78,7 +79,7 @@ fn is_unhealthy(world: &World, key: &Key) -> bool {
 
 /// Whether a step for the object depends on the pods beside it.
 fn needs_pods(world: &World, key: &Key, claim: &Claim, leaving: bool) -> bool {
-    let entry = world.ledger.entry(key);
+    let entry = world.ledger.object_record(key);
     let going_down = entry.is_some_and(|entry| entry.drain.is_some() || !entry.pod_owners.is_empty());
     let created = entry.is_some_and(|entry| entry.baseline == Baseline::Absent);
     let may_be_deleted = claim.want == Want::Absent || (leaving && created);
@@ -89,7 +90,7 @@ fn needs_pods(world: &World, key: &Key, claim: &Claim, leaving: bool) -> bool {
     going_down || may_be_draining || may_have_a_stuck_pod || may_be_in_use
 }
 
-impl Interest {
+impl WatchSet {
     fn every(&mut self, neighbour: Neighbour, namespace: &str, beside: &Key) {
         let every = ObjectId::every(neighbour.kind(), namespace).on(&beside.cluster);
         self.objects.entry(every).or_insert_with(|| neighbour.api_version.into());
@@ -124,9 +125,9 @@ impl Interest {
 
     /// Restoring an owner writes to what it owned, so it is tied to the plans that have those objects.
     fn owned_in_other_plans(&mut self, world: &World, owner: &Key) {
-        for owned in world.ledger.entry(owner).into_iter().flat_map(|entry| &entry.owned) {
+        for owned in world.ledger.object_record(owner).into_iter().flat_map(|entry| &entry.owned) {
             let key = owned.id().on(&owner.cluster);
-            let Some(entry) = world.ledger.entry(&key) else { continue };
+            let Some(entry) = world.ledger.object_record(&key) else { continue };
             self.objects.entry(key).or_insert_with(|| entry.api_version.as_str().into());
         }
     }
@@ -137,7 +138,7 @@ impl Interest {
             let aim = if claim.want == Want::Stopped { Aim::Stop } else { Aim::Delete };
             let retiring = matches!(claim.want, Want::Stopped | Want::Absent)
                 && Kind::of(&key.id.kind).stop == Some(Stop::Replicas);
-            if retiring && world.ledger.entry(key).is_none_or(|entry| !entry.has_reached(aim)) {
+            if retiring && world.ledger.object_record(key).is_none_or(|entry| !entry.has_reached(aim)) {
                 self.every(POD, &key.id.namespace, key);
             }
         }
@@ -156,7 +157,7 @@ impl Interest {
         let source = version.source.as_ref().map(|source| &source.cluster);
         let clusters = || version.targets.keys().chain(source);
         if !version.propagate_deps {
-            needs.retain(|id| clusters().any(|cluster| world.ledger.entry(&id.on(cluster)).is_some()));
+            needs.retain(|id| clusters().any(|cluster| world.ledger.object_record(&id.on(cluster)).is_some()));
         }
         // A ServiceAccount names pull secrets in turn, on whichever cluster it is found, and as it was copied.
         let mut further = Vec::new();

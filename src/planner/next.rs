@@ -31,7 +31,7 @@ use super::{
 use crate::{
     object::{Key, ObjectId, PlanName},
     plan::Want,
-    state::{Aim, Baseline, Entry},
+    state::{Aim, Baseline, ObjectRecord},
     work::{self, Own, Work},
     world::{Live, Owner},
 };
@@ -41,7 +41,7 @@ pub enum Next {
     #[default]
     Done,
     /// Write the entry, or delete it.
-    Store(Option<Entry>),
+    Store(Option<ObjectRecord>),
     Do(Op),
     Wait(Wait),
     Hold(Hold),
@@ -149,7 +149,7 @@ impl From<Next> for Move {
 }
 
 pub fn next(slot: &Slot<'_>, board: &Board<'_>) -> Move {
-    if slot.world.ledger.has_lost_entry(slot.key) {
+    if slot.world.ledger.has_lost_object_record(slot.key) {
         let wait = Wait::Applying(Some("the page of the ledger that it belongs on is lost; restore that".into()));
         return Move { witness: Witness::Coming, ..Next::Wait(wait).into() };
     }
@@ -227,7 +227,7 @@ fn towards_its_goal(slot: &Slot<'_>, board: &Board<'_>) -> Move {
     dependents::consider(slot, board, &mut planned);
     schedule::skip_the_other_sides_runs(slot, board, &mut planned);
     planned = owned::restore(slot, board, planned);
-    if let Some(live) = slot.live().filter(|live| live.stripped) {
+    if let Some(live) = slot.live().filter(|live| live.is_stripped()) {
         marks::while_stripped(slot, board, live, &mut planned);
     }
     if let Some(next) = upkeep(slot, board) {
@@ -254,7 +254,7 @@ fn towards_its_goal(slot: &Slot<'_>, board: &Board<'_>) -> Move {
 pub fn retirement_by_heir<'a>(slot: &Slot<'a>) -> Option<(&'a PlanName, (Action, Effect))> {
     let (heir, live) = slot.heir.zip(slot.live())?;
     let op = match heir.claim.want {
-        Want::Stopped => Op::Edit(live.clone(), Edit::Stop),
+        Want::Stopped => Op::Edit(live.clone(), Edit::Borrow(slot.kind.stop?.borrow())),
         Want::Absent => Op::Delete(live.clone()),
         _ => return None,
     };
@@ -274,11 +274,11 @@ fn upkeep(slot: &Slot<'_>, board: &Board<'_>) -> Option<Next> {
 
 /// Notes in the entry that a plan which has let go of the object wanted it preserved.
 fn bequest(slot: &Slot<'_>) -> Option<Next> {
-    let entry = slot.entry.filter(|entry| slot.bequeathed && !entry.preserved)?;
-    Some(Next::Store(Some(Entry { preserved: true, ..entry.clone() })))
+    let entry = slot.entry.filter(|entry| slot.bequeathed && !entry.is_preserved())?;
+    Some(Next::Store(Some(ObjectRecord { on_removal: true.into(), ..entry.clone() })))
 }
 
-/// For [`Entry::work_name`].
+/// For [`ObjectRecord::work_name`].
 fn unusual_work_name(slot: &Slot<'_>, board: &Board<'_>) -> Option<String> {
     Some(board.work_name(slot)).filter(|name| *name != work::karmada_name(&slot.key.id))
 }
@@ -298,7 +298,7 @@ fn let_go(slot: &Slot<'_>, (work, own): (&Arc<Work>, &Own)) -> Next {
 }
 
 /// A step to store `entry`, unless the ledger has it.
-fn store(slot: &Slot<'_>, entry: &Entry) -> Option<Next> {
+fn store(slot: &Slot<'_>, entry: &ObjectRecord) -> Option<Next> {
     (slot.entry != Some(entry)).then(|| Next::Store(Some(entry.clone())))
 }
 
@@ -313,29 +313,28 @@ fn whole(slot: &Slot<'_>, live: &Live) -> Baseline {
 
 /// The entry for an object that has none. One that carries our marks never gets a new baseline, since what it
 /// holds now is ours and not what was there before.
-fn first_entry(slot: &Slot<'_>, live: &Live, aim: Aim) -> Entry {
+fn first_entry(slot: &Slot<'_>, live: &Live, aim: Aim) -> ObjectRecord {
     let baseline = match &live.stamp {
         _ if live.is_marked() => Baseline::Lost,
         Some(stamp) => Baseline::Fields(stamp.clone()),
         None if live.owner == Owner::Retained && !slot.is_source() => Baseline::Absent,
         None => Baseline::Intact,
     };
-    let was_stopped = |stamp: &crate::object::marks::Stamp| {
-        slot.kind.stop.is_some_and(|stop| stamp.fields.get(stop.field()) == Some(&stop.value()))
-    };
+    let was_stopped =
+        |stamp: &crate::object::borrowed::Stamp| slot.kind.stop.is_some_and(|stop| stop.borrow().was_so_before(stamp));
     let untouched = !live.is_marked() && live.stamp.is_none();
-    Entry {
+    ObjectRecord {
         prior_health: health::as_found(live).filter(|_| untouched),
         uid: Some(live.uid.clone()),
-        touched: live.is_marked(),
-        home: slot.is_source() || live.stamp.is_some(),
-        was_running: slot.kind.stop.is_some() && !live.stamp.as_ref().map_or(live.pods.stopped, was_stopped),
-        ..Entry::new(baseline, aim, &live.api_version)
+        content: live.is_marked().into(),
+        side: (slot.is_source() || live.stamp.is_some()).into(),
+        found_as: (slot.kind.stop.is_some() && !live.stamp.as_ref().map_or(live.pods.is_stopped(), was_stopped)).into(),
+        ..ObjectRecord::new(baseline, aim, &live.api_version)
     }
 }
 
 /// `entry`, with `live` as the object that it is about.
-fn about(entry: Entry, live: &Live) -> Entry {
-    let touched = live.is_marked() || (entry.touched && entry.uid.as_ref() == Some(&live.uid));
-    Entry { uid: Some(live.uid.clone()), touched, ..entry }
+fn about(entry: ObjectRecord, live: &Live) -> ObjectRecord {
+    let touched = live.is_marked() || (entry.has_our_content() && entry.uid.as_ref() == Some(&live.uid));
+    ObjectRecord { uid: Some(live.uid.clone()), content: touched.into(), ..entry }
 }

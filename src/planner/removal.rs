@@ -14,7 +14,7 @@ use crate::{
     head::{Doubt, Head, Trace},
     object::{Key, ObjectId, PlanName},
     plan::{Claim, Exit, Invalid, Origin, Policy, Suspension, Want, spec::is_plan_name},
-    state::{Aim, Outgoing, Record, Removal},
+    state::{Aim, DroppedClaim, PlanRecord, Removal},
     world::{Seen, World},
 };
 
@@ -33,11 +33,11 @@ pub fn judge(world: &World, head: &Head, stored: &Records, admission: &mut Admis
         return Removed::new();
     }
     let wanted: BTreeSet<&Key> = head.catalog.versions().flat_map(|(_, version)| version.claims.keys()).collect();
-    let renamed = |record: &Record| {
+    let renamed = |record: &PlanRecord| {
         record.version.claims.iter().all(|(key, claim)| claim.origin == Origin::Copied || wanted.contains(key))
     };
     // Those that an earlier pass accepted count too, or a crash could let them through a few at a time.
-    let all = world.ledger.records();
+    let all = world.ledger.plan_records();
     let earlier = all.values().filter(|record| record.removal.is_some() && record.commit == head.commit.id);
     let earlier =
         earlier.map(|record| if record.removal == Some(Removal::EnMasse) { world.settings.max_removals } else { 1 });
@@ -69,8 +69,8 @@ pub fn judge(world: &World, head: &Head, stored: &Records, admission: &mut Admis
 /// A plan that is being rolled back can come back suspended, and go again without ever having been accepted.
 fn lift_suspensions(world: &World, head: &Head, admission: &mut Admission) {
     for (name, standing) in admission.plans.iter_mut().filter(|(name, _)| !head.catalog.plans.contains_key(*name)) {
-        let is_stuck = |record: &&mut Arc<Record>| {
-            record.removal.is_some() && record.suspension != Suspension::None && !record.outgoing.is_empty()
+        let is_stuck = |record: &&mut Arc<PlanRecord>| {
+            record.removal.is_some() && record.suspension != Suspension::None && !record.dropped.is_empty()
         };
         let Some(record) = standing.record.as_mut().filter(is_stuck) else { continue };
         let hold = Hold::on_plan(Why::RemovedWhileSuspended, name, &record.commit);
@@ -103,7 +103,7 @@ fn keep_dependencies(head: &Head, admission: &mut Admission, removed: &mut Remov
     }
 }
 
-fn objection(world: &World, name: &PlanName, record: &Record, trace: &Trace, renamed: bool) -> Option<Issue> {
+fn objection(world: &World, name: &PlanName, record: &PlanRecord, trace: &Trace, renamed: bool) -> Option<Issue> {
     let doubt = match &trace.doubt {
         Some(Doubt::Broken(problem)) => return Some(Issue::Invalid(vec![problem.clone()])),
         _ if renamed => None,
@@ -117,7 +117,7 @@ fn objection(world: &World, name: &PlanName, record: &Record, trace: &Trace, ren
     let in_git = trace.skipped.as_ref().map_or(&record.suspension, |skipped| &skipped.suspension);
     let decisions = world.decisions(name);
     // The new name carries the suspension on, but not for what the old one was still letting go of.
-    let carried_on = renamed && record.outgoing.is_empty();
+    let carried_on = renamed && record.dropped.is_empty();
     let suspended = decisions.suspended || (*in_git != Suspension::None && !carried_on);
 
     let finalized = !renamed && [last, &record.version].iter().any(|version| version.policy.exit == Exit::Finalize);
@@ -129,10 +129,10 @@ fn objection(world: &World, name: &PlanName, record: &Record, trace: &Trace, ren
         let aim = if claim.want == Want::Stopped { Aim::Stop } else { Aim::Delete };
         let retired = match world.members.seen(key) {
             Seen::Loading => return Some(Issue::Waiting(Some(key.clone()), Wait::Loading)),
-            Seen::Unknown(_) => world.ledger.entry(key).is_some_and(|entry| entry.has_reached(aim)),
+            Seen::Unknown(_) => world.ledger.object_record(key).is_some_and(|entry| entry.has_reached(aim)),
             Seen::Absent => true,
             Seen::Present(live) => {
-                live.terminating || (claim.want == Want::Stopped && (live.pods.stopped || live.pods.finished))
+                live.terminating || (claim.want == Want::Stopped && (live.pods.is_stopped() || live.pods.is_finished()))
             }
         };
         running = running.or((!retired).then(|| Why::NotRetired(key.clone())));
@@ -155,8 +155,8 @@ pub fn adopt_strays(world: &World, head: &Head, admission: &mut Admission) {
     let preserved = Policy { exit: Exit::Preserve, ..Policy::default() };
     let target =
         |api_version: &str| Claim::new(Want::Run(Default::default()), Origin::Declared, api_version, preserved);
-    for (key, entry) in world.ledger.entries().filter(|(key, _)| !known.contains(key)) {
-        let want = if entry.home { Want::Intact } else { Want::Run(Default::default()) };
+    for (key, entry) in world.ledger.object_records().filter(|(key, _)| !known.contains(key)) {
+        let want = if entry.is_home() { Want::Intact } else { Want::Run(Default::default()) };
         strays.insert(key.clone(), (NAMELESS.into(), Claim { want, ..target(&entry.api_version) }));
     }
     for (key, _, own) in world.works.own().filter(|(key, ..)| !known.contains(key)) {
@@ -164,7 +164,7 @@ pub fn adopt_strays(world: &World, head: &Head, admission: &mut Admission) {
         strays.insert(key, (plan.unwrap_or_else(|| NAMELESS.into()), target(&own.api_version)));
     }
     let mut loading = false;
-    for (name, version) in &head.ghosts {
+    for (name, version) in &head.removed_plans {
         for (key, claim) in version.claims.iter().filter(|(key, _)| !known.contains(key)) {
             let seen = world.members.seen(key);
             loading |= matches!(seen, Seen::Loading);
@@ -187,24 +187,24 @@ pub fn adopt_strays(world: &World, head: &Head, admission: &mut Admission) {
         let record = admission.plans.entry(plan).or_default().record.get_or_insert_with(|| {
             let (commit, change) = (head.commit.id.clone(), head.commit.clone());
             let summary = "found without a record, and let go of".into();
-            Arc::new(Record { commit, change, summary, removal: Some(Removal::Alone), ..Record::default() })
+            Arc::new(PlanRecord { commit, change, summary, removal: Some(Removal::Alone), ..PlanRecord::default() })
         });
-        Arc::make_mut(record).outgoing.insert(key, Outgoing { claim, bequeaths: false });
+        Arc::make_mut(record).dropped.insert(key, DroppedClaim { claim, preserves: false });
     }
 }
 
 /// What only Git knows turns into a stray if its plan changes before it has a record again.
 fn has_unrecorded_objects(world: &World) -> bool {
-    let records = world.ledger.records();
+    let records = world.ledger.plan_records();
     let recorded: HashSet<&Key> = records.values().flat_map(|record| record.claims().map(|(key, _)| key)).collect();
-    world.ledger.entries().any(|(key, _)| !recorded.contains(key))
+    world.ledger.object_records().any(|(key, _)| !recorded.contains(key))
         || world.works.own().any(|(key, ..)| !recorded.contains(&key))
 }
 
 /// Drops a plan's outgoing claims once each has been let go of, or is durably another plan's.
 pub fn prune(world: &World, stored: &Records, admission: &mut Admission) {
     let leaving: Vec<&PlanName> =
-        stored.iter().filter(|(_, record)| !record.outgoing.is_empty()).map(|(name, _)| name).collect();
+        stored.iter().filter(|(_, record)| !record.dropped.is_empty()).map(|(name, _)| name).collect();
     if leaving.is_empty() {
         return;
     }
@@ -213,9 +213,9 @@ pub fn prune(world: &World, stored: &Records, admission: &mut Admission) {
     let claims = || stored.iter().filter(|(name, _)| settled(name)).flat_map(|(_, record)| &record.version.claims);
     let claimed: HashSet<&Key> = claims().map(|(key, _)| key).collect();
     let targeted: HashSet<&Key> = claims().filter(|(_, claim)| !claim.is_source()).map(|(key, _)| key).collect();
-    let is_done = |plan: &PlanName, key: &Key, outgoing: &Outgoing| match world.ledger.entry(key) {
+    let is_done = |plan: &PlanName, key: &Key, outgoing: &DroppedClaim| match world.ledger.object_record(key) {
         Some(entry) if outgoing.is_to_release(entry) && !targeted.contains(key) => false,
-        Some(entry) => claimed.contains(key) && (entry.preserved || !outgoing.bequeaths),
+        Some(entry) => claimed.contains(key) && (entry.is_preserved() || !outgoing.preserves),
         None if claimed.contains(key) => true,
         // Karmada may have written to the new cluster. That shows only once it has been approved.
         None if world.members.replaced().any(|name| *name == key.cluster) => {
@@ -225,7 +225,7 @@ pub fn prune(world: &World, stored: &Records, admission: &mut Admission) {
             let may_be_ours = match world.members.seen(key) {
                 Seen::Loading => true,
                 Seen::Unknown(_) => {
-                    stored[plan].lost_entries && !world.decisions(plan).abandoned.contains(&key.cluster)
+                    stored[plan].lost_object_records && !world.decisions(plan).abandoned.contains(&key.cluster)
                 }
                 Seen::Absent => false,
                 Seen::Present(live) => live.is_ours_to_let_go(),
@@ -236,19 +236,19 @@ pub fn prune(world: &World, stored: &Records, admission: &mut Admission) {
     let done: Vec<&PlanName> = leaving
         .into_iter()
         .filter(|name| {
-            settled(name) && stored[*name].outgoing.iter().all(|(key, outgoing)| is_done(name, key, outgoing))
+            settled(name) && stored[*name].dropped.iter().all(|(key, outgoing)| is_done(name, key, outgoing))
         })
         .collect();
     for name in done {
         let mut record = (*stored[name]).clone();
-        record.outgoing.clear();
+        record.dropped.clear();
         admission.plans.entry(name.clone()).or_default().record = Some(record.into());
     }
 }
 
 /// Stores whether a plan that cannot go ahead, or is not stored yet, may want what a record is letting go of.
 pub fn note_contests(head: &Head, stored: &Records, admission: &mut Admission) {
-    if admission.records().all(|(_, record)| record.outgoing.is_empty() && !record.contested) {
+    if admission.records().all(|(_, record)| record.dropped.is_empty() && !record.contested) {
         return;
     }
     let candidates: Vec<_> = admission.plans.values().filter_map(|standing| standing.candidate.clone()).collect();
@@ -270,13 +270,13 @@ pub fn note_contests(head: &Head, stored: &Records, admission: &mut Admission) {
     let broken: Vec<&Invalid> = invalid.chain(head.catalog.nameless.iter().map(|(_, invalid)| invalid)).collect();
     for (name, standing) in &mut admission.plans {
         let Some(record) = &mut standing.record else { continue };
-        let contested = record.outgoing.keys().filter(|key| !key.id.is_namespace()).any(|key| {
+        let contested = record.dropped.keys().filter(|key| !key.id.is_namespace()).any(|key| {
             wanted.contains(&key.id)
                 || takers.get(&key.id).is_some_and(|plans| plans.iter().any(|taker| *taker != name))
                 || broken.iter().any(|invalid| invalid.may_declare(&key.id))
         });
         // While clusters are first being read, plans wait that will turn out to be in force already.
-        let unsure = record.outgoing.keys().any(|key| loading.contains(&key.id));
+        let unsure = record.dropped.keys().any(|key| loading.contains(&key.id));
         let undecided = unsure && stored.get(name) == Some(record);
         if contested != record.contested && !undecided {
             Arc::make_mut(record).contested = contested;

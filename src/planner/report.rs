@@ -18,7 +18,7 @@ use crate::{
     object::{Cluster, Key, PlanName},
     plan::{Exit, Suspension, spec::Retire},
     state::{
-        Record,
+        PlanRecord,
         history::Event,
         migration::{ClusterProgress, ClusterState, Held, Phase, Progress, Role},
     },
@@ -39,28 +39,54 @@ pub struct Report {
     pub remarks: Vec<String>,
     /// Clusters that the plan still needs and that cannot be read, with the cause.
     pub unreachable: BTreeMap<Cluster, String>,
-    /// Something is left to do.
-    pub pending: bool,
-    /// Some of that needs only time.
-    pub moving: bool,
-    /// Some of its objects are being read for the first time, so `progress` says little.
-    pub loading: bool,
+    pub activity: Activity,
     /// The message says no more than that work is under way.
     pub routine: bool,
-    /// The plan is removed and done with, so its Migration is to go.
-    pub finished: bool,
     /// The plan has been removed, and is rolled back now or once that is approved.
     pub rollback: bool,
     /// The version at the head is in force, and has been Ready.
     pub proven: bool,
     /// When the change to the plan was committed, in Unix seconds.
     pub committed: i64,
-    /// It has outgoing claims.
-    pub letting_go: bool,
-    /// What it may do depends on the entries of plans that it has no other tie to.
-    pub follows_other_entries: bool,
+    pub replan_after: ReplanAfter,
     /// When something changes for it by time alone.
     pub wake_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Activity {
+    /// Some of its objects are being read for the first time, so the rest of the report says little.
+    Loading,
+    /// Something is left to do that needs only time.
+    Moving,
+    /// Something is left to do, and it needs a person, a commit, a window or another plan.
+    Stopped,
+    /// Nothing is left to do.
+    #[default]
+    AtRest,
+    /// The plan is removed and done with, so its Migration is to go.
+    Finished,
+}
+
+impl Activity {
+    pub fn goes_on_by_itself(self) -> bool {
+        matches!(self, Self::Loading | Self::Moving)
+    }
+
+    pub fn has_work_left(self) -> bool {
+        matches!(self, Self::Loading | Self::Moving | Self::Stopped)
+    }
+}
+
+/// Which writes to the ledger matter to a plan, even if they are for plans that it has no link to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ReplanAfter {
+    #[default]
+    OnlyItsOwn,
+    /// It has dropped claims, and is done with a Namespace once another plan's record has that.
+    AnyPlanRecord,
+    /// It deletes a custom resource with a finalizer, and any workload that is retired may be its operator.
+    AnyRecord,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,12 +103,17 @@ pub fn plans(board: &Board<'_>, moves: &[Move], courses: &Courses<'_>) -> BTreeM
     };
     let mut reports: BTreeMap<_, _> = board.admission.plans.iter().map(report).collect();
     // What is said of a plan that is still being read means as little in another plan's report.
-    let loading: BTreeSet<&PlanName> = board.admission.plans.keys().filter(|name| reports[*name].loading).collect();
+    let loading: BTreeSet<&PlanName> =
+        board.admission.plans.keys().filter(|name| reports[*name].activity == Activity::Loading).collect();
     let awaits_one = |planned: &Move| matches!(&planned.next, Next::Wait(Wait::Wanted(plan)) if loading.contains(plan));
     let waiting = board.slots.iter().zip(moves).filter(|(_, planned)| awaits_one(planned));
     let waiting: Vec<PlanName> = waiting.flat_map(|(slot, _)| slot.plans().cloned()).collect();
     for plan in ties::tied_to(board.admission, loading).into_iter().chain(waiting) {
-        reports.entry(plan).and_modify(|report| (report.loading, report.moving) = (true, true));
+        reports.entry(plan).and_modify(|report| {
+            if report.activity != Activity::Finished {
+                report.activity = Activity::Loading
+            }
+        });
     }
     reports
 }
@@ -110,7 +141,7 @@ fn tally<'a>(world: &World, standing: &'a Standing, own: &[(&'a Slot<'a>, &'a Mo
         holds.extend(&planned.ahead);
         match (&planned.next, &planned.refused) {
             (Next::Done, _) => {}
-            (Next::Do(Op::Rehearse { .. } | Op::Confirm { .. }) | Next::Wait(Wait::Surveying), _)
+            (Next::Do(Op::DryRun { .. } | Op::Confirm { .. }) | Next::Wait(Wait::Surveying), _)
                 if !world.failures.contains_key(slot.key) =>
             {
                 tally.waits.push((slot.key, Wait::Loading))
@@ -179,14 +210,14 @@ fn report(
         || own.iter().any(|(slot, _)| matches!(slot.seen, Seen::Loading));
     let housekeeping =
         !standing.saved || courses.is_changing(name, board) || matches!(standing.issue, Some(Issue::Waiting(None, _)));
-    let (failed, rolled_back) = (courses.failed.get(name), record.course.failure.as_ref());
+    let (failed, rolled_back) = (courses.failed.get(name), record.rollout_state.failure.as_ref());
     let working = housekeeping || loading || waits.iter().any(|(_, wait)| wait.ends_by_itself() && !wait.is_planned());
     let waiting = !working && waits.iter().any(|(_, wait)| wait.is_planned());
     let moving = match failed {
         Some(_) => housekeeping,
         None => working || waits.iter().any(|(_, wait)| wait.ends_by_itself()),
     };
-    let letting_go = !record.outgoing.is_empty() && !own.iter().any(|(_, planned)| planned.lingers);
+    let letting_go = !record.dropped.is_empty() && !own.iter().any(|(_, planned)| planned.lingers);
     let pending = moving || !waits.is_empty() || !obstacles.is_empty() || letting_go;
     let by_hand = world.decisions(name).suspended;
     let suspended = by_hand || record.suspension != Suspension::None;
@@ -244,6 +275,7 @@ fn report(
     };
     let progress = Progress {
         phase,
+        stage: None,
         commit: record.commit.clone(),
         message,
         clusters: clusters(name, own),
@@ -261,16 +293,28 @@ fn report(
         obstacles,
         remarks,
         unreachable,
-        pending,
-        moving,
-        loading,
+        activity: if finished {
+            Activity::Finished
+        } else if loading {
+            Activity::Loading
+        } else if moving {
+            Activity::Moving
+        } else if pending {
+            Activity::Stopped
+        } else {
+            Activity::AtRest
+        },
         routine,
-        finished,
         rollback,
-        proven: record.course.ready && rolled_back.is_none(),
+        proven: record.rollout_state.ready && rolled_back.is_none(),
         committed: record.change.time,
-        letting_go: !record.outgoing.is_empty(),
-        follows_other_entries: own.iter().any(|(slot, _)| dependents::may_need_any_workload(slot)),
+        replan_after: if own.iter().any(|(slot, _)| dependents::may_need_any_workload(slot)) {
+            ReplanAfter::AnyRecord
+        } else if record.dropped.is_empty() {
+            ReplanAfter::OnlyItsOwn
+        } else {
+            ReplanAfter::AnyPlanRecord
+        },
         wake_at: own
             .iter()
             .filter_map(|(_, planned)| planned.wake_at)
@@ -281,8 +325,8 @@ fn report(
 }
 
 /// The command that undoes every commit since the plan was last Ready.
-fn revert(record: &Record) -> String {
-    let commits = record.course.commits.iter().rev();
+fn revert(record: &PlanRecord) -> String {
+    let commits = record.rollout_state.commits.iter().rev();
     let merges = if commits.clone().any(|commit| commit.ends_with(git::MERGE)) { " -m 1" } else { "" };
     let commits: Vec<&str> = commits.map(|commit| git::short(commit)).collect();
     let commits = if commits.is_empty() { git::short(&record.change.id).into() } else { commits.join(" ") };
@@ -307,7 +351,7 @@ fn list<'a>(obstacles: impl Iterator<Item = &'a Obstacle>) -> String {
     }
 }
 
-fn ready(record: &Record) -> String {
+fn ready(record: &PlanRecord) -> String {
     let targets = record.version.targets.keys().map(Cluster::as_str).collect::<Vec<_>>().join(", ");
     match &record.version.source {
         Some(source) if source.retire == Retire::Keep => {

@@ -9,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-use super::interest::{self, Interest};
+use super::interest::{self, WatchSet};
 use crate::{
     object::{Key, ObjectId, PlanName},
     plan::Origin,
@@ -47,7 +47,7 @@ pub struct Index {
     grips: HashMap<Key, BTreeMap<Grip, Plans>>,
     dependents: HashMap<PlanName, Plans>,
     /// It only grows, until [`Self::prune`].
-    pub watched: Interest,
+    pub watched: WatchSet,
     /// `watched` has changed since this was last cleared.
     pub rewatch: bool,
     /// What only warnings need is watched too.
@@ -55,10 +55,10 @@ pub struct Index {
 }
 
 impl Ties {
-    fn of(world: &World, plan: &PlanName, interest: Interest) -> Self {
+    fn of(world: &World, plan: &PlanName, interest: WatchSet) -> Self {
         let mut ties = Self { objects: interest.objects.into_iter().collect(), ..Self::default() };
         let at_head = world.head.as_ref().and_then(|head| head.catalog.version(plan));
-        let record = world.ledger.record(plan);
+        let record = world.ledger.plan_record(plan);
         let suspension = at_head.map(|version| &version.suspension).or(record.map(|record| &record.suspension));
         let suspended = |key: &Key| {
             world.decisions(plan).suspended || suspension.is_some_and(|suspension| suspension.covers(&key.cluster))
@@ -67,7 +67,7 @@ impl Ties {
         ties.dependencies.extend(versions.flat_map(|version| &version.rollout.depends_on).cloned());
 
         let in_force = record.iter().flat_map(|record| &record.version.claims).map(|(key, claim)| (key, claim, false));
-        let outgoing = record.iter().flat_map(|record| &record.outgoing).map(|(key, gone)| (key, &gone.claim, true));
+        let outgoing = record.iter().flat_map(|record| &record.dropped).map(|(key, gone)| (key, &gone.claim, true));
         let declared = at_head.iter().flat_map(|version| &version.claims).filter(|(_, c)| c.origin != Origin::Implied);
         let claims = in_force.chain(outgoing).chain(declared.map(|(key, claim)| (key, claim, false)));
         for (key, claim, leaving) in claims.filter(|(key, ..)| key.id.is_namespace()) {
@@ -115,12 +115,13 @@ impl Index {
 
     pub fn refresh_all(&mut self, world: &World) {
         let at_head = world.head.iter().flat_map(|head| head.catalog.plans.keys().cloned());
-        let plans: Plans = world.ledger.records().into_keys().chain(at_head).chain(self.ties.keys().cloned()).collect();
+        let plans: Plans =
+            world.ledger.plan_records().into_keys().chain(at_head).chain(self.ties.keys().cloned()).collect();
         plans.iter().for_each(|plan| self.refresh(world, plan));
         self.watch(&interest::of_strays(world, |key| self.watched.objects.contains_key(key)));
     }
 
-    fn watch(&mut self, interest: &Interest) {
+    fn watch(&mut self, interest: &WatchSet) {
         for (key, version) in &interest.objects {
             // Where plans differ on a version, the one that is there stays, or they would take turns.
             let alone = || self.by_id.get(&key.id).is_none_or(|plans| plans.len() == 1) && !key.id.is_every();
@@ -179,7 +180,7 @@ impl Index {
         let (mut leaving, mut vanished) = (false, false);
         let catalog = world.head.as_ref().map(|head| &head.catalog);
         let has_vanished = |plan: &PlanName| {
-            let in_force = world.ledger.record(plan).is_some_and(|record| record.removal.is_none());
+            let in_force = world.ledger.plan_record(plan).is_some_and(|record| record.removal.is_none());
             in_force && catalog.is_some_and(|catalog| !catalog.plans.contains_key(plan))
         };
         let mut followed = std::collections::HashSet::new();
@@ -203,12 +204,12 @@ impl Index {
             }
             // Plans that vanish together are counted together.
             if has_vanished(&plan) && !std::mem::replace(&mut vanished, true) {
-                ahead.extend(world.ledger.records().into_keys().filter(has_vanished));
+                ahead.extend(world.ledger.plan_records().into_keys().filter(has_vanished));
             }
             // What a plan lets go of may have moved to one that is invalid.
-            let unsettled = world.ledger.record(&plan).is_some_and(|record| {
+            let unsettled = world.ledger.plan_record(&plan).is_some_and(|record| {
                 let at_head = catalog.and_then(|catalog| catalog.version(&plan));
-                !record.outgoing.is_empty() || at_head.is_none_or(|version| version.digest != record.version.digest)
+                !record.dropped.is_empty() || at_head.is_none_or(|version| version.digest != record.version.digest)
             });
             if unsettled && !std::mem::replace(&mut leaving, true) {
                 let plans = catalog.iter().flat_map(|catalog| &catalog.plans);

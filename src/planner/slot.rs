@@ -15,7 +15,7 @@ use crate::{
     kinds::Kind,
     object::{Cluster, Key, ObjectId, PlanName},
     plan::{Claim, Exit, Manifest, Origin, Version, Want, spec::ConflictResolution},
-    state::{Aim, Baseline, Entry, Record},
+    state::{Aim, Baseline, ObjectRecord, PlanRecord},
     work::{self, Own, Work},
     world::{Live, Owner, Seen, World},
 };
@@ -59,7 +59,7 @@ pub struct Slot<'a> {
     pub bequeathed: bool,
     /// The plan that has it as its source once a finalized one has released it.
     pub heir: Option<Holder<'a>>,
-    pub entry: Option<&'a Entry>,
+    pub entry: Option<&'a ObjectRecord>,
     pub seen: &'a Seen,
     /// Ours. There is at most one, unless a race made two.
     pub works: Vec<(&'a Arc<Work>, &'a Own)>,
@@ -99,11 +99,11 @@ impl<'a> Board<'a> {
             for (key, claim) in &version.claims {
                 keys.entry(key).or_default().current.push(Holder { plan, claim, version });
             }
-            for (key, outgoing) in &record.outgoing {
+            for (key, outgoing) in &record.dropped {
                 let claims = keys.entry(key).or_default();
                 claims.outgoing.push(Holder { plan, claim: &outgoing.claim, version });
-                claims.bequeathed |= outgoing.bequeaths;
-                claims.to_release |= world.ledger.entry(key).is_some_and(|entry| outgoing.is_to_release(entry));
+                claims.bequeathed |= outgoing.preserves;
+                claims.to_release |= world.ledger.object_record(key).is_some_and(|entry| outgoing.is_to_release(entry));
             }
         }
         let candidates =
@@ -123,7 +123,7 @@ impl<'a> Board<'a> {
             .collect();
 
         let slot = |(key, Claims { current, outgoing, bequeathed, to_release }): (&'a Key, Claims<'a>)| {
-            let entry = world.ledger.entry(key).map(|entry| &**entry);
+            let entry = world.ledger.object_record(key).map(|entry| &**entry);
             // A Namespace that was taken over goes back to its baseline when only its contents are left to name it.
             let only_implied =
                 current.iter().all(|holder| holder.claim.origin == Origin::Implied && !holder.claim.is_source());
@@ -206,8 +206,8 @@ impl<'a> Board<'a> {
     }
 
     /// The record of a plan that holds a slot.
-    pub fn record(&self, plan: &PlanName) -> &'a Record {
-        static NONE: LazyLock<Record> = LazyLock::new(Record::default);
+    pub fn record(&self, plan: &PlanName) -> &'a PlanRecord {
+        static NONE: LazyLock<PlanRecord> = LazyLock::new(PlanRecord::default);
         self.admission.plans.get(plan).and_then(|standing| standing.record.as_deref()).unwrap_or(&NONE)
     }
 
@@ -282,7 +282,7 @@ pub fn agree(holders: &[Holder<'_>], outdated: impl Fn(&Holder<'_>) -> bool) -> 
     holders.iter().all(accepts).then_some(index)
 }
 
-fn goal<'a>(holder: Holder<'a>, entry: Option<&Entry>, key: &Key) -> Goal<'a> {
+fn goal<'a>(holder: Holder<'a>, entry: Option<&ObjectRecord>, key: &Key) -> Goal<'a> {
     let lost = entry.is_some_and(|entry| entry.baseline == Baseline::Lost);
     match holder.claim.want {
         Want::Run(_) => holder.version.manifest(holder.claim).map_or(Goal::Disputed, Goal::Run),
@@ -314,10 +314,10 @@ pub fn conflict(world: &World, key: &Key, claim: &Claim, policy: ConflictResolut
     let live = world.members.seen(key).live().filter(|live| !live.terminating && !claim.is_source())?;
     let ours = live.owner != Owner::Nobody
         || live.stamp.is_some()
-        || world.ledger.entry(key).is_some_and(|entry| {
+        || world.ledger.object_record(key).is_some_and(|entry| {
             // A source that becomes a target is already ours.
-            (entry.home && !is_source)
-                || (entry.touched && entry.aim != Aim::Leave && entry.uid.as_ref() == Some(&live.uid))
+            (entry.is_home() && !is_source)
+                || (entry.has_our_content() && entry.aim != Aim::Leave && entry.uid.as_ref() == Some(&live.uid))
         });
     (!ours && policy == ConflictResolution::Abort).then(|| Block::Conflict(key.clone()))
 }
@@ -357,14 +357,14 @@ impl<'a> Slot<'a> {
 
     /// Whether going back brings it up, as opposed to taking it down.
     pub fn is_home(&self) -> bool {
-        self.entry.map_or(self.is_source(), |entry| entry.home)
+        self.entry.map_or(self.is_source(), |entry| entry.is_home())
     }
 
     /// The safest of its holders' policies: for a source that is to come back, and for a target to stay.
     pub fn exit(&self) -> Exit {
         let exits = self.holders.iter().map(|holder| holder.claim.exit);
         let finalized = exits.clone().all(|exit| exit == Exit::Finalize);
-        let preserved = self.bequeathed || self.entry.is_some_and(|entry| entry.preserved);
+        let preserved = self.bequeathed || self.entry.is_some_and(|entry| entry.is_preserved());
         match exits.max().unwrap_or_default() {
             Exit::Finalize if self.is_source() && !finalized => Exit::Preserve,
             Exit::Revert if preserved => Exit::Preserve,

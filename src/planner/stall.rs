@@ -11,18 +11,18 @@ use super::{
 use crate::{
     object::PlanName,
     plan::rollout::DEFAULT_HEALTH_TIMEOUT,
-    state::{Record, course::Stall},
+    state::{PlanRecord, rollout_state::Stall},
     world::Seen,
 };
 
-pub fn patience(record: &Record) -> Duration {
+pub fn patience(record: &PlanRecord) -> Duration {
     // A record that was made for objects found without one has no settings.
     Some(record.version.rollout.health_timeout).filter(|time| !time.is_zero()).unwrap_or(DEFAULT_HEALTH_TIMEOUT)
 }
 
 /// A version that is on trial has a clock of its own, and fails.
-fn is_going_back(slot: &Slot<'_>, record: &Record) -> bool {
-    matches!(slot.goal, Goal::Leave) || (!record.course.ready && !course::is_on_trial(record))
+fn is_going_back(slot: &Slot<'_>, record: &PlanRecord) -> bool {
+    matches!(slot.goal, Goal::Leave) || (!record.rollout_state.ready && !course::is_on_trial(record))
 }
 
 fn is_failing(slot: &Slot<'_>, planned: &Move) -> bool {
@@ -63,7 +63,7 @@ pub fn hold_overdue(board: &Board<'_>, moves: &mut [Move]) {
                 None => moves[index] = Move { flow: Flow::Up { applied: true }, ..Move::default() },
             }
         }
-        let is_overdue = record.course.stall.as_ref().is_some_and(|stall| {
+        let is_overdue = record.rollout_state.stall.as_ref().is_some_and(|stall| {
             stall.age(board.world.now) >= patience(record)
                 && stalled.iter().any(|(index, _)| *board.slots[*index].key == stall.key)
         });
@@ -108,12 +108,12 @@ pub fn run_clock<'a>(plan: &'a PlanName, board: &Board<'a>, moves: &[Move], cour
         let (slot, _) = own().find(|(_, planned)| planned.stalled || (planned.failing && has_its_turn(planned)))?;
         Some(Stall { key: slot.key.clone(), since: now })
     };
-    let stall = record.course.stall.clone().filter(goes_on).or_else(begins);
+    let stall = record.rollout_state.stall.clone().filter(goes_on).or_else(begins);
     if let Some(Stall { since, .. }) = &stall {
         let times = [course::explains_after(record), patience(record)].map(|time| since.checked_add(time));
         times.into_iter().flatten().filter(|time| *time > now).for_each(|time| courses.wake(plan, time));
     }
-    if stall != record.course.stall {
+    if stall != record.rollout_state.stall {
         courses.of(plan, board).stall = stall;
     }
 }

@@ -9,8 +9,9 @@ use crate::{
     kinds::{self, Kind},
     object::{
         GroupKind, Json, Key, ObjectId, Packed, PlanName, Uid,
+        borrowed::{Borrow, Stamp},
         json::ANNOTATIONS,
-        marks::{self, Stamp},
+        marks,
     },
     plan::{Manifest, rollout::Rate, spec::EvictionPolicy},
     state::Owned,
@@ -70,7 +71,7 @@ pub enum Op {
     /// Deletes a Namespace if it holds nothing, and retains it otherwise.
     Sweep(Arc<Live>),
     /// Asks the member whether it would take `manifest` in place of `live`.
-    Rehearse {
+    DryRun {
         manifest: Manifest,
         shape: Shape,
         live: Arc<Live>,
@@ -99,9 +100,9 @@ pub enum Edit {
         work: String,
     },
     Stamp(Option<Stamp>),
-    Stop,
+    Borrow(Borrow),
     Resize(i64),
-    Wake {
+    GiveBack {
         stamp: Stamp,
         replicas: Option<i64>,
     },
@@ -153,6 +154,21 @@ pub struct Planned {
     pub goes_with: Vec<ObjectId>,
 }
 
+impl Action {
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::TakeOver => "take over",
+            Self::Retire => "retire",
+            Self::Restore => "restore",
+            Self::Release => "release",
+            Self::Retain => "retain",
+            Self::Delete => "delete",
+        }
+    }
+}
+
 impl Op {
     pub fn writes_to_member(&self) -> bool {
         matches!(self, Self::Edit(..) | Self::Recreate { .. } | Self::Delete(_) | Self::Sweep(_) | Self::Unmark(_))
@@ -173,8 +189,8 @@ impl Op {
             Self::Pause(_) => "suspend the Work for",
             Self::DropWork(_) => "drop the Work for",
             Self::Edit(_, Edit::Mark { .. } | Edit::Stamp(_)) => "mark",
-            Self::Edit(_, Edit::Stop) => "stop",
-            Self::Edit(_, Edit::Wake { .. }) => "wake",
+            Self::Edit(_, Edit::Borrow(borrow)) => borrow.verb,
+            Self::Edit(_, Edit::GiveBack { .. }) => "wake",
             Self::Edit(_, Edit::Restore { .. }) => "restore",
             Self::Edit(_, Edit::Release) => "release",
             Self::Edit(_, Edit::Retain) => "retain",
@@ -187,7 +203,7 @@ impl Op {
             Self::Evict { policy: EvictionPolicy::Delete, .. } => "delete a pod of",
             Self::Shield(_) => "begin to drain",
             Self::Unmark(_) => "call off the drain of",
-            Self::Rehearse { .. } => "rehearse the takeover of",
+            Self::DryRun { .. } => "dry-run the takeover of",
             Self::Confirm { .. } => "read",
             Self::RestoreOwned { .. } => "restore what is owned by",
             Self::SkipRuns { .. } => "note the other side's last run in",
@@ -198,7 +214,7 @@ impl Op {
 
 fn stop(object: &mut Value, installation: &str) {
     if let Some(stop) = Kind::of(&GroupKind::of(object)).stop {
-        stop.apply(object, installation);
+        stop.borrow().apply(object, None, installation);
     }
 }
 
@@ -209,21 +225,17 @@ impl Edit {
         match self {
             Self::Mark { work } => {
                 // Without the digest it counts as not applied. One whose marks never stay would be applied for ever.
-                if !live.stripped {
+                if !live.is_stripped() {
                     object.unset_keys(ANNOTATIONS, &[marks::RETAINED, marks::DIGEST]);
                 }
                 work::mark(&mut object, &key.cluster, work, installation);
             }
             Self::Stamp(Some(stamp)) => stamp.put(&mut object),
             Self::Stamp(None) => object.unset_keys(ANNOTATIONS, &[marks::STAMP]),
-            Self::Stop => {
-                stop(&mut object, installation);
-                // A drain has stamped the count that it began with.
-                live.stamp.iter().for_each(|stamp| stamp.put(&mut object));
-            }
+            Self::Borrow(borrow) => borrow.apply(&mut object, live.stamp.as_ref(), installation),
             Self::Resize(replicas) => object.set("/spec/replicas", *replicas),
-            Self::Wake { stamp, replicas } => {
-                stamp.undo(&mut object);
+            Self::GiveBack { stamp, replicas } => {
+                stamp.give_back(&mut object);
                 if let Some(replicas) = replicas {
                     object.set("/spec/replicas", *replicas);
                 }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     kinds,
     plan::spec::VolumeData,
-    state::{Baseline, Change, Entry},
+    state::{Baseline, Change, ObjectRecord},
 };
 
 pub fn is_migrated(slot: &Slot<'_>) -> bool {
@@ -20,13 +20,13 @@ pub fn is_migrated(slot: &Slot<'_>) -> bool {
 }
 
 /// Whether it ran on volumes before it was retired. A custom resource's operator may have run it on some.
-pub fn had_data(slot: &Slot<'_>, entry: &Entry) -> bool {
+pub fn had_data(slot: &Slot<'_>, entry: &ObjectRecord) -> bool {
     let mounts = || match (slot.live(), &entry.baseline) {
-        (Some(live), _) => live.pods.mount_volumes,
+        (Some(live), _) => live.pods.mount_volumes(),
         (None, Baseline::Whole { object, .. }) => kinds::mounts_volume(&object.unpack()),
         (None, _) => false,
     };
-    slot.kind.is_custom() || (entry.was_running && mounts())
+    slot.kind.is_custom() || (entry.was_running() && mounts())
 }
 
 /// A source that was retired, and is about to run again.
@@ -36,7 +36,7 @@ fn wakes_on_old_data(slot: &Slot<'_>, planned: &Move) -> bool {
     let Some(entry) = slot.entry.filter(|_| comes_up) else { return false };
     let retired = slot.live().map_or(matches!(entry.baseline, Baseline::Whole { .. }), |live| live.stamp.is_some());
     // Format 1 did not note `data_moved`, so there the plan has to say.
-    retired && (entry.data_moved || (entry.home && is_migrated(slot) && had_data(slot, entry)))
+    retired && (entry.has_old_data() || (entry.is_home() && is_migrated(slot) && had_data(slot, entry)))
 }
 
 /// A target that a revert has left behind, and that is to start, or to have its source retired.
@@ -55,7 +55,7 @@ fn retires_its_source(slot: &Slot<'_>) -> bool {
 /// For a target that has been serving and is to go: its source, which never stopped but has missed its writes.
 fn gives_way_to<'a, 'b>(slot: &'b Slot<'a>, board: &'b Board<'a>, planned: &Move) -> Option<&'b Slot<'a>> {
     let goes = matches!(slot.goal, Goal::Leave) && planned.flow.is_down() && planned.action.is_some();
-    slot.live().filter(|live| goes && live.pods.serving && live.pods.mount_volumes && is_migrated(slot))?;
+    slot.live().filter(|live| goes && live.pods.is_serving() && live.pods.mount_volumes() && is_migrated(slot))?;
     board.copies(slot).map(|(_, copy)| copy).find(|copy| copy.is_home() && matches!(copy.goal, Goal::Leave))
 }
 
@@ -95,7 +95,9 @@ pub fn hold_old_data(board: &Board<'_>, moves: &mut [Move]) -> Vec<Change> {
 fn note_the_switch(current: &Slot<'_>, board: &Board<'_>) -> Vec<Change> {
     let (left_behind, now) = (&board.world.ledger.index.left_behind, board.world.now);
     let is_left = |copy: &&Slot<'_>| {
-        copy.entry.is_some_and(|entry| !entry.home) && !retires_its_source(copy) && !left_behind.contains_key(copy.key)
+        copy.entry.is_some_and(|entry| !entry.is_home())
+            && !retires_its_source(copy)
+            && !left_behind.contains_key(copy.key)
     };
     let left = board.copies(current).map(|(_, copy)| copy).filter(|_| current.is_home()).filter(is_left);
     let mut changes: Vec<Change> = left.map(|copy| Change::LeftBehind(copy.key.clone(), Some(now))).collect();

@@ -60,7 +60,7 @@ pub fn unknown_fields(key: &Key, fields: &[String]) -> String {
 }
 
 fn was_unhealthy(slot: &Slot<'_>) -> Option<String> {
-    let prior = slot.entry.filter(|entry| entry.home && slot.exit() != Exit::Finalize)?.prior_health.as_ref()?;
+    let prior = slot.entry.filter(|entry| entry.is_home() && slot.exit() != Exit::Finalize)?.prior_health.as_ref()?;
     let goes_back = matches!(slot.goal, Goal::Leave) && slot.kind.stop != Some(Stop::Suspend);
     (goes_back && !prior.healthy)
         .then(|| format!("{} was not healthy before the move, so going back does not wait for it to be", slot.key))
@@ -94,7 +94,7 @@ fn left_running(slot: &Slot<'_>) -> Option<String> {
             Some(format!("{key} is left running, since ScaleToZero cannot stop its kind"))
         }
         Retire::Delete if slot.kind.guarded => Some(format!("{key} is retained, since it may hold data")),
-        Retire::Keep if slot.kind.stop == Some(Stop::Schedule) && !live.pods.stopped => {
+        Retire::Keep if slot.kind.stop == Some(Stop::Schedule) && !live.pods.is_stopped() => {
             Some(format!("{key} stays active, so its copies on the targets stay suspended until it is retired"))
         }
         _ => None,
@@ -108,7 +108,7 @@ fn not_there(slot: &Slot<'_>) -> Option<String> {
 }
 
 fn job(slot: &Slot<'_>, board: &Board<'_>) -> Option<String> {
-    slot.live().filter(|live| live.pods.finished && slot.is_source())?;
+    slot.live().filter(|live| live.pods.is_finished() && slot.is_source())?;
     let new = |copy: &Slot<'_>| matches!(copy.goal, Goal::Run(_)) && copy.entry.is_none() && copy.live().is_none();
     let (_, copy) = board.copies(slot).find(|(_, copy)| new(copy))?;
     Some(format!("{} has finished, and would run again on {}", slot.key, copy.key.cluster))
@@ -123,7 +123,7 @@ fn autoscaled(slot: &Slot<'_>) -> Option<String> {
 
 fn fixed_count(slot: &Slot<'_>, board: &Board<'_>) -> Option<String> {
     let scaled =
-        slot.is_source() && slot.live().is_some_and(|live| !live.pods.stopped) && is_autoscaled(slot) == Ok(true);
+        slot.is_source() && slot.live().is_some_and(|live| !live.pods.is_stopped()) && is_autoscaled(slot) == Ok(true);
     let fixed = |copy: &Slot<'_>| scaled && matches!(copy.goal, Goal::Run(_)) && is_autoscaled(copy) == Ok(false);
     let (_, copy) = board.copies(slot).find(|(_, copy)| fixed(copy))?;
     Some(format!(
@@ -145,7 +145,7 @@ fn unbound(slot: &Slot<'_>, board: &Board<'_>) -> Option<String> {
     let bindings = |cluster| -> Vec<Key> {
         let every = scopes.clone().map(|scope| scope.on(cluster));
         let all = every.iter().flat_map(|every| members.all(every));
-        all.filter(|(_, live)| live.subjects.contains(&slot.key.id))
+        all.filter(|(_, live)| live.subjects().contains(&slot.key.id))
             .map(|(key, _)| key.id.on(&slot.key.cluster))
             .collect()
     };

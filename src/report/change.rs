@@ -139,17 +139,3 @@ pub fn unified(before: &Value, after: &Value) -> String {
     let mut config = TextDiff::configure();
     config.timeout(Duration::from_secs(2)).diff_lines(&before, &after).unified_diff().context_radius(3).to_string()
 }
-
-/// An action as a verb.
-pub fn verb(action: Action) -> &'static str {
-    match action {
-        Action::Create => "create",
-        Action::Update => "update",
-        Action::TakeOver => "take over",
-        Action::Retire => "retire",
-        Action::Restore => "restore",
-        Action::Release => "release",
-        Action::Retain => "retain",
-        Action::Delete => "delete",
-    }
-}

@@ -4,11 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
 
-use super::{
-    change::Change,
-    diff::{Diff, gather},
-    some,
-};
+use super::{change::Change, diff::Diff, some};
 use crate::{
     object::{Key, PlanName},
     plan::{
@@ -17,7 +13,8 @@ use crate::{
         spec::{ConflictResolution, OnFailure, OnTimeout, WindowKind},
     },
     planner::{Action, Outcome},
-    state::{Stage, migration::Phase},
+    state::{Checkpoint, migration::Phase},
+    words::gather,
     world::World,
 };
 
@@ -86,15 +83,15 @@ pub fn find(diff: &Diff, world: &World, outcome: &Outcome) -> Vec<Danger> {
         let cut = || changes.iter().filter(|change| change.down && change.cuts_over);
         let Some(record) = outcome.records.get(plan).filter(|_| cut().next().is_some()) else { continue };
         let held = diff.blocked.iter().any(|blocked| blocked.plan == *plan && blocked.reason == "Cutover");
-        if record.course.cutover.manual && !held && record.awaits(Stage::Down) {
+        if record.rollout_state.cutover.manual && !held && record.awaits(Checkpoint::Cutover) {
             add(Kind::Hold, format!("the cutover is manual, so nothing goes down until `homeward approve {plan}`"));
         }
         let clusters: BTreeSet<_> = cut().map(|change| &change.cluster).collect();
         let entrances = record.claims().filter(|(key, _)| {
-            clusters.contains(&key.cluster) && world.members.seen(key).live().is_some_and(|live| live.takes_traffic)
+            clusters.contains(&key.cluster) && world.members.seen(key).live().is_some_and(|live| live.takes_traffic())
         });
         let entrances = some(entrances.map(|(key, _)| key), NAMED);
-        if !entrances.is_empty() && !record.course.cutover.pauses() {
+        if !entrances.is_empty() && !record.rollout_state.cutover.pauses() {
             add(
                 Kind::NoCutoverPause,
                 format!("{entrances} stops serving with no time to move traffic; set spec.cutover"),
@@ -120,7 +117,7 @@ fn places<'a>(changes: impl Iterator<Item = &'a Change>) -> impl Iterator<Item =
 
 /// Versions are compared by the objects that they claim, so a new name hides nothing.
 fn weakened(world: &World, outcome: &Outcome) -> Vec<Danger> {
-    let stored = world.ledger.records();
+    let stored = world.ledger.plan_records();
     let changed = outcome.records.iter().filter(|(plan, new)| {
         stored.get(*plan).is_none_or(|old| old.version.digest != new.version.digest || new.removal.is_some())
     });

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{
-    change::{Change, verb},
+    change::Change,
     count,
     danger::{self, Danger},
     order::{self, Order},
@@ -17,6 +17,7 @@ use crate::{
     plan::Suspension,
     planner::{self, Action, Outcome},
     state::migration::Phase,
+    words::gather,
     world::World,
 };
 
@@ -60,19 +61,6 @@ pub struct Row<'a> {
     pub plan: &'a PlanName,
     pub clusters: Vec<&'a Cluster>,
     pub counts: BTreeMap<Action, usize>,
-}
-
-/// Gathers the values that have equal keys, in the order in which each key first appears.
-pub fn gather<K: Ord + Clone, V>(items: impl IntoIterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
-    let (mut groups, mut places): (Vec<(K, Vec<V>)>, _) = (Vec::new(), BTreeMap::new());
-    for (key, value) in items {
-        let place = *places.entry(key.clone()).or_insert(groups.len());
-        match groups.get_mut(place) {
-            Some((_, values)) => values.push(value),
-            None => groups.push((key, vec![value])),
-        }
-    }
-    groups
 }
 
 pub fn tally<'a>(changes: impl IntoIterator<Item = &'a Change>) -> BTreeMap<Action, usize> {
@@ -145,7 +133,7 @@ impl Diff {
                 Some(format!("This moves {plan} from {} to {}", retired.cluster, some(targets, 3)))
             }
             ([plan], None) if self.changes.iter().all(|change| change.work_only) => {
-                let (before, after) = (world.ledger.records(), &outcome.records.get(**plan)?.suspension);
+                let (before, after) = (world.ledger.plan_records(), &outcome.records.get(**plan)?.suspension);
                 let before = &before.get(**plan)?.suspension;
                 let turned = |from: &Suspension, to: &Suspension| {
                     let clusters = self.changes.iter().map(|change| &change.cluster);
@@ -167,7 +155,7 @@ impl Diff {
     }
 
     pub(super) fn summary(&self) -> String {
-        let actions = tally(&self.changes).into_iter().map(|(action, number)| format!("{number} to {}", verb(action)));
+        let actions = tally(&self.changes).into_iter().map(|(action, number)| format!("{number} to {}", action.verb()));
         let mut parts: Vec<String> = actions.collect();
         for (phase, word) in [(Phase::Held, "held"), (Phase::Blocked, "blocked"), (Phase::Invalid, "invalid")] {
             let plans: BTreeSet<_> = self.blocked.iter().filter(|b| b.phase == phase).map(|b| &b.plan).collect();

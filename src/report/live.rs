@@ -115,7 +115,7 @@ async fn describe(api: &impl Api, world: &World, outcome: &Outcome, planned: &Pl
     }
     let mut change = Change::new(planned, sides);
     change.baseline_time =
-        world.ledger.entry(key).filter(|_| change.action == Action::Restore).map(|entry| entry.taken);
+        world.ledger.object_record(key).filter(|_| change.action == Action::Restore).map(|entry| entry.taken);
     if let Some(taken) = change.baseline_time {
         change.add_note(&format!("from its baseline of {taken}, {} old", age(taken, world.now)));
     }

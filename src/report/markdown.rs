@@ -6,12 +6,12 @@
 use std::collections::BTreeSet;
 
 use super::{
-    change::verb,
     count,
     danger::Danger,
-    diff::{Alike, Diff, gather},
+    diff::{Alike, Diff},
     plain, some,
 };
+use crate::words::gather;
 
 /// GitHub takes 65,536 characters. The rest is room for a marker and a footer.
 pub const LIMIT: usize = 64_000;
@@ -91,7 +91,7 @@ impl Diff {
         page.section("\n#### In the way\n\n", obstacles.collect(), FOR_A_LIST, "problem");
 
         let actions: BTreeSet<_> = self.changes.iter().map(|change| change.action).collect();
-        let header: String = actions.iter().map(|action| format!(" {} |", verb(*action))).collect();
+        let header: String = actions.iter().map(|action| format!(" {} |", action.verb())).collect();
         let header =
             format!("\n#### Changes\n\n| plan | cluster |{header}\n|---|---|{}\n", "--:|".repeat(actions.len()));
         let rows = self.rows().into_iter().map(|row| {

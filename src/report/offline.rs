@@ -17,7 +17,7 @@ use crate::{
     object::PlanName,
     plan::{Version, spec::ConflictResolution},
     planner::{self, Action, Effect, Op, Outcome, Planned, Scope},
-    state::{Record, migration::Phase},
+    state::{PlanRecord, migration::Phase},
     world::{Settings, World},
 };
 
@@ -61,8 +61,8 @@ pub fn preview(Comparison { base, invalid, invalid_and_gone, head, plans }: Comp
 
 /// The base's source is assumed to be retired, but a hold or a suspension that the head lifts may have kept it up.
 fn released_retirements(world: &World, outcome: &Outcome) -> Vec<Danger> {
-    let danger = |(plan, record): (&PlanName, &Arc<Record>)| {
-        let (old, new) = (&world.ledger.record(plan)?.version, &record.version);
+    let danger = |(plan, record): (&PlanName, &Arc<PlanRecord>)| {
+        let (old, new) = (&world.ledger.plan_record(plan)?.version, &record.version);
         let (before, source) = old.source.as_ref().zip(new.source.as_ref())?;
         let mut clusters = new.targets.keys().chain([&source.cluster]);
         let resumed = clusters.any(|cluster| old.suspension.covers(cluster) && !new.suspension.covers(cluster));
@@ -81,7 +81,7 @@ fn released_retirements(world: &World, outcome: &Outcome) -> Vec<Danger> {
 fn caveat(planned: &Planned, outcome: &Outcome) -> Option<&'static str> {
     let overwrote = || {
         let mut claims =
-            outcome.records.get(&planned.plan).into_iter().filter_map(|record| record.outgoing.get(&planned.key));
+            outcome.records.get(&planned.plan).into_iter().filter_map(|record| record.dropped.get(&planned.key));
         claims.any(|outgoing| outgoing.claim.conflict == ConflictResolution::Overwrite)
     };
     match (planned.action, &planned.effect) {
@@ -108,14 +108,14 @@ fn unknowns(diff: &Diff, invalid: &[PlanName], world: &World, outcome: &Outcome)
     ];
     let mut unknowns: Vec<String> =
         general.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into()).collect();
-    let stored = world.ledger.records();
+    let stored = world.ledger.plan_records();
     for (plan, record) in &outcome.records {
         let before = stored.get(plan).map(|old| dependencies(&old.version)).unwrap_or_default();
         let after = dependencies(&record.version);
         let (added, dropped) = (some(after.difference(&before), 6), some(before.difference(&after), 6));
         unknowns.extend((!added.is_empty()).then(|| format!("Whether {plan} has to copy {added} from its source.")));
         let gone = format!("Whether {plan} copied {dropped}. A copy goes with the last object that names it.");
-        unknowns.extend((!dropped.is_empty() && !record.outgoing.is_empty()).then_some(gone));
+        unknowns.extend((!dropped.is_empty() && !record.dropped.is_empty()).then_some(gone));
     }
     unknowns.extend(invalid.iter().map(|plan| {
         format!("Which version of {plan} is in force, since the base's is invalid. This takes it as new.")

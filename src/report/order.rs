@@ -2,11 +2,7 @@
 
 use serde::Serialize;
 
-use super::{
-    change::{Change, verb},
-    diff::{gather, tally},
-    some,
-};
+use super::{change::Change, diff::tally, some};
 use crate::{
     object::PlanName,
     plan::{
@@ -14,7 +10,8 @@ use crate::{
         spec::{OnFailure, WindowKind},
     },
     planner::{Action, Outcome},
-    state::{Record, Stage},
+    state::{Checkpoint, PlanRecord},
+    words::gather,
 };
 
 #[derive(Debug, Serialize)]
@@ -37,8 +34,8 @@ pub fn of(changes: &[Change], outcome: &Outcome) -> Vec<Order> {
     gather(changes.iter().map(|change| (&change.plan, change))).into_iter().filter_map(order).collect()
 }
 
-fn steps(changes: &[&Change], record: &Record, dependents: &[&PlanName]) -> Vec<String> {
-    let (rollout, course) = (&record.version.rollout, &record.course);
+fn steps(changes: &[&Change], record: &PlanRecord, dependents: &[&PlanName]) -> Vec<String> {
+    let (rollout, course) = (&record.version.rollout, &record.rollout_state);
     let (down, up): (Vec<&Change>, Vec<&Change>) =
         changes.iter().filter(|change| !change.work_only).partition(|change| change.down);
     let mut steps = Vec::new();
@@ -79,7 +76,7 @@ fn steps(changes: &[&Change], record: &Record, dependents: &[&PlanName]) -> Vec<
         (up.is_empty() && down.iter().any(|change| change.cuts_over))
             .then(|| "Check that the other side is healthy.".into()),
     );
-    if down.iter().any(|change| change.cuts_over) && record.awaits(Stage::Down) {
+    if down.iter().any(|change| change.cuts_over) && record.awaits(Checkpoint::Cutover) {
         steps.extend(course.cutover.manual.then(|| "Hold until someone has moved traffic and approves.".into()));
         let delay = course.cutover.delay;
         steps.extend((!delay.is_zero()).then(|| format!("Pause for {}, for traffic to move.", show_duration(delay))));
@@ -92,12 +89,12 @@ fn steps(changes: &[&Change], record: &Record, dependents: &[&PlanName]) -> Vec<
 }
 
 /// A line for each set of clusters that have the same done to them.
-fn work(changes: &[&Change], record: &Record) -> Vec<String> {
+fn work(changes: &[&Change], record: &PlanRecord) -> Vec<String> {
     let clusters = gather(changes.iter().map(|change| (&change.cluster, *change)));
     let alike = gather(clusters.into_iter().map(|(cluster, changes)| (tally(changes), cluster)));
     let line = |(counts, clusters): (std::collections::BTreeMap<Action, usize>, Vec<_>)| {
         let actions: Vec<String> =
-            counts.iter().map(|(action, number)| format!("{} {number}", verb(*action))).collect();
+            counts.iter().map(|(action, number)| format!("{} {number}", action.verb())).collect();
         let drain = record.version.rollout.eviction.as_ref().filter(|_| counts.contains_key(&Action::Retire));
         let how = drain.map(|eviction| format!(", pod by pod ({:?})", eviction.policy)).unwrap_or_default();
         format!("On {}: {}{how}.", some(clusters, 4), actions.join(", "))

@@ -70,7 +70,11 @@ fn plan(name: &str, Status { progress, history, .. }: &Status) -> Markup {
     let holds = progress.holds.iter().filter(|_| progress.phase != Phase::Held).map(|held| &*held.message);
     html! {
         article.(tone(progress.phase)) id=(name) {
-            h2 { (name) " " span.phase.(tone(progress.phase)) { (progress.phase) } " " code.quiet { (git::short(&progress.commit)) } }
+            h2 {
+                (name) " " span.phase.(tone(progress.phase)) { (progress.phase) } " "
+                @if let Some(stage) = &progress.stage { span.quiet { "stage " (plain(stage)) } " " }
+                code.quiet { (git::short(&progress.commit)) }
+            }
             div.route {
                 @if has_source { ul { @for source in progress.clusters_in(Role::Source) { (cluster(source)) } } }
                 @if !progress.clusters.is_empty() { span.arrow { "→" } }

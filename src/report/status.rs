@@ -51,18 +51,20 @@ pub fn text(plans: &Plans<'_>) -> String {
         vec![
             (plain, name.to_string()),
             (style(progress.phase), progress.phase.to_string()),
+            (plain, progress.stage.as_deref().unwrap_or("-").into()),
             (DIM, git::short(&progress.commit).into()),
             (plain, clusters(progress)),
             (plain, message),
         ]
     };
-    table(&["PLAN", "PHASE", "COMMIT", "CLUSTERS", "MESSAGE"], &plans.iter().map(row).collect::<Vec<_>>())
+    table(&["PLAN", "PHASE", "STAGE", "COMMIT", "CLUSTERS", "MESSAGE"], &plans.iter().map(row).collect::<Vec<_>>())
 }
 
 pub fn json(plans: &Plans<'_>) -> Value {
     let plan = |(name, progress): &(&PlanName, &Progress)| {
         let mut plan = json!(progress);
         plan.set("/name", name.as_str());
+        plan.set("/stage", progress.stage.clone());
         plan
     };
     json!({"plans": plans.iter().map(plan).collect::<Vec<_>>()})

@@ -169,7 +169,7 @@ fn a_rename_that_is_half_stored_when_git_goes_down_is_no_rollback() {
     let Comparison { base, head, .. } = compare(&[&shop(MOVE), &plan("store", MOVE, SHOP)]);
     let mut world = assume::world(&base, head, settings());
     let mut writes = planner::plan(&world, &Scope::Everything).ledger;
-    writes.retain(|change| matches!(change, Change::Record(plan, _) if plan.as_str() == "shop"));
+    writes.retain(|change| matches!(change, Change::Plan(plan, _) if plan.as_str() == "shop"));
     assert_eq!(writes.len(), 1);
     world.ledger.assume(writes);
     world.head = None;

@@ -4,11 +4,10 @@ use anstyle::Style;
 
 use super::{
     BOLD, CYAN, DIM, GREEN, RED, YELLOW,
-    change::verb,
-    diff::{Alike, Diff, gather},
+    diff::{Alike, Diff},
     paint, plain, some, table,
 };
-use crate::planner::Action;
+use crate::{planner::Action, words::gather};
 
 fn look(action: Action) -> (char, Style) {
     match action {
@@ -64,7 +63,7 @@ impl Diff {
     fn text_table(&self) -> String {
         let rows = self.rows().into_iter().map(|row| {
             let counts: Vec<String> =
-                row.counts.iter().map(|(action, number)| format!("{number} to {}", verb(*action))).collect();
+                row.counts.iter().map(|(action, number)| format!("{number} to {}", action.verb())).collect();
             [row.plan.to_string(), some(row.clusters, 3), counts.join(", ")].map(|cell| (Style::new(), cell)).into()
         });
         if self.changes.is_empty() {

@@ -26,10 +26,7 @@ use super::{
 };
 use crate::{
     kinds,
-    object::{
-        Cluster, Json, Key, Name,
-        marks::{self, Stamp},
-    },
+    object::{Cluster, Json, Key, Name, borrowed::Stamp, marks},
     state::migration,
     world::Place,
 };

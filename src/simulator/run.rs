@@ -252,7 +252,7 @@ impl Simulation<'_> {
             };
             head.catalog.plans.insert(name.into(), self.process.rendered.entry(key).or_insert_with(plan).clone());
         }
-        for (name, record) in self.process.controller.world.ledger.records() {
+        for (name, record) in self.process.controller.world.ledger.plan_records() {
             head.traces.insert(name, Trace { since: record.commit.clone(), continuous: true, ..Trace::default() });
         }
         self.process.controller.set_head(head);
@@ -269,7 +269,7 @@ impl Simulation<'_> {
         let world = &self.process.controller.world;
         let tree = self.tree_that_was_read();
         let mut keys = BTreeSet::new();
-        for (name, record) in world.ledger.records() {
+        for (name, record) in world.ledger.plan_records() {
             let in_git = tree
                 .and_then(|tree| tree.get(name.as_str()))
                 .filter(|plan| !plan.invalid)

@@ -7,7 +7,7 @@
 mod tests;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     fmt,
     sync::Arc,
 };
@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Aim, Baseline, Entry, FORMAT, LedgerIndex, Owned, Record, Unusable,
+    Aim, Baseline, FORMAT, LedgerIndex, ObjectRecord, Owned, PlanRecord, Unusable,
     page::{self, Condition, Loss, Page},
 };
 use crate::{
@@ -28,8 +28,8 @@ const PAGES: usize = 32;
 
 #[derive(Clone, Debug)]
 pub enum Change {
-    Entry(Key, Option<Arc<Entry>>),
-    Record(PlanName, Option<Arc<Record>>),
+    Object(Key, Option<Arc<ObjectRecord>>),
+    Plan(PlanName, Option<Arc<PlanRecord>>),
     /// Notes that a workload's volumes hold old data since this time, or that they no longer do.
     LeftBehind(Key, Option<Timestamp>),
     /// Starts a lost page again, empty.
@@ -76,7 +76,7 @@ pub struct Ledger {
 struct Summary {
     identities: BTreeSet<(Cluster, Uid)>,
     stripped: Vec<Key>,
-    /// The objects that are stored with an owner and have no baseline of their own.
+    /// The objects that are stored in full with their owner.
     owned: BTreeMap<Key, Owned>,
     /// For each owner, the objects whose own entries say that they are to be linked to it.
     links: BTreeMap<Key, Vec<Owned>>,
@@ -102,21 +102,27 @@ impl Default for Ledger {
 }
 
 impl Ledger {
-    pub fn entry(&self, key: &Key) -> Option<&Arc<Entry>> {
+    pub fn object_record(&self, key: &Key) -> Option<&Arc<ObjectRecord>> {
         self.pages[page_of_key(key)].entries.get(key)
     }
 
     /// In no useful order.
-    pub fn entries(&self) -> impl Iterator<Item = (&Key, &Arc<Entry>)> {
+    pub fn object_records(&self) -> impl Iterator<Item = (&Key, &Arc<ObjectRecord>)> {
         self.pages.iter().flat_map(|page| &page.entries)
     }
 
-    pub fn record(&self, name: &PlanName) -> Option<&Arc<Record>> {
+    pub fn plan_record(&self, name: &PlanName) -> Option<&Arc<PlanRecord>> {
         self.pages[page_of_plan(name)].records.get(name)
     }
 
-    pub fn records(&self) -> BTreeMap<PlanName, Arc<Record>> {
+    pub fn plan_records(&self) -> BTreeMap<PlanName, Arc<PlanRecord>> {
         self.pages.iter().flat_map(|page| &page.records).map(|(name, record)| (name.clone(), record.clone())).collect()
+    }
+
+    /// Every Key that some plan's record claims, or is letting go of.
+    pub fn claimed_keys(&self) -> HashSet<&Key> {
+        let records = self.pages.iter().flat_map(|page| page.records.values());
+        records.flat_map(|record| record.claims().map(|(key, _)| key)).collect()
     }
 
     pub fn size(&self) -> usize {
@@ -126,12 +132,12 @@ impl Ledger {
     /// Whether it only says how far a target or a version has got, so that no write has to come after it.
     pub fn is_a_note(&self, change: &Change) -> bool {
         match change {
-            Change::Entry(key, Some(new)) => self
-                .entry(key)
+            Change::Object(key, Some(new)) => self
+                .object_record(key)
                 .is_some_and(|old| old.aim == Aim::Run && new.has_reached(Aim::Run) && old.baseline == new.baseline),
-            Change::Record(plan, Some(new)) => {
-                self.record(plan).is_some_and(|old| **new == Record { course: new.course.clone(), ..(**old).clone() })
-            }
+            Change::Plan(plan, Some(new)) => self
+                .plan_record(plan)
+                .is_some_and(|old| **new == PlanRecord { rollout_state: new.rollout_state.clone(), ..(**old).clone() }),
             _ => false,
         }
     }
@@ -141,7 +147,7 @@ impl Ledger {
         self.summaries.iter().flat_map(|summary| &summary.identities)
     }
 
-    /// The objects whose entries say [`Entry::stripped`].
+    /// The objects whose entries say that our marks do not stay on them.
     pub fn stripped(&self) -> impl Iterator<Item = &Key> {
         self.summaries.iter().flat_map(|summary| &summary.stripped)
     }
@@ -153,12 +159,12 @@ impl Ledger {
 
     /// What has to be created again with `owner`: all that is stored with it, but for what has a baseline of its own.
     pub fn stored_only_with(&self, owner: &Key) -> impl Iterator<Item = &Owned> {
-        let owned = self.entry(owner).into_iter().flat_map(|entry| &entry.owned);
-        owned.filter(|owned| !owned.listed && !self.has_whole_baseline(&owned.id().on(&owner.cluster)))
+        let owned = self.object_record(owner).into_iter().flat_map(|entry| &entry.owned);
+        owned.filter(|owned| !owned.link_only && !self.has_whole_baseline(&owned.id().on(&owner.cluster)))
     }
 
     pub fn has_whole_baseline(&self, key: &Key) -> bool {
-        self.entry(key).is_some_and(|entry| matches!(entry.baseline, Baseline::Whole { .. }))
+        self.object_record(key).is_some_and(|entry| matches!(entry.baseline, Baseline::Whole { .. }))
     }
 
     /// The objects of `owner` that Homeward has deleted by themselves, and has yet to link to it again.
@@ -184,13 +190,13 @@ impl Ledger {
         for change in changes {
             match change {
                 // The planner makes no such change. If it did, the page could no longer be restored from a backup.
-                Change::Entry(key, _) if self.has_lost_entry(&key) => {}
-                Change::Record(name, _) if self.has_lost_record(&name) => {}
-                Change::Entry(key, entry) => {
+                Change::Object(key, _) if self.has_lost_object_record(&key) => {}
+                Change::Plan(name, _) if self.has_lost_plan_record(&name) => {}
+                Change::Object(key, entry) => {
                     let number = page_of_key(&key);
                     put(&mut revised.entry(number).or_insert_with(|| sound(number)).entries, key, entry);
                 }
-                Change::Record(name, record) => {
+                Change::Plan(name, record) => {
                     let number = page_of_plan(&name);
                     put(&mut revised.entry(number).or_insert_with(|| sound(number)).records, name, record);
                 }
@@ -206,12 +212,13 @@ impl Ledger {
     /// Takes in a page that has been read or written.
     pub fn replace(&mut self, page: Page) {
         let identities = page.records.values().flat_map(|record| record.clusters.clone()).collect();
-        let stripped = page.entries.iter().filter(|(_, entry)| entry.stripped).map(|(key, _)| key.clone()).collect();
+        let stripped =
+            page.entries.iter().filter(|(_, entry)| entry.loses_its_marks()).map(|(key, _)| key.clone()).collect();
         let (mut owned, mut links) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
         for (key, entry) in &page.entries {
-            let unlisted = entry.owned.iter().filter(|item| !item.listed);
+            let unlisted = entry.owned.iter().filter(|item| !item.link_only);
             owned.extend(unlisted.map(|item| (item.id().on(&key.cluster), item.clone())));
-            let Some(link) = entry.owned.iter().find(|item| item.listed && item.id() == key.id) else { continue };
+            let Some(link) = entry.owned.iter().find(|item| item.link_only && item.id() == key.id) else { continue };
             for owner in link.owners() {
                 links.entry(owner.on(&key.cluster)).or_default().push(link.clone());
             }
@@ -258,7 +265,7 @@ impl Ledger {
     /// Format 1 has no index. But a plan that has been Ready has an entry for each object on each target.
     fn pages_of_ready_plans(&self) -> BTreeSet<usize> {
         let records = self.pages.iter().flat_map(|page| page.records.values());
-        let claims = records.filter(|record| record.course.ready).flat_map(|record| &record.version.claims);
+        let claims = records.filter(|record| record.rollout_state.ready).flat_map(|record| &record.version.claims);
         claims
             .filter(|(key, claim)| claim.origin == Origin::Declared && !claim.is_source() && !key.id.is_namespace())
             .map(|(key, _)| page_of_key(key))
@@ -281,11 +288,11 @@ impl Ledger {
     }
 
     /// Whether the page that would have this object's entry is lost.
-    pub fn has_lost_entry(&self, key: &Key) -> bool {
+    pub fn has_lost_object_record(&self, key: &Key) -> bool {
         matches!(self.pages[page_of_key(key)].condition, Condition::Lost(_))
     }
 
-    pub fn has_lost_record(&self, plan: &PlanName) -> bool {
+    pub fn has_lost_plan_record(&self, plan: &PlanName) -> bool {
         matches!(self.pages[page_of_plan(plan)].condition, Condition::Lost(_))
     }
 

@@ -80,6 +80,9 @@ pub struct Columns {
 #[serde(default, rename_all = "camelCase")]
 pub struct Progress {
     pub phase: Phase,
+    /// The stage that its move, or its way back, has got to. None if it is not moving.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
     /// The commit at which the version in force was accepted.
     pub commit: String,
     /// What the plan waits for, and what would release it.
@@ -225,6 +228,17 @@ impl Migration {
 
     pub fn to_object(&self) -> Value {
         json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": self.metadata, "spec": self.spec, "status": self.status})
+    }
+
+    /// Whether its status says all this already.
+    pub fn shows(&self, progress: &Progress, version: Option<&Event>) -> bool {
+        let Some(stored) = &self.status else { return false };
+        let mut wanted = self.status_for(progress, version, "");
+        // A hub whose CRD is from an earlier release drops the stage, so writing it again would never end.
+        if stored.progress.stage.is_none() {
+            wanted.progress.stage = None;
+        }
+        *stored == wanted
     }
 
     /// The status that shows `progress`, with the kstatus conditions. `version` is the one in force.

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Entry, FORMAT, Record, upgrade};
+use super::{FORMAT, ObjectRecord, PlanRecord, upgrade};
 use crate::object::{Digest, Json, Key, PlanName};
 
 /// A Secret holds 1 MiB. A longer page continues in further Secrets.
@@ -25,8 +25,8 @@ const PARTS_ANNOTATION: &str = "homeward.dev/parts";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Page {
-    pub(super) entries: BTreeMap<Key, Arc<Entry>>,
-    pub(super) records: BTreeMap<PlanName, Arc<Record>>,
+    pub(super) entries: BTreeMap<Key, Arc<ObjectRecord>>,
+    pub(super) records: BTreeMap<PlanName, Arc<PlanRecord>>,
     #[serde(skip)]
     pub number: usize,
     /// The metadata of its Secrets as they were last read or written, the first one first.

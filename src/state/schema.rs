@@ -9,7 +9,7 @@ use crate::{object::Json, work};
 /// On a CRD that Homeward installed. One with a lower revision is replaced, and any other is left as it is.
 pub const REVISION_ANNOTATION: &str = "homeward.dev/revision";
 /// Goes up with every change to either CRD.
-const REVISION: &str = "1";
+const REVISION: &str = "2";
 
 fn crd<T: JsonSchema>(api_version: &str, kind: &str, columns: &[(&str, &str)]) -> Value {
     let settings = SchemaSettings::openapi3().with(|settings| {
@@ -50,6 +50,7 @@ pub fn migration_crd() -> Value {
         migration::KIND,
         &[
             ("Phase", ".status.phase"),
+            ("Stage", ".status.stage"),
             ("Source", ".status.columns.source"),
             ("Targets", ".status.columns.targets"),
             ("Done", ".status.columns.done"),

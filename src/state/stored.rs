@@ -47,10 +47,10 @@ fn the_ledger_opens_whole_with_each_item_on_its_page() {
         flate2::read::GzDecoder::new(&compressed[..]).read_to_string(&mut text).unwrap();
         let page: Value = serde_json::from_str(&text).unwrap();
         for (key, entry) in page.fields("/entries") {
-            assert_holds(&json!(ledger.entry(&key.parse().unwrap())), entry, key);
+            assert_holds(&json!(ledger.object_record(&key.parse().unwrap())), entry, key);
         }
         for (name, record) in page.fields("/records") {
-            assert_holds(&json!(ledger.record(&name.as_str().into())), record, name);
+            assert_holds(&json!(ledger.plan_record(&name.as_str().into())), record, name);
         }
     }
 }
@@ -64,8 +64,8 @@ fn a_missing_page_of_a_ready_plan_is_noticed_without_an_index() {
         Ledger::decode(&secrets, None).unwrap().0
     };
     let lacking: Vec<Ledger> =
-        (0..stored("Secret").len()).map(without).filter(|ledger| ledger.entry(&web).is_none()).collect();
-    assert!(matches!(&lacking[..], [ledger] if ledger.has_lost_entry(&web)));
+        (0..stored("Secret").len()).map(without).filter(|ledger| ledger.object_record(&web).is_none()).collect();
+    assert!(matches!(&lacking[..], [ledger] if ledger.has_lost_object_record(&web)));
 }
 
 /// Otherwise an upgrade would take every plan for a new version.
@@ -79,7 +79,7 @@ fn the_same_files_give_the_version_that_is_in_force() {
     let checkout = Checkout::latest(&Location::Local(folder.path().into()), None).unwrap();
     let catalog = Reader::default().catalog(&checkout.files().unwrap(), "").unwrap();
     let plan = "shop".into();
-    assert_eq!(catalog.version(&plan).unwrap().digest, ledger.record(&plan).unwrap().version.digest);
+    assert_eq!(catalog.version(&plan).unwrap().digest, ledger.plan_record(&plan).unwrap().version.digest);
 }
 
 #[test]

@@ -5,15 +5,19 @@ use std::sync::OnceLock;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::Pod;
+use super::{
+    detail::{Autoscaler, Detail, Refusal, Revisions},
+    pod::Pod,
+    workload::Pods,
+};
 use crate::{
     kinds::{self, Evidence, Health, Kind, Reference, Stop},
     object::{
         Digest, GroupKind, Json, ObjectId, Packed, Uid,
+        borrowed::Stamp,
         json::{ANNOTATIONS, LABELS},
-        marks::{self, Stamp},
+        marks,
     },
-    words::one_line,
 };
 
 /// Whose marks an object carries.
@@ -24,6 +28,14 @@ pub enum Owner {
     /// We created it, and left it because it may hold data.
     Retained,
     Foreign(String),
+}
+
+/// How an object is known to be ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KnownBy {
+    ItsMarks,
+    /// A webhook strips our marks from it, so the ledger's record of its UID stands in for them.
+    TheLedger,
 }
 
 const KARMADA: &str = "Karmada";
@@ -43,8 +55,8 @@ pub struct Live {
     pub owner: Owner,
     /// Ours, if it has one.
     pub stamp: Option<Stamp>,
-    /// `owner` or `stamp` comes from the ledger, since the object itself does not keep them.
-    pub stripped: bool,
+    /// Where `owner` and `stamp` come from.
+    pub known_by: KnownBy,
     /// The manifest that a dispatcher last applied.
     pub applied: Option<Digest>,
     /// Of [`Self::original`].
@@ -55,67 +67,16 @@ pub struct Live {
     pub portable: Option<Digest>,
     pub references: Vec<Reference>,
     pub pods: Pods,
-    /// If it is a Pod itself.
-    pub pod: Option<Box<Pod>>,
-    /// An Ingress or a LoadBalancer.
-    pub takes_traffic: bool,
+    detail: Option<Box<Detail>>,
     pub owners: Vec<Uid>,
     /// Who last wrote it, or set the field that stops it.
     pub writer: Option<String>,
     /// A tool that may put the object back as it wants it.
     pub tracker: Option<&'static str>,
-    /// A HorizontalPodAutoscaler's workload, and the most replicas that it allows.
-    pub scales: Option<(ObjectId, i64)>,
-    /// The ServiceAccounts that a binding names.
-    pub subjects: Vec<ObjectId>,
-    /// A StorageClass that binds on first use.
-    pub binds_late: bool,
     /// Its status without lists, for a Work to show.
     pub summary: Option<Packed>,
-    /// If it is a StatefulSet that updates its pods by itself, and its controller has seen its spec.
-    pub revisions: Option<Box<Revisions>>,
-    /// If it is an Event in which a controller says why it could not create a pod: the workload, and that reason.
-    pub refusal: Option<Box<(Uid, String)>>,
     /// See [`Self::dropped_from`].
     pub dropped: OnceLock<Vec<String>>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Revisions {
-    /// The last one that all of its pods had.
-    pub current: String,
-    /// The one that its spec describes.
-    pub update: String,
-    /// Pods with a lower ordinal are not updated.
-    pub partition: i64,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Pods {
-    pub replicas: Option<i64>,
-    /// Its spec says to run none.
-    pub stopped: bool,
-    pub drained: bool,
-    /// Some of them are ready.
-    pub serving: bool,
-    pub ready: i64,
-    /// Its controller has been allowed to create some.
-    pub admitted: bool,
-    /// Its status says why its pods cannot be created.
-    pub refused: bool,
-    /// Its controller has seen its spec.
-    pub observed: bool,
-    /// The last scheduled time for which a CronJob started a Job.
-    pub last_scheduled: Option<Timestamp>,
-    /// Its controller has seen its replica count, and runs no more than that.
-    pub trimmed: bool,
-    /// The ordinal of a StatefulSet's first pod.
-    pub first_ordinal: i64,
-    /// A Job that has completed or failed.
-    pub finished: bool,
-    pub mount_volumes: bool,
-    pub shed_volumes: bool,
-    pub delete_volumes: bool,
 }
 
 impl Live {
@@ -130,14 +91,10 @@ impl Live {
             answered_for.unset("/spec/replicas");
         }
         let dependency = kinds::can_be_named_by_a_pod(&group_kind) && !kinds::is_token(&object);
-        let subjects = object.items("/subjects").iter().filter(|subject| subject.text("/kind") == "ServiceAccount");
-        let subjects = subjects.map(|subject| {
-            let namespace = subject.at("/namespace").as_str().unwrap_or(object.text("/metadata/namespace"));
-            ObjectId::new(GroupKind::new("", "ServiceAccount"), namespace, subject.text("/name"))
-        });
         let scalars = object.fields("/status").filter(|(_, value)| !value.is_array());
         let summary: serde_json::Map<_, _> = scalars.map(|(field, value)| (field.clone(), value.clone())).collect();
         let health = kind.health(&object);
+        let pods = Pods::of(&object, kind.stop);
         Self {
             api_version: object.text("/apiVersion").into(),
             uid: object.text("/metadata/uid").into(),
@@ -146,9 +103,7 @@ impl Live {
             created: object.text("/metadata/creationTimestamp").parse().ok(),
             evidence: kind.is_custom().then(|| evidence(&object, &health).into()),
             health,
-            stripped: false,
-            revisions: revisions(&object).map(Box::new),
-            refusal: refusal(&object).map(Box::new),
+            known_by: KnownBy::ItsMarks,
             dropped: OnceLock::new(),
             owner: owner(&object, stamp.is_some(), installation),
             applied: object.annotation(marks::DIGEST).and_then(Digest::parse),
@@ -156,14 +111,10 @@ impl Live {
             fingerprint: Packed::new(answered_for).digest(),
             portable: dependency.then(|| Packed::new(kinds::portable(object.clone())).digest()),
             references: if dependency { kinds::references(&object) } else { Vec::new() },
-            pods: pods(&object, kind.stop),
-            pod: group_kind.is("", "Pod").then(|| Pod::new(&object, installation).into()),
-            takes_traffic: kinds::takes_traffic(&object),
+            detail: Detail::of(&object, &group_kind, &pods, installation).map(Box::new),
+            pods,
             owners: object.items("/metadata/ownerReferences").iter().map(|owner| owner.text("/uid").into()).collect(),
             tracker: tracker(&object),
-            scales: kinds::scale_target(&object).zip(object.int("/spec/maxReplicas")),
-            subjects: subjects.collect(),
-            binds_late: object.text("/volumeBindingMode") == "WaitForFirstConsumer",
             summary: (!summary.is_empty()).then(|| Packed::new(summary.into())),
             writer,
             stamp,
@@ -180,9 +131,53 @@ impl Live {
         self.owner == Owner::Us
     }
 
+    pub fn is_stripped(&self) -> bool {
+        self.known_by == KnownBy::TheLedger
+    }
+
+    /// The same object, taken to be healthy whatever its status says.
+    pub fn assumed_healthy(self) -> Self {
+        Self { health: Health::Healthy, ..self }
+    }
+
+    /// If it is a Pod itself.
+    pub fn pod(&self) -> Option<&Pod> {
+        let Detail::Pod(pod) = self.detail.as_deref()? else { return None };
+        Some(pod)
+    }
+
+    pub fn autoscaler(&self) -> Option<&Autoscaler> {
+        let Detail::Autoscaler(autoscaler) = self.detail.as_deref()? else { return None };
+        Some(autoscaler)
+    }
+
+    pub fn revisions(&self) -> Option<&Revisions> {
+        let Detail::RollingStatefulSet(revisions) = self.detail.as_deref()? else { return None };
+        Some(revisions)
+    }
+
+    pub fn refusal(&self) -> Option<&Refusal> {
+        let Detail::RefusalEvent(refusal) = self.detail.as_deref()? else { return None };
+        Some(refusal)
+    }
+
+    /// The ServiceAccounts that a binding names.
+    pub fn subjects(&self) -> &[ObjectId] {
+        let Some(Detail::Binding(accounts)) = self.detail.as_deref() else { return &[] };
+        accounts
+    }
+
+    pub fn takes_traffic(&self) -> bool {
+        matches!(self.detail.as_deref(), Some(Detail::Entrance))
+    }
+
+    pub fn binds_late(&self) -> bool {
+        matches!(self.detail.as_deref(), Some(Detail::LateBindingClass))
+    }
+
     /// A drain stamps a workload before it marks any pod, and stops it last.
     pub fn may_be_draining(&self) -> bool {
-        self.stamp.is_some() && self.pods.replicas.is_some() && !self.pods.stopped
+        self.stamp.is_some() && self.pods.replicas.is_some() && !self.pods.is_stopped()
     }
 
     /// With no entry to say more, there is something to do for it only if it has our marks and is not going anyway.
@@ -197,7 +192,7 @@ impl Live {
 
     /// As it would be with our label, if `labelled`, and with `stamp`.
     pub(super) fn recognised(&self, labelled: bool, stamp: Option<&Stamp>) -> Self {
-        let mut live = Self { stripped: true, ..self.clone() };
+        let mut live = Self { known_by: KnownBy::TheLedger, ..self.clone() };
         if labelled {
             live.owner = Owner::Us;
         }
@@ -224,8 +219,9 @@ impl Live {
 
     /// Whether a decision that rested on `self` holds for `other` too.
     pub fn is_like(&self, other: &Self) -> bool {
-        let facts = |live: &Self| (live.terminating, live.pods.stopped, live.pods.drained, live.pods.last_scheduled);
-        let same_content = if other.stripped {
+        let facts =
+            |live: &Self| (live.terminating, live.pods.is_stopped(), live.pods.drained, live.pods.last_scheduled);
+        let same_content = if other.is_stripped() {
             self.fingerprint == other.fingerprint
         } else {
             self.stamp == other.stamp && self.original_digest == other.original_digest
@@ -238,7 +234,7 @@ impl Live {
 fn original(object: Value, stamp: Option<&Stamp>) -> Packed {
     let mut object = kinds::without_server_fields(object);
     if let Some(stamp) = stamp {
-        stamp.undo(&mut object);
+        stamp.give_back(&mut object);
     }
     Packed::new(object)
 }
@@ -257,55 +253,9 @@ fn owner(object: &Value, stamped_by_us: bool, installation: &str) -> Owner {
     }
 }
 
-fn pods(object: &Value, stop: Option<Stop>) -> Pods {
-    let ended = |condition: &str| object.condition_is(condition) == Some(true);
-    let counts = ["/status/readyReplicas", "/status/availableReplicas", "/status/numberReady"];
-    let ready = counts.iter().filter_map(|count| object.int(count)).max().unwrap_or(0);
-    Pods {
-        replicas: object.int("/spec/replicas"),
-        stopped: stop.is_some_and(|stop| stop.is_set(object)),
-        drained: stop.is_none_or(|stop| stop.has_drained(object)),
-        serving: ready > 0,
-        ready,
-        admitted: object.int("/status/replicas") > Some(0),
-        refused: object.condition_is("ReplicaFailure") == Some(true),
-        observed: is_observed(object),
-        last_scheduled: object.text("/status/lastScheduleTime").parse().ok(),
-        trimmed: is_observed(object) && object.int("/status/replicas") <= object.int("/spec/replicas"),
-        first_ordinal: object.int("/spec/ordinals/start").unwrap_or(0),
-        finished: stop == Some(Stop::Suspend) && (ended("Complete") || ended("Failed")),
-        mount_volumes: kinds::mounts_volume(object),
-        shed_volumes: kinds::deletes_volumes(object, "whenScaled"),
-        delete_volumes: kinds::deletes_volumes(object, "whenDeleted"),
-    }
-}
-
-fn is_observed(object: &Value) -> bool {
-    object.int("/status/observedGeneration") >= object.int("/metadata/generation")
-}
-
 fn evidence(object: &Value, health: &Health) -> Evidence {
     let evidence = Evidence::of(object);
     if *health == Health::Healthy { evidence } else { evidence.without_symptoms() }
-}
-
-fn revisions(object: &Value) -> Option<Revisions> {
-    let rolls = object.has("/status/updateRevision") && object.text("/spec/updateStrategy/type") != "OnDelete";
-    if !rolls || !is_observed(object) || !GroupKind::of(object).is("apps", "StatefulSet") {
-        return None;
-    }
-    Some(Revisions {
-        current: object.text("/status/currentRevision").into(),
-        update: object.text("/status/updateRevision").into(),
-        partition: object.int("/spec/updateStrategy/rollingUpdate/partition").unwrap_or(0),
-    })
-}
-
-fn refusal(event: &Value) -> Option<(Uid, String)> {
-    if event.text("/reason") != "FailedCreate" || !GroupKind::of(event).is("", "Event") {
-        return None;
-    }
-    Some((event.text("/involvedObject/uid").into(), one_line(event.text("/message"))))
 }
 
 fn writer(managed_fields: &Value, stop: Option<Stop>) -> Option<String> {

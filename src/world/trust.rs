@@ -34,8 +34,8 @@ impl World {
 
         let ledger = &self.ledger;
         self.receipts.retain(|key, receipt| {
-            ledger.entry(key).is_some_and(|entry| match receipt {
-                Receipt::Unmarked => entry.stripped && entry.aim == Aim::Leave,
+            ledger.object_record(key).is_some_and(|entry| match receipt {
+                Receipt::Unmarked => entry.loses_its_marks() && entry.aim == Aim::Leave,
                 Receipt::OwnedRestored(_) => !entry.owned.is_empty() && entry.aim != Aim::Delete,
             })
         });
@@ -47,13 +47,15 @@ impl World {
 
     /// The object as it would be if its marks had stayed on it. None if it lacks none.
     fn with_its_marks(&self, key: &Key) -> Option<Seen> {
-        let (entry, live) = self.ledger.entry(key).zip(self.members.seen(key).live())?;
+        let (entry, live) = self.ledger.object_record(key).zip(self.members.seen(key).live())?;
         if entry.uid.as_ref() != Some(&live.uid) || self.receipts.get(key) == Some(&Receipt::Unmarked) {
             return None;
         }
-        let lacks_label = entry.touched && live.could_be_marked();
+        let lacks_label = entry.has_our_content() && live.could_be_marked();
         let lost_stamp = match &entry.baseline {
-            Baseline::Fields(stamp) if entry.was_running && live.pods.stopped && live.stamp.is_none() => Some(stamp),
+            Baseline::Fields(stamp) if entry.was_running() && live.pods.is_stopped() && live.stamp.is_none() => {
+                Some(stamp)
+            }
             _ => None,
         };
         if !lacks_label && lost_stamp.is_none() {

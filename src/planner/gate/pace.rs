@@ -16,7 +16,7 @@ use crate::{
         reason::{Hold, Wait, Why},
         slot::{Board, Goal, Holder, Slot},
     },
-    state::Stage,
+    state::Checkpoint,
 };
 
 /// Where one plan stands, as far as other steps wait for it.
@@ -42,11 +42,11 @@ pub struct Pace<'a, 'b> {
 /// Whether traffic may have to be moved before this copy goes down: it serves, and another takes its place.
 pub fn cuts_over(slot: &Slot<'_>, board: &Board<'_>) -> bool {
     let serves = slot.live().is_some_and(|live| {
-        let healthy = live.health == Health::Healthy && !live.pods.stopped;
-        let runs = slot.kind.tier == Tier::Workload || slot.kind.is_custom() || live.takes_traffic;
+        let healthy = live.health == Health::Healthy && !live.pods.is_stopped();
+        let runs = slot.kind.tier == Tier::Workload || slot.kind.is_custom() || live.takes_traffic();
         // A target that never came up has had no traffic. A source is given the benefit of the doubt.
-        let up = live.pods.serving || healthy || (slot.is_source() && !live.pods.stopped);
-        runs && up && !(slot.kind.stop == Some(Stop::Suspend) && live.pods.finished)
+        let up = live.pods.is_serving() || healthy || (slot.is_source() && !live.pods.is_stopped());
+        runs && up && !(slot.kind.stop == Some(Stop::Suspend) && live.pods.is_finished())
     });
     let stays = |copy: &Slot<'_>| {
         matches!(copy.goal, Goal::Run(_)) || (copy.is_home() && matches!(copy.goal, Goal::Leave | Goal::Intact))
@@ -111,14 +111,14 @@ impl<'a, 'b> Pace<'a, 'b> {
     }
 
     /// None once the stage has been let through, and that is stored.
-    fn enter(&mut self, plan: &'a PlanName, stage: Stage) -> Option<Wait> {
+    fn enter(&mut self, plan: &'a PlanName, stage: Checkpoint) -> Option<Wait> {
         let record = self.board.record(plan);
         if !record.awaits(stage) {
             return None;
         }
-        self.window(plan, record.course.going_back).or_else(|| {
+        self.window(plan, record.rollout_state.going_back).or_else(|| {
             let course = self.courses.of(plan, self.board);
-            course.stage = course.stage.max(Some(stage));
+            course.passed = course.passed.max(Some(stage));
             Some(Wait::Saving)
         })
     }
@@ -128,7 +128,7 @@ impl<'a, 'b> Pace<'a, 'b> {
             let record = self.board.record(plan);
             let in_force = standing.saved && standing.candidate.is_none() && !record.version.claims.is_empty();
             in_force
-                && record.course.failure.is_none()
+                && record.rollout_state.failure.is_none()
                 && self.plans.get(plan).is_none_or(|plan| plan.unhealthy.is_none())
         })
     }
@@ -145,13 +145,13 @@ impl<'a, 'b> Pace<'a, 'b> {
                 // What has been released is no longer ours, and would block a rollback as a conflict.
                 let unproven = course::may_roll_back(self.board.record(plan))
                     && self.plans.get(plan).is_some_and(|plan| plan.unhealthy.is_some());
-                unproven.then_some(Wait::Turn).or_else(|| self.enter(plan, Stage::Wave(0)))
+                unproven.then_some(Wait::Turn).or_else(|| self.enter(plan, Checkpoint::Wave(0)))
             }
-            Start::Target if self.board.record(plan).is_returning() => self.enter(plan, Stage::Wave(claim.wave)),
+            Start::Target if self.board.record(plan).is_returning() => self.enter(plan, Checkpoint::Wave(claim.wave)),
             Start::Target => {
                 let earlier = self.plans.get(plan).and_then(|plan| plan.unhealthy).filter(|wave| *wave < claim.wave);
                 let dependency = dependencies.find(|other| !self.has_healthy_targets(other)).map(waiting_for);
-                dependency.or(earlier.map(|_| Wait::Wave)).or_else(|| self.enter(plan, Stage::Wave(claim.wave)))
+                dependency.or(earlier.map(|_| Wait::Wave)).or_else(|| self.enter(plan, Checkpoint::Wave(claim.wave)))
             }
         }
     }
@@ -213,7 +213,7 @@ impl<'a, 'b> Pace<'a, 'b> {
     /// What stops all of a plan's Down steps: `obstacle`, or else the pause, or else a window.
     pub fn cut_over(&mut self, plan: &'a PlanName, obstacle: Option<Next>, moves: &[Move]) -> Option<Next> {
         let (board, record) = (self.board, self.board.record(plan));
-        if !record.awaits(Stage::Down) {
+        if !record.awaits(Checkpoint::Cutover) {
             return obstacle;
         }
         if let Some(obstacle) = obstacle {
@@ -234,17 +234,21 @@ impl<'a, 'b> Pace<'a, 'b> {
         }
         let cut: BTreeSet<&str> =
             down.values().filter(|slot| cuts_over(slot, board)).map(|slot| slot.key.cluster.as_str()).collect();
-        let stage = if cut.is_empty() && record.course.cutover.pauses() { Stage::Idle } else { Stage::Down };
-        let cutover = if cut.is_empty() { Default::default() } else { record.course.cutover };
+        let stage = if cut.is_empty() && record.rollout_state.cutover.pauses() {
+            Checkpoint::BeforeCutover
+        } else {
+            Checkpoint::Cutover
+        };
+        let cutover = if cut.is_empty() { Default::default() } else { record.rollout_state.cutover };
         if cutover.manual {
-            let subject = format!("{} {} {}", record.commit, record.version.digest, record.course.going_back);
+            let subject = format!("{} {} {}", record.commit, record.version.digest, record.rollout_state.going_back);
             let hold = Hold::on_plan(Why::Cutover(Vec::from_iter(cut).join(" and ")), plan, &subject);
             if !board.world.decisions(plan).approved.contains(&hold.token) {
                 return Some(Next::Hold(hold));
             }
         }
         if !cutover.delay.is_zero() {
-            let Some(began) = record.course.pause_began else {
+            let Some(began) = record.rollout_state.pause_began else {
                 self.courses.of(plan, board).pause_began = Some(board.world.now);
                 return Some(Next::Wait(Wait::Saving));
             };

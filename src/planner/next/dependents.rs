@@ -12,7 +12,7 @@ use crate::{
         slot::{Board, Goal, Slot},
         step::{Action, Edit, Effect, Op},
     },
-    state::{Aim, Baseline, Entry, Owned},
+    state::{Aim, Baseline, ObjectRecord, Owned},
     words::some,
     world::{Dependent, Live, Purpose, Seen, Survey},
 };
@@ -23,7 +23,9 @@ const NAMED: usize = 20;
 /// What the object's member has to be surveyed for, if anything.
 pub fn purpose(planned: &Move) -> Option<Purpose> {
     match planned.action.as_ref()? {
-        (Action::Retire, Effect::Write(Op::Edit(live, Edit::Stop))) if !live.pods.stopped => Some(Purpose::Stop),
+        (Action::Retire, Effect::Write(Op::Edit(live, Edit::Borrow(_)))) if !live.pods.is_stopped() => {
+            Some(Purpose::Stop)
+        }
         (Action::Retire, Effect::Write(Op::Delete(_))) => Some(Purpose::Retire),
         (Action::Delete, Effect::Write(Op::Delete(_))) => Some(Purpose::Remove),
         _ => None,
@@ -51,8 +53,8 @@ pub fn is_to_be_deleted(slot: &Slot<'_>) -> bool {
 }
 
 /// Adds to `entry` what has to be known once the object is down: whose pods to wait for, and what to bring back.
-pub fn take_stock(entry: &mut Entry, slot: &Slot<'_>, live: &Live, purpose: Purpose) {
-    if slot.kind.pod.is_some() && live.pod.is_none() {
+pub fn take_stock(entry: &mut ObjectRecord, slot: &Slot<'_>, live: &Live, purpose: Purpose) {
+    if slot.kind.pod.is_some() && live.pod().is_none() {
         entry.pod_owners.insert(live.uid.clone());
     }
     for dependent in survey(slot, purpose).iter().flat_map(|survey| &survey.dependents) {
@@ -78,7 +80,7 @@ pub fn take_stock(entry: &mut Entry, slot: &Slot<'_>, live: &Live, purpose: Purp
     }
 }
 
-fn add(entry: &mut Entry, owned: Owned) {
+fn add(entry: &mut ObjectRecord, owned: Owned) {
     let id = owned.id();
     match entry.owned.iter_mut().find(|earlier| earlier.id() == id) {
         Some(earlier) => *earlier = with_owners_of(earlier, owned),
@@ -105,11 +107,11 @@ fn in_full(object: &Packed, uid: &Uid) -> Owned {
     let has_run = kinds::has_run(&object.unpack());
     let mut object = kinds::without_server_fields(object.unpack());
     object.set("/metadata/uid", uid.as_str());
-    Owned { object: Packed::new(object), listed: false, has_run }
+    Owned { object: Packed::new(object), link_only: false, has_run }
 }
 
 /// None once the pods that `entry` waits for are gone. A pod that is still ending can still write.
-pub fn pods_left(slot: &Slot<'_>, entry: &Entry) -> Option<Wait> {
+pub fn pods_left(slot: &Slot<'_>, entry: &ObjectRecord) -> Option<Wait> {
     if entry.pod_owners.is_empty() {
         return None;
     }
@@ -117,7 +119,7 @@ pub fn pods_left(slot: &Slot<'_>, entry: &Entry) -> Option<Wait> {
         Ok(pods) => pods,
         Err(wait) => return Some(wait),
     };
-    let mut left = pods.iter().filter_map(|(_, live)| live.pod.as_deref()).filter(|pod| !pod.ended);
+    let mut left = pods.iter().filter_map(|(_, live)| live.pod()).filter(|pod| !pod.ended);
     let left = left.find(|pod| pod.is_of(&slot.key.id, &entry.pod_owners));
     left.map(|pod| Wait::PodLeft(pod.name.clone()))
 }
@@ -205,18 +207,19 @@ pub fn may_need_any_workload(slot: &Slot<'_>) -> bool {
 /// same plan, or for a source's custom resource in any plan.
 fn no_operator(slot: &Slot<'_>, board: &Board<'_>, live: &Live) -> Option<Why> {
     live.operator_finalizers().next()?;
-    let was_retired = |key: &Key, entry: &Entry| {
+    let was_retired = |key: &Key, entry: &ObjectRecord| {
         let beside = key.cluster == slot.key.cluster && key != slot.key;
         let is_a_server = Kind::of(&key.id.kind).stop.is_some() && &*key.id.kind.group != "batch";
-        beside && is_a_server && entry.was_running && matches!(entry.aim, Aim::Stop | Aim::Delete)
+        beside && is_a_server && entry.was_running() && matches!(entry.aim, Aim::Stop | Aim::Delete)
     };
     let mut own = slot.plans().flat_map(|plan| board.of(plan)).map(|index| &board.slots[*index]);
     let in_the_plan = own.find(|other| {
         other.entry.is_some_and(|entry| was_retired(other.key, entry))
-            && other.live().is_none_or(|live| live.pods.stopped)
+            && other.live().is_none_or(|live| live.pods.is_stopped())
     });
     let elsewhere = || {
-        let entries = slot.world.ledger.entries().filter(|(key, entry)| entry.reached && was_retired(key, entry));
+        let entries =
+            slot.world.ledger.object_records().filter(|(key, entry)| entry.is_reached() && was_retired(key, entry));
         entries.map(|(key, _)| key).min()
     };
     let stopped = match in_the_plan {

@@ -25,7 +25,7 @@ use crate::{
         slot::{Board, Goal, Slot},
         step::{Edit, Op},
     },
-    state::{Drain, Entry},
+    state::{Drain, ObjectRecord},
     world::{Live, Pod, Seen, SoftMark},
 };
 
@@ -44,7 +44,7 @@ impl Member<'_> {
 
 fn members<'a>(slot: &Slot<'a>) -> Result<Vec<Member<'a>>, Wait> {
     let pods = neighbours::pods(slot)?.into_iter();
-    Ok(pods.filter_map(|(key, live)| Some(Member { key, live, pod: live.pod.as_deref()? })).collect())
+    Ok(pods.filter_map(|(key, live)| Some(Member { key, live, pod: live.pod()? })).collect())
 }
 
 /// How the source is to be drained, if any of its plans asks for that and its kind allows it.
@@ -56,8 +56,8 @@ pub fn settings<'a>(slot: &Slot<'a>) -> Option<&'a Eviction> {
 
 /// The next step of the drain, or None once the workload can simply be stopped or deleted.
 /// `entry` is what has to be stored before any of it.
-pub fn drain(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry, live: &Arc<Live>) -> Option<Move> {
-    let settings = settings(slot).filter(|_| !live.pods.stopped)?;
+pub fn drain(slot: &Slot<'_>, board: &Board<'_>, entry: &ObjectRecord, live: &Arc<Live>) -> Option<Move> {
+    let settings = settings(slot).filter(|_| !live.pods.is_stopped())?;
     let mut all = match members(slot) {
         Ok(all) => all,
         Err(wait) => return Some(Next::Wait(wait).into()),
@@ -83,7 +83,7 @@ pub fn drain(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry, live: &Arc<Live>
     let running = all.iter().filter(|member| !member.live.terminating).count();
     let mut drainer = Drainer { slot, board, settings, live, ordered, left, running, timers };
     let mut planned = drainer.prepare().or_else(|| drainer.step_down()).unwrap_or_else(|| drainer.evict());
-    if let Some(next) = store(slot, &Entry { drain: Some(drainer.timers), ..entry.clone() }) {
+    if let Some(next) = store(slot, &ObjectRecord { drain: Some(drainer.timers), ..entry.clone() }) {
         planned = next.into();
     }
     Some(planned)
@@ -129,9 +129,11 @@ impl<'a> Drainer<'a, '_> {
     fn prepare(&self) -> Option<Move> {
         let stop = self.slot.kind.stop?;
         if self.live.stamp.is_none() {
-            return Some(
-                self.edit(Edit::Stamp(Some(stop.stamp(&self.live.object.unpack(), self.slot.installation())))),
-            );
+            return Some(self.edit(Edit::Stamp(Some(stop.borrow().stamp(
+                &self.live.object.unpack(),
+                None,
+                self.slot.installation(),
+            )))));
         }
         let bare: Vec<_> =
             self.alive().filter(|member| !member.pod.shielded).map(|member| member.live.clone()).collect();
@@ -200,8 +202,11 @@ impl<'a> Drainer<'a, '_> {
         let unready = left.iter().filter(|member| !member.is_going() && !member.pod.ready).count();
         let unavailable = going.len() + if next.pod.ready { unready } else { 0 };
         // A disruption budget would count a replacement that is about to be scaled away.
-        let trimmed =
-            self.live.pods.replicas.is_none_or(|replicas| self.live.pods.trimmed && self.running as i64 <= replicas);
+        let trimmed = self
+            .live
+            .pods
+            .replicas
+            .is_none_or(|replicas| self.live.pods.is_trimmed() && self.running as i64 <= replicas);
         let obstacle = match unavailable < self.settings.max_unavailable.of(self.timers.len()) {
             false => Some("to have its turn, since others are unready"),
             true => (!trimmed && next.pod.ready).then_some("to have its turn, once the last replacement has gone"),
@@ -235,7 +240,8 @@ pub fn call_off(slot: &Slot<'_>) -> Option<Next> {
     let undecided = matches!(slot.goal, Goal::Wanted(_) | Goal::Disputed | Goal::Stopped | Goal::Absent);
     let forgotten = slot.abandoned && matches!(slot.seen, Seen::Unknown(_));
     // An entry that replaces a lost one knows nothing of the drain.
-    let was_drained = |entry: &&Entry| entry.drain.is_some() || slot.live().is_some_and(|live| live.may_be_draining());
+    let was_drained =
+        |entry: &&ObjectRecord| entry.drain.is_some() || slot.live().is_some_and(|live| live.may_be_draining());
     let entry = slot.entry.filter(was_drained).filter(|_| !undecided && !forgotten)?;
     let ours = |member: &Member<'_>| {
         (member.pod.mark == Some(SoftMark::Ours) || member.pod.shielded) && !member.live.terminating
@@ -245,7 +251,7 @@ pub fn call_off(slot: &Slot<'_>) -> Option<Next> {
         Err(wait) => return Some(Next::Wait(wait)),
     };
     if marked.is_empty() {
-        return store(slot, &Entry { drain: None, ..entry.clone() });
+        return store(slot, &ObjectRecord { drain: None, ..entry.clone() });
     }
     Some(Next::Do(Op::Unmark(marked)))
 }

@@ -15,7 +15,7 @@ use crate::{
         reason::{Wait, Why},
         slot::{Board, Goal, Slot},
     },
-    state::{Aim, Baseline, Entry, PriorHealth},
+    state::{Aim, Baseline, ObjectRecord, PriorHealth},
     world::Live,
 };
 
@@ -31,7 +31,9 @@ pub fn sickness(slot: &Slot<'_>, board: &Board<'_>, live: &Live) -> Option<Wait>
             Err(wait) => return Some(wait),
         },
         Health::Unbound { class } => match nearby(slot, STORAGE_CLASS, "") {
-            Ok(classes) if classes.iter().any(|(key, live)| *key.id.name == **class && live.binds_late) => return None,
+            Ok(classes) if classes.iter().any(|(key, live)| *key.id.name == **class && live.binds_late()) => {
+                return None;
+            }
             Ok(_) => "it is not bound".into(),
             Err(wait) => return Some(wait),
         },
@@ -73,24 +75,22 @@ fn evidence_of<'a>(copy: &Slot<'a>) -> Option<&'a Evidence> {
 
 /// What to add to why a workload is unhealthy: why a pod of it is not running, or why none could be created.
 fn cause_in_its_pods(slot: &Slot<'_>, live: &Live) -> Result<String, Wait> {
-    let mut records = slot.plans().filter_map(|plan| slot.world.ledger.record(plan));
+    let mut records = slot.plans().filter_map(|plan| slot.world.ledger.plan_record(plan));
     if slot.kind.pod.is_none() || !records.any(|record| course::wants_explanations(record, slot.world.now)) {
         return Ok(String::new());
     }
     let pods = if_readable(neighbours::pods(slot))?;
-    let waiting = pods
-        .iter()
-        .filter_map(|(_, live)| live.pod.as_ref())
-        .filter_map(|pod| Some((pod.waiting.as_ref()?, &pod.name)));
+    let waiting =
+        pods.iter().filter_map(|(_, live)| live.pod()).filter_map(|pod| Some((pod.waiting.as_ref()?, &pod.name)));
     if let Some((reason, pod)) = waiting.min_by_key(|(reason, _)| *reason == "ContainerCreating") {
         return Ok(format!(", and its pod {pod} is in {reason}"));
     }
     let events = if_readable(nearby(slot, EVENT, &slot.key.id.namespace))?;
-    let refusals = events.iter().filter_map(|(_, event)| Some((event.created, event.refusal.as_deref()?)));
-    let latest = refusals.filter(|(_, (workload, _))| *workload == live.uid).max_by_key(|(created, _)| *created);
+    let refusals = events.iter().filter_map(|(_, event)| Some((event.created, event.refusal()?)));
+    let latest = refusals.filter(|(_, r)| r.workload == live.uid).max_by_key(|(created, _)| *created);
     // An Event outlasts its cause. A ReplicaSet's reason is in its status already.
-    let lacks_pods = (pods.len() as i64) < live.pods.replicas.unwrap_or(i64::MAX) && !live.pods.refused;
-    Ok(latest.filter(|_| lacks_pods).map(|(_, (_, reason))| format!(": {reason}")).unwrap_or_default())
+    let lacks_pods = (pods.len() as i64) < live.pods.replicas.unwrap_or(i64::MAX) && !live.pods.are_refused();
+    Ok(latest.filter(|_| lacks_pods).map(|(_, r)| format!(": {}", r.reason)).unwrap_or_default())
 }
 
 /// An explanation is worth waiting for, but not worth failing for.
@@ -113,8 +113,8 @@ pub fn as_found(live: &Live) -> Option<Box<PriorHealth>> {
 
 /// Raises what is remembered of an untouched source to what it is now. It is never lowered, so that a bad moment
 /// does not excuse a source that fails to come back.
-pub fn note_the_best(entry: &mut Entry, live: &Live) {
-    if !entry.has_reached(Aim::Intact) || entry.touched || live.stamp.is_some() || live.pods.stopped {
+pub fn note_the_best(entry: &mut ObjectRecord, live: &Live) {
+    if !entry.has_reached(Aim::Intact) || entry.has_our_content() || live.stamp.is_some() || live.pods.is_stopped() {
         return;
     }
     let now = as_found(live);

@@ -44,7 +44,7 @@ pub fn judge(slot: &Slot<'_>, board: &Board<'_>, goes_with: &[ObjectId]) -> Verd
     };
     let mut verdict = Verdict::Unused;
     for (_, live) in pods {
-        let Some(pod) = live.pod.as_deref().filter(|pod| !pod.ended) else { continue };
+        let Some(pod) = live.pod().filter(|pod| !pod.ended) else { continue };
         for &named in going.iter().filter(|id| pod.needs.contains(id)) {
             // An owner may be running something, so it is not left there without a person's word.
             let can_be_kept = *named == slot.key.id && the_plan_goes_on_there(slot, board);

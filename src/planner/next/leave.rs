@@ -16,7 +16,7 @@ use crate::{
         slot::{self, Board, Goal, Slot},
         step::{Action, Edit, Effect, Op},
     },
-    state::{Aim, Baseline, Entry, Removal},
+    state::{Aim, Baseline, ObjectRecord, Removal},
     work,
     world::{Live, Purpose, Seen},
 };
@@ -34,17 +34,20 @@ pub fn leave(slot: &Slot<'_>, board: &Board<'_>) -> Move {
 fn descend(slot: &Slot<'_>, board: &Board<'_>) -> Move {
     // It may have been out of reach for as long as it was a source.
     let comes_back = slot.is_source() && slot.exit() != Exit::Finalize;
-    if let Some(entry) = slot.entry.filter(|entry| comes_back && entry.aim == Aim::Run && !entry.home)
+    if let Some(entry) = slot.entry.filter(|entry| comes_back && entry.aim == Aim::Run && !entry.is_home())
         && is_the_home(slot, board, entry)
     {
-        return Move { witness: Witness::Coming, ..Next::Store(Some(Entry { home: true, ..entry.clone() })).into() };
+        return Move {
+            witness: Witness::Coming,
+            ..Next::Store(Some(ObjectRecord { side: true.into(), ..entry.clone() })).into()
+        };
     }
     let ours = slot.live().filter(|live| live.is_ours_to_let_go());
     let stored = match (slot.entry, ours) {
         (Some(entry), _) => entry.clone(),
         (None, Some(live)) => first_entry(slot, live, Aim::Leave),
         (None, None) if slot.works.is_empty() => return without_an_entry(slot, board),
-        (None, None) => Entry::new(Baseline::Lost, Aim::Leave, slot.api_version()),
+        (None, None) => ObjectRecord::new(Baseline::Lost, Aim::Leave, slot.api_version()),
     };
     let untouched = stored.baseline == Baseline::Intact && slot.works.is_empty() && ours.is_none();
     let gone_for_good = slot.abandoned && matches!(slot.seen, Seen::Unknown(_));
@@ -54,7 +57,7 @@ fn descend(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         return Move { next, flow: Flow::Last, witness: witness(slot, board), ..Move::default() };
     }
     if let Some(wait) = Wait::to_know(slot.seen) {
-        let goes_down = !stored.home && slot.exit() == Exit::Revert;
+        let goes_down = !stored.is_home() && slot.exit() == Exit::Revert;
         let flow = if goes_down { Flow::Down { rank: rank(slot) } } else { Flow::Aside };
         return Move { next: Next::Wait(wait), flow, witness: witness(slot, board), ..Move::default() };
     }
@@ -96,7 +99,7 @@ fn descend(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         (planned.next, planned.flow) = match &planned.witness {
             Witness::Sick(wait) => (Next::Wait(wait.clone()), Flow::Aside),
             _ if slot.world.confirmed.contains(slot.key) => {
-                (Next::Store(None), if entry.home || slot.is_source() { Flow::Last } else { Flow::Aside })
+                (Next::Store(None), if entry.is_home() || slot.is_source() { Flow::Last } else { Flow::Aside })
             }
             _ => {
                 let work = entry.work_name.unwrap_or_else(|| work::karmada_name(&slot.key.id));
@@ -109,16 +112,16 @@ fn descend(slot: &Slot<'_>, board: &Board<'_>) -> Move {
 
 /// It was never changed, unless its entry was on a page that has been given up. Then only a look at it can tell.
 fn without_an_entry(slot: &Slot<'_>, board: &Board<'_>) -> Move {
-    let may_be_ours = !slot.abandoned && slot.plans().any(|plan| board.record(plan).lost_entries);
+    let may_be_ours = !slot.abandoned && slot.plans().any(|plan| board.record(plan).lost_object_records);
     let next = Wait::to_know(slot.seen).filter(|_| may_be_ours).map_or(Next::Done, Next::Wait);
     Move { next, witness: witness(slot, board), ..Move::default() }
 }
 
 /// Whether it is to be left as it is, and not as it was.
-fn is_released(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> bool {
+fn is_released(slot: &Slot<'_>, board: &Board<'_>, entry: &ObjectRecord) -> bool {
     let by_policy = match slot.exit() {
         Exit::Revert => false,
-        Exit::Preserve => !(entry.home && slot.is_source()),
+        Exit::Preserve => !(entry.is_home() && slot.is_source()),
         Exit::Finalize => true,
     };
     let adopted = slot.claim().origin == Origin::Copied && slot.live().is_some_and(|live| !live.owners.is_empty());
@@ -134,8 +137,8 @@ fn write(action: Action, flow: Flow, op: Op) -> Move {
 }
 
 /// Restoring a source brings it up. Restoring a target takes down what the plan ran there.
-fn restore(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry, op: Op) -> Move {
-    let flow = if entry.home { Flow::Up { applied: false } } else { Flow::Down { rank: restore_rank(slot) } };
+fn restore(slot: &Slot<'_>, board: &Board<'_>, entry: &ObjectRecord, op: Op) -> Move {
+    let flow = if entry.is_home() { Flow::Up { applied: false } } else { Flow::Down { rank: restore_rank(slot) } };
     Move { refused: refusal(slot, board), ..write(Action::Restore, flow, op) }
 }
 
@@ -144,9 +147,9 @@ pub fn refusal(slot: &Slot<'_>, board: &Board<'_>) -> Option<Hold> {
     board.hold(slot, Why::Refused(slot.key.clone(), failure.message.clone()))
 }
 
-fn absent(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry) -> Move {
+fn absent(slot: &Slot<'_>, board: &Board<'_>, entry: &mut ObjectRecord) -> Move {
     let comes_back = slot.exit() == Exit::Revert || (slot.exit() == Exit::Preserve && slot.is_source());
-    let recreation = neighbours::recreate(entry, entry.home && slot.kind.stop == Some(Stop::Schedule));
+    let recreation = neighbours::recreate(entry, entry.is_home() && slot.kind.stop == Some(Stop::Schedule));
     if is_given_up(slot, board) {
         return Move::default();
     }
@@ -158,13 +161,13 @@ fn absent(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry) -> Move {
     restore(slot, board, entry, op)
 }
 
-fn present(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry, live: &Arc<Live>) -> Move {
+fn present(slot: &Slot<'_>, board: &Board<'_>, entry: &mut ObjectRecord, live: &Arc<Live>) -> Move {
     let edit = |edit: Edit| Op::Edit(live.clone(), edit);
     let ours = live.is_marked() || live.stamp.is_some();
     let released = is_released(slot, board, entry);
     if live.terminating {
         let matters = !released && (ours || matches!(entry.baseline, Baseline::Whole { .. }));
-        let flow = if entry.home { Flow::behind_a_deletion(live) } else { Flow::Down { rank: rank(slot) } };
+        let flow = if entry.is_home() { Flow::behind_a_deletion(live) } else { Flow::Down { rank: rank(slot) } };
         return if matters { Move { flow, ..Next::Wait(Wait::to_go(live)).into() } } else { Move::default() };
     }
     let wake = |stamp| Move { refused: refusal(slot, board), ..neighbours::wake(slot, board, live, stamp) };
@@ -189,7 +192,7 @@ fn present(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry, live: &Arc<Liv
         (Baseline::Whole { uid, digest, object }, _)
             if live.is_marked() || entry.uid.as_ref().is_some_and(|uid| *uid != live.uid && !ours) =>
         {
-            let stopped = entry.home && slot.kind.stop == Some(Stop::Schedule) && live.pods.stopped;
+            let stopped = entry.is_home() && slot.kind.stop == Some(Stop::Schedule) && live.pods.is_stopped();
             let mut planned = restore(slot, board, entry, edit(Edit::Restore { baseline: object.clone(), stopped }));
             if *uid != live.uid || !live.is_marked() {
                 if let Some(held) = replaced() {
@@ -208,13 +211,13 @@ fn present(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry, live: &Arc<Liv
         }
         (_, Some(stamp)) => wake(stamp),
         (Baseline::Fields(stamp), None)
-            if entry.was_running && live.pods.stopped && entry.uid.as_ref() != Some(&live.uid) =>
+            if entry.was_running() && live.pods.is_stopped() && entry.uid.as_ref() != Some(&live.uid) =>
         {
             let planned = wake(stamp);
             replaced().map_or(planned.clone(), |held| Move { next: held.next, ..planned })
         }
         _ if live.is_marked() => write(Action::Release, Flow::Aside, edit(Edit::Release)),
-        (Baseline::Whole { .. }, None) if entry.touched && slot.key.id.kind == STATEFUL_SET.kind() => {
+        (Baseline::Whole { .. }, None) if entry.has_our_content() && slot.key.id.kind == STATEFUL_SET.kind() => {
             see_it_roll_back(slot, live)
         }
         _ => Move::default(),
@@ -224,7 +227,7 @@ fn present(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry, live: &Arc<Liv
 /// A StatefulSet that has been restored in place may still have a broken pod of ours.
 fn see_it_roll_back(slot: &Slot<'_>, live: &Live) -> Move {
     let mut planned = Move::default();
-    planned.next = if live.pods.observed {
+    planned.next = if live.pods.is_observed() {
         stateful_set::unstick(slot, live, &mut planned).unwrap_or_default()
     } else {
         Next::Wait(Wait::Controller)
@@ -233,7 +236,7 @@ fn see_it_roll_back(slot: &Slot<'_>, live: &Live) -> Move {
 }
 
 /// It was created by us.
-fn remove(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry, live: &Arc<Live>) -> Move {
+fn remove(slot: &Slot<'_>, board: &Board<'_>, entry: &mut ObjectRecord, live: &Arc<Live>) -> Move {
     let flow = Flow::Down { rank: rank(slot) };
     if slot.is_guarded() {
         return match slot.key.id.is_namespace() {
@@ -255,7 +258,7 @@ fn remove(slot: &Slot<'_>, board: &Board<'_>, entry: &mut Entry, live: &Arc<Live
 }
 
 /// The holds on a Down step that come from how its claim went.
-fn removal_hold(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> Option<Hold> {
+fn removal_hold(slot: &Slot<'_>, board: &Board<'_>, entry: &ObjectRecord) -> Option<Hold> {
     let key = || slot.key.clone();
     let en_masse = slot.plans().any(|plan| board.record(plan).removal == Some(Removal::EnMasse));
     let shrinks = |live: &Arc<Live>| match &entry.baseline {
@@ -275,7 +278,7 @@ fn removal_hold(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> Option<Hol
 }
 
 /// A target that is dropped for others which run nothing, with no source to come back.
-fn gives_way_to_nothing(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> bool {
+fn gives_way_to_nothing(slot: &Slot<'_>, board: &Board<'_>, entry: &ObjectRecord) -> bool {
     let copies = || board.copies(slot).map(|(_, copy)| copy);
     entry.baseline == Baseline::Absent
         && copies().any(|copy| matches!(copy.goal, Goal::Run(_)))
@@ -284,7 +287,7 @@ fn gives_way_to_nothing(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> bo
 }
 
 /// A source that we put there goes with the plan, as its targets do.
-fn leaves_no_copy(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> bool {
+fn leaves_no_copy(slot: &Slot<'_>, board: &Board<'_>, entry: &ObjectRecord) -> bool {
     let stays = |copy: &Slot<'_>| !matches!(copy.goal, Goal::Leave) || copy.is_home() || copy.exit() != Exit::Revert;
     slot.is_source()
         && slot.kind.pod.is_some()
@@ -332,11 +335,11 @@ fn witness(slot: &Slot<'_>, board: &Board<'_>) -> Witness {
     match slot.live() {
         None if slot.entry.is_none() || job => Witness::None,
         None => gone(),
-        Some(live) if live.pods.finished => Witness::None,
+        Some(live) if live.pods.is_finished() => Witness::None,
         Some(live) if live.terminating && is_given_up(slot, board) => gone(),
         Some(live) if live.terminating => Witness::Sick(Wait::to_go(live)),
-        Some(live) if live.pods.stopped && slot.entry.is_some_and(|entry| entry.was_running) => gone(),
-        Some(live) if job && live.pods.stopped => Witness::None,
+        Some(live) if live.pods.is_stopped() && slot.entry.is_some_and(|entry| entry.was_running()) => gone(),
+        Some(live) if job && live.pods.is_stopped() => Witness::None,
         Some(live) => health::sickness(slot, board, live).map_or(Witness::Up, Witness::Sick),
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps our marks on our objects, since every other step relies on them.
 //!
 //! Someone may take them off once, as `kubectl replace` does, and they are put back. A webhook may take them off on
-//! every write. The entry then says [`Entry::stripped`], the plan is blocked, and a revert goes by UID.
+//! every write. The entry then says [`ObjectRecord::stripped`], the plan is blocked, and a revert goes by UID.
 
 use std::sync::Arc;
 
@@ -14,34 +14,39 @@ use crate::{
         slot::{Board, Goal, Slot},
         step::{Edit, Op},
     },
-    state::{Aim, Baseline, Entry},
+    state::{Aim, Baseline, ObjectRecord},
     world::{Live, Owner},
 };
 
 /// The step that has to come before any other, if there is one.
 pub fn upkeep(slot: &Slot<'_>, board: &Board<'_>) -> Option<Next> {
-    let (entry, live) = slot.entry.zip(slot.live()).filter(|(_, live)| !live.terminating && !live.stripped)?;
+    let (entry, live) = slot.entry.zip(slot.live()).filter(|(_, live)| !live.terminating && !live.is_stripped())?;
     if slot.world.works.holding(slot.key).any(|work| work.own.is_none()) {
         return None;
     }
-    let store = |entry: Entry| Some(Next::Store(Some(entry)));
+    let store = |entry: ObjectRecord| Some(Next::Store(Some(entry)));
     let known = entry.uid.as_ref() == Some(&live.uid);
-    if entry.stripped && (live.is_marked() || live.stamp.is_some()) {
-        return store(Entry { stripped: false, ..entry.clone() });
+    if entry.loses_its_marks() && (live.is_marked() || live.stamp.is_some()) {
+        return store(ObjectRecord { marks: false.into(), ..entry.clone() });
     }
     if entry.aim == Aim::Run && live.could_be_marked() && has_our_content(slot, live) {
-        return store(Entry { uid: Some(live.uid.clone()), touched: true, stripped: true, ..entry.clone() });
+        return store(ObjectRecord {
+            uid: Some(live.uid.clone()),
+            content: true.into(),
+            marks: true.into(),
+            ..entry.clone()
+        });
     }
     let edit = match &entry.baseline {
         _ if !known || live.owner != Owner::Nobody => return None,
-        _ if entry.touched && entry.aim != Aim::Leave => Edit::Mark { work: board.work_name(slot) },
-        Baseline::Fields(stamp) if entry.has_reached(Aim::Stop) && live.pods.stopped && live.stamp.is_none() => {
+        _ if entry.has_our_content() && entry.aim != Aim::Leave => Edit::Mark { work: board.work_name(slot) },
+        Baseline::Fields(stamp) if entry.has_reached(Aim::Stop) && live.pods.is_stopped() && live.stamp.is_none() => {
             Edit::Stamp(Some(stamp.clone()))
         }
         _ => return None,
     };
-    if do_not_stay(slot) && !entry.stripped {
-        return store(Entry { stripped: true, ..entry.clone() });
+    if do_not_stay(slot) && !entry.loses_its_marks() {
+        return store(ObjectRecord { marks: true.into(), ..entry.clone() });
     }
     Some(Next::Do(Op::Edit(live.clone(), edit)))
 }

@@ -8,13 +8,13 @@ use crate::{
         Health, Stop,
         neighbour::{AUTOSCALER, Neighbour, POD, STATEFUL_SET, VOLUME_CLAIM},
     },
-    object::{Json, Key, ObjectId, Uid, marks::Stamp},
+    object::{Json, Key, ObjectId, Uid, borrowed::Stamp},
     planner::{
         reason::Wait,
         slot::{Board, Goal, Slot},
         step::{Action, Edit, Effect, Op},
     },
-    state::{Aim, Baseline, Entry, Owned},
+    state::{Aim, Baseline, ObjectRecord, Owned},
     world::Live,
 };
 
@@ -33,11 +33,11 @@ pub fn pods<'a>(slot: &Slot<'a>) -> Result<Vec<(Key, &'a Arc<Live>)>, Wait> {
         return Err(wait);
     }
     let Some(live) = slot.live() else { return Ok(Vec::new()) };
-    if live.pod.is_some() {
+    if live.pod().is_some() {
         return Ok(vec![(slot.key.clone(), live)]);
     }
     let (mut pods, owners) = (pods_beside(slot)?, [live.uid.clone()].into());
-    pods.retain(|(_, candidate)| candidate.pod.as_ref().is_some_and(|pod| pod.is_of(&slot.key.id, &owners)));
+    pods.retain(|(_, candidate)| candidate.pod().is_some_and(|pod| pod.is_of(&slot.key.id, &owners)));
     Ok(pods)
 }
 
@@ -60,8 +60,8 @@ pub fn is_autoscaled(slot: &Slot<'_>) -> Result<bool, Wait> {
 /// The most replicas that its autoscaler on the member allows, if it has one.
 pub fn ceiling(slot: &Slot<'_>) -> Result<Option<i64>, Wait> {
     let autoscalers = nearby(slot, AUTOSCALER, &slot.key.id.namespace)?;
-    let scales = autoscalers.iter().filter_map(|(_, live)| live.scales.as_ref());
-    Ok(scales.filter(|(workload, _)| *workload == slot.key.id).map(|(_, most)| *most).min())
+    let scales = autoscalers.iter().filter_map(|(_, live)| live.autoscaler());
+    Ok(scales.filter(|a| a.workload == slot.key.id).map(|a| a.max_replicas).min())
 }
 
 /// Whether it runs, and no target that is to take its place does. A workload without pods is healthy.
@@ -71,7 +71,7 @@ pub fn is_unreplaced(slot: &Slot<'_>, board: &Board<'_>, live: &Live) -> bool {
         let applied = copy.entry.is_some_and(|entry| entry.has_reached(Aim::Run));
         match (copy.kind.stop, copy.live()) {
             (Some(Stop::Replicas), Some(theirs)) => {
-                theirs.pods.stopped && (manifest.stopped || (applied && is_autoscaled(copy) == Ok(true)))
+                theirs.pods.is_stopped() && (manifest.stopped || (applied && is_autoscaled(copy) == Ok(true)))
             }
             // A DaemonSet that fits no node.
             (Some(Stop::NodeSelector), Some(theirs)) if applied && theirs.health == Health::Healthy => {
@@ -80,7 +80,7 @@ pub fn is_unreplaced(slot: &Slot<'_>, board: &Board<'_>, live: &Live) -> bool {
             _ => manifest.stopped,
         }
     };
-    let running = slot.kind.stop.is_some() && !live.pods.stopped && !live.pods.finished;
+    let running = slot.kind.stop.is_some() && !live.pods.is_stopped() && !live.pods.is_finished();
     running && board.copies(slot).all(|(_, copy)| idle(copy))
 }
 
@@ -105,16 +105,16 @@ pub fn owns_volumes(slot: &Slot<'_>, live: &Live) -> Result<bool, Wait> {
         let sets = nearby(slot, STATEFUL_SET, namespace)?;
         doomed.extend(sets.iter().filter(|(_, set)| set.owners.contains(&live.uid)).map(|(_, set)| &set.uid));
     }
-    Ok(live.pods.delete_volumes
+    Ok(live.pods.lose_volumes_when_deleted()
         || claims.iter().any(|(_, claim)| claim.owners.iter().any(|owner| doomed.contains(owner))))
 }
 
 /// The step that creates a deleted object again, and the entry to store before it. None if its baseline is not whole,
 /// or if it is a finished Job, which would run again.
-pub fn recreate(entry: &Entry, stopped: bool) -> Option<(Entry, Op)> {
+pub fn recreate(entry: &ObjectRecord, stopped: bool) -> Option<(ObjectRecord, Op)> {
     let Baseline::Whole { object, uid, .. } = &entry.baseline else { return None };
     // With no UID, whatever appears next is known to be the one that we made, and not a replacement.
-    let mut entry = Entry { uid: None, ..entry.clone() };
+    let mut entry = ObjectRecord { uid: None, ..entry.clone() };
     if object.unpack().has("/metadata/ownerReferences") {
         entry.add_link(Owned::link(object, uid));
     }
@@ -130,11 +130,11 @@ pub fn wake(slot: &Slot<'_>, board: &Board<'_>, live: &Arc<Live>, stamp: &Stamp)
     let replicas = stamped
         .filter(|_| autoscaled == Ok(true))
         .and_then(|old| outgoing_replicas(slot, board).filter(|now| *now > old));
-    let op = Op::Edit(live.clone(), Edit::Wake { stamp: stamp.clone(), replicas });
+    let op = Op::Edit(live.clone(), Edit::GiveBack { stamp: stamp.clone(), replicas });
     planned.action = Some((Action::Restore, Effect::Write(op.clone())));
     planned.next = if autoscaled == Err(Wait::Loading) { Next::Wait(Wait::Loading) } else { Next::Do(op) };
     let starts = stamp.fields.get(Stop::Schedule.field()).is_none_or(|old| *old != true);
-    if slot.kind.stop == Some(Stop::Schedule) && starts && live.pods.stopped {
+    if slot.kind.stop == Some(Stop::Schedule) && starts && live.pods.is_stopped() {
         planned.flow = Flow::Up { applied: true };
         planned.witness = if slot.suspended { Witness::Sick(Wait::Suspended) } else { Witness::Up };
         planned.checks.extend(schedule::stopped_copies(slot, board));

@@ -11,7 +11,7 @@ use crate::{
         slot::{Board, Goal, Slot},
         step::Op,
     },
-    state::{Aim, Baseline, Entry, Owned},
+    state::{Aim, Baseline, ObjectRecord, Owned},
     world::Receipt,
 };
 
@@ -29,12 +29,15 @@ pub fn restore(slot: &Slot<'_>, board: &Board<'_>, mut planned: Move) -> Move {
     let suspended = |owned: &Owned| board.slot(&owned.id().on(&slot.key.cluster)).filter(|other| other.suspended);
     let writable = entry.owned.iter().filter(|owned| slot.suspended || suspended(owned).is_none());
     let owned: Vec<Owned> = writable.map(|owned| as_it_is_to_be_restored(owned, slot)).collect();
-    if !is_back && owned.iter().all(|owned| owned.listed) {
+    if !is_back && owned.iter().all(|owned| owned.link_only) {
         return planned;
     }
     let is_done = slot.world.receipts.get(slot.key) == Some(&Receipt::OwnedRestored(uid.clone()));
     if (is_done && is_back) || leave::is_given_up(slot, board) {
-        return Move { upkeep: true, ..planned.after(Next::Store(Some(Entry { owned: Vec::new(), ..entry.clone() }))) };
+        return Move {
+            upkeep: true,
+            ..planned.after(Next::Store(Some(ObjectRecord { owned: Vec::new(), ..entry.clone() })))
+        };
     }
     if !is_back && is_done {
         return planned;
@@ -68,7 +71,7 @@ fn as_it_is_to_be_restored(owned: &Owned, owner: &Slot<'_>) -> Owned {
     let (key, world) = (owned.id().on(&owner.key.cluster), owner.world);
     // If it still seems to be there, its own steps may take it as untouched just as the garbage collector takes it.
     let is_deleted = world.members.seen(&key).live().is_none()
-        || world.ledger.entry(&key).is_some_and(|entry| entry.aim == Aim::Delete);
+        || world.ledger.object_record(&key).is_some_and(|entry| entry.aim == Aim::Delete);
     if is_deleted && world.ledger.has_whole_baseline(&key) {
         Owned::link(&owned.object, &owned.uid())
     } else {
@@ -78,7 +81,7 @@ fn as_it_is_to_be_restored(owned: &Owned, owner: &Slot<'_>) -> Owned {
 
 /// Whether its own steps have yet to create it again.
 fn is_still_to_come(slot: &Slot<'_>) -> bool {
-    let is_stored = |entry: &Entry| matches!(entry.baseline, Baseline::Whole { .. }) && entry.finished.is_none();
+    let is_stored = |entry: &ObjectRecord| matches!(entry.baseline, Baseline::Whole { .. }) && entry.finished.is_none();
     let comes_back =
         !stays_retired(slot) && slot.entry.is_some_and(|entry| is_stored(entry) && !entry.has_reached(Aim::Intact));
     comes_back && slot.live().is_none_or(|live| live.terminating)

@@ -20,7 +20,7 @@ use crate::{
         step::{Action, Edit, Effect, Op},
         warn,
     },
-    state::{Aim, Baseline, Entry, Finished, Owned},
+    state::{Aim, Baseline, Finished, ObjectRecord, Owned},
     work::{self, Own, Shape},
     world::{Live, Owner},
 };
@@ -34,7 +34,7 @@ pub fn run(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest) -> Move {
     // A CronJob that is parked on a suspended cluster could not start once the other side had stopped.
     let stuck = slot.suspended && slot.kind.stop == Some(Stop::Schedule) && !manifest.stopped;
     planned.witness = match planned.next {
-        Next::Done if stuck && slot.live().is_some_and(|live| live.pods.stopped) => Witness::Sick(Wait::Suspended),
+        Next::Done if stuck && slot.live().is_some_and(|live| live.pods.is_stopped()) => Witness::Sick(Wait::Suspended),
         Next::Done => Witness::Up,
         _ => Witness::Coming,
     };
@@ -63,7 +63,7 @@ fn climb(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, planned: &mut 
         return Next::Block(block);
     }
 
-    let entry = Entry { work_name: unusual_work_name(slot, board), ..entry(slot, manifest) };
+    let entry = ObjectRecord { work_name: unusual_work_name(slot, board), ..entry(slot, manifest) };
     let shape = match shape(slot, board, manifest, &entry) {
         Ok(shape) => shape,
         Err(wait) => return Next::Wait(wait),
@@ -79,7 +79,7 @@ fn climb(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, planned: &mut 
     planned.action = match live {
         None if entry.finished.is_some() => None,
         None => Some(Action::Create),
-        Some(live) if !live.is_marked() && !entry.touched => Some(Action::TakeOver),
+        Some(live) if !live.is_marked() && !entry.has_our_content() => Some(Action::TakeOver),
         Some(_) => (!applied || !(current || only_renamed())).then_some(Action::Update),
     }
     .map(|action| (action, Effect::Apply { manifest: manifest.clone(), shape: shape.clone(), old: old.cloned() }));
@@ -146,9 +146,11 @@ fn climb(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, planned: &mut 
     }
     // A custom resource cannot be created until its CRD is established.
     planned.flow = Flow::Up { applied: slot.kind.tier != Tier::Foundation || live.health == Health::Healthy };
-    let finished =
-        live.pods.finished.then_some(Finished { manifest: manifest.digest, complete: live.health == Health::Healthy });
-    if let Some(next) = store(slot, &about(Entry { finished, ..entry.back_up() }, live)) {
+    let finished = live
+        .pods
+        .is_finished()
+        .then_some(Finished { manifest: manifest.digest, complete: live.health == Health::Healthy });
+    if let Some(next) = store(slot, &about(ObjectRecord { finished, ..entry.up_again() }, live)) {
         return next;
     }
     planned.remark = own.and_then(|own| dropped_fields(slot, manifest, live, own));
@@ -169,8 +171,8 @@ fn dropped_fields(slot: &Slot<'_>, manifest: &Manifest, live: &Live, own: &Own) 
 
 /// Has the member asked whether it would accept a takeover, so that a refusal comes before the plan's first write.
 fn rehearse(slot: &Slot<'_>, manifest: &Manifest, shape: &Shape, live: &Arc<Live>, planned: &mut Move) -> Option<Next> {
-    let op = || Op::Rehearse { manifest: manifest.clone(), shape: shape.clone(), live: live.clone() };
-    let known = slot.world.rehearsals.get(slot.key).filter(|known| known.of == (manifest.digest, live.original_digest));
+    let op = || Op::DryRun { manifest: manifest.clone(), shape: shape.clone(), live: live.clone() };
+    let known = slot.world.dry_runs.get(slot.key).filter(|known| known.of == (manifest.digest, live.original_digest));
     let Some(known) = known else { return Some(Next::Do(op())) };
     let refusal = known.refusal.clone()?;
     match known.at.checked_add(ASK_AGAIN).ok().filter(|again| *again > slot.world.now) {
@@ -190,7 +192,7 @@ fn is_a_namespace_that_will_do(slot: &Slot<'_>, manifest: &Manifest) -> bool {
             .all(|map| wanted.fields(map).all(|(key, value)| there.at(map).get(key) == Some(value)))
     };
     let untouched = live.owner == Owner::Nobody
-        && slot.entry.is_none_or(|entry| !entry.touched || entry.uid.as_ref() != Some(&live.uid));
+        && slot.entry.is_none_or(|entry| !entry.has_our_content() || entry.uid.as_ref() != Some(&live.uid));
     let taking_over =
         slot.entry.is_some_and(|entry| matches!(entry.baseline, Baseline::Whole { .. }) && entry.aim == Aim::Run);
     slot::foreign_owner(slot.world, slot.key).is_some()
@@ -198,33 +200,33 @@ fn is_a_namespace_that_will_do(slot: &Slot<'_>, manifest: &Manifest) -> bool {
 }
 
 /// The entry that must be stored before the Work may exist.
-fn entry(slot: &Slot<'_>, manifest: &Manifest) -> Entry {
+fn entry(slot: &Slot<'_>, manifest: &Manifest) -> ObjectRecord {
     let live = slot.live();
     let before_it_was_absent =
         || slot.world.ledger.stored_with_its_owner(slot.key).map_or(Baseline::Absent, Owned::to_baseline);
     let mut entry = match (slot.entry, live) {
         (Some(entry), _) => entry.aiming_at(Aim::Run),
         (None, Some(live)) => first_entry(slot, live, Aim::Run),
-        (None, None) => Entry::new(before_it_was_absent(), Aim::Run, &manifest.api_version),
+        (None, None) => ObjectRecord::new(before_it_was_absent(), Aim::Run, &manifest.api_version),
     };
     entry.finished = entry.finished.filter(|finished| finished.manifest == manifest.digest);
     let partial = matches!(entry.baseline, Baseline::Intact | Baseline::Fields(_));
     let Some(live) = live else {
         if partial {
-            return Entry { baseline: before_it_was_absent(), home: false, uid: None, ..entry };
+            return ObjectRecord { baseline: before_it_was_absent(), side: false.into(), uid: None, ..entry };
         }
         let deleted_by_us = slot.entry.is_some_and(|stored| stored.aim == Aim::Delete);
-        return if deleted_by_us { Entry { uid: None, touched: false, ..entry } } else { entry };
+        return if deleted_by_us { ObjectRecord { uid: None, content: false.into(), ..entry } } else { entry };
     };
     if live.is_marked() {
         // Homeward deleted the original and has created this one, so restoring over it later needs no approval.
         if let (Baseline::Whole { uid, .. }, None) = (&mut entry.baseline, &entry.uid) {
             uid.clone_from(&live.uid);
         }
-        return Entry { baseline: if partial { Baseline::Lost } else { entry.baseline.clone() }, ..entry };
+        return ObjectRecord { baseline: if partial { Baseline::Lost } else { entry.baseline.clone() }, ..entry };
     }
     // It was restored or released, and is claimed again before its entry has gone.
-    entry.touched &= slot.entry.is_none_or(|stored| stored.aim != Aim::Leave);
+    entry.content = (entry.has_our_content() && slot.entry.is_none_or(|stored| stored.aim != Aim::Leave)).into();
     // Karmada may be overwriting it at this moment, and the built-in dispatcher may have done so already.
     let racing = slot
         .work()
@@ -233,20 +235,26 @@ fn entry(slot: &Slot<'_>, manifest: &Manifest) -> Entry {
         Baseline::Intact | Baseline::Fields(_) => true,
         // Another UID is another object, which someone has put where ours was.
         Baseline::Whole { .. } if entry.uid.as_ref().is_some_and(|uid| *uid != live.uid) => true,
-        Baseline::Whole { .. } => !entry.touched && !racing,
+        Baseline::Whole { .. } => !entry.has_our_content() && !racing,
         Baseline::Absent | Baseline::Lost => {
-            let same = entry.touched && entry.uid.as_ref() == Some(&live.uid);
+            let same = entry.has_our_content() && entry.uid.as_ref() == Some(&live.uid);
             !same && live.stamp.is_none() && live.owner != Owner::Retained
         }
     };
     if capture {
-        Entry { baseline: whole(slot, live), uid: Some(live.uid.clone()), touched: false, reached: false, ..entry }
+        ObjectRecord {
+            baseline: whole(slot, live),
+            uid: Some(live.uid.clone()),
+            content: false.into(),
+            progress: false.into(),
+            ..entry
+        }
     } else {
         entry
     }
 }
 
-fn shape(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, entry: &Entry) -> Result<Shape, Wait> {
+fn shape(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, entry: &ObjectRecord) -> Result<Shape, Wait> {
     let old = slot.work().and_then(|(_, own)| own.shape.as_ref());
     let (mut replicas, mut retain_replicas) = (None, false);
     if neighbours::is_autoscaled(slot)? {
@@ -257,7 +265,7 @@ fn shape(slot: &Slot<'_>, board: &Board<'_>, manifest: &Manifest, entry: &Entry)
         );
         // An autoscaler leaves a workload at zero alone, so the count is set once before it is handed over.
         let enough = running.is_none_or(|running| running >= replicas.or(manifest.replicas).unwrap_or(1));
-        retain_replicas = entry.reached || enough || old.is_some_and(|old| old.retain_replicas);
+        retain_replicas = entry.is_reached() || enough || old.is_some_and(|old| old.retain_replicas);
     }
     Ok(Shape {
         plan: slot.plan().clone(),
@@ -281,7 +289,7 @@ fn is_applied(slot: &Slot<'_>, live: &Live, own: &Own, manifest: &Manifest, shap
         Some(Stop::Replicas) => {
             shape.retain_replicas || live.pods.replicas >= shape.replicas.or(manifest.replicas).or(Some(1))
         }
-        Some(_) => live.pods.stopped == (manifest.stopped || shape.parked),
+        Some(_) => live.pods.is_stopped() == (manifest.stopped || shape.parked),
         None => true,
     };
     live.is_marked() && live.applied == own.digest && !drifted && runs_as_declared
@@ -307,11 +315,11 @@ fn overruled(own: &Own, live: &Live) -> Option<String> {
 
 /// Karmada notices that an object was deleted only if its Work has the name that Karmada expects. Otherwise the
 /// Work is suspended for a moment, since resuming it makes Karmada apply it again.
-fn nudge(slot: &Slot<'_>, entry: &Entry) -> Option<Next> {
-    let lost = slot.world.settings.karmada && entry.reached && entry.finished.is_none() && slot.live().is_none();
+fn nudge(slot: &Slot<'_>, entry: &ObjectRecord) -> Option<Next> {
+    let lost = slot.world.settings.karmada && entry.is_reached() && entry.finished.is_none() && slot.live().is_none();
     let (work, own) = slot.work().filter(|(work, _)| lost && work.name != work::karmada_name(&slot.key.id))?;
     Some(if own.suspended {
-        Next::Store(Some(Entry { reached: false, ..entry.clone() }))
+        Next::Store(Some(ObjectRecord { progress: false.into(), ..entry.clone() }))
     } else {
         Next::Do(Op::Pause(work.clone()))
     })

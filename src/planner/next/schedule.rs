@@ -18,7 +18,7 @@ use crate::{
 };
 
 fn is_still(live: &Live) -> bool {
-    live.pods.stopped && live.pods.drained
+    live.pods.is_stopped() && live.pods.drained
 }
 
 /// A CronJob that is deleted in mid-run is gone before its pods are.
@@ -89,7 +89,7 @@ pub fn before_forgetting(slot: &Slot<'_>, board: &Board<'_>) -> Option<Next> {
     };
     let (_, copy) = board.copies(slot).find(|(_, copy)| starts(copy))?;
     match slot.live() {
-        Some(live) if live.pods.stopped => None,
+        Some(live) if live.pods.is_stopped() => None,
         Some(_) => board.hold(slot, Why::DoubleRun(slot.key.clone(), copy.key.cluster.clone())).map(Next::Hold),
         None => Wait::to_know(slot.seen).filter(|_| !slot.abandoned).map(Next::Wait),
     }
@@ -97,7 +97,10 @@ pub fn before_forgetting(slot: &Slot<'_>, board: &Board<'_>) -> Option<Next> {
 
 /// The copies whose stillness lets this CronJob start.
 pub fn stopped_copies<'a>(slot: &'a Slot<'_>, board: &'a Board<'_>) -> impl Iterator<Item = usize> + 'a {
-    board.copies(slot).filter(|(_, copy)| copy.live().is_some_and(|live| live.pods.stopped)).map(|(index, _)| index)
+    board
+        .copies(slot)
+        .filter(|(_, copy)| copy.live().is_some_and(|live| live.pods.is_stopped()))
+        .map(|(index, _)| index)
 }
 
 /// What `copy` means for a source's CronJob that is to wake.
@@ -123,11 +126,11 @@ pub fn rivalry(slot: &Slot<'_>, board: &Board<'_>, copy: &Slot<'_>) -> Option<Ne
 /// A CronJob that is resumed makes up the last run that it missed, which the other side has made. So its status is
 /// first told of that run. A time that passed while neither side was active is still made up, once.
 pub fn skip_the_other_sides_runs(slot: &Slot<'_>, board: &Board<'_>, planned: &mut Move) {
-    let is_suspended = |live: &&Arc<Live>| slot.kind.stop == Some(Stop::Schedule) && live.pods.stopped;
+    let is_suspended = |live: &&Arc<Live>| slot.kind.stop == Some(Stop::Schedule) && live.pods.is_stopped();
     let Some(cron_job) = slot.live().filter(is_suspended) else { return };
     let was_parked = slot.work().and_then(|(_, own)| own.shape.as_ref()).is_some_and(|shape| shape.parked);
     let waited_for_the_other_side = match &planned.next {
-        Next::Do(Op::Edit(_, Edit::Wake { .. })) => true,
+        Next::Do(Op::Edit(_, Edit::GiveBack { .. })) => true,
         Next::Do(Op::PutWork { manifest, shape, .. }) if !manifest.stopped && !shape.parked && !shape.suspended => {
             was_parked
         }

@@ -14,7 +14,7 @@ use crate::{
         step::{Action, Edit, Effect, Op},
         volumes,
     },
-    state::{Aim, Baseline, Entry, Finished},
+    state::{Aim, Baseline, Finished, ObjectRecord},
     world::{Live, Purpose, Seen},
 };
 
@@ -42,14 +42,14 @@ pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
     let entry = match (slot.entry, slot.live()) {
         // It was restored or released, and is claimed again before its entry has gone.
         (Some(entry), Some(live)) if entry.aim == Aim::Leave && !live.is_marked() => {
-            Entry { touched: false, ..entry.clone() }
+            ObjectRecord { content: false.into(), ..entry.clone() }
         }
         (Some(entry), _) => entry.clone(),
         (None, None) => return drop_work().unwrap_or_default().into(),
         (None, Some(live)) if live.stamp.is_some() => first_entry(slot, live, Aim::Stop),
-        (None, Some(live)) => Entry { reached: true, ..first_entry(slot, live, Aim::Intact) },
+        (None, Some(live)) => ObjectRecord { progress: true.into(), ..first_entry(slot, live, Aim::Intact) },
     };
-    let mut entry = Entry { home: entry.home || is_the_home(slot, board, &entry), ..entry };
+    let mut entry = ObjectRecord { side: (entry.is_home() || is_the_home(slot, board, &entry)).into(), ..entry };
     if let Some(live) = slot.live() {
         health::note_the_best(&mut entry, live);
     }
@@ -59,15 +59,16 @@ pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
         (Aim::Stop, None) => stop_absent(slot, &entry),
         (_, Some(live)) => delete(slot, board, &entry, live),
         (_, None) if entry.aim == Aim::Delete => {
-            see_its_pods_out(slot, Entry { reached: true, drain: None, ..entry.clone() })
+            see_its_pods_out(slot, ObjectRecord { progress: true.into(), drain: None, ..entry.clone() })
         }
         (_, None) => see_its_pods_out(slot, entry.clone()),
     };
     // Neither of these waits for the targets. The first is what tells a revert that there was a source.
     let was_a_target = (entry.aim == Aim::Run || !slot.works.is_empty()).then(|| {
-        let entry = slot
-            .live()
-            .map_or(entry.clone(), |live| Entry { touched: entry.touched || live.is_marked(), ..entry.clone() });
+        let entry = slot.live().map_or(entry.clone(), |live| ObjectRecord {
+            content: (entry.has_our_content() || live.is_marked()).into(),
+            ..entry.clone()
+        });
         drop_work().or_else(|| store(slot, &entry.aiming_at(Aim::Intact)))
     });
     if let Some(next) = store(slot, &entry).or(was_a_target.flatten()) {
@@ -77,14 +78,14 @@ pub fn source(slot: &Slot<'_>, board: &Board<'_>) -> Move {
 }
 
 /// If nothing else is to come back, what a source had before a takeover is, and the targets must wait for it.
-pub fn is_the_home(slot: &Slot<'_>, board: &Board<'_>, entry: &Entry) -> bool {
+pub fn is_the_home(slot: &Slot<'_>, board: &Board<'_>, entry: &ObjectRecord) -> bool {
     matches!(entry.baseline, Baseline::Whole { .. })
         && slot.claim().origin != Origin::Copied
-        && !board.copies(slot).any(|(_, copy)| copy.entry.is_some_and(|entry| entry.home))
+        && !board.copies(slot).any(|(_, copy)| copy.entry.is_some_and(|entry| entry.is_home()))
 }
 
 /// For a source that is stopped or deleted. It is retired only once its pods are gone.
-fn see_its_pods_out(slot: &Slot<'_>, mut entry: Entry) -> Move {
+fn see_its_pods_out(slot: &Slot<'_>, mut entry: ObjectRecord) -> Move {
     let draining = slot.live().is_some_and(|live| !live.pods.drained).then_some(Wait::Draining);
     let wait = dependents::pods_left(slot, &entry).or(draining);
     if wait.is_none() {
@@ -105,7 +106,7 @@ fn coming_up(next: Next, op: Option<Op>) -> Move {
 }
 
 /// Undoes an earlier version's retiring, if there was any.
-fn intact(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry) -> Move {
+fn intact(slot: &Slot<'_>, board: &Board<'_>, stored: &ObjectRecord) -> Move {
     if stored.has_reached(Aim::Intact) && slot.live().is_none_or(|live| live.stamp.is_none()) {
         return Move::default();
     }
@@ -113,7 +114,9 @@ fn intact(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry) -> Move {
     let Some(live) = slot.live() else {
         return match neighbours::recreate(&entry, slot.kind.stop == Some(Stop::Schedule)) {
             Some((entry, op)) => coming_up(store(slot, &entry).unwrap_or(Next::Do(op.clone())), Some(op)),
-            None => Next::Store(Some(Entry { reached: true, pod_owners: BTreeSet::new(), ..entry })).into(),
+            None => {
+                Next::Store(Some(ObjectRecord { progress: true.into(), pod_owners: BTreeSet::new(), ..entry })).into()
+            }
         };
     };
     if live.terminating {
@@ -126,21 +129,21 @@ fn intact(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry) -> Move {
     }
     // An entry that has been stopped or deleted is kept until the source is healthy again.
     let woken = matches!(entry.baseline, Baseline::Fields(_)) || entry.uid.is_none();
-    if let Some(wait) = health::sickness(slot, board, live).filter(|_| woken && !live.pods.finished) {
+    if let Some(wait) = health::sickness(slot, board, live).filter(|_| woken && !live.pods.is_finished()) {
         return Move {
             flow: Flow::Up { applied: true },
             ..coming_up(store(slot, &entry).unwrap_or(Next::Wait(wait)), None)
         };
     }
-    let mut entry = about(entry.back_up(), live);
-    if entry.home && !entry.touched && entry.baseline != Baseline::Lost {
+    let mut entry = about(entry.up_again(), live);
+    if entry.is_home() && !entry.has_our_content() && entry.baseline != Baseline::Lost {
         entry.baseline = Baseline::Intact;
     }
     Next::Store(Some(entry)).into()
 }
 
-fn stop(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry, live: &Arc<Live>) -> Move {
-    let Some(how) = slot.kind.stop.filter(|_| !live.pods.finished) else { return Move::default() };
+fn stop(slot: &Slot<'_>, board: &Board<'_>, stored: &ObjectRecord, live: &Arc<Live>) -> Move {
+    let Some(how) = slot.kind.stop.filter(|_| !live.pods.is_finished()) else { return Move::default() };
     if live.terminating {
         return Next::Wait(Wait::to_go(live)).into();
     }
@@ -148,50 +151,54 @@ fn stop(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry, live: &Arc<Live>) ->
     // The stamp may have been taken off as it was stopped. What it ran before is then only in the entry.
     let stopped_by_us = stored.aim == Aim::Stop
         && stored.uid.as_ref() == Some(&live.uid)
-        && matches!(&stored.baseline, Baseline::Fields(stamp) if stamp.fields.get(how.field()) != Some(&how.value()));
-    if live.pods.stopped && (live.stamp.is_some() || entry.reached || stopped_by_us) {
+        && matches!(&stored.baseline, Baseline::Fields(stamp) if !how.borrow().was_so_before(stamp));
+    if live.pods.is_stopped() && (live.stamp.is_some() || entry.is_reached() || stopped_by_us) {
         if let (Some(stamp), Baseline::Intact | Baseline::Fields(_)) = (&live.stamp, &entry.baseline) {
-            entry = about(Entry { baseline: Baseline::Fields(stamp.clone()), ..entry }, live);
+            entry = about(ObjectRecord { baseline: Baseline::Fields(stamp.clone()), ..entry }, live);
         }
-        let entry =
-            Entry { reached: true, drain: None, ..if live.stamp.is_some() { about(entry, live) } else { entry } };
+        let entry = ObjectRecord {
+            progress: true.into(),
+            drain: None,
+            ..if live.stamp.is_some() { about(entry, live) } else { entry }
+        };
         return see_its_pods_out(slot, entry);
     }
     let draining = entry.drain.is_some();
-    if entry.reached || (live.stamp.is_some() && stored.aim == Aim::Stop && !draining) {
+    if entry.is_reached() || (live.stamp.is_some() && stored.aim == Aim::Stop && !draining) {
         return Next::Block(Block::BroughtBack(slot.key.clone(), live.writer.clone())).into();
     }
     if matches!(entry.baseline, Baseline::Intact | Baseline::Fields(_)) {
         let stamp = live.stamp.clone().filter(|_| draining);
-        entry.baseline =
-            Baseline::Fields(stamp.unwrap_or_else(|| how.stamp(&live.object.unpack(), slot.installation())));
+        entry.baseline = Baseline::Fields(
+            stamp.unwrap_or_else(|| how.borrow().stamp(&live.object.unpack(), None, slot.installation())),
+        );
     }
-    retire(slot, board, about(entry, live), live, Op::Edit(live.clone(), Edit::Stop), None)
+    retire(slot, board, about(entry, live), live, Op::Edit(live.clone(), Edit::Borrow(how.borrow())), None)
 }
 
 /// The way down, for either way of retiring. `entry` is stored first, and `op` comes last.
 fn retire(
     slot: &Slot<'_>,
     board: &Board<'_>,
-    mut entry: Entry,
+    mut entry: ObjectRecord,
     live: &Arc<Live>,
     op: Op,
     volumes: Option<Why>,
 ) -> Move {
     let purpose = if let Op::Delete(_) = op { Purpose::Retire } else { Purpose::Stop };
     dependents::take_stock(&mut entry, slot, live, purpose);
-    entry.data_moved |= volumes::is_migrated(slot) && volumes::had_data(slot, &entry);
+    entry.volumes = (entry.has_old_data() || (volumes::is_migrated(slot) && volumes::had_data(slot, &entry))).into();
     let entry = &entry;
     let scales = matches!(op, Op::Edit(..)) || super::drain::settings(slot).is_some();
-    let sheds = scales && live.pods.shed_volumes && !live.pods.stopped;
+    let sheds = scales && live.pods.lose_volumes_when_scaled() && !live.pods.is_stopped();
     let volumes = volumes.or_else(|| sheds.then(|| Why::DeletesVolumes(slot.key.clone(), Some(0))));
     let planned = match retiring_hold(slot, board, live, volumes) {
         Some(hold) => Next::Hold(hold).into(),
         // A stamp on a running workload is left from an earlier life. With the new aim it would read as a rebellion.
-        None if scales && live.stamp.is_some() && entry.drain.is_none() && !live.pods.stopped => {
+        None if scales && live.stamp.is_some() && entry.drain.is_none() && !live.pods.is_stopped() => {
             // If a drain was called off, the stamp alone has the count that it began with.
             let shrunk = live.stamp.clone().filter(|stamp| stamp.replicas() > live.pods.replicas && !live.is_marked());
-            let edit = shrunk.map_or(Edit::Stamp(None), |stamp| Edit::Wake { stamp, replicas: None });
+            let edit = shrunk.map_or(Edit::Stamp(None), |stamp| Edit::GiveBack { stamp, replicas: None });
             Next::Do(Op::Edit(live.clone(), edit)).into()
         }
         None => {
@@ -202,9 +209,9 @@ fn retire(
 }
 
 /// An earlier version deleted it, and this one wants it stopped.
-fn stop_absent(slot: &Slot<'_>, stored: &Entry) -> Move {
+fn stop_absent(slot: &Slot<'_>, stored: &ObjectRecord) -> Move {
     let entry = stored.aiming_at(Aim::Stop);
-    let ours_to_bring = !entry.reached && (stored.aim == Aim::Delete || stored.uid.is_none());
+    let ours_to_bring = !entry.is_reached() && (stored.aim == Aim::Delete || stored.uid.is_none());
     let Some((entry, op)) = neighbours::recreate(&entry, true).filter(|_| ours_to_bring) else {
         return Move::default();
     };
@@ -212,7 +219,7 @@ fn stop_absent(slot: &Slot<'_>, stored: &Entry) -> Move {
     Move { witness: Witness::None, ..coming_up(next, Some(op)) }
 }
 
-fn delete(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry, live: &Arc<Live>) -> Move {
+fn delete(slot: &Slot<'_>, board: &Board<'_>, stored: &ObjectRecord, live: &Arc<Live>) -> Move {
     let flow = Flow::Down { rank: rank(slot) };
     if live.terminating {
         return Move { flow, ..Next::Wait(Wait::to_go(live)).into() };
@@ -223,16 +230,16 @@ fn delete(slot: &Slot<'_>, board: &Board<'_>, stored: &Entry, live: &Arc<Live>) 
     let mut entry = about(stored.aiming_at(Aim::Delete), live);
     let as_we_found_it = match entry.baseline {
         Baseline::Intact | Baseline::Fields(_) => true,
-        Baseline::Whole { .. } => !entry.touched && (entry.home || stored.uid == entry.uid),
+        Baseline::Whole { .. } => !entry.has_our_content() && (entry.is_home() || stored.uid == entry.uid),
         // Someone has put an object of their own where ours was.
-        Baseline::Absent => !entry.touched && live.stamp.is_none(),
+        Baseline::Absent => !entry.has_our_content() && live.stamp.is_none(),
         Baseline::Lost => false,
     };
     if as_we_found_it {
-        entry.home |= entry.baseline == Baseline::Absent;
+        entry.side = (entry.is_home() || (entry.baseline == Baseline::Absent)).into();
         entry.baseline = whole(slot, live);
         let complete = live.health == Health::Healthy;
-        entry.finished = live.pods.finished.then_some(Finished { manifest: live.original_digest, complete });
+        entry.finished = live.pods.is_finished().then_some(Finished { manifest: live.original_digest, complete });
     }
     let op = Op::Delete(live.clone());
     match neighbours::owns_volumes(slot, live) {
@@ -248,7 +255,7 @@ fn retiring_hold(slot: &Slot<'_>, board: &Board<'_>, live: &Live, volumes: Optio
         .iter()
         .all(|holder| holder.version.source.as_ref().is_some_and(|source| source.volume_data.is_some()));
     // An empty database is healthy.
-    let data = (live.pods.mount_volumes && !stated).then(|| Why::VolumeData(key()));
+    let data = (live.pods.mount_volumes() && !stated).then(|| Why::VolumeData(key()));
     let unreplaced = neighbours::is_unreplaced(slot, board, live).then(|| Why::NothingReplaces(key()));
     [data, volumes, unreplaced].into_iter().flatten().find_map(|why| board.hold(slot, why))
 }

@@ -23,16 +23,16 @@ pub fn unstick(slot: &Slot<'_>, live: &Live, planned: &mut Move) -> Option<Next>
 }
 
 fn stuck_pod<'a>(slot: &Slot<'a>, live: &Live) -> Result<Option<(Key, &'a Arc<Live>)>, Wait> {
-    let Some(revisions) = live.revisions.as_deref().filter(|_| live.health != Health::Healthy) else { return Ok(None) };
+    let Some(revisions) = live.revisions().filter(|_| live.health != Health::Healthy) else { return Ok(None) };
     let is_stuck = |candidate: &Live| {
-        let Some(pod) = candidate.pod.as_deref().filter(|pod| !pod.ready && !candidate.terminating) else {
+        let Some(pod) = candidate.pod().filter(|pod| !pod.ready && !candidate.terminating) else {
             return false;
         };
         let Some(revision) = pod.revision.as_ref().filter(|revision| **revision != revisions.update) else {
             return false;
         };
         // A pod of the revision that all had may be recovering, unless that revision has never worked.
-        let is_broken = *revision != revisions.current || (!live.pods.serving && pod.waiting.is_some());
+        let is_broken = *revision != revisions.current || (!live.pods.is_serving() && pod.waiting.is_some());
         let index = pod.ordinal().map(|ordinal| ordinal.saturating_sub(live.pods.first_ordinal));
         is_broken && index >= Some(revisions.partition)
     };

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{
     object::{Key, Name},
     simulator::history::Plan,
-    state::{Entry, Ledger, Record},
+    state::{Ledger, ObjectRecord, PlanRecord},
 };
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub struct Pages {
 /// What one write did to the entries of its page.
 pub struct Rewrite {
     pub added: Vec<Key>,
-    pub dropped: Vec<(Key, Arc<Entry>)>,
+    pub dropped: Vec<(Key, Arc<ObjectRecord>)>,
 }
 
 /// The objects of one plan.
@@ -36,7 +36,7 @@ pub struct Claims {
 }
 
 impl Claims {
-    fn of(record: &Record) -> Self {
+    fn of(record: &PlanRecord) -> Self {
         let mut claims = Self::default();
         for (key, claim) in record.claims() {
             let role = if claim.is_source() { &mut claims.sources } else { &mut claims.targets };
@@ -60,21 +60,21 @@ impl Claims {
 }
 
 impl Pages {
-    pub fn entry(&self, key: &Key) -> Option<&Arc<Entry>> {
-        self.by_secret.values().find_map(|page| page.entry(key))
+    pub fn entry(&self, key: &Key) -> Option<&Arc<ObjectRecord>> {
+        self.by_secret.values().find_map(|page| page.object_record(key))
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (&Key, &Arc<Entry>)> {
-        self.by_secret.values().flat_map(|page| page.entries())
+    pub fn entries(&self) -> impl Iterator<Item = (&Key, &Arc<ObjectRecord>)> {
+        self.by_secret.values().flat_map(|page| page.object_records())
     }
 
-    pub fn records(&self) -> impl Iterator<Item = Arc<Record>> {
-        self.by_secret.values().flat_map(|page| page.records().into_values())
+    pub fn records(&self) -> impl Iterator<Item = Arc<PlanRecord>> {
+        self.by_secret.values().flat_map(|page| page.plan_records().into_values())
     }
 
     /// Those of the version in force, and those that are outgoing.
     pub fn claims(&self, plan: &str) -> Claims {
-        let record = self.by_secret.values().find_map(|page| page.record(&plan.into()));
+        let record = self.by_secret.values().find_map(|page| page.plan_record(&plan.into()));
         record.map(|record| Claims::of(record)).unwrap_or_default()
     }
 
@@ -92,8 +92,8 @@ impl Pages {
         if !secret.is_null() {
             new = Ledger::decode(std::slice::from_ref(secret), None).unwrap().0;
         }
-        let added = new.entries().filter(|(key, _)| old.entry(key).is_none());
-        let dropped = old.entries().filter(|(key, _)| new.entry(key).is_none());
+        let added = new.object_records().filter(|(key, _)| old.object_record(key).is_none());
+        let dropped = old.object_records().filter(|(key, _)| new.object_record(key).is_none());
         let rewrite = Rewrite {
             added: added.map(|(key, _)| key.clone()).collect(),
             dropped: dropped.map(|(key, entry)| (key.clone(), entry.clone())).collect(),
@@ -113,7 +113,7 @@ impl Pages {
 
     /// What is left as it is if the plan is taken as preserved: its targets, and any source that Homeward put there.
     pub fn preserved_of(&self, claims: &Claims) -> Vec<Key> {
-        let put_there = claims.sources.iter().filter(|key| self.entry(key).is_some_and(|entry| !entry.home));
+        let put_there = claims.sources.iter().filter(|key| self.entry(key).is_some_and(|entry| !entry.is_home()));
         claims.targets.iter().chain(put_there).cloned().collect()
     }
 
@@ -122,8 +122,8 @@ impl Pages {
         let mut keys = Vec::new();
         for name in std::mem::take(&mut self.lost) {
             let page = self.by_secret.remove(&name).unwrap_or_default();
-            keys.extend(page.entries().map(|(key, _)| key.clone()));
-            for record in page.records().values() {
+            keys.extend(page.object_records().map(|(key, _)| key.clone()));
+            for record in page.plan_records().values() {
                 keys.extend(self.preserved_of(&Claims::of(record)));
             }
         }

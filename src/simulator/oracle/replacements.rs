@@ -54,7 +54,7 @@ impl Replacements {
                 }
                 continue;
             }
-            if runs(start) && entry.is_some_and(|entry| entry.home) {
+            if runs(start) && entry.is_some_and(|entry| entry.is_home()) {
                 self.vanished_sources.insert(key.clone());
             }
             let first = std::mem::replace(start, servers.member(key).clone());

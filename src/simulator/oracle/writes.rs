@@ -9,16 +9,13 @@ use super::{
     approvals::MAY_LEAVE_NO_COPY, content, is_marked, is_marked_or_stamped, lasting::lasting_keys, require,
 };
 use crate::{
-    object::{
-        Json, Key,
-        marks::{self, Stamp},
-    },
+    object::{Json, Key, borrowed::Stamp, marks},
     simulator::{
         fake::{Change, Servers},
         history::{Git, Plan},
         objects::{self, BROKEN, CLUSTERS, WIDGET, has_broken_image, is_deleted, runs, serves},
     },
-    state::{Aim, Baseline, Entry},
+    state::{Aim, Baseline, ObjectRecord},
 };
 
 fn is_pod(key: &Key) -> bool {
@@ -110,7 +107,7 @@ impl Oracle {
         }
         let mut original = content(before);
         if let Some(stamp) = Stamp::of(before) {
-            stamp.undo(&mut original);
+            stamp.give_back(&mut original);
         }
         let stored = matches!(&entry.baseline, Baseline::Whole { object, .. } if content(&object.unpack()) == original);
         require(stored, BASELINE, || {
@@ -143,10 +140,10 @@ impl Oracle {
     /// A copy that no plan counts on may fail by itself, and that is not Homeward's to notice. A source that comes
     /// back has to serve only if it did before.
     fn has_to_serve(&self, copy: &Key) -> bool {
-        let is_home = self.pages.entry(copy).is_some_and(|entry| entry.home);
+        let is_home = self.pages.entry(copy).is_some_and(|entry| entry.is_home());
         self.pages.records().any(|record| {
             let is_target = record.version.claims.get(copy).is_some_and(|claim| !claim.is_source());
-            let comes_back = record.outgoing.get(copy).is_some_and(|outgoing| outgoing.claim.is_source() || is_home);
+            let comes_back = record.dropped.get(copy).is_some_and(|outgoing| outgoing.claim.is_source() || is_home);
             is_target || (comes_back && self.sources.was_seen_serving(copy))
         })
     }
@@ -161,7 +158,7 @@ impl Oracle {
     }
 
     /// While a page is lost, an entry may still go only once its object needs it no more.
-    pub(super) fn judge_dropped_entry(&self, servers: &Servers, git: &Git, key: &Key, entry: &Entry) -> Verdict {
+    pub(super) fn judge_dropped_entry(&self, servers: &Servers, git: &Git, key: &Key, entry: &ObjectRecord) -> Verdict {
         let object = servers.member(key);
         let is_missing = object.is_null() && matches!(entry.baseline, Baseline::Whole { .. });
         if !is_missing && !is_marked_or_stamped(object) {

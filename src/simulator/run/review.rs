@@ -8,11 +8,8 @@ use super::{Simulation, ties::Ties};
 use crate::{
     controller::Pass,
     executor::Task,
-    object::{
-        Json, Key, PlanName,
-        marks::{self, Stamp},
-    },
-    planner::{self, Action, Batch, Outcome, Report, Scope, Step},
+    object::{Json, Key, PlanName, borrowed::Stamp, marks},
+    planner::{self, Action, Activity, Batch, Outcome, Report, Scope, Step},
     simulator::{
         history::Event,
         objects::{MOUNTED, OWNED, every_key, is_deleted, is_terminating, key},
@@ -63,7 +60,7 @@ impl Simulation<'_> {
         }
         let mut admitted = BTreeSet::new();
         for change in &full.ledger {
-            if let Change::Record(plan, _) = change {
+            if let Change::Plan(plan, _) = change {
                 admitted.insert(plan.clone());
             }
         }
@@ -87,8 +84,11 @@ impl Simulation<'_> {
         let in_flux = ties.tied_to(in_flux);
         let shown = |plans: &BTreeMap<PlanName, Report>| {
             // While its objects are being read, nothing is made of a plan's report.
-            let shown =
-                |report: &Report| (!report.loading).then(|| (report.progress.clone(), report.pending, report.finished));
+            let shown = |report: &Report| {
+                (report.activity != Activity::Loading).then(|| {
+                    (report.progress.clone(), report.activity.has_work_left(), report.activity == Activity::Finished)
+                })
+            };
             let steady = plans.iter().filter(|(name, _)| !in_flux.contains(*name));
             steady.map(|(name, report)| (name.clone(), shown(report))).collect::<Vec<_>>()
         };
@@ -102,7 +102,7 @@ impl Simulation<'_> {
     /// By the records as they are, as `outcome` would have them, and the commit that the process has read.
     fn ties(&self, outcome: &Outcome) -> Ties {
         let mut ties = Ties::default();
-        ties.add_records(&self.process.controller.world.ledger.records());
+        ties.add_records(&self.process.controller.world.ledger.plan_records());
         ties.add_records(&outcome.records);
         if let Some(tree) = self.tree_that_was_read() {
             ties.add_tree(tree);
@@ -123,7 +123,7 @@ impl Simulation<'_> {
         let diff = planner::plan(&self.process.controller.world, &Scope::Everything);
         let (mut ties, warnings) = (self.ties(&diff), planner::copies_that_follow(&diff));
         self.settle()?;
-        ties.add_records(&self.process.controller.world.ledger.records());
+        ties.add_records(&self.process.controller.world.ledger.plan_records());
         let (after, reports) = (self.snapshot(), &self.process.controller.plans);
 
         // A diff shows nothing of a version that cannot go ahead, nor that one will fail and be rolled back.

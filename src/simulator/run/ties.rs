@@ -8,7 +8,7 @@ use std::{
 use crate::{
     object::{Key, ObjectId, PlanName},
     simulator::history::Tree,
-    state::Record,
+    state::PlanRecord,
 };
 
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub struct Ties {
 }
 
 impl Ties {
-    pub fn add_records(&mut self, records: &BTreeMap<PlanName, Arc<Record>>) {
+    pub fn add_records(&mut self, records: &BTreeMap<PlanName, Arc<PlanRecord>>) {
         for (name, record) in records {
             self.keys.entry(name.clone()).or_default().extend(record.claims().map(|(key, _)| key.clone()));
             let others = record.version.rollout.depends_on.iter();

@@ -1,4 +1,7 @@
-//! How far the version in force has got. Phases are derived; this holds only what cannot be: times, and what has been.
+//! How far the version in force has got.
+//!
+//! A plan's phase and stage are derived afresh from the clusters. This holds only what they cannot show: how long
+//! something has lasted, and what has happened before.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,7 +15,7 @@ use crate::{
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Course {
+pub struct RolloutState {
     /// The version has been Ready.
     pub ready: bool,
     /// Until then, what a rollback returns to. None means the baselines.
@@ -23,8 +26,10 @@ pub struct Course {
     pub going_back: bool,
     /// The version's own, or that of the version whose claims it drops if that is stricter.
     pub cutover: Cutover,
-    /// The furthest stage that a window or a cutover has let through. What has started is not stopped halfway.
-    pub stage: Option<Stage>,
+    /// The furthest checkpoint that the plan has been let through. A window that shuts later does not stop it there
+    /// again, so what has started is finished.
+    #[serde(rename = "stage")]
+    pub passed: Option<Checkpoint>,
     /// When the cutover's delay began.
     pub pause_began: Option<Timestamp>,
     pub clock: Clock,
@@ -47,12 +52,17 @@ impl Stall {
     }
 }
 
+/// The points in a move at which a window or a cutover can stop it, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Stage {
+pub enum Checkpoint {
+    /// The start of a wave of targets.
     Wave(u32),
-    /// Taking down what serves nothing. The cutover's pause is still to come, should a copy turn out to serve.
-    Idle,
-    Down,
+    /// Taking down copies that serve no traffic. The cutover's pause is still to come, should a copy turn out to serve.
+    #[serde(rename = "Idle")]
+    BeforeCutover,
+    /// Taking down the outgoing side.
+    #[serde(rename = "Down")]
+    Cutover,
 }
 
 /// How long a wave has been seen unhealthy.
