@@ -32,10 +32,10 @@ pub fn world(base: &BTreeMap<PlanName, Arc<PlanRecord>>, head: Head, settings: S
         Builder { world: World { members: Members::all_known(), ..World::new(settings) }, ledger: Vec::new() };
     let agreement = planner::reconcile_offline(base.iter().map(|(name, record)| (name, &record.version)));
     let names = work::names(agreement.works.keys().copied(), |_, _| false);
-    for (key, offline) in agreement.works.iter().filter(|(_, work)| work.holders[0].claim.origin != Origin::Implied) {
+    for (key, offline) in agreement.works.iter().filter(|(_, work)| work.claims[0].claim.origin != Origin::Implied) {
         let kept = |version: &Version| version.source.is_some() && !version.retires();
         let schedule = Kind::of(&key.id.kind).stop == Some(Stop::Schedule) && !offline.manifest.stopped;
-        let parked = schedule && offline.holders.iter().any(|holder| kept(holder.version));
+        let parked = schedule && offline.claims.iter().any(|holder| kept(holder.version));
         let shape = Shape { overwrite: false, parked, ..offline.shape(key) };
         builder
             .run(key, shape.build(shape.content(offline.manifest), &key.cluster, &names[key], builder.installation()));

@@ -106,7 +106,7 @@ impl Agenda {
             let closed = self.index.close(world, plans);
             let scope = Scope::Plans(closed.clone());
             let outcome = planner::plan(world, &scope);
-            plans = outcome.namespaces.iter().flat_map(|id| self.index.holders(id)).cloned().collect();
+            plans = outcome.namespaces.iter().flat_map(|id| self.index.watching(id)).cloned().collect();
             if plans.is_subset(&closed) {
                 return (scope, outcome);
             }

@@ -47,7 +47,7 @@ impl<A: Api> Executor<'_, A> {
 
     async fn step(&self, Step { key, api_version, identity, op }: &Step) -> Result<()> {
         // A Work must be stoppable whatever has become of its cluster.
-        if !matches!(op, Op::Pause(_) | Op::DropWork(_)) {
+        if !matches!(op, Op::SuspendWork(_) | Op::DropWork(_)) {
             self.check_identity(&key.cluster, identity.as_ref()).await?;
         }
         let (member, installation) = (Place::Member(key.cluster.clone()), &self.settings.installation);
@@ -71,7 +71,7 @@ impl<A: Api> Executor<'_, A> {
                 }
                 Ok(())
             }
-            Op::Pause(work) => {
+            Op::SuspendWork(work) => {
                 let mut work = own(work)?.whole();
                 work.set("/spec/suspendDispatching", true);
                 self.write(&Place::Hub, Write::Replace, &work).await.map(drop)

@@ -6,8 +6,8 @@ use std::{
 };
 
 use super::{
+    claims::{PlanClaim, agree},
     reason::Block,
-    slot::{Holder, agree},
 };
 use crate::{
     kinds::Kind,
@@ -43,20 +43,20 @@ impl Dispute<'_> {
 
 pub struct Agreed<'a> {
     pub manifest: &'a Manifest,
-    pub holders: Vec<Holder<'a>>,
+    pub claims: Vec<PlanClaim<'a>>,
 }
 
 impl Agreed<'_> {
     /// Its Work, as far as Git alone decides that.
     pub fn shape(&self, key: &Key) -> Shape {
-        let claims = || self.holders.iter().map(|holder| holder.claim).filter(|claim| !claim.is_source());
+        let claims = || self.claims.iter().map(|one| one.claim).filter(|claim| !claim.is_source());
         let guarded = Kind::of(&key.id.kind).guarded;
         Shape {
-            plan: self.holders[0].plan.clone(),
+            plan: self.claims[0].plan.clone(),
             declared: self.manifest.digest,
             overwrite: claims().all(|claim| claim.conflict == ConflictResolution::Overwrite),
             preserve: claims().any(|claim| claim.exit != Exit::Revert || (guarded && !claim.disposable)),
-            suspended: self.holders.iter().any(|holder| holder.version.suspension.covers(&key.cluster)),
+            suspended: self.claims.iter().any(|one| one.version.suspension.covers(&key.cluster)),
             retain_replicas: claims().any(|claim| claim.autoscaled),
             replicas: None,
             parked: false,
@@ -65,21 +65,21 @@ impl Agreed<'_> {
 }
 
 pub fn reconcile_offline<'a>(versions: impl Iterator<Item = (&'a PlanName, &'a Arc<Version>)>) -> Agreement<'a> {
-    let mut claims: BTreeMap<&Key, Vec<Holder<'_>>> = BTreeMap::new();
+    let mut by_key: BTreeMap<&Key, Vec<PlanClaim<'_>>> = BTreeMap::new();
     for (plan, version) in versions {
         for (key, claim) in &version.claims {
-            claims.entry(key).or_default().push(Holder { plan, claim, version });
+            by_key.entry(key).or_default().push(PlanClaim { plan, claim, version });
         }
     }
     let mut agreement = Agreement::default();
-    for (key, mut holders) in claims {
-        let Some(chosen) = agree(&holders, |_| false) else {
-            agreement.disputes.push(Dispute { key, plans: holders.iter().map(|holder| holder.plan.clone()).collect() });
+    for (key, mut claims) in by_key {
+        let Some(chosen) = agree(&claims, |_| false) else {
+            agreement.disputes.push(Dispute { key, plans: claims.iter().map(|one| one.plan.clone()).collect() });
             continue;
         };
-        holders.swap(0, chosen);
-        if let Some(manifest) = holders[0].version.manifest(holders[0].claim) {
-            agreement.works.insert(key, Agreed { manifest, holders });
+        claims.swap(0, chosen);
+        if let Some(manifest) = claims[0].version.manifest(claims[0].claim) {
+            agreement.works.insert(key, Agreed { manifest, claims });
         }
     }
     agreement

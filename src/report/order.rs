@@ -1,16 +1,13 @@
-//! The order in which a plan's changes will happen, in words.
+//! The order in which each plan's changes will happen. The planner's stages put it in words.
+
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{change::Change, diff::tally, some};
+use super::change::Change;
 use crate::{
     object::PlanName,
-    plan::{
-        rollout::show_duration,
-        spec::{OnFailure, WindowKind},
-    },
-    planner::{Action, Outcome},
-    state::{Checkpoint, PlanRecord},
+    planner::{self, Outcome, Outline, OutlinedChange},
     words::gather,
 };
 
@@ -21,83 +18,22 @@ pub struct Order {
 }
 
 pub fn of(changes: &[Change], outcome: &Outcome) -> Vec<Order> {
-    let dependents = gather(outcome.records.iter().flat_map(|(name, record)| {
-        let going_down =
-            changes.iter().filter(|_| !record.version.rollout.depends_on.is_empty()).any(|c| c.plan == *name && c.down);
-        record.version.rollout.depends_on.iter().filter(move |_| going_down).map(move |other| (other, name))
-    }));
-    let order = |(plan, changes): (&PlanName, Vec<&Change>)| {
-        let first = dependents.iter().find(|(other, _)| *other == plan).map_or(&[][..], |(_, first)| first);
-        let steps = steps(&changes, outcome.records.get(plan)?, first);
-        (!steps.is_empty()).then(|| Order { plan: plan.clone(), steps })
-    };
-    gather(changes.iter().map(|change| (&change.plan, change))).into_iter().filter_map(order).collect()
+    let going_down: BTreeSet<&PlanName> =
+        changes.iter().filter(|change| change.down).map(|change| &change.plan).collect();
+    let mut orders = Vec::new();
+    for (plan, changes) in gather(changes.iter().map(|change| (&change.plan, outlined(change)))) {
+        let Some(record) = outcome.records.get(plan) else { continue };
+        let dependents = outcome.dependents.get(plan).into_iter().flatten();
+        let dependents = dependents.filter(|dependent| going_down.contains(dependent)).collect();
+        let steps = planner::describe_order(&Outline { record, changes, dependents });
+        if !steps.is_empty() {
+            orders.push(Order { plan: plan.clone(), steps });
+        }
+    }
+    orders
 }
 
-fn steps(changes: &[&Change], record: &PlanRecord, dependents: &[&PlanName]) -> Vec<String> {
-    let (rollout, course) = (&record.version.rollout, &record.rollout_state);
-    let (down, up): (Vec<&Change>, Vec<&Change>) =
-        changes.iter().filter(|change| !change.work_only).partition(|change| change.down);
-    let mut steps = Vec::new();
-    let suspended = changes.iter().map(|change| &change.cluster).filter(|cluster| record.suspension.covers(cluster));
-    let suspended = some(gather(suspended.map(|cluster| (cluster, ()))).into_iter().map(|(cluster, _)| cluster), 4);
-    steps.extend((!suspended.is_empty()).then(|| format!("Write nothing to {suspended} until the suspension ends.")));
-    if up.is_empty() && down.is_empty() {
-        return steps;
-    }
-    for (kind, words) in [(WindowKind::Allow, "Wait for a window"), (WindowKind::Deny, "Start nothing during")] {
-        let windows = rollout.windows.iter().map(|window| &window.written).filter(|window| window.kind == kind);
-        let windows = windows.filter(|_| kind == WindowKind::Deny || !course.going_back);
-        let windows =
-            some(windows.map(|w| format!("{} from `{}` {}", show_duration(w.duration), w.schedule, w.zone)), 3);
-        steps.extend((!windows.is_empty()).then(|| format!("{words}: {windows}.")));
-    }
-    if !up.is_empty() && !rollout.depends_on.is_empty() && record.removal.is_none() && !record.is_returning() {
-        steps.push(format!("Wait until the targets of {} are healthy.", some(&rollout.depends_on, 4)));
-    }
-    let waves = gather(up.iter().map(|change| (if record.is_returning() { 0 } else { change.wave }, *change)));
-    for (_, changes) in &waves {
-        steps.extend(work(changes, record));
-        let rises = |change: &&Change| {
-            change.action != Action::Release && (!down.is_empty() || !record.suspension.covers(&change.cluster))
-        };
-        let failing = rollout.on_failure == OnFailure::Rollback && record.removal.is_none() && !record.is_returning();
-        let or_else = if failing {
-            format!(", or roll back after {}", show_duration(rollout.health_timeout))
-        } else {
-            String::new()
-        };
-        steps.extend(changes.iter().any(rises).then(|| format!("Wait until that is healthy{or_else}.")));
-    }
-    if down.is_empty() {
-        return steps;
-    }
-    steps.extend(
-        (up.is_empty() && down.iter().any(|change| change.cuts_over))
-            .then(|| "Check that the other side is healthy.".into()),
-    );
-    if down.iter().any(|change| change.cuts_over) && record.awaits(Checkpoint::Cutover) {
-        steps.extend(course.cutover.manual.then(|| "Hold until someone has moved traffic and approves.".into()));
-        let delay = course.cutover.delay;
-        steps.extend((!delay.is_zero()).then(|| format!("Pause for {}, for traffic to move.", show_duration(delay))));
-    }
-    steps.extend((!dependents.is_empty()).then(|| format!("Wait for {} to go down first.", some(dependents, 4))));
-    steps.extend(
-        gather(down.iter().map(|change| (change.wave, *change))).iter().flat_map(|(_, changes)| work(changes, record)),
-    );
-    steps
-}
-
-/// A line for each set of clusters that have the same done to them.
-fn work(changes: &[&Change], record: &PlanRecord) -> Vec<String> {
-    let clusters = gather(changes.iter().map(|change| (&change.cluster, *change)));
-    let alike = gather(clusters.into_iter().map(|(cluster, changes)| (tally(changes), cluster)));
-    let line = |(counts, clusters): (std::collections::BTreeMap<Action, usize>, Vec<_>)| {
-        let actions: Vec<String> =
-            counts.iter().map(|(action, number)| format!("{} {number}", action.verb())).collect();
-        let drain = record.version.rollout.eviction.as_ref().filter(|_| counts.contains_key(&Action::Retire));
-        let how = drain.map(|eviction| format!(", pod by pod ({:?})", eviction.policy)).unwrap_or_default();
-        format!("On {}: {}{how}.", some(clusters, 4), actions.join(", "))
-    };
-    alike.into_iter().map(line).collect()
+fn outlined(change: &Change) -> OutlinedChange<'_> {
+    let &Change { ref cluster, action, wave, down, cuts_over, work_only, .. } = change;
+    OutlinedChange { cluster, action, wave, down, cuts_over, work_only }
 }

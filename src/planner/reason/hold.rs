@@ -3,70 +3,86 @@
 use crate::{
     object::{Cluster, Digest, Key, ObjectId, PlanName, Uid},
     plan::Problem,
+    state::migration::Decisions,
     words::some,
 };
 
 /// A step that waits for `homeward approve`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hold {
-    pub why: Why,
+    pub reason: HoldReason,
     /// What an approval is bound to: the reason, and the incarnation of the object or the version of the plan.
     /// No commit of the head is part of it, so an unrelated commit does not void an approval.
     pub token: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Why {
+pub enum HoldReason {
+    /// The workload mounts a volume, and the plan does not say what becomes of its data.
     VolumeData(Key),
     /// With the replicas that are to be left, or None if the object is to be deleted.
     DeletesVolumes(Key, Option<i64>),
+    /// It runs pods, and the copies that are to take its place run none.
     NothingReplaces(Key),
+    /// The source that a revert should wake is gone.
     SourceGone(Key),
+    /// Homeward created this source itself, so a revert would delete the only copy.
     OnlyCopy(Key),
+    /// Someone has put another object in the place of the one whose baseline is stored.
     Replaced(Key),
+    /// With the member's answer to a write of the baseline.
     Refused(Key, String),
-    /// With the answer to a write of something that it owned.
+    /// With the member's answer to a write of something that the object owned.
     OwnedRefused(Key, String),
+    /// The CronJob would run beside its copy on this cluster.
     DoubleRun(Key, Cluster),
-    /// With the other plan's name, or its place.
+    /// The object may have moved to a plan that is invalid. With that plan's name, or its file.
     MaybeMoved(Key, String),
+    /// Its plan vanished together with more others than `--max-removals` allows.
     EnMasse(Key),
+    /// The plan has vanished, and may be in this broken file.
     Hidden(Problem),
+    /// The plan has moved to this file, outside `--path`.
     Moved(String),
-    /// With the file.
+    /// This file of the plan has been cut to nothing.
     Emptied(String),
+    /// The plan has vanished, and no commit since this one removes it.
     NotInHistory(String),
     RemovedWhileSuspended,
+    /// A finalized plan was removed while this source still runs.
     NotRetired(Key),
-    /// With the clusters on which something is to go down.
+    /// The cutover is manual. With the clusters on which something is to go down.
     Cutover(String),
     /// With the pod.
     DrainTimedOut(Key, String),
-    /// With the pod, and what forbids it.
+    /// With the pod, and what forbids its eviction.
     Unevictable(Key, String, &'static str),
-    /// With the objects that it owns.
+    /// With the objects that the garbage collector would take.
     DeletesOwned(Key, String),
     /// With the kinds that cannot be listed.
     MayDeleteOwned(Key, String),
     /// With the webhooks and the like that it serves.
     ServesTheApi(Key, String),
+    /// The operator that would take the finalizers off may be the workload that has been stopped.
     Finalizers {
         key: Key,
         finalizers: String,
         stopped: ObjectId,
     },
-    /// With the pod.
+    /// With the pod that names the object.
     InUse(Key, String),
-    /// The copy whose data is old.
+    /// This copy's volumes lack what the other side has written.
     VolumeWrites(Key),
-    /// These three are for a rollback that has waited too long, each with what for.
+    /// These three are for a rollback that has waited too long, each with what it waits for.
     SourceUnhealthy(Key, String),
     TargetUnhealthy(Key, String),
     Stuck(Key, String),
+    /// The name leads to another cluster than before.
     ClusterChanged {
         cluster: Cluster,
         to_approve: Vec<PlanName>,
     },
+    /// A page of the ledger is lost.
     StateDamaged {
         lost: String,
         to_approve: Vec<PlanName>,
@@ -74,26 +90,32 @@ pub enum Why {
 }
 
 impl Hold {
-    pub fn on_object(why: Why, key: &Key, uid: Option<&Uid>) -> Self {
-        let extent = if let Why::DeletesVolumes(_, Some(left)) = why { left.to_string() } else { String::new() };
-        Self::new(why, &format!("{} {} {extent}", String::from(key.clone()), uid.map_or("", Uid::as_str)))
+    pub fn on_object(reason: HoldReason, key: &Key, uid: Option<&Uid>) -> Self {
+        let extent =
+            if let HoldReason::DeletesVolumes(_, Some(left)) = reason { left.to_string() } else { String::new() };
+        Self::new(reason, &format!("{} {} {extent}", String::from(key.clone()), uid.map_or("", Uid::as_str)))
     }
 
-    pub fn on_plan(why: Why, plan: &PlanName, accepted_at: &str) -> Self {
-        Self::new(why, &format!("{plan} {accepted_at}"))
+    pub fn on_plan(reason: HoldReason, plan: &PlanName, accepted_at: &str) -> Self {
+        Self::new(reason, &format!("{plan} {accepted_at}"))
     }
 
-    pub fn on_cluster(why: Why, cluster: &Cluster, identity: &Uid) -> Self {
-        Self::new(why, &format!("{cluster} {identity}"))
+    pub fn on_cluster(reason: HoldReason, cluster: &Cluster, identity: &Uid) -> Self {
+        Self::new(reason, &format!("{cluster} {identity}"))
     }
 
-    fn new(why: Why, subject: &str) -> Self {
-        Self { token: Digest::of_bytes(format!("{} {subject}", why.reason()).as_bytes()).short(), why }
+    pub fn is_approved(&self, decisions: &Decisions) -> bool {
+        decisions.approved.contains(&self.token)
+    }
+
+    fn new(reason: HoldReason, subject: &str) -> Self {
+        Self { token: Digest::of_bytes(format!("{} {subject}", reason.name()).as_bytes()).short(), reason }
     }
 }
 
-impl Why {
-    pub fn reason(&self) -> &'static str {
+impl HoldReason {
+    /// As a status and `docs/holds.md` have it.
+    pub fn name(&self) -> &'static str {
         match self {
             Self::VolumeData(_) => "VolumeData",
             Self::DeletesVolumes(..) => "DeletesVolumes",
@@ -125,7 +147,7 @@ impl Why {
         }
     }
 
-    /// No watch shows that its cause has been mended.
+    /// Only another survey can show that the cause of such a hold has been mended. No watch does.
     pub fn comes_from_a_survey(&self) -> bool {
         matches!(
             self,

@@ -1,0 +1,108 @@
+//! Finds each object's next step from its goal, its record, its Work and what is on the cluster. Whether that step may
+//! go now is for the gates to say.
+//!
+//! Each goal is a short list of things that have to be true, and the next step is for the first that is not. Two rules
+//! run through all of them:
+//!
+//! - An object's record is stored before the write that it covers.
+//! - Marks say what an object is. Our label means that it has a Work's content, and our stamp that we have borrowed
+//!   fields of it.
+
+mod autoscale;
+mod borrow;
+mod clusters;
+mod cronjob;
+mod dependents;
+mod drain;
+mod health;
+mod in_use;
+mod marks;
+mod nearby;
+mod owned;
+mod record;
+mod revert;
+mod source;
+mod stall;
+mod stateful_set;
+mod survey;
+mod target;
+mod teardown;
+mod upkeep;
+mod volumes;
+mod wake;
+
+pub use self::{
+    autoscale::is_autoscaled,
+    dependents::may_need_any_workload,
+    source::retirement_after_release,
+    survey::{is_unsurveyed, purpose as survey_purpose, survey},
+    target::unknown_fields,
+};
+use super::{
+    admit::ChangedCluster,
+    decision::{Begins, Decision, Direction, Readiness},
+    objects::{Goal, ObjectState, Objects},
+    reason::{Block, Wait},
+};
+use crate::state::Change;
+
+pub struct Decided {
+    /// One for each object, in the same order.
+    pub decisions: Vec<Decision>,
+    /// Which volumes hold old data from now on.
+    pub ledger: Vec<Change>,
+}
+
+pub fn decide(objects: &Objects<'_>) -> Decided {
+    let mut ledger = Vec::new();
+    let decide_one = |object| volumes::unless_on_old_data(object, objects, for_object(object, objects), &mut ledger);
+    let decisions = objects.all().iter().map(decide_one).collect();
+    Decided { decisions: stall::hold_overdue_rollbacks(objects, decisions), ledger }
+}
+
+fn for_object(object: &ObjectState<'_>, objects: &Objects<'_>) -> Decision {
+    if object.world.ledger.has_lost_object_record(object.key) {
+        let cause = "the page of the ledger that it belongs on is lost; restore that";
+        return Decision::wait(Wait::Applying(Some(cause.into()))).with_readiness(Readiness::Coming);
+    }
+    if let Some(decision) = clusters::under_two_names(object, objects) {
+        return decision;
+    }
+    let decision = with_what_goes_with_it(object, objects, towards_its_goal(object, objects));
+    match objects.admission.changed_clusters.get(&object.key.cluster) {
+        None => decision,
+        Some(ChangedCluster::Held(hold)) => clusters::held(object, decision, hold),
+        Some(ChangedCluster::Approved) => clusters::start_afresh(object, decision),
+    }
+}
+
+fn towards_its_goal(object: &ObjectState<'_>, objects: &Objects<'_>) -> Decision {
+    let decision = match object.goal {
+        Goal::Run(manifest) => return target::decide(object, objects, manifest),
+        Goal::Intact | Goal::Stopped | Goal::Absent => source::decide(object, objects),
+        Goal::Leave => revert::decide(object, objects),
+        Goal::Disputed => {
+            let block = Block::Disagreement(object.key.clone(), object.plans().cloned().collect());
+            return Decision::block(block).with_readiness(Readiness::Coming);
+        }
+        Goal::Wanted(Some(plan)) => return Decision::wait(Wait::Wanted(plan.clone())),
+        Goal::Wanted(None) => return Decision::wait(Wait::Git),
+    };
+    let begins = match decision.direction {
+        _ if decision.intent.is_none() => None,
+        Direction::Up { .. } => Some(Begins::Wake),
+        Direction::Neither if object.is_leaving() => Some(Begins::Release),
+        _ => None,
+    };
+    Decision { begins, ..decision }
+}
+
+/// What any goal may need before its own step. Each of these leaves the decision as it is, unless it has such a need.
+fn with_what_goes_with_it(object: &ObjectState<'_>, objects: &Objects<'_>, decision: Decision) -> Decision {
+    let decision = autoscale::match_the_outgoing_side(object, objects, decision);
+    let decision = dependents::unless_something_depends_on_it(object, objects, decision);
+    let decision = cronjob::skip_the_other_sides_runs(object, objects, decision);
+    let decision = owned::restore(object, objects, decision);
+    let decision = marks::while_stripped(object, objects, decision);
+    upkeep::comes_first(object, objects, decision)
+}

@@ -1,0 +1,180 @@
+//! A source that is to be stopped or deleted. Its baseline is stored first, and it is retired once its pods are gone.
+
+use std::sync::Arc;
+
+use crate::{
+    kinds::Health,
+    planner::{
+        decide::{
+            borrow::{self, Borrowing, Progress},
+            drain, nearby,
+            record::{about, store, store_before, whole_baseline},
+            survey,
+            teardown::{going_down, is_unreplaced},
+            volumes,
+        },
+        decision::{Decision, Next},
+        objects::{ObjectState, Objects},
+        reason::{Block, HoldReason, Wait},
+        step::{Action, Edit, Intent, Op},
+    },
+    state::{Aim, Baseline, Finished, ObjectRecord, Side, Volumes},
+    world::{Live, Purpose},
+};
+
+pub fn stop(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectRecord, live: &Arc<Live>) -> Decision {
+    let Some(stop) = object.kind.stop else { return Decision::done() };
+    if live.pods.is_finished() {
+        return Decision::done();
+    }
+    if live.terminating {
+        return Decision::wait(Wait::to_go(live));
+    }
+    let borrowing = Borrowing {
+        borrow: stop.borrow(),
+        aim: Aim::Stop,
+        live,
+        is_set: live.pods.is_stopped(),
+        is_gradual: stored.drain.is_some(),
+    };
+    match borrowing.progress(stored, object.installation()) {
+        Progress::ToDo(record, op) => Retirement { object, objects, live, op, deletes_volumes: false }.decide(record),
+        Progress::Done(record) => await_its_pods(object, ObjectRecord { drain: None, ..record }),
+        Progress::Undone => brought_back(object, live),
+    }
+}
+
+pub fn delete(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectRecord, live: &Arc<Live>) -> Decision {
+    if live.terminating {
+        return Decision::wait(Wait::to_go(live)).going(going_down(object));
+    }
+    if stored.aim == Aim::Delete && !stored.is_about(&live.uid) {
+        return brought_back(object, live);
+    }
+    let op = Op::Delete(live.clone());
+    match nearby::owns_volumes(object, live) {
+        Ok(deletes_volumes) => Retirement { object, objects, live, op, deletes_volumes }
+            .decide(record_before_deleting(object, stored, live)),
+        Err(wait) => Decision::write(Action::Retire, op).going(going_down(object)).after(Next::Wait(wait)),
+    }
+}
+
+/// For a source that is to be deleted, and is not there.
+pub fn deleted(object: &ObjectState<'_>, stored: &ObjectRecord) -> Decision {
+    if stored.aim == Aim::Delete {
+        return await_its_pods(object, ObjectRecord { drain: None, ..stored.clone().reached() });
+    }
+    await_its_pods(object, stored.clone())
+}
+
+/// Homeward does not fight whoever has undone its retiring, such as a GitOps tool.
+fn brought_back(object: &ObjectState<'_>, live: &Live) -> Decision {
+    Decision::block(Block::BroughtBack(object.key.clone(), live.writer.clone()))
+}
+
+fn record_before_deleting(object: &ObjectState<'_>, stored: &ObjectRecord, live: &Live) -> ObjectRecord {
+    let mut record = about(stored.aiming_at(Aim::Delete), live);
+    let is_as_we_found_it = match record.baseline {
+        Baseline::Intact | Baseline::Fields(_) => true,
+        Baseline::Whole { .. } => !record.has_our_content() && (record.is_home() || stored.uid == record.uid),
+        // Someone has put an object of their own where ours was.
+        Baseline::Absent => !record.has_our_content() && live.stamp.is_none(),
+        Baseline::Lost => false,
+    };
+    if is_as_we_found_it {
+        if record.baseline == Baseline::Absent {
+            record.side = Side::Home;
+        }
+        record.baseline = whole_baseline(object, live);
+        let complete = live.health == Health::Healthy;
+        record.finished = live.pods.is_finished().then_some(Finished { manifest: live.original_digest, complete });
+    }
+    record
+}
+
+/// For a source that has been stopped or deleted.
+fn await_its_pods(object: &ObjectState<'_>, mut record: ObjectRecord) -> Decision {
+    let still_counts_pods = object.live().is_some_and(|live| !live.pods.drained);
+    let Some(wait) = nearby::pods_left(object, &record).or(still_counts_pods.then_some(Wait::Draining)) else {
+        record.pod_owners.clear();
+        return Decision::new(store_before(object, &record, Next::Done));
+    };
+    let decision = match store(object, &record) {
+        // It is down already, so storing that needs no healthy target. What goes after it still has to wait.
+        Some(step) => Decision::new(step).as_upkeep(),
+        None => Decision::wait(wait),
+    };
+    decision.going(going_down(object))
+}
+
+/// The way down, which is the same for stopping and deleting but for the last write.
+struct Retirement<'a> {
+    object: &'a ObjectState<'a>,
+    objects: &'a Objects<'a>,
+    live: &'a Arc<Live>,
+    op: Op,
+    /// That write would take volume claims with the object.
+    deletes_volumes: bool,
+}
+
+impl Retirement<'_> {
+    fn decide(self, mut record: ObjectRecord) -> Decision {
+        let Self { object, objects, live, .. } = self;
+        let purpose = if let Op::Delete(_) = self.op { Purpose::Retire } else { Purpose::Stop };
+        survey::take_stock(&mut record, object, live, purpose);
+        if volumes::is_migrated(object) && volumes::had_data(object, &record) {
+            record.volumes = Volumes::Outdated;
+        }
+        let decision = if let Some(hold) = objects.first_hold(object, self.reasons_to_hold()) {
+            Decision::hold(hold)
+        } else if let Some(op) = self.clear_an_old_stamp(&record) {
+            Decision::new(Next::Do(op))
+        } else if let Some(draining) = drain::next_step(object, objects, &record, live) {
+            draining
+        } else {
+            Decision::new(store_before(object, &record, Next::Do(self.op.clone())))
+        };
+        Decision { direction: going_down(object), intent: Some(Intent::write(Action::Retire, self.op)), ..decision }
+    }
+
+    /// Whether a running workload is scaled down, at once or by a drain, and is not simply deleted.
+    fn scales_down(&self) -> bool {
+        (matches!(self.op, Op::Edit(..)) || drain::settings(self.object).is_some()) && !self.live.pods.is_stopped()
+    }
+
+    fn reasons_to_hold(&self) -> Vec<HoldReason> {
+        let Self { object, objects, live, .. } = *self;
+        let key = || object.key.clone();
+        let mut reasons = Vec::new();
+        // An empty database on the target is healthy too, so the plan has to say what becomes of the data.
+        let mut sources = object.claims.iter().map(|one| one.version.source.as_ref());
+        if live.pods.mount_volumes() && !sources.all(|source| source.is_some_and(|source| source.volume_data.is_some()))
+        {
+            reasons.push(HoldReason::VolumeData(key()));
+        }
+        if self.deletes_volumes {
+            reasons.push(HoldReason::DeletesVolumes(key(), None));
+        } else if self.scales_down() && live.pods.lose_volumes_when_scaled() {
+            reasons.push(HoldReason::DeletesVolumes(key(), Some(0)));
+        }
+        if is_unreplaced(object, objects, live) {
+            reasons.push(HoldReason::NothingReplaces(key()));
+        }
+        reasons
+    }
+
+    /// A stamp on a running workload is left from an earlier move. Once the new aim is stored, it would look as if
+    /// someone had undone this retiring.
+    fn clear_an_old_stamp(&self, record: &ObjectRecord) -> Option<Op> {
+        let live = self.live;
+        let stamp = live.stamp.as_ref()?;
+        if !self.scales_down() || record.drain.is_some() {
+            return None;
+        }
+        // If a drain was called off halfway, the stamp alone has the count that it began with.
+        if stamp.replicas() > live.pods.replicas && !live.is_marked() {
+            return Some(borrow::give_back(live, stamp, None));
+        }
+        Some(Op::Edit(live.clone(), Edit::Stamp(None)))
+    }
+}

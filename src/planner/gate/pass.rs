@@ -1,0 +1,148 @@
+//! All that gates can see, and the record of their answers.
+
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+};
+
+use super::{
+    first_pending::FirstPending,
+    proposal::{Proposal, Verdict},
+};
+use crate::{
+    kinds::Tier,
+    object::{Cluster, Key, PlanName},
+    plan::window::Opening,
+    planner::{
+        decision::{Decision, Next, Teardown},
+        links::Dependents,
+        objects::{ObjectState, Objects},
+    },
+    state::{Checkpoint, PlanRecord},
+};
+
+/// A gate for one object's step.
+pub type StepGate = fn(&Pass<'_>, Proposal<'_>) -> Verdict;
+
+/// A gate for all of a plan's steps in a stage and in the stages after it.
+pub type PlanGate = fn(&Pass<'_>, &PlanName) -> Verdict;
+
+/// Something that a gate has found, and that the plan's record has to remember.
+#[derive(Clone, Copy, Debug)]
+pub enum Note {
+    Passed(Checkpoint),
+    DelayBegins,
+    DelayIsInterrupted,
+}
+
+/// Where a plan has been stopped as a whole.
+pub struct PlanStop {
+    pub stage: &'static str,
+    pub verdict: Verdict,
+}
+
+pub struct Pass<'a> {
+    pub objects: &'a Objects<'a>,
+    pub dependents: Dependents,
+    decisions: &'a [Decision],
+    /// One for each decision.
+    stops: Vec<Option<Next>>,
+    plan_stops: BTreeMap<PlanName, PlanStop>,
+    notes: RefCell<Vec<(PlanName, Note)>>,
+    pub(super) memo: Memo,
+}
+
+/// What a gate needs for each of many steps is worked out once, when it is first needed. The function of the same name
+/// says what each is.
+#[derive(Default)]
+pub(super) struct Memo {
+    pub unsaved_objects: OnceCell<HashSet<Key>>,
+    pub conflicts: OnceCell<HashMap<PlanName, Key>>,
+    pub unread_targets: OnceCell<FirstPending<()>>,
+    pub first_unhealthy_waves: OnceCell<HashMap<PlanName, u32>>,
+    pub waking_plans: OnceCell<HashSet<PlanName>>,
+    pub openings: RefCell<HashMap<(PlanName, bool), Opening>>,
+    pub first_tiers: OnceCell<FirstPending<Tier>>,
+    pub needed_copies: OnceCell<HashMap<PlanName, BTreeSet<usize>>>,
+    pub needed_by_any_plan: OnceCell<HashSet<usize>>,
+    pub loading_plans: OnceCell<HashSet<PlanName>>,
+    pub leaving_waves: OnceCell<HashMap<PlanName, HashMap<Cluster, u32>>>,
+    pub first_to_go_down: OnceCell<FirstPending<Teardown>>,
+    pub plans_awaiting_surveys: OnceCell<HashSet<PlanName>>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(objects: &'a Objects<'a>, decisions: &'a [Decision]) -> Self {
+        Self {
+            objects,
+            dependents: objects.admission.dependents(),
+            decisions,
+            stops: decisions.iter().map(|_| None).collect(),
+            plan_stops: BTreeMap::new(),
+            notes: RefCell::default(),
+            memo: Memo::default(),
+        }
+    }
+
+    pub fn of(&self, object: &ObjectState<'_>) -> Proposal<'_> {
+        self.at(object.index)
+    }
+
+    pub fn at(&self, index: usize) -> Proposal<'_> {
+        Proposal {
+            object: &self.objects.all()[index],
+            decision: &self.decisions[index],
+            stopped_by: self.stops[index].as_ref(),
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = Proposal<'_>> {
+        (0..self.decisions.len()).map(|index| self.at(index))
+    }
+
+    pub fn of_plan<'s>(&'s self, plan: &PlanName) -> impl Iterator<Item = Proposal<'s>> + Clone + use<'s, 'a> {
+        self.objects.of_plan(plan).map(|object| self.of(object))
+    }
+
+    pub fn plan_record(&self, plan: &PlanName) -> &'a PlanRecord {
+        self.objects.plan_record(plan)
+    }
+
+    /// Shows each of the steps to the gates, one gate after another, until one stops it.
+    pub fn ask(&mut self, gates: &[StepGate], steps: &[usize]) {
+        for gate in gates {
+            let open = steps.iter().filter(|index| self.stops[**index].is_none());
+            let answers = open.filter_map(|index| Some((*index, gate(self, self.at(*index)).in_place_of_the_step()?)));
+            for (index, stop) in Vec::from_iter(answers) {
+                self.stops[index] = Some(stop);
+            }
+        }
+    }
+
+    /// Shows the plan to the gates of `stage`, unless an earlier stage has stopped it.
+    pub fn ask_for_plan(&mut self, stage: &'static str, gates: &[PlanGate], plan: &PlanName) {
+        if self.plan_stops.contains_key(plan) {
+            return;
+        }
+        if let Some(verdict) = gates.iter().map(|gate| gate(self, plan)).find(|verdict| *verdict != Verdict::Go) {
+            self.plan_stops.insert(plan.clone(), PlanStop { stage, verdict });
+        }
+    }
+
+    pub fn plan_stop(&self, plan: &PlanName) -> Option<&PlanStop> {
+        self.plan_stops.get(plan)
+    }
+
+    /// What has stopped the first of the object's plans that is stopped as a whole.
+    pub fn verdict_on_plans_of(&self, object: &ObjectState<'_>) -> &Verdict {
+        object.plans().find_map(|plan| self.plan_stop(plan)).map_or(&Verdict::Go, |stop| &stop.verdict)
+    }
+
+    pub fn note(&self, plan: &PlanName, note: Note) {
+        self.notes.borrow_mut().push((plan.clone(), note));
+    }
+
+    pub fn notes(&self) -> Vec<(PlanName, Note)> {
+        self.notes.borrow().clone()
+    }
+}

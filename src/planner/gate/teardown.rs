@@ -1,0 +1,70 @@
+//! The order in which a plan's objects go down on one cluster, which [`Teardown`] lists.
+
+use super::{
+    dependents::{dependents_have_gone, later_waves_have_gone},
+    first_pending::FirstPending,
+    pass::Pass,
+    proposal::{Proposal, Verdict},
+    writing::{awaits_the_ledger, cluster_is_not_suspended},
+};
+use crate::{
+    kinds::Tier,
+    planner::{
+        decision::{Direction, Next, Teardown},
+        reason::{Prerequisite, Wait},
+        step::Action,
+    },
+};
+
+/// An object that plans share waits for its turn in every one of them.
+pub fn earlier_objects_have_gone(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
+    let (Direction::Down(place), Next::Do(op)) = (step.decision.direction, &step.decision.next) else {
+        return Verdict::Go;
+    };
+    if !op.writes_to_member() {
+        return Verdict::Go;
+    }
+    let earlier =
+        step.object.plans().find_map(|plan| first_to_go_down(pass).before(plan, &step.object.key.cluster, place));
+    Verdict::unless(earlier.map(|other| Wait::For(Prerequisite::TakenDown(other.clone()))))
+}
+
+/// A source that is not on its way down so far: it cannot be read, its record is not stored, or it still has a Work.
+pub fn is_yet_to_be_retired(step: Proposal<'_>) -> bool {
+    let is_unread = !step.object.seen.is_known() && matches!(step.next(), Next::Wait(_));
+    step.object.is_to_retire() && (is_unread || step.decision.action() == Some(Action::Retire))
+}
+
+fn first_to_go_down<'p>(pass: &'p Pass<'_>) -> &'p FirstPending<Teardown> {
+    let pending = || pass.all().filter_map(|step| Some((step.object, holds_up_what_follows(pass, step)?)));
+    pass.memo.first_to_go_down.get_or_init(|| FirstPending::new(pending()))
+}
+
+/// The place in the order at which the object is unfinished, if it is.
+fn holds_up_what_follows(pass: &Pass<'_>, step: Proposal<'_>) -> Option<Teardown> {
+    let object = step.object;
+    let Direction::Down(place) = step.decision.direction else {
+        if is_yet_to_be_retired(step) {
+            return Some(Teardown::Preparations);
+        }
+        // A Namespace must outlast whatever a dispatcher may still put in it.
+        let may_be_dispatched = object.is_leaving() && !object.works.is_empty() && object.kind.tier > Tier::Foundation;
+        return may_be_dispatched.then_some(Teardown::Support);
+    };
+    // What counts is why the step itself cannot go, whether or not one of its plans is stopped as a whole.
+    let step = Proposal { stopped_by: None, ..step };
+    if cluster_is_not_suspended(pass, step) != Verdict::Go {
+        return Some(place);
+    }
+    // The dependent plan may in turn be waiting for any step here, through an object that they share. So only the
+    // Namespace waits for this one.
+    if dependents_have_gone(pass, step) != Verdict::Go {
+        return (!object.key.id.is_namespace()).then_some(Teardown::Crds);
+    }
+    // Deleting one object can delete others, so every baseline is stored before the first goes.
+    let is_being_stored = matches!(step.decision.next, Next::Store(_)) || awaits_the_ledger(pass, step);
+    if is_being_stored && later_waves_have_gone(pass, step) == Verdict::Go {
+        return Some(Teardown::Preparations);
+    }
+    Some(place)
+}

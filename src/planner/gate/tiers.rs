@@ -1,0 +1,76 @@
+//! The order in which a plan's objects come up on one cluster.
+
+use super::{
+    first_pending::FirstPending,
+    pass::Pass,
+    proposal::{Proposal, Verdict},
+};
+use crate::{
+    kinds::{self, Tier},
+    planner::{
+        decision::{Decision, Direction, Next, Readiness},
+        objects::ObjectState,
+        reason::{HoldReason, Prerequisite, Wait},
+        step::Op,
+    },
+};
+
+/// Namespaces and CRDs come first, then what pods need, then workloads, and then what points at workloads.
+pub fn earlier_tiers_are_applied(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
+    let object = step.object;
+    let reaches_the_member = match &step.decision.next {
+        Next::Do(Op::PutWork { shape, .. }) => !shape.suspended,
+        Next::Do(op) => op.writes_to_member(),
+        _ => false,
+    };
+    if !reaches_the_member {
+        return Verdict::Go;
+    }
+    // One plan is enough for an object that plans share, since another may depend on that plan.
+    let in_this_role = object.claims.iter().filter(|one| one.claim.is_source() == object.claim().is_source());
+    let earlier = in_this_role.map(|one| first_tiers(pass).before(one.plan, &object.key.cluster, object.kind.tier));
+    match earlier.collect::<Option<Vec<_>>>().as_deref() {
+        Some([other, ..]) => Verdict::Wait(Wait::For(Prerequisite::Applied((*other).clone()))),
+        _ => Verdict::Go,
+    }
+}
+
+fn first_tiers<'p>(pass: &'p Pass<'_>) -> &'p FirstPending<Tier> {
+    let pending = || pass.all().filter_map(|step| Some((step.object, pending_tier(step.object, step.decision)?)));
+    pass.memo.first_tiers.get_or_init(|| FirstPending::new(pending()))
+}
+
+fn pending_tier(object: &ObjectState<'_>, decision: &Decision) -> Option<Tier> {
+    match &decision.next {
+        // While a workload is held for its data, its claims may come, so that the data can be moved into them. No other
+        // workload starts without it.
+        Next::Hold(hold) if matches!(hold.reason, HoldReason::VolumeWrites(_)) => Some(Tier::Support),
+        _ if decision.direction == Direction::RISING => Some(object.kind.tier),
+        _ => None,
+    }
+}
+
+/// A fail-closed webhook that is there before the pods behind it would refuse those very pods.
+pub fn webhook_has_its_pods(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
+    let webhook = step.object;
+    if !webhook.key.id.kind.kind.ends_with("WebhookConfiguration") {
+        return Verdict::Go;
+    }
+    let configuration = match &step.decision.next {
+        Next::Do(Op::PutWork { manifest, live: None, .. }) => &manifest.object,
+        Next::Do(Op::Recreate { baseline, .. }) => baseline,
+        _ => return Verdict::Go,
+    };
+    let services = kinds::backends(&configuration.unpack());
+    let may_serve_it = |workload: &&ObjectState<'_>| {
+        workload.has_replicas()
+            && workload.key.cluster == webhook.key.cluster
+            && services.iter().any(|service| service.namespace == workload.key.id.namespace)
+    };
+    let has_no_pods_yet = |workload: &&ObjectState<'_>| {
+        matches!(pass.of(workload).decision.readiness, Readiness::Coming | Readiness::Sick(_))
+            && workload.live().is_none_or(|live| !live.pods.were_admitted())
+    };
+    let workload = pass.objects.in_the_plans_of(webhook).filter(may_serve_it).find(has_no_pods_yet);
+    Verdict::unless(workload.map(|workload| Wait::For(Prerequisite::Pods(workload.key.clone()))))
+}

@@ -1,0 +1,162 @@
+//! Gathers what is known of each object that a plan claims or has dropped, and reduces the claims on it to one goal.
+
+mod goal;
+mod state;
+
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::LazyLock,
+};
+
+pub use self::state::{Goal, ObjectState};
+use super::{
+    admit::{self, Admission, AdmittedPlan, Issue},
+    reason::{Hold, HoldReason},
+};
+use crate::{
+    object::{Key, ObjectId, PlanName},
+    plan::Origin,
+    state::PlanRecord,
+    work,
+    world::World,
+};
+
+/// All the objects of one pass, and the ways to get from one to another.
+pub struct Objects<'a> {
+    pub world: &'a World,
+    pub admission: &'a Admission,
+    /// In Key order.
+    all: Vec<ObjectState<'a>>,
+    by_plan: BTreeMap<&'a PlanName, Vec<usize>>,
+    by_id: HashMap<&'a ObjectId, Vec<usize>>,
+    /// The objects that a plan which cannot go ahead wants a copy of, each with the first such plan.
+    pub awaited: HashMap<&'a ObjectId, &'a PlanName>,
+    pub invalid_plans: Vec<(&'a PlanName, &'a AdmittedPlan)>,
+    /// Some two names lead to one cluster.
+    pub has_aliases: bool,
+    approved: HashSet<&'a str>,
+    new_work_names: OnceCell<HashMap<Key, String>>,
+}
+
+impl<'a> Objects<'a> {
+    pub fn new(world: &'a World, admission: &'a Admission) -> Self {
+        let all = goal::object_states(world, admission);
+        let mut by_plan: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        let mut by_id: HashMap<_, Vec<usize>> = HashMap::new();
+        for object in &all {
+            by_id.entry(&object.key.id).or_default().push(object.index);
+            for plan in object.plans() {
+                by_plan.entry(plan).or_default().push(object.index);
+            }
+        }
+        let approved = admission.plans.keys().flat_map(|plan| &world.decisions(plan).approved);
+        let invalid = admission.plans.iter().filter(|(_, plan)| matches!(plan.issue, Some(Issue::Invalid(_))));
+        Self {
+            world,
+            admission,
+            all,
+            by_plan,
+            by_id,
+            awaited: awaited_by_candidates(admission),
+            invalid_plans: invalid.collect(),
+            has_aliases: admit::same_cluster(world, world.identities.keys()).is_some(),
+            approved: approved.map(String::as_str).collect(),
+            new_work_names: OnceCell::new(),
+        }
+    }
+
+    pub fn all(&self) -> &[ObjectState<'a>] {
+        &self.all
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&ObjectState<'a>> {
+        self.all.binary_search_by(|object| object.key.cmp(key)).ok().map(|index| &self.all[index])
+    }
+
+    /// The object `id` on the same cluster as `object`.
+    pub fn beside(&self, object: &ObjectState<'_>, id: &ObjectId) -> Option<&ObjectState<'a>> {
+        self.get(&id.on(&object.key.cluster))
+    }
+
+    /// The same object on the other clusters.
+    pub fn copies(&self, of: &ObjectState<'_>) -> impl Iterator<Item = &ObjectState<'a>> + use<'_, 'a> {
+        let itself = of.index;
+        let indexes = self.by_id.get(&of.key.id).into_iter().flatten();
+        indexes.filter(move |index| **index != itself).map(|index| &self.all[*index])
+    }
+
+    /// The plans that have any objects.
+    pub fn plans(&self) -> impl Iterator<Item = &'a PlanName> {
+        self.by_plan.keys().copied()
+    }
+
+    pub fn of_plan(&self, plan: &PlanName) -> impl Iterator<Item = &ObjectState<'a>> + Clone + use<'_, 'a> {
+        let indexes = self.by_plan.get(plan).map_or(&[][..], Vec::as_slice);
+        indexes.iter().map(|index| &self.all[*index])
+    }
+
+    /// The objects of all the plans that have `object`, itself included.
+    pub fn in_the_plans_of<'s>(&'s self, object: &'s ObjectState<'_>) -> impl Iterator<Item = &'s ObjectState<'a>> {
+        object.plans().flat_map(|plan| self.of_plan(plan))
+    }
+
+    /// The plan's record as it is to be. It is empty for a plan that has never been accepted.
+    pub fn plan_record(&self, plan: &PlanName) -> &'a PlanRecord {
+        static EMPTY: LazyLock<PlanRecord> = LazyLock::new(PlanRecord::default);
+        self.admission.plans.get(plan).and_then(|plan| plan.record.as_deref()).unwrap_or(&EMPTY)
+    }
+
+    /// The hold on this incarnation of the object. None if a person has approved it.
+    pub fn hold(&self, object: &ObjectState<'_>, reason: HoldReason) -> Option<Hold> {
+        let uid = object.live().map(|live| &live.uid).or(object.record.and_then(|record| record.uid.as_ref()));
+        self.unless_approved(Hold::on_object(reason, object.key, uid))
+    }
+
+    /// The same, for an approval that has to last while the object is deleted or created again.
+    pub fn hold_for_any_uid(&self, key: &Key, reason: HoldReason) -> Option<Hold> {
+        self.unless_approved(Hold::on_object(reason, key, None))
+    }
+
+    /// The first of `reasons` that has not been approved.
+    pub fn first_hold(&self, object: &ObjectState<'_>, reasons: Vec<HoldReason>) -> Option<Hold> {
+        reasons.into_iter().find_map(|reason| self.hold(object, reason))
+    }
+
+    fn unless_approved(&self, hold: Hold) -> Option<Hold> {
+        (!self.approved.contains(hold.token.as_str())).then_some(hold)
+    }
+
+    /// Whether a person has agreed to leave the object as it is, and to lose its baseline.
+    pub fn is_given_up(&self, object: &ObjectState<'_>) -> bool {
+        // An approval is bound to the kind of hold, and not to its message.
+        let reasons = [HoldReason::Refused, HoldReason::Stuck].map(|reason| reason(object.key.clone(), String::new()));
+        reasons.into_iter().any(|reason| self.hold(object, reason).is_none())
+    }
+
+    /// The name that the object's Work has, or is to get.
+    pub fn work_name(&self, object: &ObjectState<'_>) -> String {
+        if let Some((work, _)) = object.work() {
+            return work.name.clone();
+        }
+        let names = self.new_work_names.get_or_init(|| {
+            let unnamed = self.all.iter().filter(|other| other.is_to_run() && other.works.is_empty());
+            let is_taken = |cluster: &_, name: &_| self.world.works.is_taken(cluster, name);
+            let names = work::names(unnamed.map(|other| other.key), is_taken);
+            names.into_iter().map(|(key, name)| (key.clone(), name)).collect()
+        });
+        names.get(object.key).cloned().unwrap_or_else(|| work::karmada_name(&object.key.id))
+    }
+}
+
+fn awaited_by_candidates(admission: &Admission) -> HashMap<&ObjectId, &PlanName> {
+    let mut awaited = HashMap::new();
+    for (plan, version) in admission.candidates() {
+        for (key, claim) in &version.claims {
+            if !claim.is_source() && claim.origin != Origin::Implied {
+                awaited.entry(&key.id).or_insert(plan);
+            }
+        }
+    }
+    awaited
+}

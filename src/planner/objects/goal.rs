@@ -1,0 +1,160 @@
+//! From the claims on an object to its goal.
+//!
+//! There is no code for rolling back. An object that has lost its last claim gets the goal [`Goal::Leave`].
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::state::{Goal, ObjectState};
+use crate::{
+    kinds::Kind,
+    object::{Key, PlanName},
+    plan::{Origin, Want},
+    planner::{
+        admit::Admission,
+        claims::{self, PlanClaim},
+        karmada,
+    },
+    state::{Baseline, ObjectRecord, PlanRecord},
+    world::World,
+};
+
+/// Every claim on one object.
+#[derive(Default)]
+struct Claims<'a> {
+    current: Vec<PlanClaim<'a>>,
+    dropped: Vec<PlanClaim<'a>>,
+    /// A dropped one asks for it to be preserved.
+    is_to_be_preserved: bool,
+    /// A finalized plan has yet to release it.
+    is_to_be_released: bool,
+}
+
+struct Builder<'a> {
+    world: &'a World,
+    admission: &'a Admission,
+    /// The objects of versions that cannot go ahead yet.
+    wanted: HashMap<&'a Key, &'a PlanName>,
+}
+
+/// In Key order.
+pub fn object_states<'a>(world: &'a World, admission: &'a Admission) -> Vec<ObjectState<'a>> {
+    let mut wanted = HashMap::new();
+    for (plan, version) in admission.candidates() {
+        let claims = version.claims.iter().filter(|(_, claim)| claim.origin != Origin::Implied);
+        wanted.extend(claims.map(|(key, _)| (key, plan)));
+    }
+    let builder = Builder { world, admission, wanted };
+    let by_key = claims_by_key(world, admission).into_iter().enumerate();
+    by_key.map(|(index, (key, claims))| builder.state(index, key, claims)).collect()
+}
+
+fn claims_by_key<'a>(world: &World, admission: &'a Admission) -> BTreeMap<&'a Key, Claims<'a>> {
+    let mut by_key: BTreeMap<&Key, Claims<'_>> = BTreeMap::new();
+    for (plan, record) in admission.records() {
+        let version = &*record.version;
+        for (key, claim) in &version.claims {
+            by_key.entry(key).or_default().current.push(PlanClaim { plan, claim, version });
+        }
+        for (key, dropped) in &record.dropped {
+            let claims = by_key.entry(key).or_default();
+            claims.dropped.push(PlanClaim { plan, claim: &dropped.claim, version });
+            claims.is_to_be_preserved |= dropped.preserves;
+            claims.is_to_be_released |=
+                world.ledger.object_record(key).is_some_and(|record| dropped.is_to_release(record));
+        }
+    }
+    by_key
+}
+
+impl<'a> Builder<'a> {
+    fn state(&self, index: usize, key: &'a Key, claims: Claims<'a>) -> ObjectState<'a> {
+        let Claims { current, dropped, is_to_be_preserved, is_to_be_released } = claims;
+        let world = self.world;
+        let record = world.ledger.object_record(key).map(|record| &**record);
+
+        // A finalized plan's target that is another plan's source is released first, to get a baseline of its own.
+        let changes_hands = is_to_be_released && current.iter().all(|one| one.claim.is_source());
+        let next_claims = if changes_hands { &current[..] } else { &[] };
+        let next_claim = next_claims.first().copied();
+        let next_plan_is_suspended = next_claims.iter().any(|one| self.suspends(one, key));
+
+        let (goal, claims) = if current.is_empty() || changes_hands || is_undeclared_takeover(&current, record) {
+            (self.goal_without_claims(key, &dropped), if dropped.is_empty() { current } else { dropped })
+        } else {
+            self.goal_of_claims(key, current, record)
+        };
+        ObjectState {
+            world,
+            index,
+            key,
+            kind: Kind::of(&key.id.kind),
+            goal,
+            is_to_be_preserved,
+            next_claim,
+            record,
+            seen: world.members.seen(key),
+            works: world.works.holding(key).filter_map(|work| Some((work, work.own.as_ref()?))).collect(),
+            suspended: next_plan_is_suspended || self.is_suspended(key, goal, &claims),
+            abandoned: claims.iter().all(|one| world.decisions(one.plan).abandoned.contains(&key.cluster)),
+            claims,
+        }
+    }
+
+    fn plan_record(&self, claim: &PlanClaim<'_>) -> Option<&'a PlanRecord> {
+        self.admission.plans[claim.plan].record.as_deref()
+    }
+
+    fn goal_without_claims(&self, key: &Key, dropped: &[PlanClaim<'_>]) -> Goal<'a> {
+        if let Some(plan) = self.wanted.get(key) {
+            return Goal::Wanted(Some(plan));
+        }
+        let is_contested = dropped.iter().any(|one| self.plan_record(one).is_some_and(|record| record.contested));
+        if is_contested && self.world.head.is_none() { Goal::Wanted(None) } else { Goal::Leave }
+    }
+
+    /// Also returns the claims, with the one that counts first.
+    fn goal_of_claims(
+        &self,
+        key: &Key,
+        mut claims: Vec<PlanClaim<'a>>,
+        record: Option<&ObjectRecord>,
+    ) -> (Goal<'a>, Vec<PlanClaim<'a>>) {
+        let Some(chosen) = claims::agree(&claims, |one| one.is_outdated(key, self.world)) else {
+            return (Goal::Disputed, claims);
+        };
+        claims.swap(0, chosen);
+        let PlanClaim { claim, version, .. } = claims[0];
+        let has_lost_its_baseline = record.is_some_and(|record| record.baseline == Baseline::Lost);
+        let goal = match claim.want {
+            Want::Run(_) => version.manifest(claim).map_or(Goal::Disputed, Goal::Run),
+            Want::Absent if !has_lost_its_baseline => Goal::Absent,
+            // What could not be created again is never deleted, so it is stopped at most.
+            Want::Stopped | Want::Absent if Kind::of(&key.id.kind).stop.is_some() => Goal::Stopped,
+            Want::Stopped | Want::Absent | Want::Intact => Goal::Intact,
+        };
+        (goal, claims)
+    }
+
+    fn suspends(&self, claim: &PlanClaim<'_>, key: &Key) -> bool {
+        let in_git = self.plan_record(claim).is_some_and(|record| record.suspension.covers(&key.cluster));
+        in_git || self.world.decisions(claim.plan).suspended
+    }
+
+    fn is_suspended(&self, key: &Key, goal: Goal<'_>, claims: &[PlanClaim<'_>]) -> bool {
+        if karmada::follows_a_changed_cluster(self.world) && self.admission.hold_on(&key.cluster).is_some() {
+            return true;
+        }
+        // One suspended plan must not keep the others from creating a Namespace that they merely share.
+        if claims.iter().all(|one| one.claim.origin == Origin::Implied) && !matches!(goal, Goal::Leave) {
+            return claims.iter().all(|one| self.suspends(one, key));
+        }
+        claims.iter().any(|one| self.suspends(one, key))
+    }
+}
+
+/// A Namespace that was taken over goes back to its baseline once no plan declares it, though plans still have objects
+/// in it.
+fn is_undeclared_takeover(current: &[PlanClaim<'_>], record: Option<&ObjectRecord>) -> bool {
+    current.iter().all(|one| one.claim.origin == Origin::Implied && !one.claim.is_source())
+        && record.is_some_and(|record| record.baseline.is_whole())
+}

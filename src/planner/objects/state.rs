@@ -1,0 +1,196 @@
+//! One object on one cluster: what the plans want of it, what the hub has stored, and what is there.
+
+use std::sync::Arc;
+
+use crate::{
+    kinds::{Kind, Stop},
+    object::{Key, PlanName},
+    plan::{Claim, Exit, Manifest},
+    planner::{
+        claims::{self, PlanClaim},
+        step::Check,
+    },
+    state::{Aim, Baseline, ObjectRecord},
+    work::{Own, Shape, Work},
+    world::{Failure, Live, Seen, World},
+};
+
+/// What all the claims on an object come to.
+#[derive(Clone, Copy, Debug)]
+pub enum Goal<'a> {
+    /// It is a target, and is to run this manifest.
+    Run(&'a Manifest),
+    /// It is a source that stays as it was.
+    Intact,
+    /// It is a source that is to be stopped.
+    Stopped,
+    /// It is a source that is to be deleted.
+    Absent,
+    /// No plan claims it any more, so it goes back to its baseline.
+    Leave,
+    /// The versions in force disagree, which a crash between accepting two of them can cause.
+    Disputed,
+    /// No version in force claims it, but this plan's blocked one does. None if Git cannot be read to say which.
+    Wanted(Option<&'a PlanName>),
+}
+
+pub struct ObjectState<'a> {
+    pub world: &'a World,
+    /// Its place among the objects of the pass.
+    pub index: usize,
+    pub key: &'a Key,
+    pub kind: Kind,
+    pub goal: Goal<'a>,
+    /// The claims on it, or the dropped ones if there are none. Never empty. The first is the one that counts.
+    pub claims: Vec<PlanClaim<'a>>,
+    /// A plan that shared it is letting go with `preserve`.
+    pub is_to_be_preserved: bool,
+    /// The claim of a plan that has it as its source, and is waiting for a finalized plan to release it.
+    pub next_claim: Option<PlanClaim<'a>>,
+    pub record: Option<&'a ObjectRecord>,
+    pub seen: &'a Seen,
+    /// Ours. There is at most one, unless a race made two.
+    pub works: Vec<(&'a Arc<Work>, &'a Own)>,
+    pub suspended: bool,
+    /// Every plan that has it has been told that its cluster is gone for good.
+    pub abandoned: bool,
+}
+
+impl<'a> ObjectState<'a> {
+    pub fn claim(&self) -> &'a Claim {
+        self.claims[0].claim
+    }
+
+    pub fn plan(&self) -> &'a PlanName {
+        self.claims[0].plan
+    }
+
+    pub fn plans(&self) -> impl Iterator<Item = &'a PlanName> {
+        self.claims.iter().map(|claim| claim.plan)
+    }
+
+    pub fn is_in(&self, plan: &PlanName) -> bool {
+        self.plans().any(|own| own == plan)
+    }
+
+    pub fn live(&self) -> Option<&'a Arc<Live>> {
+        self.seen.live()
+    }
+
+    pub fn work(&self) -> Option<(&'a Arc<Work>, &'a Own)> {
+        self.works.first().copied()
+    }
+
+    /// What its Work says now. None if it has none, or if someone has edited that.
+    pub fn shape(&self) -> Option<&'a Shape> {
+        self.work()?.1.shape.as_ref()
+    }
+
+    /// Why the last write for it failed.
+    pub fn failure(&self) -> Option<&'a Failure> {
+        self.world.failures.get(self.key)
+    }
+
+    /// For reading it afresh before a step that relies on it.
+    pub fn check(&self) -> Option<Check> {
+        Some((self.key.clone(), self.live()?.clone()))
+    }
+
+    pub fn api_version(&self) -> &'a str {
+        self.live().map_or(&self.claim().api_version, |live| &live.api_version)
+    }
+
+    pub fn installation(&self) -> &'a str {
+        &self.world.settings.installation
+    }
+
+    pub fn is_cron_job(&self) -> bool {
+        self.kind.stop == Some(Stop::Schedule)
+    }
+
+    pub fn has_replicas(&self) -> bool {
+        self.kind.stop == Some(Stop::Replicas)
+    }
+
+    pub fn is_loading(&self) -> bool {
+        matches!(self.seen, Seen::Loading)
+    }
+
+    /// Its cluster cannot be read, and a person has said that it never will be.
+    pub fn is_gone_for_good(&self) -> bool {
+        self.abandoned && matches!(self.seen, Seen::Unknown(_))
+    }
+
+    pub fn is_to_run(&self) -> bool {
+        matches!(self.goal, Goal::Run(_))
+    }
+
+    pub fn is_to_retire(&self) -> bool {
+        matches!(self.goal, Goal::Stopped | Goal::Absent)
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        matches!(self.goal, Goal::Leave)
+    }
+
+    /// As a source under `retire: Delete`, or as a target that Homeward created and no plan claims any more.
+    pub fn is_to_be_deleted(&self) -> bool {
+        match self.goal {
+            Goal::Absent => true,
+            Goal::Leave => {
+                let was_created = self.record.is_some_and(|record| record.baseline == Baseline::Absent);
+                was_created && self.exit() == Exit::Revert && !self.is_guarded()
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether every plan has it, or had it, as its source.
+    pub fn is_source(&self) -> bool {
+        self.claims.iter().all(|one| one.claim.is_source())
+    }
+
+    /// Whether going back brings it up, as opposed to taking it down.
+    pub fn is_home(&self) -> bool {
+        self.record.map_or_else(|| self.is_source(), ObjectRecord::is_home)
+    }
+
+    /// Whether it is a source that is to run as it did before, or is running so.
+    pub fn is_back_home(&self) -> bool {
+        self.is_home() && matches!(self.goal, Goal::Leave | Goal::Intact)
+    }
+
+    /// What happens when its last claim goes. Of its plans' policies the safest counts: for a source to come back, and
+    /// for a target to stay.
+    pub fn exit(&self) -> Exit {
+        let exits = || self.claims.iter().map(|one| one.claim.exit);
+        let is_preserved = self.is_to_be_preserved || self.record.is_some_and(ObjectRecord::is_preserved);
+        match exits().max().unwrap_or_default() {
+            Exit::Finalize if self.is_source() && exits().any(|exit| exit != Exit::Finalize) => Exit::Preserve,
+            Exit::Revert if is_preserved => Exit::Preserve,
+            exit => exit,
+        }
+    }
+
+    /// Whether it may hold data, and so is retained where another object would be deleted.
+    pub fn is_guarded(&self) -> bool {
+        self.kind.guarded && !self.claims.iter().all(|one| one.claim.disposable)
+    }
+
+    pub fn ignores_health(&self) -> bool {
+        self.claims.iter().all(|one| one.claim.ignore_health)
+    }
+
+    /// Whether the built-in dispatcher may apply its Work. It thus stops at once, before the Work can be rewritten.
+    pub fn is_dispatchable(&self) -> bool {
+        let Some(record) = self.record.filter(|record| record.aim == Aim::Run && record.finished.is_none()) else {
+            return false;
+        };
+        // The Work may say to overwrite, but that is meant only for the object whose baseline is stored.
+        let is_someone_elses = self.live().is_some_and(|live| !live.is_marked() && !record.is_about(&live.uid));
+        !is_someone_elses
+            && !self.works.is_empty()
+            && !self.suspended
+            && claims::foreign_owner(self.world, self.key).is_none()
+    }
+}

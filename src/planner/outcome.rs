@@ -1,0 +1,169 @@
+//! Collects what a pass has found, for the controller to act on and for a diff to show.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+
+use super::{
+    decide,
+    decision::Next,
+    gate::{Pass, Proposal, cutover, incoming_side, survey},
+    links::Dependents,
+    objects::ObjectState,
+    rollout::{self, Advances},
+    status::{self, Report},
+    step::{Action, Batch, Intent, Op, Planned, Step},
+};
+use crate::{
+    object::{Key, ObjectId, PlanName},
+    state::{Baseline, Change, ObjectRecord, PlanRecord},
+    world::Subject,
+};
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// Writes to the ledger that may go now.
+    pub ledger: Vec<Change>,
+    /// Other steps that may go now.
+    pub batches: Vec<Batch>,
+    /// What is to happen to each object, now or later.
+    pub changes: Vec<Planned>,
+    pub plans: BTreeMap<PlanName, Report>,
+    /// The objects that have a Work, and whether the built-in dispatcher may apply it.
+    pub works: Vec<(Key, bool)>,
+    /// Something that matters is being read for the first time.
+    pub loading: bool,
+    /// The head was read against records that have changed since, and must be read again.
+    pub stale_head: bool,
+    /// Something is amiss that no single plan answers for, so the next pass must look at them all.
+    pub whole_passes: bool,
+    /// The objects whose clusters are to be surveyed now.
+    pub surveys: Vec<Subject>,
+    /// All that are to be stopped or deleted, now or later, and have not been surveyed.
+    pub unsurveyed: Vec<Subject>,
+    /// Namespaces for which there is something to do. Only a pass over all of their plans may do it.
+    pub namespaces: BTreeSet<ObjectId>,
+    /// The record of each plan, as it is to be.
+    pub records: BTreeMap<PlanName, Arc<PlanRecord>>,
+    pub dependents: Dependents,
+}
+
+/// The steps that take something down, by the plans that have the object. Those plans' checks are made once for all.
+type DownSteps<'a> = BTreeMap<Vec<&'a PlanName>, Vec<Step>>;
+
+impl Outcome {
+    /// `notes` are further writes to the ledger that deciding has asked for.
+    pub(super) fn new(pass: &Pass<'_>, advances: &Advances<'_>, notes: Vec<Change>) -> Self {
+        let admission = pass.objects.admission;
+        let mut outcome = Self {
+            ledger: [admission.changes(pass.objects.world), rollout::changes(pass, advances), notes].concat(),
+            plans: status::reports(pass, advances),
+            loading: admission.loading,
+            stale_head: admission.stale_head,
+            whole_passes: admission.whole_passes,
+            records: admission.records().map(|(name, record)| (name.clone(), record.clone())).collect(),
+            dependents: pass.dependents.clone(),
+            ..Self::default()
+        };
+        let mut down = DownSteps::new();
+        for proposal in pass.all() {
+            let object = proposal.object;
+            if !object.works.is_empty() {
+                outcome.works.push((object.key.clone(), object.is_dispatchable()));
+            }
+            if object.key.id.is_namespace() && !proposal.is_done() {
+                outcome.namespaces.insert(object.key.id.clone());
+            }
+            outcome.add_survey(pass, proposal);
+            outcome.add_changes(pass, proposal);
+            outcome.add_step(pass, proposal, &mut down);
+        }
+        for (plans, steps) in down {
+            outcome.batches.push(Batch { checks: incoming_side::checks_for(pass, &plans), steps });
+        }
+        outcome
+    }
+
+    fn add_survey(&mut self, pass: &Pass<'_>, proposal: Proposal<'_>) {
+        let Proposal { object, decision, .. } = proposal;
+        let Some((purpose, live)) = decide::survey_purpose(decision).zip(object.live()) else { return };
+        let subject = || Subject { key: object.key.clone(), live: live.clone(), purpose };
+        if survey::is_wanted(pass, proposal) {
+            self.surveys.push(subject());
+        }
+        if decide::is_unsurveyed(object, decision) {
+            self.unsurveyed.push(subject());
+        }
+    }
+
+    fn add_changes(&mut self, pass: &Pass<'_>, proposal: Proposal<'_>) {
+        let Proposal { object, decision, .. } = proposal;
+        let planned = |plan: &PlanName, Intent { action, effect }: Intent| Planned {
+            plan: plan.clone(),
+            key: object.key.clone(),
+            action,
+            effect,
+            live: object.live().cloned(),
+            down: proposal.goes_down() || action == Action::Retire,
+            wave: object.claim().wave,
+            cuts_over: cutover::cuts_over(object, pass.objects),
+            goes_with: decision.goes_with.clone(),
+        };
+        if let Some((key, pod)) = decision.deletes_pod.clone() {
+            let deletion = planned(object.plan(), Intent::write(Action::Delete, Op::Delete(pod.clone())));
+            self.changes.push(Planned { key, live: Some(pod), cuts_over: false, ..deletion });
+        }
+        if let Some(intent) = &decision.intent {
+            self.changes.push(planned(object.plan(), intent.clone()));
+        }
+        if let Some((plan, intent)) = decide::retirement_after_release(object) {
+            self.changes.push(planned(plan, intent));
+        }
+    }
+
+    fn add_step<'a>(&mut self, pass: &Pass<'_>, proposal: Proposal<'a>, down: &mut DownSteps<'a>) {
+        let Proposal { object, decision, .. } = proposal;
+        let step = |op: &Op| Step {
+            key: object.key.clone(),
+            api_version: object.api_version().into(),
+            identity: object.world.identities.get(&object.key.cluster).cloned(),
+            op: op.clone(),
+        };
+        if let Some(probe) = &decision.probe {
+            self.batches.push(Batch { checks: Vec::new(), steps: vec![step(probe)] });
+        }
+        match proposal.next() {
+            Next::Store(record) => {
+                let record = record.clone().map(|record| dated(record, object).into());
+                self.ledger.push(Change::Object(object.key.clone(), record));
+            }
+            // A drain has checks of its own, and their failing must not hold up the plan's other workloads.
+            Next::Do(op) if proposal.goes_down() && op.drains() => {
+                let mut checks = incoming_side::checks_for(pass, &Vec::from_iter(object.plans()));
+                checks.extend(decision.checks.iter().cloned());
+                self.batches.push(Batch { checks, steps: vec![step(op)] });
+            }
+            Next::Do(op) if proposal.goes_down() && op.writes_to_member() && !decision.is_upkeep => {
+                down.entry(object.plans().collect()).or_default().push(step(op));
+            }
+            Next::Do(op) => self.batches.push(Batch { checks: decision.checks.clone(), steps: vec![step(op)] }),
+            Next::Wait(wait) => self.loading |= wait.is_loading(),
+            Next::Done | Next::Hold(_) | Next::Block(_) => {}
+        }
+    }
+}
+
+/// Gives a new baseline its time. Deciding leaves that out, so that it can compare a record with the stored one.
+fn dated(record: ObjectRecord, object: &ObjectState<'_>) -> ObjectRecord {
+    let is_the_same = |stored: &ObjectRecord| match (&stored.baseline, &record.baseline) {
+        (Baseline::Whole { digest: old, .. }, Baseline::Whole { digest: new, .. }) => old == new,
+        (old, new) => old == new,
+    };
+    if object.record.is_some_and(is_the_same) {
+        return record;
+    }
+    ObjectRecord { taken: Timestamp::from_second(object.world.now.as_second()).unwrap_or(record.taken), ..record }
+}

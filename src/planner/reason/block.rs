@@ -1,0 +1,114 @@
+//! The reasons that no approval can release. Someone has to change Git or a cluster.
+
+use std::{fmt, sync::Arc};
+
+use crate::{
+    object::{Cluster, Key, ObjectId, PlanName},
+    world::Outage,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Block {
+    /// The object exists, is not ours, and the plan does not say `Overwrite`.
+    Conflict(Key),
+    /// Another Work or installation manages the object. This says which.
+    Foreign(Key, String),
+    /// These plans want different things of the object.
+    Disagreement(Key, Vec<PlanName>),
+    /// A retired source is running again. This says who last wrote it.
+    BroughtBack(Key, Option<String>),
+    NoRoute(Cluster, Arc<Outage>),
+    /// The hub lacks the CRD of this kind.
+    UnknownToKarmada(ObjectId),
+    MissingDependency {
+        missing: Key,
+        source: Cluster,
+        user: ObjectId,
+    },
+    /// With the member's answer to a dry run of a takeover.
+    Refused(Key, String),
+    /// The plan has been removed, and this one depends on it.
+    DependedOn(PlanName),
+    /// Two names lead to one cluster.
+    SameCluster(Cluster, Cluster),
+    /// Our marks do not stay on the object.
+    Stripped(Key),
+}
+
+impl Block {
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Conflict(_) | Self::Foreign(..) => "Conflict",
+            Self::Disagreement(..) => "Disagreement",
+            Self::BroughtBack(..) => "BroughtBack",
+            Self::NoRoute(..) => "UnknownCluster",
+            Self::UnknownToKarmada(_) => "UnknownKind",
+            Self::MissingDependency { .. } => "MissingDependency",
+            Self::Refused(..) => "Refused",
+            Self::DependedOn(_) => "DependedOn",
+            Self::SameCluster(..) => "SameCluster",
+            Self::Stripped(_) => "MarksRemoved",
+        }
+    }
+}
+
+impl fmt::Display for Block {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Conflict(Key { cluster, id }) => {
+                write!(
+                    f,
+                    "{id} already exists on {cluster}; set conflictResolution: Overwrite to take it over, or delete it"
+                )
+            }
+            Self::Foreign(key, owner) => {
+                write!(
+                    f,
+                    "{key} is managed by {owner}; have it let go of the object, or take the object out of the plan"
+                )
+            }
+            Self::Disagreement(key, plans) => {
+                let plans: Vec<&str> = plans.iter().map(PlanName::as_str).collect();
+                write!(
+                    f,
+                    "the plans {} disagree on {key}; declare it alike in each, or in only one",
+                    plans.join(" and ")
+                )
+            }
+            Self::BroughtBack(key, who) => write!(
+                f,
+                "{key} was retired, and {} brought it back; retire it by hand, set retire: Keep, or revert the plan",
+                who.as_deref().unwrap_or("someone")
+            ),
+            Self::Refused(Key { cluster, id }, answer) => {
+                write!(f, "{cluster} would refuse {id}: {answer}; change the manifest, or what refuses it")
+            }
+            Self::DependedOn(plan) => {
+                write!(
+                    f,
+                    "it is not removed while the plan {plan} depends on it; remove that too, or change its dependsOn"
+                )
+            }
+            Self::SameCluster(one, other) => write!(
+                f,
+                "{one} and {other} are the same cluster; correct the kubeconfig, or call the cluster by one name"
+            ),
+            Self::Stripped(key) => write!(
+                f,
+                "something removes Homeward's marks from {key}; have that admission webhook or policy leave the \
+                 labels and annotations of homeward.dev and karmada.io alone, or revert the plan"
+            ),
+            Self::NoRoute(cluster, outage) => write!(f, "there is no way to reach {cluster}: {}", outage.message),
+            Self::UnknownToKarmada(id) => write!(
+                f,
+                "Karmada cannot dispatch a {} until the hub knows the kind; apply the CRD for {}.{} to the hub too",
+                id.kind.kind, id.kind.kind, id.kind.group
+            ),
+            Self::MissingDependency { missing, source, user } => write!(
+                f,
+                "{user} needs {}, which cannot be copied from {source} and is not on {}; create it on either, or add it to Git",
+                missing.id, missing.cluster
+            ),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Moves each plan's [`RolloutState`] on: what the gates have let through, whether the version has become Ready, and
+//! for how long it has been unhealthy or stuck.
+
+mod health_clock;
+mod roll_back;
+mod stall_clock;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::gate::{Note, Pass, Verdict};
+use crate::{
+    object::PlanName,
+    plan::spec::OnFailure,
+    state::{Change, Checkpoint, PlanRecord, RolloutState, rollout_state::Failure},
+};
+
+/// What one pass has found out about one plan.
+#[derive(Default)]
+pub struct Advance {
+    /// The state to store, if it differs from the record's.
+    pub new_state: Option<RolloutState>,
+    /// Why the plan is Failed, if it is.
+    pub failed: Option<String>,
+    /// When something changes for it by time alone.
+    pub wake_at: Option<Timestamp>,
+}
+
+pub type Advances<'a> = BTreeMap<&'a PlanName, Advance>;
+
+pub fn advance_all<'a>(pass: &Pass<'a>) -> Advances<'a> {
+    let mut notes: BTreeMap<PlanName, Vec<Note>> = BTreeMap::new();
+    for (plan, note) in pass.notes() {
+        notes.entry(plan).or_default().push(note);
+    }
+    let plans = pass.objects.admission.plans.iter();
+    plans
+        .map(|(plan, admitted)| (plan, advance(pass, plan, admitted.saved, notes.remove(plan).unwrap_or_default())))
+        .collect()
+}
+
+fn advance(pass: &Pass<'_>, plan: &PlanName, is_saved: bool, notes: Vec<Note>) -> Advance {
+    let record = pass.plan_record(plan);
+    let now = pass.objects.world.now;
+    let mut state = record.rollout_state.clone();
+    let mut failed = None;
+    let mut alarms = Vec::new();
+
+    for note in notes {
+        match note {
+            Note::Passed(checkpoint) => state.passed = state.passed.max(Some(checkpoint)),
+            Note::DelayBegins => state.pause_began = Some(now),
+            Note::DelayIsInterrupted => state.pause_began = None,
+        }
+    }
+    // A step that plans share shows the wait of only one of them, so each plan's own is taken from here.
+    if let Some(Verdict::Wait(wait)) = pass.plan_stop(plan).map(|stop| &stop.verdict) {
+        alarms.extend(wait.until());
+    }
+
+    if is_saved {
+        alarms.extend(stall_clock::run(pass, plan, &mut state));
+        let is_still_to_be_ready = !record.rollout_state.ready && !record.version.claims.is_empty();
+        if is_still_to_be_ready && has_arrived(pass, plan) {
+            state = ready(state);
+        } else if is_still_to_be_ready && record.is_on_trial() {
+            let reading = health_clock::run(pass, plan, &mut state);
+            alarms.extend(reading.alarms);
+            failed = reading.timed_out;
+        }
+    }
+    if let Some(cause) = &failed
+        && record.version.rollout.on_failure == OnFailure::Rollback
+    {
+        state.failure = Some(Failure { version: record.version.digest, cause: cause.clone() });
+    }
+    Advance { new_state: (state != record.rollout_state).then_some(state), failed, wake_at: alarms.into_iter().min() }
+}
+
+fn has_arrived(pass: &Pass<'_>, plan: &PlanName) -> bool {
+    let has_let_go = pass.plan_record(plan).dropped.is_empty() || pass.of_plan(plan).any(|step| step.decision.lingers);
+    has_let_go && pass.of_plan(plan).all(|step| step.is_done())
+}
+
+/// The state of a version that has become Ready. Its clocks and its fallback are no longer needed.
+fn ready(state: RolloutState) -> RolloutState {
+    let mut ready = RolloutState { ready: true, passed: Some(Checkpoint::Cutover), ..RolloutState::default() };
+    // With no copy to cut over from so far, the pause is kept for any that turns up.
+    if state.cutover.pauses() && state.passed < Some(Checkpoint::Cutover) {
+        ready.passed = Some(Checkpoint::BeforeCutover);
+        ready.cutover = state.cutover;
+    }
+    // After an automatic rollback, the status goes on naming the commits to revert.
+    if state.failure.is_some() {
+        ready.failure = state.failure;
+        ready.commits = state.commits;
+    }
+    ready
+}
+
+/// The records to store. A plan whose record is being replaced anyway is left to the next pass.
+pub fn changes(pass: &Pass<'_>, advances: &Advances<'_>) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for (plan, advance) in advances.iter().filter(|(plan, _)| pass.objects.admission.plans[**plan].saved) {
+        let Some(state) = &advance.new_state else { continue };
+        let old = pass.plan_record(plan);
+        let mut record = PlanRecord { rollout_state: state.clone(), ..old.clone() };
+        if state.failure.is_some() && old.rollout_state.failure.is_none() {
+            record = roll_back::to_the_fallback(pass.objects.world, record);
+        }
+        changes.push(Change::Plan((*plan).clone(), Some(record.into())));
+    }
+    changes
+}

@@ -1,0 +1,95 @@
+//! One plan's changes, as the stages see them when they write the diff's order.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    object::{Cluster, PlanName},
+    plan::rollout::Cutover,
+    planner::{gate::cutover, step::Action},
+    state::PlanRecord,
+    words::{gather, some},
+};
+
+/// How many clusters or plans a line names.
+pub const NAMED: usize = 4;
+
+pub struct Outline<'a> {
+    pub record: &'a PlanRecord,
+    pub changes: Vec<OutlinedChange<'a>>,
+    /// The plans that depend on this one, and take something down as well.
+    pub dependents: Vec<&'a PlanName>,
+}
+
+pub struct OutlinedChange<'a> {
+    pub cluster: &'a Cluster,
+    pub action: Action,
+    pub wave: u32,
+    pub down: bool,
+    pub cuts_over: bool,
+    /// Only its Work changes, and the object stays as it is.
+    pub work_only: bool,
+}
+
+impl<'a> Outline<'a> {
+    pub(super) fn changes_an_object(&self) -> bool {
+        self.changes.iter().any(|change| !change.work_only)
+    }
+
+    pub(super) fn incoming(&self) -> Vec<&OutlinedChange<'a>> {
+        self.changes.iter().filter(|change| !change.work_only && !change.down).collect()
+    }
+
+    pub(super) fn outgoing(&self) -> Vec<&OutlinedChange<'a>> {
+        self.changes.iter().filter(|change| !change.work_only && change.down).collect()
+    }
+
+    pub(super) fn has_traffic(&self) -> bool {
+        self.outgoing().iter().any(|change| change.cuts_over)
+    }
+
+    pub(super) fn pause(&self) -> Cutover {
+        cutover::pause_ahead(self.record, || self.has_traffic())
+    }
+
+    /// Whether it tries a version out, as opposed to going back to one that has been Ready, or to none.
+    pub(super) fn is_a_trial(&self) -> bool {
+        self.record.removal.is_none() && !self.record.is_returning()
+    }
+
+    pub(super) fn suspension(&self) -> Option<String> {
+        let suspended =
+            self.changes.iter().map(|change| change.cluster).filter(|cluster| self.record.suspension.covers(cluster));
+        let clusters: Vec<_> =
+            gather(suspended.map(|cluster| (cluster, ()))).into_iter().map(|(cluster, _)| cluster).collect();
+        (!clusters.is_empty()).then(|| format!("Write nothing to {} until the suspension ends.", some(clusters, NAMED)))
+    }
+
+    /// A line for each set of clusters that have the same done to them.
+    pub(super) fn work(&self, changes: &[&OutlinedChange<'_>]) -> Vec<String> {
+        let by_cluster = gather(changes.iter().map(|change| (change.cluster, change.action)));
+        let alike = gather(by_cluster.into_iter().map(|(cluster, actions)| (count(actions), cluster)));
+        alike
+            .into_iter()
+            .map(|(counts, clusters)| format!("On {}: {}.", some(clusters, NAMED), self.in_words(&counts)))
+            .collect()
+    }
+
+    fn in_words(&self, counts: &BTreeMap<Action, usize>) -> String {
+        let mut parts: Vec<String> =
+            counts.iter().map(|(action, number)| format!("{} {number}", action.verb())).collect();
+        if let Some(eviction) = &self.record.version.rollout.eviction
+            && counts.contains_key(&Action::Retire)
+        {
+            parts.push(format!("pod by pod ({:?})", eviction.policy));
+        }
+        parts.join(", ")
+    }
+}
+
+fn count(actions: Vec<Action>) -> BTreeMap<Action, usize> {
+    let mut counts = BTreeMap::new();
+    for action in actions {
+        *counts.entry(action).or_default() += 1;
+    }
+    counts
+}

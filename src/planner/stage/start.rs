@@ -1,0 +1,58 @@
+//! Start is over when everything on the incoming side is healthy. It goes wave by wave.
+
+use super::{
+    definition::Stage,
+    outline::{Outline, OutlinedChange},
+};
+use crate::{
+    plan::{rollout::show_duration, spec::OnFailure},
+    planner::{
+        gate::{Proposal, tiers, turn, writing},
+        step::Action,
+    },
+    words::gather,
+};
+
+pub const STAGE: Stage = Stage {
+    name: "Start",
+    has_step: |step| step.decision.direction.is_up(),
+    plan_gates: &[],
+    step_gates: &[
+        writing::version_is_stored,
+        writing::plan_has_no_conflict,
+        turn::its_turn_has_come,
+        tiers::earlier_tiers_are_applied,
+        tiers::webhook_has_its_pods,
+    ],
+    waits_for: is_not_up,
+    describe,
+};
+
+fn is_not_up(step: Proposal<'_>) -> bool {
+    step.decision.readiness.is_awaited() && !step.goes_down()
+}
+
+fn describe(outline: &Outline<'_>) -> Vec<String> {
+    // A version that has been Ready before comes back on all its clusters at once.
+    let wave = |change: &OutlinedChange<'_>| if outline.record.is_returning() { 0 } else { change.wave };
+    let something_follows = !outline.outgoing().is_empty();
+    let is_waited_for = |change: &&OutlinedChange<'_>| {
+        change.action != Action::Release && (something_follows || !outline.record.suspension.covers(change.cluster))
+    };
+    let mut lines = Vec::new();
+    for (_, changes) in gather(outline.incoming().into_iter().map(|change| (wave(change), change))) {
+        lines.extend(outline.work(&changes));
+        if changes.iter().any(is_waited_for) {
+            lines.push(wait_for_health(outline));
+        }
+    }
+    lines
+}
+
+fn wait_for_health(outline: &Outline<'_>) -> String {
+    let rollout = &outline.record.version.rollout;
+    if rollout.on_failure == OnFailure::Rollback && outline.is_a_trial() {
+        return format!("Wait until that is healthy, or roll back after {}.", show_duration(rollout.health_timeout));
+    }
+    "Wait until that is healthy.".into()
+}

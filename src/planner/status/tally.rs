@@ -1,0 +1,106 @@
+//! Sorts a plan's steps by what stops them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    object::{Cluster, Key},
+    planner::{
+        admit::{AdmittedPlan, Issue},
+        decision::{Next, Readiness},
+        gate::Proposal,
+        reason::{Block, Hold, Wait},
+        step::Op,
+    },
+};
+
+#[derive(Default)]
+pub struct Tally<'a> {
+    pub blocks: Vec<Block>,
+    holds: Vec<&'a Hold>,
+    /// A step that is under way counts as a wait too.
+    pub waits: Vec<(&'a Key, Wait)>,
+    without_a_route: BTreeSet<&'a Cluster>,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(admitted: &'a AdmittedPlan, steps: &[Proposal<'a>]) -> Self {
+        let mut tally = Self::default();
+        match &admitted.issue {
+            Some(Issue::Blocked(blocks)) => tally.blocks.clone_from(blocks),
+            Some(Issue::Held(hold)) => tally.holds.push(hold),
+            Some(Issue::Waiting(Some(key), wait)) => tally.waits.push((key, wait.clone())),
+            _ => {}
+        }
+        for step in steps {
+            tally.add(*step);
+        }
+        // A gate names only one copy that is gone. The others are added, so that one approval covers them all.
+        let reasons: BTreeSet<&str> = tally.holds.iter().map(|hold| hold.reason.name()).collect();
+        for step in steps {
+            if let Readiness::Gone(hold) = &step.decision.readiness
+                && reasons.contains(hold.reason.name())
+            {
+                tally.holds.push(hold);
+            }
+        }
+        tally
+    }
+
+    fn add(&mut self, step: Proposal<'a>) {
+        let key = step.object.key;
+        self.holds.extend(&step.decision.hold_ahead);
+        let failure = step.object.failure().map(|failure| Wait::Applying(Some(failure.message.clone())));
+        match (step.next(), &step.decision.refused) {
+            (Next::Done, _) => {}
+            // A read may yet end in a block or a hold, so the report is not to be relied on until it has been answered.
+            (Next::Do(Op::DryRun { .. } | Op::Confirm { .. }) | Next::Wait(Wait::Surveying), _)
+                if failure.is_none() =>
+            {
+                self.waits.push((key, Wait::Loading));
+            }
+            (Next::Hold(hold), _) | (Next::Do(_), Some(hold)) => self.holds.push(hold),
+            (Next::Block(block), _) if self.blocks.contains(block) => {}
+            (Next::Block(block), _) => self.blocks.push(block.clone()),
+            (Next::Wait(Wait::Unreachable(outage)), _) if outage.no_route => {
+                if self.without_a_route.insert(&key.cluster) {
+                    self.blocks.push(Block::NoRoute(key.cluster.clone(), outage.clone()));
+                }
+            }
+            (Next::Wait(Wait::Surveying), _) => self.waits.push((key, failure.unwrap_or(Wait::Surveying))),
+            (Next::Wait(wait), _) => self.waits.push((key, wait.clone())),
+            (Next::Store(_), _) => self.waits.push((key, failure.unwrap_or(Wait::Step("store the state of")))),
+            (Next::Do(op), _) => self.waits.push((key, failure.unwrap_or(Wait::Step(op.verb())))),
+        }
+    }
+
+    /// Each hold once.
+    pub fn holds_by_reason(&self) -> BTreeMap<&'static str, Vec<&'a Hold>> {
+        let mut by_reason: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut tokens = BTreeSet::new();
+        for &hold in self.holds.iter().filter(|hold| tokens.insert(&hold.token)) {
+            by_reason.entry(hold.reason.name()).or_default().push(hold);
+        }
+        by_reason
+    }
+
+    pub fn any_wait(&self, test: impl Fn(&Wait) -> bool) -> bool {
+        self.waits.iter().any(|(_, wait)| test(wait))
+    }
+
+    /// The first of the waits that tell a person most.
+    pub fn main_wait(&self) -> Option<&(&'a Key, Wait)> {
+        self.waits.iter().rev().max_by_key(|(_, wait)| wait.importance())
+    }
+
+    /// The clusters that cannot be read, with the cause.
+    pub fn unreachable(&self) -> BTreeMap<Cluster, String> {
+        fn outage(key: &Key, wait: &Wait) -> Option<(Cluster, String)> {
+            match wait {
+                Wait::Unreachable(outage) => Some((key.cluster.clone(), outage.message.clone())),
+                Wait::Behind(other, wait) => outage(other, wait),
+                _ => None,
+            }
+        }
+        self.waits.iter().filter_map(|(key, wait)| outage(key, wait)).collect()
+    }
+}

@@ -1,0 +1,116 @@
+//! The changes that Homeward makes to a member's object directly, and not through a Work.
+
+use serde_json::Value;
+
+use crate::{
+    kinds::{self, Kind},
+    object::{
+        GroupKind, Json, Key, Packed,
+        borrowed::{Borrow, Stamp},
+        json::ANNOTATIONS,
+        marks,
+    },
+    work,
+    world::Live,
+};
+
+#[derive(Clone, Debug)]
+pub enum Edit {
+    /// Puts our marks on, so that the dispatcher treats the object as its own.
+    Mark {
+        work: String,
+    },
+    /// Puts a stamp on, or takes it off, and changes no other field.
+    Stamp(Option<Stamp>),
+    /// Changes a few fields, and stamps the object with their old values. This is how a workload is stopped.
+    Borrow(Borrow),
+    /// Puts the old values back. `replicas` is a higher count for an autoscaled workload to wake at.
+    GiveBack {
+        stamp: Stamp,
+        replicas: Option<i64>,
+    },
+    Resize(i64),
+    /// Replaces the whole object with its baseline.
+    Restore {
+        baseline: Packed,
+        stopped: bool,
+    },
+    /// Takes our marks off, and leaves the object as it is.
+    Release,
+    /// Releases an object that we created and do not delete, since it may hold data.
+    Retain,
+}
+
+fn stop(object: &mut Value, installation: &str) {
+    if let Some(stop) = Kind::of(&GroupKind::of(object)).stop {
+        stop.borrow().apply(object, None, installation);
+    }
+}
+
+impl Edit {
+    /// The replacement for `live`.
+    pub fn apply(&self, key: &Key, live: &Live, installation: &str) -> Value {
+        let mut object = live.object.unpack();
+        match self {
+            Self::Mark { work } => {
+                // Without the digest the dispatcher applies the Work again. If a webhook strips our marks, that would
+                // never end, so the digest stays.
+                if !live.is_stripped() {
+                    object.unset_keys(ANNOTATIONS, &[marks::RETAINED, marks::DIGEST]);
+                }
+                work::mark(&mut object, &key.cluster, work, installation);
+            }
+            Self::Stamp(Some(stamp)) => stamp.put(&mut object),
+            Self::Stamp(None) => object.unset_keys(ANNOTATIONS, &[marks::STAMP]),
+            Self::Borrow(borrow) => borrow.apply(&mut object, live.stamp.as_ref(), installation),
+            Self::Resize(replicas) => object.set("/spec/replicas", *replicas),
+            Self::GiveBack { stamp, replicas } => {
+                stamp.give_back(&mut object);
+                if let Some(replicas) = replicas {
+                    object.set("/spec/replicas", *replicas);
+                }
+            }
+            Self::Restore { baseline, stopped } => {
+                let baseline = kinds::clean(baseline.unpack());
+                // Takes our labels and annotations off first, so that the baseline's own survive.
+                let mut unmarked = kinds::merge(serde_json::json!({}), &object);
+                marks::strip(&mut unmarked);
+                object.set("/metadata", unmarked.at("/metadata").clone());
+                object = kinds::merge(baseline, &object);
+                if *stopped {
+                    stop(&mut object, installation);
+                }
+            }
+            Self::Release => marks::strip(&mut object),
+            Self::Retain => {
+                marks::strip(&mut object);
+                object.set_annotation(marks::RETAINED, installation);
+            }
+        }
+        object
+    }
+}
+
+/// A baseline without what tied it to the cluster as it was then, such as the node of a Pod.
+pub fn as_manifest(baseline: &Packed) -> Value {
+    let mut object = kinds::clean(baseline.unpack());
+    kinds::unplaced(&mut object);
+    object
+}
+
+/// A deleted object, as it is to be created again. It asks for the addresses that it had.
+///
+/// It has no owners. They may have new UIDs by now, and then the garbage collector would take it again.
+pub fn resurrect(baseline: &Packed, stopped: bool, installation: &str) -> Value {
+    let mut object = as_manifest(baseline);
+    let baseline = baseline.unpack();
+    for field in ["/spec/clusterIP", "/spec/clusterIPs", "/metadata/finalizers"] {
+        if baseline.has(field) {
+            object.set(field, baseline.at(field).clone());
+        }
+    }
+    if stopped {
+        stop(&mut object, installation);
+    }
+    object
+}
