@@ -1,5 +1,7 @@
 //! Talking with API servers. [`Api`] is all that the executor may do, so a simulation can stand in for [`Kube`].
 
+mod address;
+mod calls;
 mod client;
 mod config;
 mod discovery;
@@ -7,101 +9,18 @@ mod error;
 mod feed;
 mod identity;
 mod limiter;
+mod read;
+mod resource;
 mod server;
-
-use std::sync::Arc;
-
-use serde_json::Value;
+mod traffic;
 
 pub use self::{
-    client::{Kube, Traffic},
+    address::Address,
+    calls::{Api, Listing, Write},
+    client::Kube,
     config::Access,
-    discovery::{Resource, Silent},
-    error::{Cause, Error},
+    error::{Cause, Error, Result},
     feed::{Feeds, Observation},
+    resource::{Resource, Silent},
+    traffic::Traffic,
 };
-use crate::{
-    object::{Cluster, GroupKind, Json, Key, ObjectId, Uid},
-    world::Place,
-};
-
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// One object on one API server, or every object of a kind if the id has no name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Address {
-    pub place: Place,
-    pub api_version: Arc<str>,
-    pub id: ObjectId,
-}
-
-impl Address {
-    pub fn member(key: &Key, api_version: &str) -> Self {
-        Self { place: Place::Member(key.cluster.clone()), api_version: api_version.into(), id: key.id.clone() }
-    }
-
-    pub fn hub(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
-        let id = ObjectId::new(GroupKind::from_api_version(api_version, kind), namespace, name);
-        Self { place: Place::Hub, api_version: api_version.into(), id }
-    }
-
-    pub fn of(place: &Place, object: &Value) -> Self {
-        Self { place: place.clone(), api_version: object.text("/apiVersion").into(), id: ObjectId::of(object) }
-    }
-}
-
-/// The answer to a consistent read. Even an empty one has a revision, which says *when* there was nothing.
-#[derive(Debug, Default)]
-pub struct Listing<T = Value> {
-    pub revision: u64,
-    pub items: Vec<T>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Write {
-    Create,
-    /// Guarded by the object's resource version, as is the next.
-    Replace,
-    ReplaceStatus,
-    /// Asks what `Replace` would store.
-    DryRun,
-    DryCreate,
-    DryDelete,
-    /// Of a Pod, guarded by its UID.
-    Evict,
-}
-
-pub trait Api {
-    /// A kind that the server does not serve in any version has no objects.
-    async fn list(&self, at: &Address, labels: &str) -> Result<Listing>;
-    async fn write(&self, place: &Place, how: Write, object: &Value) -> Result<Value>;
-    /// Guarded by the UID and resource version of `object`. One that is gone already counts as deleted.
-    async fn delete(&self, place: &Place, object: &Value) -> Result<()>;
-    /// Every kind that can be listed, and the groups that did not answer.
-    async fn resources(&self, place: &Place) -> Result<(Vec<Resource>, Vec<Silent>)>;
-
-    async fn get(&self, at: &Address) -> Result<Option<Value>> {
-        Ok(self.list(at, "").await?.items.pop())
-    }
-
-    /// As [`Self::list`], for when only the objects' metadata is needed.
-    async fn list_metadata(&self, at: &Address) -> Result<Listing> {
-        self.list(at, "").await
-    }
-
-    /// As [`Self::write`], but a field that the server does not know is an error, and is not dropped.
-    async fn write_strictly(&self, place: &Place, how: Write, object: &Value) -> Result<Value> {
-        self.write(place, how, object).await
-    }
-
-    /// The API version in which a member's objects of this kind show all that is stored of them. Homeward reads them
-    /// in no other, whatever a plan says, since another version may lack some fields.
-    async fn stored_version(&self, at: &Address) -> Result<Arc<str>> {
-        Ok(at.api_version.clone())
-    }
-
-    /// Which cluster the name leads to now.
-    async fn identity(&self, cluster: &Cluster) -> Result<Uid> {
-        identity::of(self.get(&identity::address(&Place::Member(cluster.clone()))).await?.as_ref())
-    }
-}

@@ -4,31 +4,29 @@ mod args;
 mod baselines;
 #[cfg(feature = "sandbox")]
 mod demo;
+mod exit;
 mod hub;
 mod offline;
+mod output;
 mod progress;
 mod promote;
 mod reconcile;
 mod run;
 mod watch;
 
-use std::{io::Write, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use self::args::{Cli, Command, LogFormat, Logging, Output};
-use crate::{
-    report::{RED, diff::Diff, paint, plain},
-    threads::STACK_BYTES,
+use self::{
+    args::{Cli, Command, LogFormat, Logging},
+    exit::{ERROR, OK},
+    output::{complain, print},
 };
-
-const OK: u8 = 0;
-const ERROR: u8 = 2;
-const CHANGES_REMAIN: u8 = 3;
+use crate::threads::STACK_BYTES;
 
 /// Runs Homeward with the process's arguments.
 pub fn main() -> ExitCode {
@@ -110,50 +108,4 @@ fn log(command: &Command) -> bool {
     };
     tracing_subscriber::registry().with(lines.with_filter(Targets::new().with_target("homeward", level))).init();
     json
-}
-
-/// A closed pipe is not an error: the reader has what it wanted.
-fn print(text: impl AsRef<str>) {
-    try_print(text);
-}
-
-fn try_print(text: impl AsRef<str>) -> bool {
-    anstream::stdout().write_all(text.as_ref().as_bytes()).is_ok()
-}
-
-fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    print(serde_json::to_string_pretty(value)? + "\n");
-    Ok(())
-}
-
-fn print_diff(diff: &Diff, output: Output) -> Result<()> {
-    match output {
-        Output::Json => print_json(diff)?,
-        Output::Markdown => print(diff.markdown()),
-        Output::Text | Output::Yaml => print(diff.text()),
-    }
-    Ok(())
-}
-
-fn tell(text: impl std::fmt::Display) {
-    writeln!(anstream::stderr(), "{text}").ok();
-}
-
-fn complain(message: impl std::fmt::Display) {
-    tell(format!("{}: {}", paint(RED.bold(), "error"), plain(&message.to_string())));
-}
-
-fn warn(message: impl std::fmt::Display) {
-    tell(format!("{}: {}", paint(crate::report::YELLOW.bold(), "warning"), plain(&message.to_string())));
-}
-
-/// Completes when the process is asked to end. Signals are caught from the moment that this is called.
-fn stopped() -> Result<impl Future<Output = ()> + use<>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
 }

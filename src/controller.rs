@@ -151,7 +151,7 @@ impl Controller {
     }
 
     pub fn listed(&mut self, place: &Place, ids: &[ObjectId], revision: u64, found: Vec<Sighting>) {
-        if ledger::is_its_watch(place, ids) {
+        if is_the_ledgers_watch(place, ids) {
             return self.see_ledger_listed(revision, found);
         }
         self.add_listing(place, ids);
@@ -159,7 +159,7 @@ impl Controller {
     }
 
     pub fn lose(&mut self, place: &Place, ids: &[ObjectId], outage: &Arc<Outage>) {
-        if ledger::is_its_watch(place, ids) {
+        if is_the_ledgers_watch(place, ids) {
             return;
         }
         self.add_listing(place, ids);
@@ -378,4 +378,9 @@ impl Controller {
         failures.retain(|_, error| error.cause != Cause::Stale);
         failures.into_iter().collect()
     }
+}
+
+/// The only Secrets that are watched on the hub are the ledger's.
+fn is_the_ledgers_watch(place: &Place, ids: &[ObjectId]) -> bool {
+    *place == Place::Hub && ids.iter().any(ObjectId::is_secret)
 }

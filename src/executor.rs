@@ -11,62 +11,19 @@ mod restore;
 mod steps;
 pub mod store;
 mod survey;
+mod task;
 
 use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use serde_json::Value;
 
+pub use self::task::{Close, Done, Lock, Publish, Task, Transition};
 use crate::{
     api::{Address, Api, Cause, Error, Listing, Result, Write},
-    dispatcher::Dispatch,
-    object::{Cluster, Json, Key, PlanName, Uid},
-    planner::Batch,
-    state::{Ledger, LedgerIndex, Page, Revision},
-    work::Applied,
-    world::{DryRunResult, Live, Place, Receipt, Settings, Sighting, Subject, Survey},
+    object::{Cluster, Json, Uid},
+    world::{Live, Place, Settings, Sighting, Subject},
 };
-
-pub use self::migrations::{Close, Publish, Transition};
-
-#[derive(Debug)]
-pub enum Task {
-    Steps(Batch),
-    Dispatch(Dispatch),
-    Store(Revision),
-    /// Of objects on one cluster.
-    Survey(Vec<Subject>),
-    /// Reads the ledger again, after a write to it failed and may or may not have happened.
-    Reload,
-    Publish(Box<Publish>),
-    Close(Vec<Close>),
-}
-
-/// What a task has exclusive use of while it runs.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lock {
-    Key(Key),
-    Ledger,
-    Migration(PlanName),
-    Archive,
-    Survey(Cluster),
-}
-
-#[derive(Debug, Default)]
-pub struct Done {
-    pub sightings: Vec<Sighting>,
-    pub pages: Vec<Page>,
-    pub index: Option<LedgerIndex>,
-    pub ledger: Option<Ledger>,
-    pub confirmed: Vec<Key>,
-    /// What the dispatcher has applied and left out of the Work's status. None once that is up to date.
-    pub applied: Vec<(Key, Option<Applied>)>,
-    pub dry_runs: Vec<(Key, DryRunResult)>,
-    pub surveys: Vec<(Key, Survey)>,
-    pub receipts: Vec<(Key, Receipt)>,
-    pub transitions: Vec<Transition>,
-    pub failures: Vec<(Lock, Error)>,
-}
 
 pub struct Executor<'a, A> {
     api: &'a A,

@@ -1,48 +1,66 @@
 //! Homeward moves Kubernetes workloads between clusters from plans kept in Git. Rollback is a `git revert`.
 //!
-//! The crate is a program: [`main`] is all that it exports. The groups of modules below are in the order of the
-//! pipeline, and none imports from a later one.
+//! The crate is a program: [`main`] is all that it exports. The modules below are in the order of the pipeline, and
+//! each imports only those before it. `imports.rs` checks that, and that no files import each other in a circle.
 
-// The vocabulary.
-mod kinds;
+#[cfg(test)]
+mod testing;
+
+// The vocabulary, and small helpers.
 mod object;
 mod program;
 mod threads;
 mod web;
 mod words;
 
+// What differs by kind.
+mod kinds;
+
 // What is wanted.
 mod git;
 mod plan;
 mod work;
 
-// What is known.
-mod head;
+// What is stored on the hub.
 mod state;
+
+// What is known from Git and from the clusters.
+mod head;
 mod world;
 
 // What to do. No IO.
-mod assume;
 mod dispatcher;
 mod planner;
 
+// A world to plan in when there is no cluster.
+mod assume;
+
 // Doing it.
 mod api;
-mod controller;
-mod engine;
 mod executor;
 
+// The loop that plans and does.
+mod controller;
+mod engine;
+
 // For people.
-mod cli;
-mod daemon;
 mod promote;
 mod report;
 #[cfg(feature = "sandbox")]
 mod sandbox;
 
+// What `run` serves over HTTP.
+mod daemon;
+
+// The commands.
+mod cli;
+
+// Tests of the whole crate.
+#[cfg(test)]
+mod imports;
 #[cfg(test)]
 mod simulator;
 #[cfg(test)]
-mod testing;
+mod stored;
 
 pub use cli::main;

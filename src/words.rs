@@ -32,3 +32,8 @@ pub fn some(items: impl IntoIterator<Item = impl std::fmt::Display>, most: usize
 pub fn one_line(message: &str) -> String {
     message.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).take(600).collect()
 }
+
+/// Such as "1 plan" or "3 plans".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -11,10 +11,14 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{
-    Access, Address, Api, Cause, Error, Listing, Resource, Result, Silent, Write,
-    config::{self, Loaded},
-    discovery::escape,
-    server::{Call, ListOptions, Server, parse},
+    address::Address,
+    calls::{Api, Listing, Write},
+    config::{self, Access, Loaded},
+    error::{Cause, Error, Result},
+    read::ListOptions,
+    resource::{Resource, Silent, escape},
+    server::{Call, Server, parse},
+    traffic::{Shared, Traffic, lock},
 };
 use crate::{
     object::{Cluster, Json, ObjectId, Uid},
@@ -32,38 +36,6 @@ pub struct Kube {
     karmada: bool,
     connections: Mutex<BTreeMap<Place, Connection>>,
     shared: Arc<Shared>,
-}
-
-#[derive(Default)]
-pub(super) struct Shared {
-    /// When the Lease runs out, if one is held. No write starts after that.
-    fence: Mutex<Option<Instant>>,
-    traffic: Mutex<Traffic>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Traffic {
-    pub requests: BTreeMap<(Place, &'static str), u64>,
-    pub errors: BTreeMap<Place, u64>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Shared {
-    pub fn count(&self, place: &Place, verb: &'static str, fine: bool) {
-        let mut traffic = lock(&self.traffic);
-        *traffic.requests.entry((place.clone(), verb)).or_default() += 1;
-        *traffic.errors.entry(place.clone()).or_default() += u64::from(!fine);
-    }
-
-    pub fn check_fence(&self) -> Result<()> {
-        match lock(&self.fence).is_none_or(|deadline| Instant::now() < deadline) {
-            true => Ok(()),
-            false => Err(Error::new(Cause::Unreachable, "this process no longer holds the Lease")),
-        }
-    }
 }
 
 fn holds_a_secret(object: &Value) -> bool {

@@ -8,7 +8,7 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 
-use super::{Cause, Error};
+use super::error::{Cause, Error};
 use crate::object::{Cluster, Digest};
 
 /// How long a credential plugin may take. That leaves a person time to log in with a browser.

@@ -4,10 +4,14 @@ use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::future::join_all;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
-use super::{Address, Cause, Error, Result, server::Server};
+use super::{
+    address::Address,
+    error::{Cause, Error, Result},
+    resource::{Resource, Silent, escape, root},
+    server::Server,
+};
 use crate::{
     kinds::Kind,
     object::{GroupKind, Json},
@@ -16,36 +20,6 @@ use crate::{
 
 /// Discovery is cheap, and the first call that a cluster gets. This is how long a silent one is waited for.
 const DEADLINE: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Debug)]
-pub struct Resource {
-    pub api_version: String,
-    pub kind: GroupKind,
-    pub plural: String,
-    /// The singular and the short names.
-    pub aliases: Vec<String>,
-    pub namespaced: bool,
-    /// False for what a server only computes, such as metrics.
-    pub stored: bool,
-    /// Its status is a subresource, which is written apart from the rest.
-    pub status_apart: bool,
-}
-
-/// An API version that a server names, but whose kinds it did not give.
-#[derive(Clone, Debug)]
-pub struct Silent {
-    pub api_version: String,
-    pub error: Error,
-}
-
-pub(super) fn escape(text: &str) -> impl std::fmt::Display {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
-    utf8_percent_encode(text, RESERVED)
-}
-
-fn root(api_version: &str) -> String {
-    if api_version.contains('/') { format!("/apis/{api_version}") } else { format!("/api/{api_version}") }
-}
 
 /// How discovery says in which version a kind is stored. Reading its CRD instead would need more rights.
 fn storage_version_hash(api_version: &str, kind: &str) -> String {
@@ -64,15 +38,6 @@ fn check_scope(at: &Address, resource: Resource) -> Result<Resource> {
         ));
     }
     Ok(resource)
-}
-
-impl Resource {
-    pub(super) fn collection(&self, namespace: &str) -> String {
-        match namespace {
-            "" => format!("{}/{}", root(&self.api_version), self.plural),
-            _ => format!("{}/namespaces/{}/{}", root(&self.api_version), escape(namespace), self.plural),
-        }
-    }
 }
 
 impl Server {
@@ -193,7 +158,19 @@ impl Server {
         Ok(chosen)
     }
 
-    /// For when its CRD may have changed.
+    pub(super) async fn path_to_write(&self, at: &Address) -> Result<String> {
+        let resource = self.resource(at).await?;
+        if *resource.api_version != *at.api_version {
+            let message = format!(
+                "{} serves {} as {}, not {}; change its apiVersion",
+                at.place, at.id.kind.kind, resource.api_version, at.api_version
+            );
+            return Err(Error::new(Cause::Unserved, message));
+        }
+        Ok(resource.collection(&at.id.namespace))
+    }
+
+    /// Drops what is known of a kind, so that it is discovered again. Its CRD may have changed.
     pub(super) fn forget(&self, kind: &GroupKind) {
         if let (Ok(mut discovered), Ok(mut stored_as)) = (self.discovered.lock(), self.stored_as.lock()) {
             discovered.retain(|(_, known), _| known != kind);

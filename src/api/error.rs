@@ -4,6 +4,8 @@ use kube::{client::AuthError, core::Status};
 
 use crate::words::one_line;
 
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {

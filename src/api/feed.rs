@@ -17,8 +17,13 @@ use tokio::{
 };
 
 use super::{
-    Address, Cause, Error, Kube, Listing, Resource, Result,
-    server::{ListOptions, Server, WATCH, Watched},
+    address::Address,
+    calls::Listing,
+    client::Kube,
+    error::{Cause, Error, Result},
+    read::{ListOptions, WATCH, Watched},
+    resource::Resource,
+    server::Server,
 };
 use crate::{
     kinds::Kind,

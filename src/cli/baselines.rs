@@ -8,9 +8,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    ERROR, OK,
     args::{Common, Output},
-    complain, hub, print, print_json, tell,
+    exit::{ERROR, OK},
+    hub,
+    output::{complain, print, print_json, tell},
 };
 use crate::{
     api::Kube,

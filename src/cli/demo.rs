@@ -7,9 +7,10 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    OK,
     args::{self, Common, Limits, Output},
-    print, reconcile, stopped, tell,
+    exit::{ERROR, OK, stopped},
+    output::{print, tell},
+    reconcile,
 };
 use crate::{
     api::{Address, Api, Kube, Write},
@@ -81,7 +82,7 @@ pub async fn demo(programs: &args::Programs) -> Result<u8> {
         let demo = Demo { api: Kube::connect(&common.access()).await?, repo: Scratch::init(&folder)?, common, members };
         demo.tell_the_story().await.map(|()| OK)
     };
-    interruptible(story, super::ERROR).await
+    interruptible(story, ERROR).await
 }
 
 struct Demo {

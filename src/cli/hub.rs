@@ -3,17 +3,22 @@
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
-use super::{OK, args::Common, print, print_json, warn};
+use super::{
+    args::Common,
+    exit::OK,
+    output::{print, print_json, warn},
+};
 use crate::{
     api::{Address, Api, Cause, Kube, Write},
     executor::store,
     object::{Cluster, PlanName},
-    report::{count, plain, status},
+    report::{plain, status},
     state::{
         FORMAT, Migration, Unusable,
         history::{ARCHIVE, Archive},
         migration::{self, Progress},
     },
+    words::count,
     world::Place,
 };
 

@@ -6,15 +6,16 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{
-    ERROR, OK,
     args::{Common, Limits, Output},
-    complain, print, print_diff, print_json, warn,
+    exit::{ERROR, OK},
+    output::{complain, print, print_diff, print_json, warn},
 };
 use crate::{
     kinds::Kind,
     plan::{Catalog, Problem, Reader, yaml},
     planner::{self, Agreement, Dispute},
-    report::{self, count, mask},
+    report::{self, mask},
+    words::count,
     work,
     world::Settings,
 };

@@ -6,14 +6,14 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::{
-    OK,
     args::{Common, Promotion},
-    print, print_json, warn,
+    exit::OK,
+    output::{print, print_json, warn},
 };
 use crate::{
     api::Kube,
     promote::{self, Choice, Request},
-    report::count,
+    words::count,
 };
 
 pub async fn promote(common: &Common, promotion: Promotion) -> Result<u8> {

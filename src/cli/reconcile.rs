@@ -6,11 +6,10 @@ use anyhow::{Context, Result, anyhow, bail};
 use tokio::time::sleep;
 
 use super::{
-    CHANGES_REMAIN, ERROR, OK,
     args::{Common, Limits, LogFormat, Writer},
-    complain, print, print_diff, print_json,
+    exit::{CHANGES_REMAIN, ERROR, OK, stopped},
+    output::{complain, print, print_diff, print_json, warn},
     progress::Progress,
-    stopped, warn,
 };
 use crate::{
     api::Kube,

@@ -6,11 +6,10 @@ use anyhow::Result;
 use tokio::time::sleep;
 
 use super::{
-    ERROR, OK,
     args::{Common, Limits, Serving, Writer},
+    exit::{ERROR, OK, stopped},
     progress::Progress,
     reconcile::{self, GRACE, hub_as_source},
-    stopped,
 };
 use crate::{
     api::Kube,

@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, io::IsTerminal, pin::pin, sync::Arc};
 
 use anyhow::{Result, bail};
 
-use super::{OK, args::Common, stopped, try_print, warn};
+use super::{
+    args::Common,
+    exit::{OK, stopped},
+    output::{try_print, warn},
+};
 use crate::{
     api::{Address, Feeds, Kube, Observation},
     object::PlanName,

@@ -5,19 +5,15 @@ use std::time::Duration;
 use super::Controller;
 use crate::{
     executor::{Lock, Task},
-    object::{Name, ObjectId},
+    object::Name,
     state::{Change, Ledger},
-    world::{Place, Sighting},
+    world::Sighting,
 };
 
 /// Storing progress rewrites whole pages, so while the servers have a backlog it is batched, and more so as the
 /// ledger grows.
 const NOTES_INTERVAL: Duration = Duration::from_secs(2);
 const NOTES_DELAY_PER_ENTRY: Duration = Duration::from_millis(1);
-
-pub(super) fn is_its_watch(place: &Place, ids: &[ObjectId]) -> bool {
-    *place == Place::Hub && ids.iter().any(ObjectId::is_secret)
-}
 
 /// What must stand still while a change is written.
 fn lock_of(change: &Change) -> Option<Lock> {

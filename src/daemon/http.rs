@@ -17,7 +17,7 @@ use hyper_util::{
 };
 use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
 
-use super::{Daemon, push};
+use super::{push, shared::Daemon};
 use crate::report::page;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";

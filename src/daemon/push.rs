@@ -12,7 +12,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde_json::json;
 use sha2::Sha256;
 
-use super::Daemon;
+use super::shared::Daemon;
 use crate::{
     api::{self, Address, Api, Write},
     object::Json,

@@ -1,46 +1,22 @@
 //! Keeps each plan's Migration up to date, and archives it when the plan is done with.
 
-use std::sync::Arc;
-
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
-use super::Executor;
+use super::{
+    Executor,
+    task::{Close, Publish, Transition},
+};
 use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
-    object::{Json, PlanName},
+    object::Json,
     state::{
         Migration,
-        history::{self, ARCHIVE, Archive, Event},
-        migration::{API_VERSION, Decisions, KIND, Progress},
+        history::{self, ARCHIVE, Archive},
+        migration::{API_VERSION, KIND, Progress},
     },
     world::Place,
 };
-
-#[derive(Debug)]
-pub struct Publish {
-    pub plan: PlanName,
-    pub existing: Option<Arc<Migration>>,
-    pub decisions: Decisions,
-    pub progress: Progress,
-    pub event: Option<Event>,
-}
-
-#[derive(Debug)]
-pub struct Close {
-    pub migration: Arc<Migration>,
-    pub event: Option<Event>,
-}
-
-/// A change of phase that has been stored.
-#[derive(Debug)]
-pub struct Transition {
-    pub plan: PlanName,
-    /// A phase, or how a removal ended.
-    pub to: String,
-    pub message: String,
-    pub commit: String,
-}
 
 impl<A: Api> Executor<'_, A> {
     pub(super) async fn publish(&self, publish: &Publish) -> Result<()> {

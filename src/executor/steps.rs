@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 use serde_json::{Value, json};
 
-use super::{Executor, Lock, namespace, pods};
+use super::{Executor, namespace, pods, task::Lock};
 use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
     dispatcher,

@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 
-use super::Doubt;
+use super::findings::Doubt;
 use crate::{
     git::{File, Files, Revision},
     plan::{Origin, Plan, Version, is_data_file, yaml},

@@ -7,7 +7,10 @@ use std::{
 
 use anyhow::Result;
 
-use super::{Doubt, Head, Question, REMOVED_PLAN_DEPTH, emptied, in_force_digest};
+use super::{
+    emptied,
+    findings::{Doubt, Head, Question},
+};
 use crate::{
     git::{self, Checkout, Commit, Files, Revision},
     object::{Key, PlanName},
@@ -15,6 +18,8 @@ use crate::{
     state::PlanRecord,
 };
 
+/// How far back a hub with no state looks for plans that it may have lost.
+pub const REMOVED_PLAN_DEPTH: usize = 100;
 /// How far back the commit that changed a plan is looked for.
 const BLAME_DEPTH: usize = 20;
 
@@ -92,7 +97,7 @@ impl<'a> Reader<'a> {
             return Ok(Some(Doubt::Moved(moved.clone())));
         }
         // A broken plan whose name is in force is accounted for. Any other could be this one, renamed.
-        let unknown = catalog.plans.iter().filter(|(name, _)| in_force_digest(self.question, name).is_none());
+        let unknown = catalog.plans.iter().filter(|(name, _)| self.question.in_force_digest(name).is_none());
         let invalid = unknown.filter_map(|(_, plan)| Some((plan, plan.version.as_ref().err()?)));
         let renamed = invalid.filter(|(plan, invalid)| {
             let overlaps = record.version.claims.keys().any(|key| invalid.may_declare(&key.id));

@@ -3,6 +3,7 @@
 use std::{fs, path::Path};
 
 use super::*;
+use crate::{git::Location, object::PlanName};
 
 const PLAN: &str = "apiVersion: homeward.dev/v1alpha1
 kind: MigrationPlan

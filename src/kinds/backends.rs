@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Kind;
+use super::table::Kind;
 use crate::object::{GroupKind, Json, ObjectId};
 
 /// The kinds that can name such a Service, each with its API version.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Kind;
+use super::table::Kind;
 use crate::object::{GroupKind, Json};
 
 /// Kyverno and Trivy keep a report beside each object that they have looked at, and make that object its owner.

@@ -3,10 +3,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    kinds::Kind,
-    object::{GroupKind, Json, json::items_mut},
-};
+use super::table::Kind;
+use crate::object::{GroupKind, Json, json::items_mut};
 
 fn drop_if(object: &mut Value, defaults: &[(&str, Value)]) {
     for (field, default) in defaults {

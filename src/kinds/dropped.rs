@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use super::Kind;
+use super::table::Kind;
 use crate::object::{GroupKind, Json};
 
 const MAX_PATHS: usize = 10;

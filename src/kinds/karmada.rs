@@ -5,13 +5,13 @@
 
 use serde_json::Value;
 
-use super::{Kind, is_token};
+use super::{fields::is_token, table::Kind};
 use crate::object::{
     GroupKind, Json,
     json::{ANNOTATIONS, child},
 };
 
-/// Edits a pruned manifest as the webhook would. One of a built-in kind is left alone, since [`super::prune`] has
+/// Edits a pruned manifest as the webhook would. One of a built-in kind is left alone, since [`super::forms::prune`] has
 /// already removed all of this.
 pub fn as_karmada_stores(object: &mut Value) {
     let kind = GroupKind::of(object);

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::Kind;
+use super::table::Kind;
 use crate::object::GroupKind;
 
 /// The fields whose values are quantities, or maps of them.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::Kind;
+use super::table::Kind;
 use crate::object::{GroupKind, Json, ObjectId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use internment::ArcIntern;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Json;
+use super::json::Json;
 
 /// Equal names share one allocation. A fleet has few distinct ones, and compares them all the time.
 macro_rules! name {

@@ -7,6 +7,9 @@
 //! Each form takes its struct apart without `..`, so a new field does not compile until it is dealt with here. Add it
 //! to the end of its form with `skip_serializing_if`, so that only the plans that use it get a new digest.
 
+#[cfg(test)]
+mod tests;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
@@ -15,9 +18,9 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    Claim, Exit, Manifest, Origin, Policy, Rollout, Source, Suspension, Version, Want,
-    rollout::{Cutover, Eviction, Rate, Share},
+    rollout::{Cutover, Eviction, Rate, Rollout, Share},
     spec::{ConflictResolution, EvictionPolicy, Namespaces, OnFailure, OnTimeout, Retire, VolumeData, WindowKind},
+    version::{Claim, Exit, Manifest, Origin, Policy, Source, Suspension, Version, Want},
     window::Written,
 };
 use crate::object::{Cluster, Digest, Key, PlanName};
@@ -194,42 +197,5 @@ impl<'a> EvictionForm<'a> {
         } = eviction;
         let (rate, namespaces) = (RateForm { interval, burst }, NamespacesForm { include, exclude });
         Self { policy, rate, max_unavailable, local_storage_pods, volume_claim_pods, namespaces, timeout, on_timeout }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use crate::plan::render_values;
-
-    /// The expected digests are what the release with format 1 gives. They never change.
-    #[test]
-    fn released_plans_keep_their_digests() {
-        let least = json!({"resources": ["."], "targets": [{"cluster": "green"}]});
-        let most = json!({
-            "resources": ["."],
-            "source": {"cluster": "blue", "retire": "Delete", "volumeData": "Migrated", "eviction": {
-                "evictionPolicy": "SoftEviction", "evictQPS": 3, "evictBurst": 2, "maxUnavailable": "25%",
-                "evictLocalStoragePods": true, "ignorePvcPods": true, "namespaces": {"exclude": ["db"]},
-                "timeout": "1m", "onTimeout": "ScaleDown",
-            }},
-            "targets": [{"cluster": "green"}, {"cluster": "red", "wave": 1, "preserveResourcesOnDeletion": true}],
-            "conflictResolution": "Overwrite",
-            "propagateDeps": true,
-            "suspension": {"dispatchingOnClusters": {"clusterNames": ["red"]}},
-            "cutover": {"approval": "Manual", "delay": "5m"},
-            "windows": [{"kind": "Deny", "schedule": "0 2 * * 1-5", "duration": "3h", "timeZone": "Europe/Berlin"}],
-            "dependsOn": ["database"],
-            "healthTimeout": "2m",
-            "onFailure": "Rollback",
-        });
-        let annotations = json!({"homeward.dev/health": "ignore", "homeward.dev/on-removal": "delete"});
-        let objects = vec![
-            json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}}),
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "annotations": annotations}}),
-        ];
-        let digests = [least, most].map(|spec| render_values(spec, objects.clone()).digest.to_string());
-        assert_eq!(digests, ["ed22a8001ccef13c12c2b4b054ac7890", "71a7267789735109a1c1eae1eb4bb9c8"]);
     }
 }

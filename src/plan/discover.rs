@@ -11,7 +11,8 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{
-    Problem, ciphertext,
+    ciphertext,
+    problem::Problem,
     spec::{GROUP, KIND, is_plan_name},
     types::Flaw,
     yaml::{self, Document},

@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::{
-    Problem,
     discover::{Draft, is_data_file},
     kustomize::{self, Kustomization},
+    problem::Problem,
 };
 use crate::{
     git::{self, File, Files},

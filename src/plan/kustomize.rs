@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{
-    Problem,
+    problem::Problem,
     types::Flaw,
     yaml::{self, Document},
 };

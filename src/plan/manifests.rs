@@ -7,10 +7,11 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
 use super::{
-    Problem, ciphertext,
+    ciphertext,
     discover::{is_plan, words},
     inputs::Inputs,
     kustomize::Unbuilt,
+    problem::Problem,
     spec::ConflictResolution,
     types::{self, Fault, Flaw},
     yaml::{self, Document},

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use self::select::Matcher;
 use super::{
-    Problem,
     discover::Draft,
     inputs::Inputs,
+    problem::Problem,
     spec::{self, Selector},
     yaml,
 };

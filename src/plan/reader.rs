@@ -8,10 +8,12 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    Catalog, Discovery, Finder, Invalid, Plan, Problem, Scopes, Suspect,
-    discover::{self, Draft},
+    catalog::{Catalog, Invalid, Plan},
+    discover::{self, Discovery, Draft, Finder, Suspect},
     inputs::Inputs,
-    render::{self, render},
+    problem::Problem,
+    render::{self, Scopes, render},
+    version::Origin,
 };
 use crate::{
     git::{self, File, Files},
@@ -155,7 +157,7 @@ impl Reader {
             for (name, drafts) in chosen.iter().filter_map(|name| discovery.drafts.get_key_value(name)) {
                 let plan = self.plan(name.clone(), drafts, files)?;
                 let claims = plan.version.iter().flat_map(|version| &version.claims);
-                let declared = claims.filter(|(_, claim)| claim.origin == super::Origin::Declared);
+                let declared = claims.filter(|(_, claim)| claim.origin == Origin::Declared);
                 objects.extend(declared.map(|(key, _)| key.id.name.clone()));
             }
         }

@@ -8,13 +8,16 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    Claim, Exit, Invalid, Manifest, Origin, Plan, Policy, Problem, Rollout, Source, Suspension, Version, Want,
+    catalog::{Invalid, Plan},
     discover::Draft,
     inputs::Inputs,
     manifests::{Declared, Manifests},
     patch::Patch,
+    problem::Problem,
+    rollout::Rollout,
     spec::{MigrationPlan, Retire, Spec},
     types::Fault,
+    version::{Claim, Exit, Manifest, Origin, Policy, Source, Suspension, Version, Want},
 };
 use crate::{
     git::Files,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Exit, Origin, Version, Want};
+use super::version::{Exit, Origin, Version, Want};
 
 impl Version {
     pub fn summarise_change_from(&self, old: &Self) -> String {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Rollout,
+    rollout::Rollout,
     spec::{ConflictResolution, Retire, VolumeData},
 };
 use crate::{

@@ -1,6 +1,6 @@
 //! One object's change, as a diff shows it.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -138,4 +138,11 @@ pub fn unified(before: &Value, after: &Value) -> String {
     let (before, after) = (yaml(before), yaml(after));
     let mut config = TextDiff::configure();
     config.timeout(Duration::from_secs(2)).diff_lines(&before, &after).unified_diff().context_radius(3).to_string()
+}
+
+/// How many of `changes` there are of each action.
+pub fn tally<'a>(changes: impl IntoIterator<Item = &'a Change>) -> BTreeMap<Action, usize> {
+    let mut counts = BTreeMap::new();
+    changes.into_iter().for_each(|change| *counts.entry(change.action).or_default() += 1);
+    counts
 }

@@ -8,9 +8,7 @@ use serde_json::Value;
 
 use super::{
     change::{Change, Sides},
-    count,
     diff::{Blocked, Diff},
-    some,
 };
 use crate::{
     api::{Address, Api, Cause, Error, Write},
@@ -19,6 +17,7 @@ use crate::{
     object::Key,
     planner::{self, Action, Effect, Op, Outcome, Planned},
     state::{Owned, migration::Phase},
+    words::{count, some},
     world::{Live, Place, World},
 };
 

@@ -6,12 +6,11 @@
 use std::collections::BTreeSet;
 
 use super::{
-    count,
     danger::Danger,
     diff::{Alike, Diff},
-    plain, some,
+    style::plain,
 };
-use crate::words::gather;
+use crate::words::{count, gather, some};
 
 /// GitHub takes 65,536 characters. The rest is room for a marker and a footer.
 pub const LIMIT: usize = 64_000;

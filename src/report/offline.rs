@@ -8,7 +8,6 @@ use super::{
     change::{Change, Sides},
     danger::{Danger, Kind},
     diff::Diff,
-    some,
 };
 use crate::{
     assume,
@@ -18,6 +17,7 @@ use crate::{
     plan::{Version, spec::ConflictResolution},
     planner::{self, Action, Effect, Op, Outcome, Planned, Scope},
     state::{PlanRecord, migration::Phase},
+    words::some,
     world::{Settings, World},
 };
 

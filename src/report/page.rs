@@ -2,13 +2,14 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{count, plain};
+use super::style::plain;
 use crate::{
     git,
     state::{
         Migration,
         migration::{ClusterProgress, Phase, Role, Status},
     },
+    words::count,
 };
 
 /// The plans that need attention come first, so those past this many are the least interesting.

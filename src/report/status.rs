@@ -3,7 +3,7 @@
 use anstyle::Style;
 use serde_json::{Value, json};
 
-use super::{CYAN, DIM, GREEN, RED, YELLOW, table};
+use super::style::{CYAN, DIM, GREEN, RED, YELLOW, table};
 use crate::{
     git,
     object::{Json, PlanName},

@@ -3,11 +3,13 @@
 use anstyle::Style;
 
 use super::{
-    BOLD, CYAN, DIM, GREEN, RED, YELLOW,
     diff::{Alike, Diff},
-    paint, plain, some, table,
+    style::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint, plain, table},
 };
-use crate::{planner::Action, words::gather};
+use crate::{
+    planner::Action,
+    words::{gather, some},
+};
 
 fn look(action: Action) -> (char, Style) {
     match action {

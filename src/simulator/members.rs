@@ -2,6 +2,7 @@
 //!
 //! Each looks at its cluster and says which [`Chore`]s are due. The scheduler then does one of them.
 
+mod chore;
 mod collector;
 mod operator;
 mod pods;
@@ -9,79 +10,14 @@ mod stateful_sets;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use self::chore::{Chore, Member};
 use super::{
     fake::{SYSTEM_NAMESPACE, Servers},
     objects::{CLUSTERS, OWNED, has_broken_image, id, is_terminating, key, names, object, owner_reference, place},
 };
-use crate::{
-    object::{Json, ObjectId},
-    world::Place,
-};
-
-/// One cluster, as its controllers see it.
-struct Member<'a> {
-    objects: &'a BTreeMap<ObjectId, Value>,
-    /// No pod on it is ready.
-    sick: bool,
-    now: Timestamp,
-    /// Makes the name of a new pod unique.
-    revision: u64,
-}
-
-impl<'a> Member<'a> {
-    fn all(&self, kind: &str) -> Vec<&'a Value> {
-        self.objects.iter().filter(|(id, _)| &*id.kind.kind == kind).map(|(_, object)| object).collect()
-    }
-
-    fn named(&self, name: &str) -> Option<&'a Value> {
-        self.objects.iter().find(|(id, _)| &*id.name == name).map(|(_, object)| object)
-    }
-
-    /// Those that are ending too.
-    fn pods_of(&self, workload: &Value) -> Vec<&'a Value> {
-        let mut pods = self.all("Pod");
-        pods.retain(|pod| pod.at("/metadata/ownerReferences/0/uid") == workload.at("/metadata/uid"));
-        pods
-    }
-}
-
-enum Chore {
-    /// Creates or replaces the object.
-    Put(Value),
-    /// Asks the API server to delete it, which may leave it terminating.
-    Delete(ObjectId),
-    /// Deletes a pod that was waiting for its owner to do so. That breaks a promise.
-    Kill(ObjectId),
-    /// It was terminating, and is now gone.
-    Erase(ObjectId),
-}
-
-impl Chore {
-    /// None if it has that status already.
-    fn set_status(object: &Value, status: Value) -> Option<Self> {
-        if *object.at("/status") == status {
-            return None;
-        }
-        let mut object = object.clone();
-        object.set("/status", status);
-        Some(Self::Put(object))
-    }
-
-    fn perform(self, servers: &mut Servers, place: &Place) {
-        match self {
-            Self::Put(object) => drop(servers.put(place, &ObjectId::of(&object), object)),
-            Self::Delete(id) => servers.remove(place, &id),
-            Self::Kill(id) => {
-                servers.remove(place, &id);
-                servers.killed = Some(id);
-            }
-            Self::Erase(id) => drop(servers.put(place, &id, Value::Null)),
-        }
-    }
-}
+use crate::object::{Json, ObjectId};
 
 /// Fills an empty cluster with these versions of these objects.
 pub fn populate(servers: &mut Servers, cluster: &str, versions: &BTreeMap<&str, &str>, owners: &[&str]) {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    object::{Cluster, GroupKind, Json, Key, ObjectId},
+    object::{Cluster, GroupKind, Json, Key, ObjectId, borrowed::Stamp, marks},
     world::Place,
 };
 
@@ -133,4 +133,13 @@ pub fn owner_names(object: &Value) -> Vec<&str> {
     let mut names = Vec::from_iter(object.items("/metadata/ownerReferences").iter().map(|owner| owner.text("/name")));
     names.sort_unstable();
     names
+}
+
+/// Whether a Work's content is on it.
+pub fn is_marked(object: &Value) -> bool {
+    object.label(marks::INSTALLATION).is_some()
+}
+
+pub fn is_marked_or_stamped(object: &Value) -> bool {
+    is_marked(object) || Stamp::of(object).is_some()
 }

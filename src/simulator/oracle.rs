@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     kinds,
-    object::{Cluster, Json, Key, Name, borrowed::Stamp, marks},
+    object::{Cluster, Json, Key, Name},
     state::migration,
     world::Place,
 };
@@ -67,15 +67,6 @@ pub type Verdict = Result<(), Failure>;
 
 pub fn require(holds: bool, promise: &'static str, detail: impl FnOnce() -> String) -> Verdict {
     if holds { Ok(()) } else { Err(Failure { promise, detail: detail() }) }
-}
-
-/// Whether a Work's content is on it.
-pub fn is_marked(object: &Value) -> bool {
-    object.label(marks::INSTALLATION).is_some()
-}
-
-fn is_marked_or_stamped(object: &Value) -> bool {
-    is_marked(object) || Stamp::of(object).is_some()
 }
 
 /// The object without what the member's own controllers change at any time. Owners are judged apart.

@@ -19,7 +19,6 @@ use flate2::read::GzDecoder;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use self::watches::Late;
 use super::{
     fake::{Change, Fake},
     history::{Event, Git, History, PLANS, Tree},
@@ -53,6 +52,14 @@ pub enum Sabotage {
     Baselines,
 }
 
+/// What a watch has yet to deliver.
+enum WatchEvent {
+    Change(Change),
+    Lost,
+    /// The watch lists again, when this is delivered.
+    List,
+}
+
 struct Running<'a> {
     future: Pin<Box<dyn Future<Output = Done> + 'a>>,
     ticket: Ticket,
@@ -63,7 +70,7 @@ struct Running<'a> {
 struct Process<'a> {
     controller: Controller,
     jobs: Vec<Running<'a>>,
-    watches: BTreeMap<Place, VecDeque<Late>>,
+    watches: BTreeMap<Place, VecDeque<WatchEvent>>,
     /// How many commits there were when Git was last read.
     read: Option<usize>,
     /// A plan whose files are the same is the same object, as it is from the real reader.
@@ -105,7 +112,8 @@ fn legible(object: &Value) -> Value {
 
 impl Process<'_> {
     fn start(settings: &Settings) -> Self {
-        let watches = CLUSTERS.into_iter().chain(["hub"]).map(|name| (place(name), [Late::List].into())).collect();
+        let watches =
+            CLUSTERS.into_iter().chain(["hub"]).map(|name| (place(name), [WatchEvent::List].into())).collect();
         let (mut world, (api_version, kind)) = (World::new(settings.clone()), api_version_and_kind(WIDGET));
         world.hub_serves.insert((api_version.into(), kind.into()), true);
         let controller = Controller::new(world);
@@ -173,7 +181,7 @@ impl Simulation<'_> {
         for change in changes {
             self.oracle.observe(&servers, &self.git, &change, writer)?;
             if !servers.down.contains(&change.place) {
-                self.process.watches.entry(change.place.clone()).or_default().push_back(Late::Change(change));
+                self.process.watches.entry(change.place.clone()).or_default().push_back(WatchEvent::Change(change));
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{FORMAT, Unusable};
+use super::format::{FORMAT, Unusable};
 use crate::object::{Json, PlanName};
 
 /// The ConfigMap that holds the archive.

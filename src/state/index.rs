@@ -9,7 +9,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{FORMAT, Unusable, page::header};
+use super::{
+    format::{FORMAT, Unusable},
+    page::header,
+};
 use crate::object::{Json, Key};
 
 pub const INDEX: &str = "ledger";

@@ -16,8 +16,12 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Aim, Baseline, FORMAT, LedgerIndex, ObjectRecord, Owned, PlanRecord, Unusable,
+    baseline::{Baseline, Owned},
+    format::{FORMAT, Unusable},
+    index::LedgerIndex,
+    object_record::{Aim, ObjectRecord},
     page::{self, Condition, Loss, Page},
+    plan_record::PlanRecord,
 };
 use crate::{
     object::{Cluster, Json, Key, PlanName, Uid, json::fnv1a},

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{FORMAT, history::Event};
+use super::{format::FORMAT, history::Event};
 use crate::object::{Cluster, Json, PlanName};
 
 pub const API_VERSION: &str = crate::plan::spec::API_VERSION;

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{FORMAT, ObjectRecord, PlanRecord, upgrade};
+use super::{format::FORMAT, object_record::ObjectRecord, plan_record::PlanRecord, upgrade};
 use crate::object::{Digest, Json, Key, PlanName};
 
 /// A Secret holds 1 MiB. A longer page continues in further Secrets.

@@ -3,7 +3,7 @@
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Value, json};
 
-use super::{Migration, migration};
+use super::migration::{self, Migration};
 use crate::{object::Json, work};
 
 /// On a CRD that Homeward installed. One with a lower revision is replaced, and any other is left as it is.

@@ -6,7 +6,7 @@
 
 use serde_json::{Value, json};
 
-use super::FORMAT;
+use super::format::FORMAT;
 use crate::object::Json;
 
 /// The first turns format 1 into format 2, and so on.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::Live;
+use super::live::Live;
 use crate::object::{Cluster, Key};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

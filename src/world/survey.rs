@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::Live;
+use super::live::Live;
 use crate::object::{Key, ObjectId, Packed, Uid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,7 +14,8 @@ use crate::{
     git,
     object::{Json, is_dns_label},
     plan::{
-        Problem, Rollout,
+        problem::Problem,
+        rollout::Rollout,
         types::{Flaw, Type},
         yaml::Document,
     },

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Chore, Member};
+use super::chore::{Chore, Member};
 use crate::{
     object::{Json, ObjectId},
     simulator::objects::is_terminating,

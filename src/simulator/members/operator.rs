@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::{Chore, Member};
+use super::chore::{Chore, Member};
 use crate::{
     object::{Json, ObjectId},
     simulator::objects::{BROKEN, OPERATOR, WIDGET, is_terminating, serves},

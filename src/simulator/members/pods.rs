@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Chore, Member};
+use super::chore::{Chore, Member};
 use crate::{
     object::{Json, ObjectId, marks},
     simulator::objects::{NAMESPACE, is_terminating, owner_reference},

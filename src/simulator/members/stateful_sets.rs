@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Chore, Member,
+    chore::{Chore, Member},
     pods::{new_pod, pod_status},
 };
 use crate::{

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     OWNED_IS_BACK, Oracle, PODS_GONE, READY, REVERTED, TERMINATING, Verdict, approvals::MAY_LEAVE_TERMINATING, content,
-    is_marked_or_stamped, lasting::lasting_keys, require,
+    lasting::lasting_keys, require,
 };
 use crate::{
     api::Address,
@@ -15,7 +15,7 @@ use crate::{
     simulator::{
         fake::Servers,
         history::{Git, Plan},
-        objects::{self, NAMESPACE, is_terminating, key, owner_names, runs},
+        objects::{self, NAMESPACE, is_marked_or_stamped, is_terminating, key, owner_names, runs},
     },
     state::INDEX,
     work,

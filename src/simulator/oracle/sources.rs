@@ -7,12 +7,12 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{is_marked_or_stamped, pages::Pages};
+use super::pages::Pages;
 use crate::{
     object::{Cluster, Key},
     simulator::{
         fake::{Change, Servers},
-        objects::{key, names, runs, serves},
+        objects::{is_marked_or_stamped, key, names, runs, serves},
     },
     state::{Aim, Baseline},
 };

@@ -6,14 +6,16 @@ use serde_json::Value;
 
 use super::{
     BASELINE, CUTOVER, EXPLAINED, LAST_COPY, LOST_PAGE, Oracle, READY_RESOURCE, REPLACED, SUSPENDED, Verdict, WAVES,
-    approvals::MAY_LEAVE_NO_COPY, content, is_marked, is_marked_or_stamped, lasting::lasting_keys, require,
+    approvals::MAY_LEAVE_NO_COPY, content, lasting::lasting_keys, require,
 };
 use crate::{
     object::{Json, Key, borrowed::Stamp, marks},
     simulator::{
         fake::{Change, Servers},
         history::{Git, Plan},
-        objects::{self, BROKEN, CLUSTERS, WIDGET, has_broken_image, is_deleted, runs, serves},
+        objects::{
+            self, BROKEN, CLUSTERS, WIDGET, has_broken_image, is_deleted, is_marked, is_marked_or_stamped, runs, serves,
+        },
     },
     state::{Aim, Baseline, ObjectRecord},
 };

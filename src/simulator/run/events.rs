@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Simulation, watches::Late};
+use super::{Simulation, WatchEvent};
 use crate::{
     api::Address,
     object::{Json, Key, ObjectId, marks},
@@ -72,7 +72,11 @@ impl Simulation<'_> {
         let servers = &mut *self.fake.0.borrow_mut();
         let changed = if down { servers.down.insert(place.clone()) } else { servers.down.remove(&place) };
         if changed {
-            self.process.watches.entry(place).or_default().push_back(if down { Late::Lost } else { Late::List });
+            self.process.watches.entry(place).or_default().push_back(if down {
+                WatchEvent::Lost
+            } else {
+                WatchEvent::List
+            });
         }
     }
 
@@ -132,7 +136,7 @@ impl Simulation<'_> {
         self.let_members_catch_up()?;
         self.oracle.note_switch(&self.fake.0.borrow(), &cluster.into());
         self.lose_watch(&place(cluster));
-        self.process.watches.insert(place(cluster), [Late::List].into());
+        self.process.watches.insert(place(cluster), [WatchEvent::List].into());
         Ok(())
     }
 

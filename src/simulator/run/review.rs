@@ -12,8 +12,8 @@ use crate::{
     planner::{self, Action, Activity, Batch, Outcome, Report, Scope, Step},
     simulator::{
         history::Event,
-        objects::{MOUNTED, OWNED, every_key, is_deleted, is_terminating, key},
-        oracle::{DIFF, INCREMENTAL, Verdict, content, is_marked, require},
+        objects::{MOUNTED, OWNED, every_key, is_deleted, is_marked, is_terminating, key},
+        oracle::{DIFF, INCREMENTAL, Verdict, content, require},
     },
     state::{Change, migration::Phase},
 };

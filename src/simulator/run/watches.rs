@@ -4,26 +4,16 @@ use std::{collections::VecDeque, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{Sabotage, Simulation};
+use super::{Sabotage, Simulation, WatchEvent};
 use crate::{
     api::Address,
     kinds::neighbour::{AUTOSCALER, EVENT, POD, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM},
     object::{Json, ObjectId},
-    simulator::{
-        fake::Change,
-        objects::{self, NAMESPACE, STATE, names},
-    },
+    simulator::objects::{self, NAMESPACE, STATE, names},
     state::migration,
     work,
     world::{Outage, Place, Sighting},
 };
-
-pub enum Late {
-    Change(Change),
-    Lost,
-    /// The watch lists again, when this is delivered.
-    List,
-}
 
 /// What is watched on a server, in groups that are listed together.
 fn watched(place: &Place) -> Vec<Vec<ObjectId>> {
@@ -44,17 +34,22 @@ fn watched(place: &Place) -> Vec<Vec<ObjectId>> {
 impl Simulation<'_> {
     /// Delivers the next event of some watch. Returns false if none is waiting.
     pub(super) fn deliver(&mut self) -> bool {
-        let waiting: Vec<Place> =
-            self.process.watches.iter().filter(|(_, late)| !late.is_empty()).map(|(place, _)| place.clone()).collect();
+        let waiting: Vec<Place> = self
+            .process
+            .watches
+            .iter()
+            .filter(|(_, events)| !events.is_empty())
+            .map(|(place, _)| place.clone())
+            .collect();
         let Some(place) = self.random.choice(waiting) else { return false };
         let is_down = self.fake.0.borrow().down.contains(&place);
         match self.process.watches.get_mut(&place).and_then(VecDeque::pop_front) {
-            Some(Late::Change(change)) => {
+            Some(WatchEvent::Change(change)) => {
                 if let Some(sighting) = self.sighting(&place, &change.id, change.revision, change.after) {
                     self.process.controller.see(sighting);
                 }
             }
-            Some(Late::List) if !is_down => self.list(&place),
+            Some(WatchEvent::List) if !is_down => self.list(&place),
             _ => self.lose_watch(&place),
         }
         self.process.dirty = true;
@@ -74,7 +69,7 @@ impl Simulation<'_> {
             self.process.controller.listed(place, &ids, servers.revision, found);
         }
         // A new watch starts from its list.
-        self.process.watches.entry(place.clone()).or_default().retain(|late| !matches!(late, Late::Change(_)));
+        self.process.watches.entry(place.clone()).or_default().retain(|event| !matches!(event, WatchEvent::Change(_)));
     }
 
     pub(super) fn lose_watch(&mut self, place: &Place) {

@@ -5,11 +5,11 @@ use std::{fs, io::Read, path::Path};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::{Ledger, Migration, history::Archive};
 use crate::{
     git::{Checkout, Location},
     object::Json,
     plan::Reader,
+    state::{Ledger, Migration, history::Archive},
     work::Work,
     world::Live,
 };

@@ -1,0 +1,199 @@
+//! Reading from one API server: lists, watches, and which cluster it is.
+
+use std::{
+    sync::atomic::Ordering,
+    time::{Duration, Instant},
+};
+
+use futures::{AsyncBufReadExt, Stream, StreamExt};
+use http::Method;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+use tokio::time::timeout;
+
+use super::{
+    address::Address,
+    calls::Listing,
+    error::{Cause, Error, Result},
+    identity,
+    resource::{Resource, escape},
+    server::{Call, DEADLINE, JSON, Server, parse, silent},
+};
+use crate::object::{Json, ObjectId, Uid};
+
+/// The server ends a watch after this long, so one that stays silent for longer is dead.
+pub(super) const WATCH: Duration = Duration::from_secs(45);
+
+const PAGE: usize = 250;
+
+const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// What to ask of a list.
+#[derive(Clone, Copy, Default)]
+pub(super) struct ListOptions<'a> {
+    pub labels: &'a str,
+    pub metadata_only: bool,
+}
+
+pub(super) enum Watched {
+    Changed(Value),
+    Deleted(Value),
+    /// The watch has got this far.
+    Bookmark(u64),
+}
+
+/// An object's identity, read without parsing the rest. Most objects in a list are not ours.
+#[derive(Deserialize)]
+struct Peek {
+    metadata: PeekMetadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PeekMetadata {
+    name: String,
+    namespace: String,
+    resource_version: String,
+    r#continue: String,
+}
+
+/// The object in `raw`, if it is wanted. Items of a list have no kind of their own.
+fn open(raw: &RawValue, resource: &Resource, wanted: &impl Fn(&ObjectId) -> bool) -> Result<Option<Value>> {
+    let Peek { metadata } = parse(raw.get())?;
+    if !wanted(&ObjectId::new(resource.kind.clone(), &metadata.namespace, &metadata.name)) {
+        return Ok(None);
+    }
+    let mut object: Value = parse(raw.get())?;
+    object.set("/apiVersion", resource.api_version.as_str());
+    object.set("/kind", &*resource.kind.kind);
+    Ok(Some(object))
+}
+
+impl Server {
+    /// Reads in pages, and keeps only what is wanted, so memory does not grow with other people's objects.
+    /// Each object goes through `keep` as it comes, with the list's revision.
+    pub async fn list<T>(
+        &self,
+        at: &Address,
+        ListOptions { labels, metadata_only }: ListOptions<'_>,
+        wanted: impl Fn(&ObjectId) -> bool,
+        keep: impl Fn(Value, u64) -> T,
+    ) -> Result<Listing<T>> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            metadata: PeekMetadata,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let resource = self.resource(at).await?;
+        let mut path =
+            format!("{}?limit={PAGE}&labelSelector={}", resource.collection(&at.id.namespace), escape(labels));
+        if !at.id.is_every() {
+            let name = at.id.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+            path += &format!("&fieldSelector={}", escape(&format!("metadata.name={name}")));
+        }
+        let fetch = async |next: &str| {
+            let call = Call::new(Method::GET, format!("{path}&continue={}", escape(next)), at);
+            let text = self.call(&Call { accept: if metadata_only { METADATA } else { JSON }, ..call }).await;
+            text.inspect_err(|error| self.forget_if_gone(at, error))
+        };
+        let (mut items, mut text) = (Vec::new(), fetch("").await?);
+        loop {
+            let Page { metadata, items: raw } = parse(&text)?;
+            let (revision, next) = (metadata.resource_version.parse().unwrap_or_default(), metadata.r#continue);
+            // The server prepares the next page while this one is read.
+            let more = async { if next.is_empty() { Ok(None) } else { fetch(&next).await.map(Some) } };
+            let read = async {
+                for (index, raw) in raw.into_iter().flatten().enumerate() {
+                    items.extend(open(raw, &resource, &wanted)?.map(|object| keep(object, revision)));
+                    if index % 16 == 15 {
+                        tokio::task::yield_now().await;
+                    }
+                }
+                Ok(())
+            };
+            match futures::future::try_join(more, read).await? {
+                (Some(more), ()) => text = more,
+                (None, ()) => return Ok(Listing { revision, items }),
+            }
+        }
+    }
+
+    /// A CRD may have been deleted since it was discovered.
+    fn forget_if_gone(&self, at: &Address, error: &Error) {
+        if error.cause == Cause::NotFound {
+            self.forget(&at.id.kind);
+        }
+    }
+
+    /// The lines of a watch from `revision` on. [`Self::event`] reads them.
+    pub async fn watch(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        revision: u64,
+    ) -> Result<impl Stream<Item = Result<String>> + use<>> {
+        let query = format!(
+            "watch=true&allowWatchBookmarks=true&resourceVersion={revision}&timeoutSeconds={}",
+            WATCH.as_secs()
+        );
+        let request = self.request(Method::GET, &format!("{}?{query}", resource.collection(namespace)), None, JSON)?;
+        self.shared.count(&self.place, "watch", true);
+        let body =
+            timeout(WATCH + DEADLINE / 2, self.client.request_stream(request)).await.map_err(|_| silent(WATCH))?;
+        let lines = Box::pin(body.map_err(|error| self.failure(error, false))?.lines());
+        let deadline = tokio::time::Instant::now() + WATCH + DEADLINE / 2;
+        Ok(futures::stream::unfold(lines, move |mut lines| async move {
+            match tokio::time::timeout_at(deadline, lines.next()).await {
+                Ok(line) => Some((line?.map_err(|error| Error::new(Cause::Unreachable, error.to_string())), lines)),
+                Err(_) => Some((Err(silent(WATCH)), lines)),
+            }
+        }))
+    }
+
+    pub fn event(line: &str, resource: &Resource, wanted: impl Fn(&ObjectId) -> bool) -> Result<Watched> {
+        #[derive(Deserialize)]
+        struct Event<'a> {
+            r#type: &'a str,
+            object: &'a RawValue,
+        }
+        let event: Event<'_> = parse(line)?;
+        if event.r#type == "ERROR" {
+            return Err(Error::from_status(&parse(event.object.get())?, false));
+        }
+        Ok(match (event.r#type, open(event.object, resource, &|id| event.r#type != "BOOKMARK" && wanted(id))?) {
+            ("DELETED", Some(object)) => Watched::Deleted(object),
+            (_, Some(object)) => Watched::Changed(object),
+            (_, None) => Watched::Bookmark(
+                parse::<Peek>(event.object.get())?.metadata.resource_version.parse().unwrap_or_default(),
+            ),
+        })
+    }
+
+    /// The identity as last read, unless a connection has broken since.
+    pub(super) async fn identity(&self) -> Result<Uid> {
+        if let Some((_, Ok(uid))) = &*self.identity.answer.lock().await
+            && !self.identity.in_doubt.load(Ordering::Relaxed)
+        {
+            return Ok(uid.clone());
+        }
+        self.read_identity().await
+    }
+
+    pub(super) async fn read_identity(&self) -> Result<Uid> {
+        let asked = Instant::now();
+        let mut answer = self.identity.answer.lock().await;
+        if let Some((_, shared)) = answer.as_ref().filter(|(came, _)| *came > asked) {
+            return shared.clone();
+        }
+        self.identity.in_doubt.store(false, Ordering::Relaxed);
+        let at = identity::address(&self.place);
+        let uid = match self.list(&at, ListOptions::default(), |_| true, |object, _| object).await {
+            Ok(listing) => identity::of(listing.items.first()),
+            // A feed would take this to mean that its own kind has no objects.
+            Err(error) if error.cause == Cause::Unserved => identity::of(None),
+            Err(error) => Err(error),
+        };
+        answer.insert((Instant::now(), uid)).1.clone()
+    }
+}

@@ -1,0 +1,81 @@
+//! What the controller asks of the executor, and what it gets back.
+
+use std::sync::Arc;
+
+use crate::{
+    api::Error,
+    dispatcher::Dispatch,
+    object::{Cluster, Key, PlanName},
+    planner::Batch,
+    state::{
+        Ledger, LedgerIndex, Migration, Page, Revision,
+        history::Event,
+        migration::{Decisions, Progress},
+    },
+    work::Applied,
+    world::{DryRunResult, Receipt, Sighting, Subject, Survey},
+};
+
+#[derive(Debug)]
+pub enum Task {
+    Steps(Batch),
+    Dispatch(Dispatch),
+    Store(Revision),
+    /// Of objects on one cluster.
+    Survey(Vec<Subject>),
+    /// Reads the ledger again, after a write to it failed and may or may not have happened.
+    Reload,
+    Publish(Box<Publish>),
+    Close(Vec<Close>),
+}
+
+/// What a task has exclusive use of while it runs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lock {
+    Key(Key),
+    Ledger,
+    Migration(PlanName),
+    Archive,
+    Survey(Cluster),
+}
+
+#[derive(Debug, Default)]
+pub struct Done {
+    pub sightings: Vec<Sighting>,
+    pub pages: Vec<Page>,
+    pub index: Option<LedgerIndex>,
+    pub ledger: Option<Ledger>,
+    pub confirmed: Vec<Key>,
+    /// What the dispatcher has applied and left out of the Work's status. None once that is up to date.
+    pub applied: Vec<(Key, Option<Applied>)>,
+    pub dry_runs: Vec<(Key, DryRunResult)>,
+    pub surveys: Vec<(Key, Survey)>,
+    pub receipts: Vec<(Key, Receipt)>,
+    pub transitions: Vec<Transition>,
+    pub failures: Vec<(Lock, Error)>,
+}
+
+#[derive(Debug)]
+pub struct Publish {
+    pub plan: PlanName,
+    pub existing: Option<Arc<Migration>>,
+    pub decisions: Decisions,
+    pub progress: Progress,
+    pub event: Option<Event>,
+}
+
+#[derive(Debug)]
+pub struct Close {
+    pub migration: Arc<Migration>,
+    pub event: Option<Event>,
+}
+
+/// A change of phase that has been stored.
+#[derive(Debug)]
+pub struct Transition {
+    pub plan: PlanName,
+    /// A phase, or how a removal ended.
+    pub to: String,
+    pub message: String,
+    pub commit: String,
+}
