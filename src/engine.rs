@@ -1,5 +1,6 @@
 //! Connects the controller to Git, to watches and to the clock. `diff`, `sync` and `run` all turn this loop.
 
+mod git_reader;
 pub mod install;
 pub mod lease;
 mod repair;
@@ -7,37 +8,28 @@ mod review;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
-use tokio::{
-    sync::{Notify, oneshot},
-    task::JoinSet,
-    time::sleep_until,
-};
+use tokio::{sync::Notify, task::JoinSet, time::sleep_until};
 
-use self::repair::Repairs;
-pub use self::repair::StateHealth;
+pub use self::{git_reader::GitHealth, repair::StateHealth};
+use self::{git_reader::GitReader, repair::Repairs};
 use crate::{
     api::{Address, Api, Feeds, Kube, Observation},
     controller::{Controller, Job, Pass, Ticket},
     executor::{self, Done, Lock, Transition},
-    head::{Head, Memory, Question, Source},
-    kinds::Kind,
+    head::{Head, Source},
     object::{ObjectId, PlanName},
-    plan::Scopes,
     planner::Report,
     state::{PUSH, history::ARCHIVE, migration},
-    threads::STACK_BYTES,
     work,
     world::{Place, Settings, Sighting, World},
 };
 
-/// Pushes that come closer together than this share a fetch.
-const BETWEEN_PUSHES: Duration = Duration::from_millis(500);
 const TIDY_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,55 +50,27 @@ pub struct Engine {
     /// The hub has been read whole at least once, so a failure to read it is likely to pass.
     has_planned: bool,
     jobs: JoinSet<(Ticket, Done)>,
-    git: Git,
+    git: GitReader,
     repairs: Repairs,
     started: Instant,
     wake_at: Option<Instant>,
-    /// The next pass waits until then, so that planning never takes more than a third of the time. While much is in
-    /// flight it waits longer: the servers are kept busy, and each plan's events come in one pass.
+    /// The next pass does not start before this. See [`rest_after_a_pass`].
     rest_until: Instant,
     tidy_at: Instant,
-    /// Changes of phase that have not been taken yet.
+    /// Changes of phase, for the caller to take and announce.
     pub transitions: Vec<Transition>,
-    /// Makes it fetch at once.
+    /// Notifying this makes the engine fetch at once.
     pub push: Arc<Notify>,
 }
 
-struct Git {
-    source: Source,
-    memory: Arc<Mutex<Memory>>,
-    scopes: Scopes,
-    /// The hub had no history when this process started.
-    no_archive: bool,
-    reading: Option<oneshot::Receiver<Result<Option<Head>>>>,
-    due: Option<Instant>,
-    /// Read the head again even if it has not moved.
-    again: bool,
-    tried: bool,
-    /// A head has come in that a review has not looked at.
-    fresh: bool,
-    /// When a push last caused a fetch.
-    pushed: Option<Instant>,
-    health: GitHealth,
+/// Twice as long as the pass took, so that planning takes at most a third of the time. While many tasks are in flight
+/// it is longer: the servers are busy anyway, and more of each plan's events then come in one pass.
+fn rest_after_a_pass(pass_took: Duration, tasks_in_flight: usize) -> Duration {
+    let for_the_backlog = Duration::from_micros(600) * tasks_in_flight.min(128) as u32;
+    (pass_took * 2).max(for_the_backlog) + Duration::from_millis(1)
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct GitHealth {
-    pub error: Option<String>,
-    pub failures: u64,
-    pub last_good: Option<Timestamp>,
-}
-
-impl Git {
-    fn hurry(&mut self) {
-        let now = Instant::now();
-        if self.pushed.is_none_or(|pushed| pushed <= now) {
-            self.pushed = Some(self.pushed.map_or(now, |pushed| now.max(pushed + BETWEEN_PUSHES)));
-            self.due = self.due.into_iter().chain(self.pushed).min();
-        }
-    }
-}
-
+/// Never completes if there is no deadline.
 async fn until(deadline: Option<Instant>) {
     match deadline {
         Some(deadline) => sleep_until(deadline.into()).await,
@@ -116,20 +80,9 @@ async fn until(deadline: Option<Instant>) {
 
 impl Engine {
     pub async fn new(api: Arc<Kube>, settings: Settings, source: Source, mode: Mode) -> Result<Self> {
-        let (namespace, now) = (settings.installation.clone(), Instant::now());
-        let git = Git {
-            source,
-            memory: Arc::default(),
-            scopes: Scopes::new(),
-            no_archive: false,
-            reading: None,
-            due: Some(now),
-            again: false,
-            tried: false,
-            fresh: false,
-            pushed: None,
-            health: GitHealth::default(),
-        };
+        let namespace = settings.installation.clone();
+        let git = GitReader::new(source);
+        let now = Instant::now();
         let mut engine = Self {
             controller: Controller::new(World::new(settings)),
             feeds: Feeds::new(api.clone(), &namespace),
@@ -147,9 +100,10 @@ impl Engine {
             push: Arc::default(),
         };
         // The Works take longest to read, so their list starts first.
-        let index = engine.controller.index().0;
-        (index.reviewing, index.rewatch) = (mode == Mode::Review, true);
-        engine.focus();
+        let (index, _) = engine.controller.index();
+        index.reviewing = mode == Mode::Review;
+        index.rewatch = true;
+        engine.update_watches();
         let archive = engine.api.get(&Address::hub("v1", "ConfigMap", &namespace, ARCHIVE)).await;
         engine.git.no_archive = archive.context("reading the hub")?.is_none();
         if mode == Mode::Review {
@@ -168,18 +122,21 @@ impl Engine {
 
     /// Waits until something happens, and then plans and starts what can go.
     pub async fn turn(&mut self) -> Result<Pass> {
-        self.absorb().await?;
+        self.take_in_events().await?;
         let began = Instant::now();
-        let mut pass = self.controller.pass(self.started.elapsed(), self.git.tried);
-        let backlog = Duration::from_micros(600) * (self.jobs.len() + pass.jobs.len()).min(128) as u32;
-        self.rest_until = Instant::now() + (began.elapsed() * 2).max(backlog) + Duration::from_millis(1);
+        let mut pass = self.controller.pass(self.started.elapsed(), self.git.was_tried);
+        self.rest_until = Instant::now() + rest_after_a_pass(began.elapsed(), self.jobs.len() + pass.jobs.len());
         self.wake_at = pass.wake_at.map(|at| self.started + at);
         self.has_planned |= self.world().knows_the_hub();
-        self.heed(pass.stale_head);
+        self.update_watches();
+        if pass.stale_head {
+            self.git.note_stale_head();
+        }
         self.repairs.note_written_back(self.controller.repairs.drain(..));
-        pass.settled &= self.git.reading.is_none() && !self.git.again;
+        pass.settled &= self.git.is_idle();
         for Job { task, ticket } in pass.jobs.drain(..) {
-            let (api, settings) = (self.api.clone(), self.controller.world.settings.clone());
+            let api = self.api.clone();
+            let settings = self.controller.world.settings.clone();
             self.jobs.spawn(async move { (ticket, executor::run(task, &*api, &settings, Timestamp::now()).await) });
         }
         Ok(pass)
@@ -204,30 +161,17 @@ impl Engine {
         self.jobs.shutdown().await;
     }
 
-    fn heed(&mut self, stale_head: bool) {
-        self.focus();
-        // While Git is failing, the next poll is soon enough.
-        if stale_head && self.git.reading.is_none() {
-            self.git.again = true;
-            self.git.due = self.git.due.filter(|_| self.git.health.error.is_some()).or(Some(Instant::now()));
-        }
-    }
-
-    async fn absorb(&mut self) -> Result<()> {
-        let can_ask = self.git.reading.is_none() && self.controller.knows_the_ledger();
-        let reading = async {
-            match &mut self.git.reading {
-                Some(reading) => reading.await,
-                None => std::future::pending().await,
-            }
-        };
+    /// Waits for one event, rests, and then takes in all that has come meanwhile, so that one pass covers a burst.
+    async fn take_in_events(&mut self) -> Result<()> {
+        // What to look for in Git depends on the plan records.
+        let read_git_at = if self.controller.knows_the_ledger() { self.git.next_start() } else { None };
         tokio::select! {
             observation = self.feeds.next() => self.observe(observation?)?,
             Some(job) = self.jobs.join_next() => self.finish(job.context("a step died")?)?,
-            answer = reading => self.take_head(answer.context("the Git reader died")?)?,
+            answer = self.git.answer() => self.take_head(answer?)?,
             Some(kind) = self.repairs.installed() => self.repairs.note_installed(&kind?),
-            () = until(self.git.due.filter(|_| can_ask)) => self.ask_git()?,
-            () = self.push.notified() => self.git.hurry(),
+            () = until(read_git_at) => self.git.start(&self.controller.world)?,
+            () = self.push.notified() => self.git.note_push(),
             () = until(self.wake_at) => {}
         }
         sleep_until(self.rest_until.into()).await;
@@ -248,7 +192,8 @@ impl Engine {
 
     fn observe(&mut self, observation: Observation) -> Result<()> {
         match observation {
-            Observation::Seen(Sighting::Push) => self.git.hurry(),
+            Observation::Seen(Sighting::Push) => self.git.note_push(),
+            // Only a change to the push ConfigMap means anything. Whether it exists or can be read does not.
             Observation::Listed { place: Place::Hub, ids, .. } | Observation::Lost { place: Place::Hub, ids, .. }
                 if ids.iter().any(|id| &*id.name == PUSH) => {}
             Observation::Identity(cluster, identity) => {
@@ -282,12 +227,7 @@ impl Engine {
                 }
                 self.controller.lose(&place, &ids, &outage);
             }
-            Observation::Scope { kind, namespaced } => {
-                if let std::collections::btree_map::Entry::Vacant(unknown) = self.git.scopes.entry(kind) {
-                    unknown.insert(namespaced);
-                    (self.git.again, self.git.due) = (true, Some(Instant::now()));
-                }
-            }
+            Observation::Scope { kind, namespaced } => self.git.note_scope(kind, namespaced),
             Observation::HubServes { api_version, kind, served } => {
                 self.controller.world.hub_serves.insert((api_version, kind), served);
                 self.controller.replan_everything();
@@ -319,86 +259,47 @@ impl Engine {
         Ok(())
     }
 
-    fn ask_git(&mut self) -> Result<()> {
-        let world = &self.controller.world;
-        // An entry exists only for an object that a cluster has answered for, so its scope is right.
-        let custom = world
-            .ledger
-            .object_records()
-            .take_while(|_| world.head.is_none())
-            .map(|(key, _)| &key.id)
-            .filter(|id| Kind::of(&id.kind).is_custom());
-        for id in custom {
-            self.git.scopes.entry(id.kind.clone()).or_insert(!id.namespace.is_empty());
-        }
-        let records = world.ledger.plan_records();
-        let known = world.head.as_ref().filter(|_| !self.git.again).map(|head| head.commit.id.clone());
-        let had_removed_plans =
-            world.head.as_ref().map_or(records.is_empty(), |head| !head.removed_plans.is_empty() && self.git.again);
-        let question = Question {
-            blank: self.git.no_archive && had_removed_plans,
-            records,
-            scopes: self.git.scopes.clone(),
-            known,
-        };
-        let (source, memory, (answer, reading)) =
-            (self.git.source.clone(), self.git.memory.clone(), oneshot::channel());
-        let read = move || source.read(&question, &mut memory.lock().unwrap_or_else(PoisonError::into_inner));
-        // A thread of its own, not tokio's pool: a silent Git server must not keep the process from ending.
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || drop(answer.send(read())))?;
-        (self.git.reading, self.git.due, self.git.again) = (Some(reading), None, false);
-        Ok(())
-    }
-
     fn take_head(&mut self, answer: Result<Option<Head>>) -> Result<()> {
-        (self.git.reading, self.git.tried) = (None, true);
         if let Mode::Forever(interval) = self.mode {
-            self.git.due = self.git.due.or(Instant::now().checked_add(interval));
+            self.git.poll_in(interval);
         }
         let head = match answer {
-            Err(error) if !self.is_daemon() => return Err(error),
-            Err(error) => {
-                let message = format!("{error:#}");
-                self.git.health.failures += 1;
-                if self.git.health.error.replace(message.clone()) != Some(message) {
-                    tracing::warn!("{error:#}; the plans stay as they are");
-                }
+            Ok(head) => head,
+            Err(error) if self.is_daemon() => {
+                self.git.health.note_failure(&error);
                 return Ok(());
             }
-            Ok(head) => head,
+            Err(error) => return Err(error),
         };
-        self.git.health.last_good = Some(Timestamp::now());
-        if self.git.health.error.take().is_some() {
-            tracing::info!("Git can be read again");
-        }
-        if let Some(head) = head {
-            if self.is_daemon() && self.world().head.as_ref().is_none_or(|old| old.commit != head.commit) {
-                tracing::info!("the head is {} {}", head.commit.short(), head.commit.subject);
-                head.catalog
-                    .nameless_problems()
-                    .chain(head.catalog.warnings())
-                    .for_each(|problem| tracing::warn!("{problem}"));
+        self.git.health.note_success();
+        let Some(head) = head else { return Ok(()) };
+        if self.is_daemon() && self.world().head.as_ref().is_none_or(|old| old.commit != head.commit) {
+            tracing::info!("the head is {} {}", head.commit.short(), head.commit.subject);
+            for problem in head.catalog.nameless_problems().chain(head.catalog.warnings()) {
+                tracing::warn!("{problem}");
             }
-            self.controller.set_head(head);
-            self.git.fresh = true;
         }
+        self.controller.set_head(head);
+        self.git.has_new_head = true;
         Ok(())
     }
 
     /// Points the watches at what the planner needs now.
-    fn focus(&mut self) {
-        let (daemon, (index, world)) = (self.is_daemon(), self.controller.index());
+    fn update_watches(&mut self) {
+        let is_daemon = self.is_daemon();
+        let (index, world) = self.controller.index();
         if !std::mem::take(&mut index.rewatch) {
             return;
         }
         let namespace = &world.settings.installation;
-        let hub = [
+        let mut hub = vec![
             Address::hub(work::API_VERSION, work::KIND, "", ""),
             Address::hub(migration::API_VERSION, migration::KIND, namespace, ""),
         ];
-        let for_a_daemon =
-            [Address::hub("v1", "ConfigMap", namespace, PUSH), Address::hub("v1", "Secret", namespace, "")];
-        let hub = hub.into_iter().chain(for_a_daemon.into_iter().filter(|_| daemon));
+        if is_daemon {
+            hub.push(Address::hub("v1", "ConfigMap", namespace, PUSH));
+            hub.push(Address::hub("v1", "Secret", namespace, ""));
+        }
         self.feeds.follow(index.watched.objects.iter().map(|(key, version)| Address::member(key, version)).chain(hub));
         for (api_version, kind) in &index.watched.hub_kinds {
             self.feeds.probe(Address::hub(api_version, kind, "", ""));
@@ -412,12 +313,13 @@ impl Engine {
         world.migrations.forget_absences();
         world.surveys.retain(|key, _| world.members.seen(key).live().is_some_and(|live| !live.pods.is_stopped()));
         index.prune(world);
-        let has = |key: &_| index.watched.objects.contains_key(key);
+        let is_watched = |key: &_| index.watched.objects.contains_key(key);
         world.members.retain(|key, seen| {
             let every = |namespace: &str| ObjectId::every(key.id.kind.clone(), namespace).on(&key.cluster);
-            has(key) || (seen.live().is_some() && (has(&every(&key.id.namespace)) || has(&every(""))))
+            is_watched(key)
+                || (seen.live().is_some() && (is_watched(&every(&key.id.namespace)) || is_watched(&every(""))))
         });
-        // A net under the bookkeeping of what each event touches.
+        // Each event replans only the plans that it touches. Should that ever miss one, this catches it.
         self.controller.replan_everything();
     }
 }

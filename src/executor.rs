@@ -36,48 +36,52 @@ pub async fn run(task: Task, api: &impl Api, settings: &Settings, now: Timestamp
     let executor = Executor { api, settings, now, done: Mutex::default() };
     match task {
         Task::Steps(batch) => executor.batch(batch).await,
-        Task::Dispatch(dispatch) => executor.fail(Lock::Key(dispatch.key.clone()), executor.dispatch(&dispatch).await),
-        Task::Store(revision) => executor.fail(Lock::Ledger, executor.store(revision).await),
+        Task::Dispatch(dispatch) => {
+            executor.note_failure(Lock::Key(dispatch.key.clone()), executor.dispatch(&dispatch).await)
+        }
+        Task::Store(revision) => executor.note_failure(Lock::Ledger, executor.store(revision).await),
         Task::Survey(subjects) => {
             let result = executor.survey(&subjects).await;
             for Subject { key, .. } in &subjects {
-                executor.fail(Lock::Survey(key.cluster.clone()), result.clone());
-                executor.fail(Lock::Key(key.clone()), result.clone());
+                executor.note_failure(Lock::Survey(key.cluster.clone()), result.clone());
+                executor.note_failure(Lock::Key(key.clone()), result.clone());
             }
         }
-        Task::Reload => executor.fail(Lock::Ledger, executor.reload().await),
+        Task::Reload => executor.note_failure(Lock::Ledger, executor.reload().await),
         Task::Publish(publish) => {
-            executor.fail(Lock::Migration(publish.plan.clone()), executor.publish(&publish).await)
+            executor.note_failure(Lock::Migration(publish.plan.clone()), executor.publish(&publish).await)
         }
-        Task::Close(plans) => executor.fail(Lock::Archive, executor.close(&plans).await),
+        Task::Close(plans) => executor.note_failure(Lock::Archive, executor.close(&plans).await),
     }
     executor.done.into_inner().unwrap_or_default()
 }
 
 impl<A: Api> Executor<'_, A> {
-    /// For conditions and history.
+    /// The time as conditions and history show it, in whole seconds.
     fn time(&self) -> String {
         format!("{:.0}", self.now)
     }
 
+    /// Adds something to the result of the task.
     fn note(&self, note: impl FnOnce(&mut Done)) {
         if let Ok(mut done) = self.done.lock() {
             note(&mut done);
         }
     }
 
-    fn fail(&self, lock: Lock, result: Result<()>) {
+    fn note_failure(&self, lock: Lock, result: Result<()>) {
         if let Err(error) = result {
             self.note(|done| done.failures.push((lock, error)));
         }
     }
 
-    fn saw(&self, at: &Address, revision: u64, object: Option<&Value>) {
+    fn note_sighting(&self, at: &Address, revision: u64, object: Option<&Value>) {
         let sighting = Sighting::new(&at.place, &at.id, revision, object.cloned(), &self.settings.installation);
         self.note(|done| done.sightings.extend(sighting));
     }
 
-    /// The member's object that a task of one call at a time has just written.
+    /// The member's object that this task has seen last. That is the one it has just written, unless it makes several
+    /// calls at once.
     fn last_seen(&self) -> Option<Arc<Live>> {
         match self.done.lock().ok()?.sightings.last()? {
             Sighting::Member(_, _, live) => live.clone(),
@@ -102,25 +106,28 @@ impl<A: Api> Executor<'_, A> {
     async fn read(&self, at: &Address) -> Result<Option<Value>> {
         let mut listing = self.read_as_stored(at).await?;
         let object = listing.items.pop();
-        self.saw(at, listing.revision, object.as_ref());
+        self.note_sighting(at, listing.revision, object.as_ref());
         Ok(object)
     }
 
     async fn write(&self, place: &Place, how: Write, object: &Value) -> Result<Value> {
-        self.take_in(place, object, self.api.write(place, how, object).await).await
+        self.note_write(place, object, self.api.write(place, how, object).await).await
     }
 
     /// Notes what has become of an object, now that writing `sent` has ended with `result`.
-    async fn take_in(&self, place: &Place, sent: &Value, result: Result<Value>) -> Result<Value> {
+    async fn note_write(&self, place: &Place, sent: &Value, result: Result<Value>) -> Result<Value> {
         let at = Address::of(place, sent);
         match &result {
-            Ok(written) if self.api.stored_version(&at).await? == at.api_version => self.saw(&at, 0, Some(written)),
+            Ok(written) if self.api.stored_version(&at).await? == at.api_version => {
+                self.note_sighting(&at, 0, Some(written))
+            }
             // The answer is in the version that was written, which may not show all of the object.
             Ok(_) => drop(self.read(&at).await?),
             Err(error) if matches!(error.cause, Cause::Stale | Cause::Unreachable) => {
                 let unchanged =
                     self.read(&at).await.is_ok_and(|now| now.map_or(0, |now| now.revision()) == sent.revision());
-                // A conflict is tried again in silence. But this one was not over the object, so a person should hear.
+                // A conflict is normally tried again in silence. But the object has not changed, so something else on
+                // the member objects to the write. As `Busy` it backs off, and shows in the status.
                 if error.cause == Cause::Stale && unchanged && *place != Place::Hub {
                     return Err(Error::new(Cause::Busy, &*error.message));
                 }

@@ -14,7 +14,7 @@ use crate::{
 pub struct Agenda {
     pub index: Index,
     plans: Plans,
-    /// It is cheaper to look up their plans once for a whole burst of events.
+    /// Objects that have changed. Their plans are looked up once in each pass, and not once for each event.
     objects: BTreeSet<ObjectId>,
     everything: bool,
 }
@@ -33,7 +33,8 @@ impl Agenda {
     }
 
     pub fn add_plan(&mut self, world: &World, plan: &PlanName) {
-        // Those that it was tied to until now may have been waiting for it.
+        // The plans that shared objects with it, or depended on it, may have been waiting for it. They are added
+        // before the index is refreshed, since the change may have cut those ties.
         self.plans.extend(self.index.neighbours(plan).cloned().chain([plan.clone()]));
         self.index.refresh(world, plan);
     }
@@ -51,18 +52,17 @@ impl Agenda {
         match sighting {
             Sighting::Member(key, ..) => {
                 self.add_object(&key.id);
-                self.everything |= world
-                    .head
-                    .iter()
-                    .flat_map(|head| head.removed_plans.values())
-                    .any(|removed| removed.claims.contains_key(key));
+                // A removed plan has no record, so the index does not know which objects were its own.
+                let mut removed_plans = world.head.iter().flat_map(|head| head.removed_plans.values());
+                self.everything |= removed_plans.any(|removed| removed.claims.contains_key(key));
             }
             Sighting::Work(id, _, new) => {
                 for work in world.works.by_id.get(id).into_iter().chain(new) {
                     work.objects.iter().for_each(|id| self.add_object(id));
                 }
-                let stray = |key| !self.index.is_held(&key);
-                self.everything |= new.iter().any(|work| work.own.is_some() && work.keys().any(stray));
+                // One of our Works that no plan claims is an orphan, and only a pass over everything finds those.
+                let is_orphan = |key| !self.index.is_held(&key);
+                self.everything |= new.iter().any(|work| work.own.is_some() && work.keys().any(is_orphan));
             }
             Sighting::Migration(plan, ..) => drop(self.plans.insert(plan.clone())),
             Sighting::Ledger(..) | Sighting::Push => {}
@@ -86,7 +86,7 @@ impl Agenda {
         }
     }
 
-    /// Has what is needed watched, while there is not yet enough to plan.
+    /// Works out what has to be watched, so that the watches can start before there is enough to plan from.
     pub fn look_ahead(&mut self, world: &World) {
         if self.everything {
             self.index.refresh_all(world);
@@ -102,6 +102,8 @@ impl Agenda {
             return (Scope::Everything, planner::plan(world, &Scope::Everything));
         }
         plans.extend(self.index.watchers(&objects).cloned());
+        // Plans that are tied are planned together. A Namespace may be shared by plans that have no other tie, and
+        // a step on it needs them all. So if the planner names such a Namespace, its plans join, and it plans again.
         loop {
             let closed = self.index.close(world, plans);
             let scope = Scope::Plans(closed.clone());

@@ -1,38 +1,44 @@
 //! Says what has to wait, and remembers it until it may go.
 //!
-//! A step that keeps failing, or that keeps being undone, is slowed down. Any other step for the same object goes at once.
+//! A step that keeps failing, or that keeps being undone, is slowed down. Any other step for the same object goes
+//! at once.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::{executor::Lock, object::PlanName, plan::rollout::Rate};
 
-const FIRST: Duration = Duration::from_millis(250);
+const FIRST_DELAY: Duration = Duration::from_millis(250);
 /// How long a step must not have been needed for its past to be forgotten.
 const MEMORY: Duration = Duration::from_secs(10);
 /// Repeats that are free, since a conflict or a repair now and then is normal.
 const FREE_REPEATS: u32 = 8;
 
+/// How soon the same thing may be done again for the same object or plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pace {
+pub enum BackoffPolicy {
+    /// At once, unless it has failed or has been repeated many times.
     Step,
     /// Repeats once for each pod. A disruption budget may refuse it for a long time, and then allow it at any moment.
     Drain,
-    /// Repeats as a matter of course, so it is spaced out evenly.
+    /// A status is written over and over, so there is a short pause after every write.
     Status,
     /// Everything waits for it, so it backs off only when it fails, and not for long.
     Ledger,
-    /// Rides along with another lock's task.
-    Passenger,
+    /// Never backs off. This is for the objects and plans that a task on the ledger, the archive or a survey also
+    /// locks: the task's main lock backs off for them.
+    Secondary,
 }
 
+/// How one verb on one lock has gone lately.
 #[derive(Default)]
-struct Past {
+struct Attempts {
     repeats: u32,
     failures: u32,
+    /// It is not done again before this time.
     until: Duration,
 }
 
-/// A token bucket, as the time at which it is full again.
+/// A token bucket. It is stored as the time at which it will be full again, so it needs no refilling.
 #[derive(Clone, Copy, Default)]
 pub struct Bucket(Duration);
 
@@ -53,7 +59,7 @@ impl Bucket {
 
 #[derive(Default)]
 pub struct Backoff {
-    past: BTreeMap<(Lock, &'static str), Past>,
+    attempts: BTreeMap<(Lock, &'static str), Attempts>,
     evictions: BTreeMap<PlanName, Bucket>,
     now: Duration,
     swept: Duration,
@@ -65,16 +71,16 @@ impl Backoff {
     /// Returns the locks whose time has come.
     pub fn begin(&mut self, now: Duration) -> Vec<Lock> {
         self.now = now;
-        if now > self.swept + FIRST {
-            self.past.retain(|_, past| now < past.until + MEMORY);
+        if now > self.swept + FIRST_DELAY {
+            self.attempts.retain(|_, past| now < past.until + MEMORY);
             self.evictions.retain(|_, bucket| bucket.0 > now);
             self.swept = now;
         }
         self.alarms.extract_if(.., |_, at| *at <= now).map(|(lock, _)| lock).collect()
     }
 
-    pub fn forgive(&mut self) {
-        self.past.clear();
+    pub fn reset(&mut self) {
+        self.attempts.clear();
     }
 
     pub fn set_alarm(&mut self, lock: &Lock, at: Duration) {
@@ -85,36 +91,45 @@ impl Backoff {
         self.alarms.values().min().copied()
     }
 
+    /// If the answer is no, an alarm is set for when it will be yes.
     pub fn allows(&mut self, lock: &Lock, verb: &'static str) -> bool {
-        let until = self.past.get(&(lock.clone(), verb)).map(|past| past.until).filter(|until| *until > self.now);
-        until.inspect(|until| self.set_alarm(lock, *until)).is_none()
+        let Some(&Attempts { until, .. }) = self.attempts.get(&(lock.clone(), verb)) else { return true };
+        if until <= self.now {
+            return true;
+        }
+        self.set_alarm(lock, until);
+        false
     }
 
     pub fn allows_eviction(&mut self, lock: &Lock, plan: &PlanName, rate: Rate) -> bool {
         let bucket = self.evictions.entry(plan.clone()).or_default();
-        let (allowed, next) = (bucket.take(rate, self.now), bucket.next(rate));
+        let allowed = bucket.take(rate, self.now);
         if !allowed {
+            let next = bucket.next(rate);
             self.set_alarm(lock, next);
         }
         allowed
     }
 
-    pub fn record(&mut self, lock: Lock, verb: &'static str, pace: Pace, failed: bool, now: Duration) {
-        if pace == Pace::Passenger {
+    pub fn record(&mut self, lock: Lock, verb: &'static str, policy: BackoffPolicy, failed: bool, now: Duration) {
+        if policy == BackoffPolicy::Secondary {
             return;
         }
-        let past = self.past.entry((lock, verb)).or_default();
+        let past = self.attempts.entry((lock, verb)).or_default();
         past.repeats = past.repeats.saturating_add(1);
         past.failures = if failed { past.failures.saturating_add(1) } else { 0 };
-        let doubled =
-            |times: u32, most: u32| if times == 0 { Duration::ZERO } else { FIRST * (1 << (times - 1).min(most)) };
-        past.until = now
-            + match pace {
-                Pace::Step if failed => doubled(past.failures, 6),
-                Pace::Step => doubled(past.repeats.saturating_sub(FREE_REPEATS), 4),
-                Pace::Drain => doubled(past.failures, 3),
-                Pace::Status => doubled(past.failures + 1, 6),
-                Pace::Ledger | Pace::Passenger => doubled(past.failures, 4),
-            };
+        let delay = match policy {
+            BackoffPolicy::Step if failed => doubling_delay(past.failures, 6),
+            BackoffPolicy::Step => doubling_delay(past.repeats.saturating_sub(FREE_REPEATS), 4),
+            BackoffPolicy::Drain => doubling_delay(past.failures, 3),
+            BackoffPolicy::Status => doubling_delay(past.failures + 1, 6),
+            BackoffPolicy::Ledger | BackoffPolicy::Secondary => doubling_delay(past.failures, 4),
+        };
+        past.until = now + delay;
     }
+}
+
+/// No delay for a count of 0, [`FIRST_DELAY`] for 1, and twice as long for each further one.
+fn doubling_delay(count: u32, most_doublings: u32) -> Duration {
+    if count == 0 { Duration::ZERO } else { FIRST_DELAY * (1 << (count - 1).min(most_doublings)) }
 }

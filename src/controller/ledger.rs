@@ -12,10 +12,10 @@ use crate::{
 
 /// Storing progress rewrites whole pages, so while the servers have a backlog it is batched, and more so as the
 /// ledger grows.
-const NOTES_INTERVAL: Duration = Duration::from_secs(2);
-const NOTES_DELAY_PER_ENTRY: Duration = Duration::from_millis(1);
+const PROGRESS_FLUSH_INTERVAL: Duration = Duration::from_secs(2);
+const PROGRESS_FLUSH_DELAY_PER_RECORD: Duration = Duration::from_millis(1);
 
-/// What must stand still while a change is written.
+/// The object or plan for which nothing else may be done while the change is being written.
 fn lock_of(change: &Change) -> Option<Lock> {
     match change {
         Change::Object(key, _) | Change::LeftBehind(key, _) => Some(Lock::Key(key.clone())),
@@ -46,20 +46,20 @@ impl Controller {
         found.into_iter().for_each(|sighting| self.see(sighting));
     }
 
-    /// Whether a watch has shown a change that none of our own writes explains.
+    /// Whether the watch has shown a change to the ledger's Secrets that none of our own writes explains.
     fn was_changed_by_another(&mut self) -> bool {
         let ledger = &self.world.ledger;
         std::mem::take(&mut self.ledger_sightings).into_iter().any(|(secret, revision)| {
             match ledger.secrets().find(|(name, _)| *name == &*secret) {
                 Some((_, known)) => revision > known,
-                // It is one that we deleted, or a lost one that has been restored.
+                // The ledger has no such Secret. Either we deleted it, or a page is lost and this may be its backup.
                 None => !ledger.damage().is_empty(),
             }
         })
     }
 
     /// Reads the ledger or repairs it, if need be. Returns whether it is fit to plan from.
-    pub(super) fn tend_the_ledger(&mut self) -> bool {
+    pub(super) fn reload_or_repair_the_ledger(&mut self) -> bool {
         // What a watch has shown may be the write that is in flight.
         if self.queue.is_busy(&Lock::Ledger) {
             return self.ledger_is_current && !self.world.ledger.needs_repair();
@@ -67,11 +67,11 @@ impl Controller {
         if self.ledger_is_current && self.was_changed_by_another() {
             self.ledger_is_current = false;
         }
-        let (ledger, now) = (&self.world.ledger, self.world.now);
+        let ledger = &self.world.ledger;
         if !self.ledger_is_current {
             self.queue.start_shared(Lock::Ledger, Vec::new(), || Task::Reload);
         } else if ledger.needs_repair() {
-            self.queue.start_shared(Lock::Ledger, Vec::new(), || Task::Store(ledger.revise([], now)));
+            self.queue.start_shared(Lock::Ledger, Vec::new(), || Task::Store(ledger.revise([], self.world.now)));
         }
         self.ledger_is_current && !ledger.needs_repair()
     }
@@ -79,13 +79,16 @@ impl Controller {
     /// One write to the ledger at a time. Whatever comes up meanwhile goes into the next, as one batch.
     pub(super) fn store(&mut self, mut changes: Vec<Change>, now: Duration) {
         changes.retain(|change| lock_of(change).is_none_or(|lock| !self.queue.is_busy(&lock)));
-        let (ledger, time) = (&self.world.ledger, self.world.now);
+        let ledger = &self.world.ledger;
         let locks = changes.iter().filter_map(lock_of);
-        if self.queue.has_backlog() && now < self.notes_due && changes.iter().all(|change| ledger.is_a_note(change)) {
-            self.put_off.extend(locks);
+        let may_defer = self.queue.has_backlog() && now < self.progress_flush_at;
+        if may_defer && changes.iter().all(|change| ledger.is_only_progress(change)) {
+            self.deferred.extend(locks);
         } else if !changes.is_empty() {
-            self.notes_due = now + NOTES_INTERVAL + NOTES_DELAY_PER_ENTRY * ledger.size() as u32;
-            self.queue.start_shared(Lock::Ledger, locks.collect(), || Task::Store(ledger.revise(changes, time)));
+            self.progress_flush_at =
+                now + PROGRESS_FLUSH_INTERVAL + PROGRESS_FLUSH_DELAY_PER_RECORD * ledger.size() as u32;
+            self.queue
+                .start_shared(Lock::Ledger, locks.collect(), || Task::Store(ledger.revise(changes, self.world.now)));
         }
     }
 }

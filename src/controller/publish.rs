@@ -1,64 +1,89 @@
 //! Keeps each plan's Migration in step with its report.
 
-use super::{Controller, backoff::Pace};
+use super::{Controller, backoff::BackoffPolicy, queue::LockRequest};
 use crate::{
     executor::{Close, Lock, Publish, Task},
+    object::PlanName,
     planner::{Activity, Plans, Report},
     state::migration::{ClusterState, Decisions},
 };
 
 impl Controller {
     pub(super) fn publish(&mut self, plans: &Plans) {
-        let readable = self.world.head.as_ref().is_some_and(|head| head.catalog.nameless.is_empty());
-        let mut over = Vec::new();
+        let mut closing = Vec::new();
         for plan in plans {
-            let (lock, existing, report) =
-                (Lock::Migration(plan.clone()), self.world.migrations.get(plan), self.plans.get(plan));
-            self.unreported.remove(&lock);
-            self.queue.has_shown(plan);
-            // A Migration with no plan at all is left from one that was never accepted.
-            if let Some(migration) =
-                existing.filter(|_| report.map_or(readable, |report| report.activity == Activity::Finished))
+            let lock = Lock::Migration(plan.clone());
+            self.outdated_statuses.remove(&lock);
+            self.queue.cancel_progress(plan);
+            if let Some(migration) = self.world.migrations.get(plan)
+                && self.is_over(plan)
             {
-                let event = report.and_then(|report| report.event.clone());
-                over.extend((!self.queue.is_busy(&lock)).then(|| Close { migration: migration.clone(), event }));
-                self.unreported.insert(lock);
-                continue;
-            }
-            // A restart must not make a plan that is Ready look otherwise while its watches start.
-            let Some(report) =
-                report.filter(|report| !matches!(report.activity, Activity::Finished | Activity::Loading))
-            else {
-                continue;
-            };
-            let (decisions, stored) =
-                (remaining(self.world.decisions(plan), report), existing.and_then(|m| m.status.as_ref()));
-            let current = existing.is_some_and(|migration| {
-                migration.spec == decisions && migration.shows(&report.progress, report.event.as_ref())
-            });
-            if current {
-                continue;
-            }
-            self.unreported.insert(lock.clone());
-            // Progress is reported at a pace. Where a plan ends up, and that it has left there, is reported at once.
-            let progress = report.activity == Activity::Moving
-                && stored.is_none_or(|stored| stored.progress.phase == report.progress.phase);
-            let claim = if progress { (lock, "report on", Pace::Status) } else { (lock, "update", Pace::Step) };
-            if self.queue.is_free(&claim, 0) && (!progress || self.queue.allows_progress(plan)) {
-                let (progress, event) = (report.progress.clone(), report.event.clone());
-                let publish = Publish { plan: plan.clone(), existing: existing.cloned(), decisions, progress, event };
-                self.queue.start(vec![claim], Task::Publish(publish.into()));
+                if !self.queue.is_busy(&lock) {
+                    let event = self.plans.get(plan).and_then(|report| report.event.clone());
+                    closing.push(Close { migration: migration.clone(), event });
+                }
+                self.outdated_statuses.insert(lock);
+            } else {
+                self.update_migration(plan, lock);
             }
         }
-        if !over.is_empty() {
-            let locks = over.iter().map(|close| Lock::Migration(close.migration.metadata.name.clone())).collect();
-            self.queue.start_shared(Lock::Archive, locks, || Task::Close(over));
+        if !closing.is_empty() {
+            let locks = closing.iter().map(|close| Lock::Migration(close.migration.metadata.name.clone())).collect();
+            self.queue.start_shared(Lock::Archive, locks, || Task::Close(closing));
+        }
+    }
+
+    /// Whether the plan's Migration is to be archived and deleted.
+    fn is_over(&self, plan: &PlanName) -> bool {
+        match self.plans.get(plan) {
+            Some(report) => report.activity == Activity::Finished,
+            // The Migration is left from a plan that was never accepted, and that has gone from Git. That is certain
+            // only if Git has been read, and has no plan whose name cannot be read.
+            None => self.world.head.as_ref().is_some_and(|head| head.catalog.nameless.is_empty()),
+        }
+    }
+
+    /// Starts a write of the plan's Migration, unless that shows the plan's report already.
+    fn update_migration(&mut self, plan: &PlanName, lock: Lock) {
+        let Some(report) = self.plans.get(plan) else { return };
+        // After a restart every plan is loading. Writing that would make one that is Ready look otherwise.
+        if matches!(report.activity, Activity::Finished | Activity::Loading) {
+            return;
+        }
+        let existing = self.world.migrations.get(plan);
+        let decisions = remaining_decisions(self.world.decisions(plan), report);
+        let is_up_to_date = existing.is_some_and(|migration| {
+            migration.spec == decisions && migration.shows(&report.progress, report.event.as_ref())
+        });
+        if is_up_to_date {
+            return;
+        }
+        self.outdated_statuses.insert(lock.clone());
+
+        // A change of phase, and where a plan comes to rest, are written at once. Mere progress is rate-limited.
+        let stored = existing.and_then(|migration| migration.status.as_ref());
+        let is_only_progress = report.activity == Activity::Moving
+            && stored.is_none_or(|stored| stored.progress.phase == report.progress.phase);
+        let request = if is_only_progress {
+            LockRequest { lock, verb: "report on", policy: BackoffPolicy::Status }
+        } else {
+            LockRequest { lock, verb: "update", policy: BackoffPolicy::Step }
+        };
+        if self.queue.may_start(&request, 0) && (!is_only_progress || self.queue.allows_progress(plan)) {
+            let publish = Publish {
+                plan: plan.clone(),
+                existing: existing.cloned(),
+                decisions,
+                progress: report.progress.clone(),
+                event: report.event.clone(),
+            };
+            self.queue.start(vec![request], Task::Publish(publish.into()));
         }
     }
 }
 
 /// Approvals end when the plan comes to rest, so that a later step cannot use them.
-fn remaining(decisions: &Decisions, report: &Report) -> Decisions {
+fn remaining_decisions(decisions: &Decisions, report: &Report) -> Decisions {
     let mut decisions = decisions.clone();
     if !report.activity.has_work_left() {
         decisions.approved.clear();

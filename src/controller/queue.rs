@@ -1,4 +1,4 @@
-//! What is in flight, and what is waiting for its turn. Nothing is turned away here without being remembered.
+//! What is in flight, and what is waiting for its turn. Whatever has to wait is put back on the agenda later.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     agenda::Agenda,
-    backoff::{Backoff, Bucket, Pace},
+    backoff::{Backoff, BackoffPolicy, Bucket},
 };
 use crate::{
     executor::{Lock, Task},
@@ -17,12 +17,20 @@ use crate::{
 
 /// Steps in flight for one cluster. The rest are planned again later, from what is known then.
 pub const STEPS_PER_CLUSTER: usize = 64;
-/// Migrations that are written at a time.
+/// How many Migrations are written at a time.
 const REPORTS: usize = 32;
-/// For reports that only say how far a plan has got. With many plans, most are overtaken before their turn.
+/// The rate of Migration updates that only say how far a plan has got. With many plans, most such updates would be out
+/// of date by the time they were written.
 const PROGRESS: Rate = Rate { interval: Duration::from_millis(500), burst: 20 };
 
-pub type Claim = (Lock, &'static str, Pace);
+/// A lock that a task needs, and what it needs it for.
+#[derive(Debug)]
+pub struct LockRequest {
+    pub lock: Lock,
+    /// Each verb backs off by itself, so a failing "apply" does not delay a "delete" of the same object.
+    pub verb: &'static str,
+    pub policy: BackoffPolicy,
+}
 
 /// A task, and what it holds until it is finished.
 #[derive(Debug)]
@@ -31,10 +39,11 @@ pub struct Job {
     pub ticket: Ticket,
 }
 
+/// The locks that a running task holds. Handing it to `Controller::finish` frees them.
 #[derive(Debug)]
-pub struct Ticket(pub(super) Vec<Claim>);
+pub struct Ticket(pub(super) Vec<LockRequest>);
 
-/// Where only so many may be at a time.
+/// A group of tasks of which only so many may run at a time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Lane {
     Cluster(Cluster),
@@ -50,17 +59,22 @@ pub struct Queue {
     busy: BTreeSet<Lock>,
     /// Kept free of other work for the rest of this pass.
     reserved: BTreeSet<Lock>,
+    /// How many locks are held in each lane.
     load: BTreeMap<Lane, usize>,
+    /// What was turned away because its lane was full.
     waiting: BTreeMap<Lane, BTreeSet<Lock>>,
     progress: Bucket,
-    unshown: BTreeSet<PlanName>,
+    /// The plans whose progress waits for a token from `progress`.
+    progress_waiting: BTreeSet<PlanName>,
     now: Duration,
 }
 
 impl Lane {
-    fn of((lock, _, pace): &Claim) -> Option<Self> {
-        match lock {
-            _ if *pace == Pace::Passenger => None,
+    fn of(request: &LockRequest) -> Option<Self> {
+        if request.policy == BackoffPolicy::Secondary {
+            return None;
+        }
+        match &request.lock {
             Lock::Key(key) => Some(Self::Cluster(key.cluster.clone())),
             Lock::Migration(_) => Some(Self::Reports),
             Lock::Ledger | Lock::Archive | Lock::Survey(_) => None,
@@ -99,71 +113,86 @@ impl Queue {
             };
             std::iter::from_fn(|| locks.pop_first()).take(room).for_each(|lock| agenda.add_lock(&lock));
         }
-        if let Some(plan) = (self.progress.next(PROGRESS) <= now).then(|| self.unshown.pop_first()).flatten() {
+        if self.progress.next(PROGRESS) <= now
+            && let Some(plan) = self.progress_waiting.pop_first()
+        {
             agenda.add_lock(&Lock::Migration(plan));
         }
     }
 
     /// When there is something to do even if nothing happens.
     pub fn wake_at(&self) -> Option<Duration> {
-        // What was let in may have turned out to need nothing, and then no task ends to let in more.
-        let stranded = |(lane, locks): (&Lane, &BTreeSet<Lock>)| {
+        // A lane lets more in when one of its tasks ends. But those that it let in last may have needed no task, and
+        // then nothing would wake the rest.
+        let is_stranded = |(lane, locks): (&Lane, &BTreeSet<Lock>)| {
             !locks.is_empty() && !matches!(lane, Lane::Shared(_)) && self.load.get(lane).is_none_or(|load| *load == 0)
         };
-        let progress = (!self.unshown.is_empty()).then(|| self.progress.next(PROGRESS));
-        [self.backoff.next_alarm(), progress, self.waiting.iter().any(stranded).then_some(self.now)]
-            .into_iter()
-            .flatten()
-            .min()
+        let for_a_lane = self.waiting.iter().any(is_stranded).then_some(self.now);
+        let for_progress = (!self.progress_waiting.is_empty()).then(|| self.progress.next(PROGRESS));
+        [self.backoff.next_alarm(), for_progress, for_a_lane].into_iter().flatten().min()
     }
 
     pub fn reserve(&mut self, locks: impl Iterator<Item = Lock>) {
         self.reserved.extend(locks.filter(|lock| matches!(lock, Lock::Key(_))));
     }
 
-    /// If it is not, it comes back on the agenda when that may have changed. `ahead` others are to start with it.
-    pub fn is_free(&mut self, claim @ (lock, verb, _): &Claim, ahead: usize) -> bool {
-        if self.busy.contains(lock) || self.reserved.contains(lock) || !self.backoff.allows(lock, verb) {
+    /// Whether the lock can be had now. If not, it comes back on the agenda when that may have changed.
+    /// `places_taken` counts the places in its lane that are about to be taken, beside those that are.
+    pub fn may_start(&mut self, request: &LockRequest, places_taken: usize) -> bool {
+        let lock = &request.lock;
+        if self.busy.contains(lock) || self.reserved.contains(lock) || !self.backoff.allows(lock, request.verb) {
             return false;
         }
-        let full = Lane::of(claim).filter(|lane| self.load.get(lane).copied().unwrap_or(0) + ahead >= lane.width());
-        full.map(|lane| self.waiting.entry(lane).or_default().insert(lock.clone())).is_none()
+        if let Some(lane) = Lane::of(request)
+            && self.load.get(&lane).copied().unwrap_or(0) + places_taken >= lane.width()
+        {
+            self.waiting.entry(lane).or_default().insert(lock.clone());
+            return false;
+        }
+        true
     }
 
     pub fn allows_progress(&mut self, plan: &PlanName) -> bool {
         let allowed = self.progress.take(PROGRESS, self.now);
-        self.unshown.extend((!allowed).then(|| plan.clone()));
+        if !allowed {
+            self.progress_waiting.insert(plan.clone());
+        }
         allowed
     }
 
-    pub fn has_shown(&mut self, plan: &PlanName) {
-        self.unshown.remove(plan);
+    pub fn cancel_progress(&mut self, plan: &PlanName) {
+        self.progress_waiting.remove(plan);
     }
 
-    /// Starts a task on the ledger, the archive or a survey that holds `passengers` too, or else has them wait for it.
-    pub fn start_shared(&mut self, shared: Lock, passengers: Vec<Lock>, task: impl FnOnce() -> Task) {
-        let claim = (shared.clone(), "update", Pace::Ledger);
-        if self.is_free(&claim, 0) {
-            let passengers = passengers.into_iter().map(|lock| (lock, "store", Pace::Passenger));
-            self.start([claim].into_iter().chain(passengers).collect(), task());
+    /// Starts a task on the ledger, the archive or a survey, which also locks the objects and plans in `secondary`.
+    /// If `shared` is not free, they wait for it.
+    pub fn start_shared(&mut self, shared: Lock, secondary: Vec<Lock>, task: impl FnOnce() -> Task) {
+        let main = LockRequest { lock: shared, verb: "update", policy: BackoffPolicy::Ledger };
+        if self.may_start(&main, 0) {
+            let request = |lock| LockRequest { lock, verb: "store", policy: BackoffPolicy::Secondary };
+            self.start([main].into_iter().chain(secondary.into_iter().map(request)).collect(), task());
         } else {
-            // These objects wait for their entries, and the dispatcher must not get ahead of those.
-            self.reserve(passengers.iter().cloned());
-            self.waiting.entry(Lane::Shared(shared)).or_default().extend(passengers);
+            // These objects wait for their records, and the dispatcher must not write to them before those are stored.
+            self.reserve(secondary.iter().cloned());
+            self.waiting.entry(Lane::Shared(main.lock)).or_default().extend(secondary);
         }
     }
 
-    pub fn start(&mut self, claims: Vec<Claim>, task: Task) {
-        for claim in &claims {
-            self.busy.insert(claim.0.clone());
-            Lane::of(claim).into_iter().for_each(|lane| *self.load.entry(lane).or_default() += 1);
+    pub fn start(&mut self, requests: Vec<LockRequest>, task: Task) {
+        for request in &requests {
+            self.busy.insert(request.lock.clone());
+            if let Some(lane) = Lane::of(request) {
+                *self.load.entry(lane).or_default() += 1;
+            }
         }
-        self.jobs.push(Job { task, ticket: Ticket(claims) });
+        self.jobs.push(Job { task, ticket: Ticket(requests) });
     }
 
-    pub fn release(&mut self, claim: Claim, failed: bool, now: Duration) {
-        self.busy.remove(&claim.0);
-        Lane::of(&claim).into_iter().for_each(|lane| *self.load.entry(lane).or_insert(1) -= 1);
-        self.backoff.record(claim.0, claim.1, claim.2, failed, now);
+    pub fn release(&mut self, request: LockRequest, failed: bool, now: Duration) {
+        self.busy.remove(&request.lock);
+        if let Some(lane) = Lane::of(&request) {
+            *self.load.entry(lane).or_insert(1) -= 1;
+        }
+        self.backoff.record(request.lock, request.verb, request.policy, failed, now);
     }
 }

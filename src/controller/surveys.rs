@@ -22,7 +22,7 @@ impl Controller {
         }
     }
 
-    /// `locks` are those of the task that has ended.
+    /// Keeps the answers of a survey, unless they were outdated while it ran. `locks` are those of the finished task.
     pub(super) fn take_in_surveys<'a>(
         &mut self,
         mut locks: impl Iterator<Item = &'a Lock>,
@@ -37,7 +37,8 @@ impl Controller {
         self.world.surveys.extend(surveys.into_iter().map(|(key, survey)| (key, Survey { at, ..survey })));
     }
 
-    /// Objects there have been linked to their owners, and so would go with them.
+    /// Homeward has linked objects on this cluster to their owners again. Deleting an owner would now take more with it
+    /// than any earlier survey found, so those have to be made again.
     pub(super) fn forget_surveys(&mut self, cluster: &Cluster) {
         for (key, _) in self.world.surveys.extract_if(.., |key, _| key.cluster == *cluster) {
             self.agenda.add_object(&key.id);

@@ -17,7 +17,11 @@ pub async fn install(api: &Kube, namespace: &str) -> Result<()> {
     let labels = json!({"namespace.karmada.io/skip-auto-propagation": "true"});
     ensure(api, json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}}))
         .await?;
-    for crd in [schema::migration_crd()].into_iter().chain((!api.is_karmada()).then(schema::work_crd)) {
+    let mut crds = vec![schema::migration_crd()];
+    if !api.is_karmada() {
+        crds.push(schema::work_crd());
+    }
+    for crd in crds {
         let api_version = format!("{}/{}", crd.text("/spec/group"), crd.text("/spec/versions/0/name"));
         let kind = Address::hub(&api_version, crd.text("/spec/names/kind"), "", "");
         ensure(api, crd).await?;
@@ -33,6 +37,7 @@ pub async fn install(api: &Kube, namespace: &str) -> Result<()> {
     Ok(())
 }
 
+/// Creates the object, or replaces one that an earlier release of Homeward installed.
 async fn ensure(api: &Kube, mut object: Value) -> Result<()> {
     let revision =
         |object: &Value| object.annotation(REVISION_ANNOTATION).and_then(|number| number.parse::<u32>().ok());

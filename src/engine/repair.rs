@@ -40,7 +40,8 @@ impl Repairs {
             return;
         }
         tracing::warn!("{}", missing(&kind));
-        let (api, namespace) = (api.clone(), namespace.to_owned());
+        let api = api.clone();
+        let namespace = namespace.to_owned();
         self.installing.spawn(async move {
             while let Err(error) = install(&api, &namespace).await {
                 tracing::warn!("{error:#}");

@@ -10,38 +10,46 @@ use crate::{
     executor::{self, Task},
     object::Cluster,
     planner::{self, Outcome, Scope},
-    world::{Seen, Subject, Survey, World},
+    world::{Seen, Subject, Survey},
 };
 
 impl Engine {
     /// Reads until everything is known or known to be unreachable, and plans once.
     pub async fn review(&mut self) -> Result<Outcome> {
         loop {
-            self.absorb().await?;
+            self.take_in_events().await?;
             self.wake_at = None;
             self.controller.world.apply_the_ledger();
-            let is_loading = |(index, world): (&mut planner::Index, &mut World)| {
-                index.watched.objects.keys().any(|key| matches!(world.members.seen(key), Seen::Loading))
-            };
-            // What has been read may name more to read.
-            if std::mem::take(&mut self.git.fresh) || !is_loading(self.controller.index()) {
+            // A new head, or an object that has been read, may name more objects to read.
+            if std::mem::take(&mut self.git.has_new_head) || !self.is_loading() {
                 let (index, world) = self.controller.index();
                 index.refresh_all(world);
             }
-            self.heed(false);
-            let reading = !self.git.tried || self.git.again || self.git.reading.is_some();
-            if !reading && self.world().knows_the_hub() && !is_loading(self.controller.index()) {
-                let outcome = planner::plan(self.world(), &Scope::Everything);
-                self.heed(outcome.stale_head);
-                if !outcome.loading && !outcome.stale_head {
-                    if outcome.unsurveyed.is_empty() {
-                        return Ok(outcome);
-                    }
-                    self.survey(outcome.unsurveyed).await;
-                    self.wake_at = Some(Instant::now());
-                }
+            self.update_watches();
+            let knows_git = self.git.was_tried && self.git.is_idle();
+            if !knows_git || !self.world().knows_the_hub() || self.is_loading() {
+                continue;
             }
+            let outcome = planner::plan(self.world(), &Scope::Everything);
+            if outcome.stale_head {
+                self.git.note_stale_head();
+                continue;
+            }
+            if outcome.loading {
+                continue;
+            }
+            if outcome.unsurveyed.is_empty() {
+                return Ok(outcome);
+            }
+            self.survey(outcome.unsurveyed).await;
+            self.wake_at = Some(Instant::now());
         }
+    }
+
+    /// Whether some watched object is still being read for the first time.
+    fn is_loading(&mut self) -> bool {
+        let (index, world) = self.controller.index();
+        index.watched.objects.keys().any(|key| matches!(world.members.seen(key), Seen::Loading))
     }
 
     /// A survey that fails is kept as one that could look at nothing, so that the diff says so.

@@ -18,7 +18,8 @@ impl<A: Api> Executor<'_, A> {
     pub(super) async fn dispatch(&self, dispatch: &Dispatch) -> Result<()> {
         let Dispatch { key, work, apply, unreported, .. } = dispatch;
         let own = own(work)?;
-        let (mut live, mut attempt) = (dispatch.live.clone(), unreported.map(Ok));
+        let mut live = dispatch.live.clone();
+        let mut attempt = unreported.map(Ok);
         let mut dropped = own.status.dropped.clone();
         if *apply {
             attempt = Some(match self.apply(dispatch, own).await {
@@ -26,14 +27,16 @@ impl<A: Api> Executor<'_, A> {
                 Err(error) => Err(error),
                 Ok((stored, dropped_now)) => {
                     let applied = dispatcher::applied(own, &stored);
-                    // Without its marks, only the status tells the planner that the object is ours.
+                    // The status may wait for the object to turn healthy, unless the planner needs it now. It does
+                    // if the object has lost its marks, since only the status then shows that the object is ours.
                     let says_nothing_new =
                         stored.is_marked() && own.status.failure().is_none() && dropped_now == dropped;
                     if stored.health != Health::Healthy && says_nothing_new {
                         self.note(|done| done.applied.push((key.clone(), Some(applied))));
                         return Ok(());
                     }
-                    (live, dropped) = (Some(stored), dropped_now);
+                    live = Some(stored);
+                    dropped = dropped_now;
                     Ok(applied)
                 }
             });
@@ -44,6 +47,7 @@ impl<A: Api> Executor<'_, A> {
         if status != own.status {
             let mut work = own.object.unpack();
             work.set("/status", json!(status));
+            // This clears the managed fields, which would otherwise be half of what the hub has to read.
             work.set("/metadata/managedFields", json!([{}]));
             self.write(&Place::Hub, Write::ReplaceStatus, &work).await?;
         }

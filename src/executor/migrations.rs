@@ -87,8 +87,13 @@ impl<A: Api> Executor<'_, A> {
         let delete = async |Close { migration, event }: &Close| {
             self.delete(&Place::Hub, &migration.to_object()).await?;
             let (to, commit) = event.as_ref().map_or(("Removed", ""), |event| (&event.outcome, &event.commit));
-            let (plan, message) = (migration.metadata.name.clone(), "nothing is left to do".into());
-            self.announce(migration, Transition { plan, to: to.into(), message, commit: commit.into() }, false).await;
+            let transition = Transition {
+                plan: migration.metadata.name.clone(),
+                to: to.into(),
+                message: "nothing is left to do".into(),
+                commit: commit.into(),
+            };
+            self.announce(migration, transition, false).await;
             Ok(())
         };
         let deletions: Vec<_> = plans.iter().map(delete).collect();

@@ -27,7 +27,7 @@ impl<A: Api> Executor<'_, A> {
             }
             EvictionPolicy::SoftEviction => {
                 let mark = json!({
-                    "timestamp": format!("{:.0}", self.now),
+                    "timestamp": self.time(),
                     "deleteOptions": {"preconditions": {"uid": pod.uid}},
                     "initiator": marks::initiator(&self.settings.installation),
                     "reason": reason,
@@ -53,17 +53,21 @@ impl<A: Api> Executor<'_, A> {
     }
 }
 
+/// Gives a pod the highest deletion cost, so that a scale-down takes its replacements first. Its own cost is noted.
 pub fn shield(_: &Live, pod: &mut Value) {
     pod.set_annotation(marks::OWN_DELETION_COST, pod.annotation(marks::DELETION_COST).unwrap_or_default().to_owned());
     pod.set_annotation(marks::DELETION_COST, i32::MAX.to_string());
 }
 
+/// Undoes [`shield`], and takes back our request for a soft eviction.
 pub fn unmark(live: &Live, pod: &mut Value) {
     match pod.annotation(marks::OWN_DELETION_COST).map(str::to_owned) {
         Some(own) if own.is_empty() => pod.unset_keys(ANNOTATIONS, &[marks::DELETION_COST]),
         Some(own) => pod.set_annotation(marks::DELETION_COST, own),
         None => {}
     }
-    let ours = live.pod().is_some_and(|pod| pod.mark == Some(SoftMark::Ours));
-    pod.unset_keys(ANNOTATIONS, &[marks::OWN_DELETION_COST, marks::SOFT_EVICTION][..if ours { 2 } else { 1 }]);
+    pod.unset_keys(ANNOTATIONS, &[marks::OWN_DELETION_COST]);
+    if live.pod().is_some_and(|pod| pod.mark == Some(SoftMark::Ours)) {
+        pod.unset_keys(ANNOTATIONS, &[marks::SOFT_EVICTION]);
+    }
 }

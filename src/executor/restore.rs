@@ -28,7 +28,7 @@ impl<A: Api> Executor<'_, A> {
             }
         }
         let result = self.api.write_strictly(member, how, &object).await;
-        self.take_in(member, &object, result).await
+        self.note_write(member, &object, result).await
     }
 
     pub(super) async fn recreate(&self, member: &Place, object: Value) -> Result<Value> {

@@ -20,6 +20,25 @@ pub(super) fn own(work: &Work) -> Result<&Own> {
     work.own.as_ref().ok_or_else(|| Error::new(Cause::Refused, "the Work is another installation's"))
 }
 
+fn adapt_to_karmada(content: &mut Value, key: &Key, live: Option<&Live>) {
+    // Karmada's update would unset a storage class that the member chose, and the member refuses that.
+    if let Some(live) = live
+        && key.id.kind == VOLUME_CLAIM.kind()
+    {
+        kinds::inherit_class(content, &live.object.unpack());
+    }
+    kinds::as_karmada_stores(content);
+}
+
+/// Fails if the hub stored the Work otherwise than it was sent. The planner would then write it again for ever.
+fn require_unaltered(written: Value, installation: &str) -> Result<()> {
+    if Work::parse(written, installation).and_then(|work| work.own?.shape).is_none() {
+        let message = "the hub changes its Work on every write; exempt Works from the webhook that does it";
+        return Err(Error::new(Cause::Refused, message));
+    }
+    Ok(())
+}
+
 impl<A: Api> Executor<'_, A> {
     pub(super) async fn batch(&self, Batch { checks, steps }: Batch) {
         let reads: Vec<_> = checks.iter().map(|(key, seen)| self.check(key, seen)).collect();
@@ -32,7 +51,7 @@ impl<A: Api> Executor<'_, A> {
             if result.is_ok() && !matches!(step.op, Op::Confirm { .. } | Op::DryRun { .. }) {
                 tracing::info!("{} {}", step.op.verb(), step.key);
             }
-            self.fail(Lock::Key(step.key.clone()), result);
+            self.note_failure(Lock::Key(step.key.clone()), result);
         };
         join_all(steps.iter().map(run)).await;
     }
@@ -46,30 +65,21 @@ impl<A: Api> Executor<'_, A> {
     }
 
     async fn step(&self, Step { key, api_version, identity, op }: &Step) -> Result<()> {
-        // A Work must be stoppable whatever has become of its cluster.
+        // Pausing or dropping a Work only writes to the hub, and has to be possible even if the cluster is gone.
         if !matches!(op, Op::Pause(_) | Op::DropWork(_)) {
             self.check_identity(&key.cluster, identity.as_ref()).await?;
         }
-        let (member, installation) = (Place::Member(key.cluster.clone()), &self.settings.installation);
+        let member = Place::Member(key.cluster.clone());
+        let installation = &self.settings.installation;
         match op {
             Op::PutWork { name, manifest, shape, existing, live } => {
                 let mut content = shape.content(manifest);
-                // Karmada's update would unset a class that the member chose, and the member refuses that.
-                if let Some(live) =
-                    live.as_ref().filter(|_| key.id.kind == VOLUME_CLAIM.kind() && self.settings.karmada)
-                {
-                    kinds::inherit_class(&mut content, &live.object.unpack());
-                }
                 if self.settings.karmada {
-                    kinds::as_karmada_stores(&mut content);
+                    adapt_to_karmada(&mut content, key, live.as_deref());
                 }
                 let work = shape.build(content, &key.cluster, name, installation);
-                let stored = Work::parse(self.put_work(work, existing.as_deref()).await?, installation);
-                if stored.and_then(|work| work.own?.shape).is_none() {
-                    let message = "the hub changes its Work on every write; exempt Works from the webhook that does it";
-                    return Err(Error::new(Cause::Refused, message));
-                }
-                Ok(())
+                let written = self.put_work(work, existing.as_deref()).await?;
+                require_unaltered(written, installation)
             }
             Op::Pause(work) => {
                 let mut work = own(work)?.whole();
@@ -107,16 +117,7 @@ impl<A: Api> Executor<'_, A> {
             Op::Unmark(all) => self.edit_pods(&member, all, pods::unmark).await,
             Op::DryRun { manifest, shape, live } => {
                 let object = dispatcher::preview(key, manifest, shape, Some(live), installation);
-                let refusal = match self.api.write(&member, Write::DryRun, &object).await {
-                    Ok(_) => None,
-                    Err(error) if error.cause == Cause::Refused => Some(error.message),
-                    Err(error) if matches!(error.cause, Cause::Stale | Cause::Unreachable | Cause::Busy) => {
-                        self.read(&Address::member(key, api_version)).await.ok();
-                        return Err(error);
-                    }
-                    // This way to the member allows no dry run.
-                    Err(_) => kinds::immutable_change(&live.object.unpack(), &object),
-                };
+                let refusal = self.dry_run(&Address::member(key, api_version), live, &object).await?;
                 let result = DryRunResult { of: (manifest.digest, live.original_digest), refusal, at: self.now };
                 self.note(|done| done.dry_runs.push((key.clone(), result)));
                 Ok(())
@@ -129,6 +130,20 @@ impl<A: Api> Executor<'_, A> {
                 self.note(|done| done.confirmed.push(key.clone()));
                 Ok(())
             }
+        }
+    }
+
+    /// Asks the member whether it would let `object` replace `live`. Returns its reason if it would not.
+    async fn dry_run(&self, at: &Address, live: &Live, object: &Value) -> Result<Option<String>> {
+        match self.api.write(&at.place, Write::DryRun, object).await {
+            Ok(_) => Ok(None),
+            Err(error) if error.cause == Cause::Refused => Ok(Some(error.message)),
+            Err(error) if matches!(error.cause, Cause::Stale | Cause::Unreachable | Cause::Busy) => {
+                self.read(at).await.ok();
+                Err(error)
+            }
+            // No dry run is possible, as through Karmada's proxy. Only the known immutable fields can be checked.
+            Err(_) => Ok(kinds::immutable_change(&live.object.unpack(), object)),
         }
     }
 
@@ -179,7 +194,7 @@ impl<A: Api> Executor<'_, A> {
         let labels: Vec<String> =
             deployment.fields("/spec/selector/matchLabels").map(|(k, v)| format!("{k}={}", v.text(""))).collect();
         let at = Address { place: member.clone(), api_version: "apps/v1".into(), id };
-        // Its controller is scaling them at this very moment.
+        // The Deployment's controller is scaling them at this very moment, so a write may conflict, and is tried again.
         for _ in 0..12 {
             let mut raced = false;
             for set in self.api.list(&at, &labels.join(",")).await?.items {
@@ -189,7 +204,9 @@ impl<A: Api> Executor<'_, A> {
                     .any(|owner| owner.at("/uid") == deployment.at("/metadata/uid"));
                 let mut tidy = set.clone();
                 marks::strip(&mut tidy);
-                raced |= owned && tidy != set && self.api.write(member, Write::Replace, &tidy).await.is_err();
+                if owned && tidy != set {
+                    raced |= self.api.write(member, Write::Replace, &tidy).await.is_err();
+                }
             }
             if !raced {
                 break;

@@ -11,6 +11,7 @@ use crate::{
     world::Place,
 };
 
+/// No request is still on its way to the hub after this long.
 const LATEST_WRITE: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
 
 /// The ledger, and the Secrets that it no longer uses.
@@ -43,7 +44,8 @@ pub async fn recent_repairs(api: &impl Api, namespace: &str) -> Vec<String> {
 impl<A: Api> Executor<'_, A> {
     pub(super) async fn reload(&self) -> Result<()> {
         let (ledger, unused) = load(self.api, &self.settings.installation).await?;
-        // A young one may belong to a write that timed out, and whose last request is still on its way.
+        // An unused Secret is left from a write that did not finish. If it is young, that write may only have timed
+        // out, and its last request may yet arrive and put the Secret to use. So only old ones are deleted.
         let is_old = |secret: &&Value| {
             let created = secret.text("/metadata/creationTimestamp").parse();
             created.is_ok_and(|created| self.now.duration_since(created) > LATEST_WRITE)
@@ -84,6 +86,7 @@ impl<A: Api> Executor<'_, A> {
         Ok(header(&self.api.write(&Place::Hub, Write::Replace, &object).await?))
     }
 
+    /// Writes the page's first Secret last. It names the others, so the page switches to its new content all at once.
     async fn store_page(&self, mut page: Page) -> Result<()> {
         let secrets = page
             .encode(&self.settings.installation, self.now)

@@ -27,7 +27,7 @@ struct Ownership {
     unlisted: BTreeSet<String>,
 }
 
-/// The Services that the API server calls, each with what makes it call them.
+/// The Services that the API server itself calls, each with the webhooks, APIServices and CRDs that make it do so.
 #[derive(Default)]
 struct Backends {
     services: Vec<(Value, BTreeSet<ObjectId>)>,
@@ -79,7 +79,11 @@ impl<A: Api> Executor<'_, A> {
         silent.into_iter().try_for_each(|silent| ownership.add_silent(silent))?;
         let mut lists = Vec::new();
         for resource in resources.iter().filter(|resource| resource.stored && &*resource.kind.kind != "Event") {
-            for namespace in namespaces.iter().filter(|_| resource.namespaced || has_global_owner) {
+            // Only a cluster-scoped owner can own a cluster-scoped object.
+            if !resource.namespaced && !has_global_owner {
+                continue;
+            }
+            for namespace in &namespaces {
                 let id = ObjectId::every(resource.kind.clone(), namespace);
                 let at = Address { place: member.clone(), api_version: resource.api_version.as_str().into(), id };
                 lists.push(async move { (self.api.list_metadata(&at).await, at.id.kind) });
@@ -104,7 +108,8 @@ impl<A: Api> Executor<'_, A> {
         let mut owners = VecDeque::from([(subject.live.uid.clone(), subject.key.id.kind.clone())]);
         while let Some((owner, owner_kind)) = owners.pop_front() {
             for metadata in ownership.owned_by.get(&owner).into_iter().flatten() {
-                let (id, uid) = (ObjectId::of(metadata), Uid::from(metadata.text("/metadata/uid")));
+                let id = ObjectId::of(metadata);
+                let uid = Uid::from(metadata.text("/metadata/uid"));
                 if !found.insert(uid.clone()) {
                     continue;
                 }
@@ -130,8 +135,11 @@ impl<A: Api> Executor<'_, A> {
 
     async fn backends(&self, member: &Place, namespaces: BTreeSet<&str>) -> Result<Backends> {
         let mut backends = Backends::default();
+        if namespaces.is_empty() {
+            return Ok(backends);
+        }
         let mut callers: BTreeMap<ObjectId, BTreeSet<ObjectId>> = BTreeMap::new();
-        for (api_version, kind) in kinds::CALLERS.into_iter().filter(|_| !namespaces.is_empty()) {
+        for (api_version, kind) in kinds::CALLERS {
             let at = Address { place: member.clone(), ..Address::hub(api_version, kind, "", "") };
             let objects = match self.api.list(&at, "").await {
                 Ok(listing) => listing.items,
@@ -159,7 +167,7 @@ impl<A: Api> Executor<'_, A> {
 }
 
 impl Ownership {
-    /// Objects of a version that did not answer may be owned too.
+    /// An API version did not say which kinds it has, so objects that would go with their owner may be hidden there.
     fn add_silent(&mut self, Silent { api_version, error }: Silent) -> Result<()> {
         let group = GroupKind::from_api_version(&api_version, "").group;
         // The API server itself serves `v1`, `apps/v1` and the like, so asking again will help.

@@ -39,12 +39,16 @@ pub enum Lock {
     Survey(Cluster),
 }
 
+/// All that a task has seen and done, whether or not it failed.
 #[derive(Debug, Default)]
 pub struct Done {
     pub sightings: Vec<Sighting>,
+    /// The ledger's pages and index, as far as the task has written them.
     pub pages: Vec<Page>,
     pub index: Option<LedgerIndex>,
+    /// The whole ledger, if the task has read it again.
     pub ledger: Option<Ledger>,
+    /// Objects that have been read afresh, together with their Works.
     pub confirmed: Vec<Key>,
     /// What the dispatcher has applied and left out of the Work's status. None once that is up to date.
     pub applied: Vec<(Key, Option<Applied>)>,
@@ -55,6 +59,7 @@ pub struct Done {
     pub failures: Vec<(Lock, Error)>,
 }
 
+/// A plan's Migration is to be created or updated.
 #[derive(Debug)]
 pub struct Publish {
     pub plan: PlanName,
@@ -64,6 +69,7 @@ pub struct Publish {
     pub event: Option<Event>,
 }
 
+/// A plan is over: its history is to be archived, and its Migration deleted.
 #[derive(Debug)]
 pub struct Close {
     pub migration: Arc<Migration>,

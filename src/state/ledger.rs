@@ -134,7 +134,7 @@ impl Ledger {
     }
 
     /// Whether it only says how far a target or a version has got, so that no write has to come after it.
-    pub fn is_a_note(&self, change: &Change) -> bool {
+    pub fn is_only_progress(&self, change: &Change) -> bool {
         match change {
             Change::Object(key, Some(new)) => self
                 .object_record(key)
