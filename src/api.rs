@@ -7,6 +7,7 @@ mod config;
 mod discovery;
 mod error;
 mod feed;
+mod feeds;
 mod identity;
 mod limiter;
 mod read;
@@ -20,7 +21,8 @@ pub use self::{
     client::Kube,
     config::Access,
     error::{Cause, Error, Result},
-    feed::{Feeds, Observation},
+    feed::Observation,
+    feeds::Feeds,
     resource::{Resource, Silent},
     traffic::Traffic,
 };

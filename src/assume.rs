@@ -37,14 +37,16 @@ pub fn world(base: &BTreeMap<PlanName, Arc<PlanRecord>>, head: Head, settings: S
         let schedule = Kind::of(&key.id.kind).stop == Some(Stop::Schedule) && !offline.manifest.stopped;
         let parked = schedule && offline.holders.iter().any(|holder| kept(holder.version));
         let shape = Shape { overwrite: false, parked, ..offline.shape(key) };
-        builder
-            .run(key, shape.build(shape.content(offline.manifest), &key.cluster, &names[key], builder.installation()));
+        builder.add_target(
+            key,
+            shape.build(shape.content(offline.manifest), &key.cluster, &names[key], builder.installation()),
+        );
     }
     for (name, record) in base {
-        builder.surround(&record.version, true);
+        builder.add_existing_objects(&record.version, true);
         builder.ledger.push(Change::Plan(name.clone(), Some(record.clone())));
     }
-    head.catalog.versions().for_each(|(_, version)| builder.surround(version, false));
+    head.catalog.versions().for_each(|(_, version)| builder.add_existing_objects(version, false));
     let Builder { mut world, ledger } = builder;
     world.ledger.assume(ledger);
     World { head: Some(head.into()), ..world }
@@ -62,22 +64,22 @@ impl Builder {
         live
     }
 
-    fn run(&mut self, key: &Key, work: Value) {
+    fn add_target(&mut self, key: &Key, work: Value) {
         let live = self.put(key, dispatcher::replacement(work.at("/spec/workload/manifests/0").clone(), None));
-        let entry = ObjectRecord::new(Baseline::Absent, Aim::Run, &live.api_version);
-        let entry = ObjectRecord {
+        let record = ObjectRecord::new(Baseline::Absent, Aim::Run, &live.api_version);
+        let record = ObjectRecord {
             progress: AimProgress::Reached,
             content: Content::Ours,
             uid: Some(live.uid.clone()),
-            ..entry
+            ..record
         };
-        self.ledger.push(Change::Object(key.clone(), Some(entry.into())));
+        self.ledger.push(Change::Object(key.clone(), Some(record.into())));
         let sighting = Sighting::new(&Place::Hub, &ObjectId::of(&work), 1, Some(work), self.installation());
         sighting.into_iter().for_each(|sighting| self.world.see(sighting));
     }
 
     /// Adds what a version finds on its clusters. If it is `applied`, its source has been retired.
-    fn surround(&mut self, version: &Version, applied: bool) {
+    fn add_existing_objects(&mut self, version: &Version, applied: bool) {
         let manifests: HashMap<_, _> = version.manifests.values().map(|manifest| (&manifest.id, manifest)).collect();
         for (key, claim) in version.claims.iter().filter(|(key, _)| !self.world.members.has(key)).collect::<Vec<_>>() {
             let object =
@@ -91,17 +93,21 @@ impl Builder {
                 self.put(key, bare(&key.id, &claim.api_version));
             }
         }
-        // A dependency that only the target has is left alone.
-        let named = manifests.values().filter(|_| version.propagate_deps).flat_map(|manifest| &manifest.references);
+        if applied || !version.propagate_deps {
+            return;
+        }
+        // Each dependency is assumed to be on the targets already, where the planner leaves it alone.
+        let named = manifests.values().flat_map(|manifest| &manifest.references);
         for key in named.flat_map(|reference| version.targets.keys().map(|target| reference.id.on(target))) {
-            if !version.claims.contains_key(&key) && !self.world.members.has(&key) && !applied {
+            if !version.claims.contains_key(&key) && !self.world.members.has(&key) {
                 self.put(&key, bare(&key.id, "v1"));
             }
         }
     }
 
     fn retire(&mut self, key: &Key, claim: &Claim, mut object: Value) {
-        let (live, stop) = (self.put(key, object.clone()), Kind::of(&key.id.kind).stop);
+        let live = self.put(key, object.clone());
+        let stop = Kind::of(&key.id.kind).stop;
         let (baseline, aim) = match (claim.want, stop) {
             (Want::Stopped, Some(stop)) => {
                 let stamp = stop.borrow().stamp(&object, None, self.installation());
@@ -119,15 +125,15 @@ impl Builder {
             _ => (Baseline::Intact, Aim::Intact),
         };
         let found_as = if stop.is_some() && !live.pods.is_stopped() { FoundAs::Running } else { FoundAs::NotRunning };
-        let entry = ObjectRecord::new(baseline, aim, &live.api_version);
-        let entry = ObjectRecord {
+        let record = ObjectRecord::new(baseline, aim, &live.api_version);
+        let record = ObjectRecord {
             progress: AimProgress::Reached,
             side: Side::Home,
             found_as,
             uid: Some(live.uid.clone()),
-            ..entry
+            ..record
         };
-        self.ledger.push(Change::Object(key.clone(), Some(entry.into())));
+        self.ledger.push(Change::Object(key.clone(), Some(record.into())));
     }
 }
 

@@ -95,16 +95,19 @@ async fn execute(command: Command) -> Result<u8> {
 /// Returns whether the log is JSON.
 fn log(command: &Command) -> bool {
     let Logging { log_format, log_level } = command.reading().map(|common| common.log.clone()).unwrap_or_default();
-    let (json, daemon) = (log_format == LogFormat::Json, matches!(command, Command::Run { .. }));
+    let json = log_format == LogFormat::Json;
+    let daemon = matches!(command, Command::Run { .. });
     let logs = daemon || (matches!(command, Command::Sync { .. }) && (json || !progress::is_live()));
     let level = log_level.unwrap_or(if logs { Level::INFO } else { Level::ERROR });
     let lines =
         tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     let lines = lines.with_ansi(progress::is_live() && std::env::var_os("NO_COLOR").is_none());
-    let lines = match (json, daemon) {
-        (true, _) => lines.json().flatten_event(true).boxed(),
-        (false, true) => lines.boxed(),
-        (false, false) => lines.without_time().with_level(false).boxed(),
+    let lines = if json {
+        lines.json().flatten_event(true).boxed()
+    } else if daemon {
+        lines.boxed()
+    } else {
+        lines.without_time().with_level(false).boxed()
     };
     tracing_subscriber::registry().with(lines.with_filter(Targets::new().with_target("homeward", level))).init();
     json

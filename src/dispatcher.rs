@@ -47,25 +47,21 @@ pub fn next(
     unreported: Option<Applied>,
 ) -> Option<Dispatch> {
     let seen = world.members.seen(key);
-    let own = work.own.as_ref().filter(|_| seen.is_known())?;
-    let live = seen.live();
-    let (mut unreported, now) = (unreported, live.map(|live| applied(own, live)));
-    if let Some((old, now)) = own.status.applied.zip(now).filter(|_| unreported.is_none())
-        && old.manifest == now.manifest
-        && old.converted != now.converted
-        && live.is_some_and(|live| live.is_marked() && live.applied == own.digest)
-    {
-        // It is read in another version from now on. That is no reason to write to it.
-        unreported = Some(now);
+    if !seen.is_known() {
+        return None;
     }
-    let in_step = live.is_some_and(|live| live.terminating || unreported.or(own.status.applied) == now);
-    // A Work that someone has edited is the planner's to put right first.
+    let own = work.own.as_ref()?;
+    let live = seen.live();
+    let unreported = unreported.or_else(|| applied_in_another_version(own, live?));
+    let last_applied = unreported.or(own.status.applied);
+    let is_in_step = live.is_some_and(|live| live.terminating || last_applied == Some(applied(own, live)));
+    // A Work with no shape has been edited by someone, and the planner has to put it right first.
     let apply = allowed
         && !own.suspended
-        && !in_step
+        && !is_in_step
         && own.shape.is_some()
-        && refusal(own, live.map(|live| &**live)).is_none();
-    let stale = || status(key, own, live.map(|live| &**live), unreported.map(Ok), "") != own.status;
+        && refusal(own, live.map(Arc::as_ref)).is_none();
+    let stale = || status(key, own, live.map(Arc::as_ref), unreported.map(Ok), "") != own.status;
     (apply || stale()).then(|| Dispatch {
         key: key.clone(),
         work: work.clone(),
@@ -74,6 +70,15 @@ pub fn next(
         apply,
         unreported,
     })
+}
+
+/// If the object has this Work's manifest but is now read in another API version, its fingerprint changes although
+/// nobody has edited it. This returns the new one, so that only the status is updated and the object is not written.
+fn applied_in_another_version(own: &Own, live: &Live) -> Option<Applied> {
+    let old = own.status.applied?;
+    let now = applied(own, live);
+    let has_this_manifest = old.manifest == now.manifest && live.is_marked() && live.applied == own.digest;
+    (has_this_manifest && old.converted != now.converted).then_some(now)
 }
 
 pub fn applied(own: &Own, live: &Live) -> Applied {
@@ -95,7 +100,8 @@ fn refusal(own: &Own, live: Option<&Live>) -> Option<&'static str> {
 
 /// What to send to the member: the manifest, with what the member owns of `live` kept.
 pub fn replacement(mut manifest: Value, live: Option<&Live>) -> Value {
-    // As Karmada does, so that a key which a later manifest drops can be told from one of the member's own.
+    // Like Karmada, note which labels and annotations the manifest sets. When a later manifest drops one, it can then
+    // be told from those that the member has added. The list of annotations includes its own key.
     let keys =
         |object: &Value, map: &str| object.fields(map).map(|(key, _)| key.as_str()).collect::<Vec<_>>().join(",");
     manifest.set_annotation(marks::MANAGED_LABELS, keys(&manifest, LABELS));
@@ -133,12 +139,16 @@ pub fn status(key: &Key, own: &Own, live: Option<&Live>, attempt: Option<Result<
         None => own.status.condition("Applied").cloned(),
     };
     // Every field costs the hub time, so this condition is there only once the Work has been suspended.
-    let dispatching = match own.suspended {
-        true => Some(condition("Dispatching", false, "SuspendDispatching", "Nothing is written to the member.")),
-        false => own.status.condition("Dispatching").map(|_| condition("Dispatching", true, "Dispatching", "")),
+    let dispatching = if own.suspended {
+        Some(condition("Dispatching", false, "SuspendDispatching", "Nothing is written to the member."))
+    } else if own.status.condition("Dispatching").is_some() {
+        Some(condition("Dispatching", true, "Dispatching", ""))
+    } else {
+        None
     };
     let reflected = live.filter(|live| live.is_marked()).map(|live| {
-        let (id, version) = (&key.id, own.api_version.rsplit('/').next());
+let id = &key.id;
+let version = own.api_version.rsplit('/').next();
         let identifier = json!({
             "ordinal": 0, "group": id.kind.group, "version": version, "kind": id.kind.kind, "namespace": id.namespace, "name": id.name,
         });

@@ -44,11 +44,16 @@ pub async fn promote(api: &impl Api, request: &Request) -> Result<Promoted> {
     let mut warnings = Vec::new();
     let objects = read(api, request, &mut warnings).await?;
     let named = matches!(request.choice, Choice::Named(_));
-    let (mut kept, mut secrets) = (BTreeMap::new(), Vec::new());
+    let mut kept = BTreeMap::new();
+    let mut secrets = Vec::new();
     for object in objects {
         let id = ObjectId::of(&object);
         match reason_to_skip(&object) {
-            Some((why, notable)) => warnings.extend((named || notable).then(|| format!("{id} is left out: {why}"))),
+            Some(Skipped { why, surprising }) => {
+                if named || surprising {
+                    warnings.push(format!("{id} is left out: {why}"));
+                }
+            }
             None if id.is_secret() => secrets.push(id),
             None => {
                 warnings.extend(caveat(&object, request));
@@ -87,7 +92,8 @@ pub async fn promote(api: &impl Api, request: &Request) -> Result<Promoted> {
 }
 
 async fn read(api: &impl Api, request: &Request, warnings: &mut Vec<String>) -> Result<Vec<Value>> {
-    let (cluster, place) = (&request.cluster, Place::Member(request.cluster.clone()));
+    let cluster = &request.cluster;
+    let place = Place::Member(request.cluster.clone());
     let (resources, silent) = api.resources(&place).await.with_context(|| format!("reading {cluster}"))?;
     for Silent { api_version, .. } in silent {
         warnings.push(format!("{cluster} does not answer for {api_version}, so its objects are left out"));
@@ -146,25 +152,32 @@ fn answers_to(resource: &Resource, text: &str) -> bool {
         && names.into_iter().any(|known| !known.is_empty() && known.eq_ignore_ascii_case(name))
 }
 
-/// Why an object does not belong in Git, and whether someone might have expected it there.
-fn reason_to_skip(object: &Value) -> Option<(&'static str, bool)> {
+/// Why an object does not belong in Git.
+struct Skipped {
+    why: &'static str,
+    /// Someone might have expected it there, so they are told even if they did not name it.
+    surprising: bool,
+}
+
+fn reason_to_skip(object: &Value) -> Option<Skipped> {
     if object.has("/metadata/ownerReferences") {
-        Some(("it is made by its owner", false))
+        Some(Skipped { why: "it is made by its owner", surprising: false })
     } else if is_generated(object) || kinds::is_token(object) {
-        Some(("each cluster makes its own", false))
+        Some(Skipped { why: "each cluster makes its own", surprising: false })
     } else if object.has("/metadata/deletionTimestamp") {
-        Some(("it is being deleted", true))
+        Some(Skipped { why: "it is being deleted", surprising: true })
     } else if Live::new(object.clone(), "").pods.is_finished()
         || matches!(object.text("/status/phase"), "Succeeded" | "Failed") && object.text("/kind") == "Pod"
     {
-        Some(("it has finished, and would run again", true))
+        Some(Skipped { why: "it has finished, and would run again", surprising: true })
     } else {
         None
     }
 }
 
 fn caveat(object: &Value, request: &Request) -> Option<String> {
-    let (id, live) = (ObjectId::of(object), Live::new(object.clone(), ""));
+    let id = ObjectId::of(object);
+    let live = Live::new(object.clone(), "");
     let moving = !request.targets.is_empty();
     match (&live.owner, live.tracker) {
         (Owner::Foreign(owner), _) => Some(format!("{id} is managed by {owner}, which may conflict with this plan")),
@@ -205,7 +218,8 @@ fn plan(request: &Request, takes_traffic: bool) -> MigrationPlan {
         Spec { resources: vec!["manifests".into()], namespace: Some(request.namespace.clone()), ..Spec::default() };
     if request.targets.is_empty() {
         spec.targets = vec![target(&request.cluster)];
-        (spec.conflict_resolution, spec.preserve_resources_on_deletion) = (ConflictResolution::Overwrite, true);
+        spec.conflict_resolution = ConflictResolution::Overwrite;
+        spec.preserve_resources_on_deletion = true;
     } else {
         spec.targets = request.targets.iter().collect::<BTreeSet<_>>().into_iter().map(target).collect();
         spec.source =

@@ -31,7 +31,8 @@ fn shrink(mut history: History, mut failure: oracle::Failure) -> (History, oracl
             let mut shorter = history.clone();
             shorter.events.remove(index);
             if let Some(same) = run(&shorter, Sabotage::None).err().filter(|other| other.promise == failure.promise) {
-                (history, failure) = (shorter, same);
+                history = shorter;
+                failure = same;
             }
         }
         if history.events.len() == length {
@@ -51,7 +52,8 @@ fn assert_kept<Case: Debug + Sync>(cases: &[Case], history_of: impl Fn(&Case) ->
         let workers: Vec<_> = (0..threads).map(|offset| scope.spawn(move || work(offset))).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
-    let (mut broken, mut told) = (BTreeMap::<_, Vec<&Case>>::new(), String::new());
+    let mut broken = BTreeMap::<_, Vec<&Case>>::new();
+    let mut told = String::new();
     for (case, failure) in failures {
         let alike = broken.entry(failure.promise).or_default();
         alike.push(case);
@@ -74,7 +76,8 @@ fn stored_histories_keep_every_promise() {
 #[test]
 fn random_histories_keep_every_promise() {
     let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |number| number.parse().unwrap());
-    let (first, count) = (setting("SIM_FIRST_SEED", 0), setting("SIM_HISTORIES", 200));
+    let first = setting("SIM_FIRST_SEED", 0);
+    let count = setting("SIM_HISTORIES", 200);
     let seeds: Vec<u64> = (first..first + count).collect();
     assert_kept(&seeds, |seed| History::random(*seed));
 }

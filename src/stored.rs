@@ -43,7 +43,8 @@ fn the_ledger_opens_whole_with_each_item_on_its_page() {
     let (ledger, unused) = Ledger::decode(&secrets, None).unwrap();
     assert!(unused.is_empty() && ledger.damage().is_empty());
     for secret in &secrets {
-        let (compressed, mut text) = (BASE64_STANDARD.decode(secret.text("/data/page")).unwrap(), String::new());
+        let compressed = BASE64_STANDARD.decode(secret.text("/data/page")).unwrap();
+        let mut text = String::new();
         flate2::read::GzDecoder::new(&compressed[..]).read_to_string(&mut text).unwrap();
         let page: Value = serde_json::from_str(&text).unwrap();
         for (key, entry) in page.fields("/entries") {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 /// Gathers the values that have equal keys, in the order in which each key first appears.
 pub fn gather<K: Ord + Clone, V>(items: impl IntoIterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
-    let (mut groups, mut places): (Vec<(K, Vec<V>)>, _) = (Vec::new(), BTreeMap::new());
+    let mut groups: Vec<(K, Vec<V>)> = Vec::new();
+    let mut places = BTreeMap::new();
     for (key, value) in items {
         let place = *places.entry(key.clone()).or_insert(groups.len());
         match groups.get_mut(place) {

@@ -66,7 +66,9 @@ impl Shape {
         if let Some(replicas) = self.replicas {
             object.set("/spec/replicas", replicas);
         }
-        if let Some(stop) = Kind::of(&manifest.id.kind).stop.filter(|_| self.parked) {
+        if self.parked
+            && let Some(stop) = Kind::of(&manifest.id.kind).stop
+        {
             object.set(stop.field(), stop.value());
         }
         object

@@ -103,7 +103,7 @@ impl Sighting {
             let revision = object.as_ref().map_or(revision, Json::revision);
             return id.name.starts_with(crate::state::INDEX).then(|| Self::Ledger(id.name.clone(), revision));
         }
-        // A list's revision may be later than the object's own, and then says more.
+        // A list's revision may be later than the object's own. The object was still like this at that later one.
         let revision = object.as_ref().map_or(0, Json::revision).max(revision);
         match place {
             Place::Member(cluster) => Some(Self::Member(
@@ -168,7 +168,7 @@ impl World {
         }
     }
 
-    /// A watch repeats what each of our own writes has shown already.
+    /// Whether this revision, or a later one, is known already. A watch repeats what each of our own writes has shown.
     pub fn has_seen(&self, sighting: &Sighting) -> bool {
         match sighting {
             Sighting::Member(key, revision, Some(_)) => self.members.revision(key) >= Some(*revision),

@@ -25,8 +25,9 @@ pub struct Listing<T = Value> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Write {
     Create,
-    /// Guarded by the object's resource version, as is the next.
+    /// Guarded by the object's resource version.
     Replace,
+    /// The same, for its status.
     ReplaceStatus,
     /// Asks what `Replace` would store.
     DryRun,

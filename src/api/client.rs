@@ -25,9 +25,11 @@ use crate::{
     world::Place,
 };
 
+/// How often the kubeconfig files are checked for changes.
 const LOOK_AT_FILES: Duration = Duration::from_secs(2);
 
-/// Each has a lock of its own, so that one cluster's slow credential plugin delays no other.
+/// One server's connection, once it is made. Each has a lock of its own, so that one cluster's slow credential plugin
+/// delays no other.
 type Connection = Arc<tokio::sync::Mutex<Option<Arc<Server>>>>;
 
 pub struct Kube {
@@ -91,11 +93,13 @@ impl Kube {
         }
     }
 
+    /// No write starts after `deadline`. The holder of the Lease moves it on with each renewal.
     pub fn write_until(&self, deadline: Instant) {
         *lock(&self.shared.fence) = Some(deadline);
     }
 
-    /// For when no step of an earlier term is left that could slip through.
+    /// Takes the deadline for writes away. Call it only once every task from the last term as leader has ended, since
+    /// such a task could otherwise write without the Lease.
     pub fn lift_fence(&self) {
         *lock(&self.shared.fence) = None;
     }
@@ -108,7 +112,8 @@ impl Kube {
             let loaded = match self.access.load() {
                 Ok(loaded) => loaded,
                 Err(error) => {
-                    if std::mem::replace(&mut complained, error.to_string()) != complained {
+                    if complained != error.to_string() {
+                        complained = error.to_string();
                         tracing::warn!("{error}; the last good one stays in use");
                     }
                     continue;
@@ -160,8 +165,10 @@ impl Kube {
 
     /// `validation` is what the server is to do about fields that it does not know.
     async fn write_with(&self, place: &Place, how: Write, object: &Value, validation: &str) -> Result<Value> {
-        let (server, at) = (self.server(place).await?, Address::of(place, object));
-        let (collection, name) = (server.path_to_write(&at).await?, escape(&at.id.name).to_string());
+        let server = self.server(place).await?;
+        let at = Address::of(place, object);
+        let collection = server.path_to_write(&at).await?;
+        let name = escape(&at.id.name).to_string();
         let eviction = (how == Write::Evict).then(|| eviction_of(object));
         let (method, path) = match how {
             Write::Create => (Method::POST, collection),
@@ -179,7 +186,8 @@ impl Kube {
             Write::DryDelete => (Method::DELETE, format!("{collection}/{name}?dryRun=All")),
         };
         let path = format!("{path}{}fieldValidation={validation}", if path.contains('?') { '&' } else { '?' });
-        // The body of a deletion would take the place of its query, and with that of the dry run.
+        // If a DELETE has a body, the server takes its options from there and ignores the query. The dry run would
+        // then be a real deletion, so it must have no body.
         let body = (how != Write::DryDelete).then(|| eviction.as_ref().unwrap_or(object));
         match server.call(&Call { body, secret: holds_a_secret(object), ..Call::new(method, path, &at) }).await {
             Err(error) if error.cause == Cause::NotFound && !matches!(how, Write::Create | Write::DryCreate) => {
@@ -200,7 +208,7 @@ impl Api for Kube {
     }
 
     async fn write(&self, place: &Place, how: Write, object: &Value) -> Result<Value> {
-        // The default is to look for unknown fields, only to warn of them in a header.
+        // By default the server spends time looking for unknown fields, only to name them in a header that nobody reads.
         self.write_with(place, how, object, "Ignore").await
     }
 
@@ -220,7 +228,8 @@ impl Api for Kube {
     }
 
     async fn delete(&self, place: &Place, object: &Value) -> Result<()> {
-        let (server, at) = (self.server(place).await?, Address::of(place, object));
+        let server = self.server(place).await?;
+        let at = Address::of(place, object);
         let path = format!("{}/{}", server.path_to_write(&at).await?, escape(&at.id.name));
         // A Job's default is to orphan its pods.
         let options = json!({

@@ -48,7 +48,8 @@ fn read(path: Option<&PathBuf>) -> Result<Kubeconfig> {
     }
 }
 
-/// Every call has its own deadline, and the controller its own backoff. kube's retries would run for minutes.
+/// Turns kube's retries off, which would run for minutes. Every call has its own deadline, and the controller its own
+/// backoff.
 fn tune(mut config: Config) -> Config {
     config.default_retry = false;
     config.connect_timeout = Some(Duration::from_secs(10));
@@ -83,7 +84,10 @@ impl Access {
             Err(_) if unnamed && Config::incluster().is_ok() => None,
             hub => Some(hub?),
         };
-        let members = self.members.as_ref().map_or(Ok(hub.clone().unwrap_or_default()), |path| read(Some(path)))?;
+        let members = match &self.members {
+            Some(path) => read(Some(path))?,
+            None => hub.clone().unwrap_or_default(),
+        };
         // A file that is being written again is empty for a moment.
         if let Some(path) = &self.members {
             ensure!(!members.contexts.is_empty(), "{}: this has no contexts; add one for each member", path.display());

@@ -99,7 +99,8 @@ impl Server {
         let mut versions = self.groups().await?.concat();
         versions.dedup();
         let answers = join_all(versions.iter().map(|version| self.resources_in(version))).await;
-        let (mut resources, mut silent): (Vec<Resource>, _) = (Vec::new(), Vec::new());
+        let mut resources: Vec<Resource> = Vec::new();
+        let mut silent = Vec::new();
         for (version, answer) in versions.into_iter().zip(answers) {
             match answer {
                 Ok(found) => {
@@ -141,7 +142,8 @@ impl Server {
         if let Some(known) = self.stored_as.lock().ok().and_then(|known| known.get(kind).cloned()) {
             return check_scope(at, known);
         }
-        let (mut chosen, mut versions) = (self.resource(at).await?, self.versions_of(kind).await?);
+        let mut chosen = self.resource(at).await?;
+        let mut versions = self.versions_of(kind).await?;
         versions.dedup();
         if versions != [chosen.api_version.clone()] {
             let mut served = Vec::new();

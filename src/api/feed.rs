@@ -1,18 +1,13 @@
-//! Keeps one list-and-watch running for each kind and namespace of interest.
+//! One feed: it lists a kind on one server, watches it from there, and starts over when that fails.
 //!
-//! kube's watcher hides a list's revision, which is what orders an absence against our own writes.
+//! kube's watcher is not used, because it hides a list's revision. Without that, "the list did not have it" could not
+//! be ordered against one of our own writes.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    pin::pin,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, pin::pin, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use tokio::{
     sync::{Notify, mpsc},
-    task::{AbortHandle, JoinSet},
     time::{Instant, sleep},
 };
 
@@ -31,14 +26,15 @@ use crate::{
     world::{Outage, Place, Sighting},
 };
 
-/// With more namespaces than this, one watch on the whole cluster is cheaper than one on each.
-const NAMESPACES_PER_KIND: usize = 8;
 /// With more new objects than this, one list is cheaper than a read of each.
 const READS_PER_LIST: usize = 16;
-/// Lists in a row that may be put off or expire before what is known no longer counts.
+
+/// How many times in a row the server may be busy, or a watch expire, before the objects count as unknown.
 const PATIENCE: u32 = 2;
-const FIRST_RETRY: Duration = Duration::from_millis(200);
-const LAST_RETRY: Duration = Duration::from_secs(5);
+
+pub(super) const FIRST_RETRY: Duration = Duration::from_millis(200);
+
+pub(super) const LAST_RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub enum Observation {
@@ -54,11 +50,13 @@ pub enum Observation {
         revision: u64,
         found: Vec<Sighting>,
     },
+    /// The watch of `ids` has failed, so they are unknown until they are listed again.
     Lost {
         place: Place,
         ids: Vec<ObjectId>,
         outage: Arc<Outage>,
     },
+    /// A kind is namespaced, or is not, against what was assumed.
     Scope {
         kind: GroupKind,
         namespaced: bool,
@@ -70,164 +68,18 @@ pub enum Observation {
     },
 }
 
-type Ids = Arc<BTreeSet<ObjectId>>;
+pub(super) type Ids = Arc<BTreeSet<ObjectId>>;
 
-struct Running {
-    number: u64,
-    ids: Ids,
-    updates: mpsc::UnboundedSender<Ids>,
-    task: AbortHandle,
-}
-
-pub struct Feeds {
-    api: Arc<Kube>,
-    installation: Arc<str>,
-    running: BTreeMap<Address, Running>,
-    probed: BTreeSet<Address>,
-    /// The numbers of the feeds in `running`. What a stopped feed left in the queue is dropped.
-    current: BTreeSet<u64>,
-    started: u64,
-    tasks: JoinSet<()>,
-    sender: mpsc::Sender<(u64, Observation)>,
-    receiver: mpsc::Receiver<(u64, Observation)>,
-    poke: Arc<Notify>,
-}
-
-impl Feeds {
-    pub fn new(api: Arc<Kube>, installation: &str) -> Self {
-        let (sender, receiver) = mpsc::channel(4096);
-        let (running, probed, current, tasks, poke) = Default::default();
-        Self {
-            api,
-            installation: installation.into(),
-            running,
-            probed,
-            current,
-            started: 0,
-            tasks,
-            sender,
-            receiver,
-            poke,
-        }
-    }
-
-    /// Watches exactly `wanted` from now on.
-    pub fn follow(&mut self, wanted: impl IntoIterator<Item = Address>) {
-        let mut kinds: BTreeMap<(Place, GroupKind), Vec<Address>> = BTreeMap::new();
-        wanted.into_iter().for_each(|at| kinds.entry((at.place.clone(), at.id.kind.clone())).or_default().push(at));
-        let mut scopes: BTreeMap<Address, BTreeSet<ObjectId>> = BTreeMap::new();
-        for ((place, kind), addresses) in kinds {
-            let namespaces: BTreeSet<&str> = addresses.iter().map(|at| &*at.id.namespace).collect();
-            let whole = namespaces.len() > NAMESPACES_PER_KIND || namespaces.contains("");
-            let Some(model) = addresses.iter().min_by_key(|at| at.id.is_every()) else { continue };
-            for at in &addresses {
-                let id = ObjectId::every(kind.clone(), if whole { "" } else { &at.id.namespace });
-                scopes
-                    .entry(Address { place: place.clone(), api_version: model.api_version.clone(), id })
-                    .or_default()
-                    .insert(at.id.clone());
-            }
-        }
-        for (_, stopped) in self.running.extract_if(.., |scope, _| !scopes.contains_key(scope)) {
-            stopped.task.abort();
-            self.current.remove(&stopped.number);
-        }
-        for (scope, ids) in scopes {
-            match self.running.get_mut(&scope) {
-                Some(running) if *running.ids == ids => {}
-                Some(running) => {
-                    running.ids = ids.into();
-                    running.updates.send(running.ids.clone()).ok();
-                }
-                None => self.start(scope, ids.into()),
-            }
-        }
-    }
-
-    /// Lists a cluster afresh. What its old feeds left in the queue is dropped.
-    pub fn restart(&mut self, place: &Place) {
-        let stopped: Vec<_> = self.running.extract_if(.., |scope, _| scope.place == *place).collect();
-        for (scope, Running { number, ids, task, .. }) in stopped {
-            task.abort();
-            self.current.remove(&number);
-            self.start(scope, ids);
-        }
-    }
-
-    fn start(&mut self, scope: Address, ids: Ids) {
-        self.started += 1;
-        let (updates, changes) = mpsc::unbounded_channel();
-        let feed = Feed {
-            api: self.api.clone(),
-            installation: self.installation.clone(),
-            number: self.started,
-            scope: scope.clone(),
-            ids: ids.clone(),
-            changes,
-            out: self.sender.clone(),
-            poke: self.poke.clone(),
-            retry: FIRST_RETRY,
-        };
-        self.current.insert(self.started);
-        self.running.insert(scope, Running { number: self.started, ids, updates, task: self.tasks.spawn(feed.run()) });
-    }
-
-    /// Asks whether the hub serves a kind, until it does.
-    pub fn probe(&mut self, at: Address) {
-        if !self.probed.insert(at.clone()) {
-            return;
-        }
-        self.started += 1;
-        self.current.insert(self.started);
-        let (api, out, number) = (self.api.clone(), self.sender.clone(), self.started);
-        self.tasks.spawn(async move {
-            let mut told = None;
-            while told != Some(true) {
-                let served = api.serves(&at).await.ok().filter(|served| told != Some(*served));
-                if let Some(served) = served {
-                    let (api_version, kind) = (at.api_version.clone(), at.id.kind.kind.clone());
-                    out.send((number, Observation::HubServes { api_version, kind, served })).await.ok();
-                    told = Some(served);
-                }
-                sleep(LAST_RETRY / 2).await;
-            }
-        });
-    }
-
-    /// Has feeds that wait for a kind look again now.
-    pub fn poke(&self) {
-        self.poke.notify_waiters();
-    }
-
-    /// Fails if a feed has died, since what it fed would go stale unnoticed.
-    pub async fn next(&mut self) -> anyhow::Result<Observation> {
-        loop {
-            tokio::select! {
-                Some((number, observation)) = self.receiver.recv() => if self.current.contains(&number) {
-                    return Ok(observation);
-                },
-                Some(Err(error)) = self.tasks.join_next() => anyhow::ensure!(error.is_cancelled(), "a watch died: {error}"),
-            }
-        }
-    }
-
-    pub fn ready(&mut self) -> Option<Observation> {
-        std::iter::from_fn(|| self.receiver.try_recv().ok())
-            .find(|(number, _)| self.current.contains(number))
-            .map(|(_, seen)| seen)
-    }
-}
-
-struct Feed {
-    api: Arc<Kube>,
-    installation: Arc<str>,
-    number: u64,
-    scope: Address,
-    ids: Ids,
-    changes: mpsc::UnboundedReceiver<Ids>,
-    out: mpsc::Sender<(u64, Observation)>,
-    poke: Arc<Notify>,
-    retry: Duration,
+pub(super) struct Feed {
+    pub api: Arc<Kube>,
+    pub installation: Arc<str>,
+    pub number: u64,
+    pub scope: Address,
+    pub ids: Ids,
+    pub changes: mpsc::UnboundedReceiver<Ids>,
+    pub out: mpsc::Sender<(u64, Observation)>,
+    pub poke: Arc<Notify>,
+    pub retry: Duration,
 }
 
 fn wants(ids: &BTreeSet<ObjectId>, id: &ObjectId) -> bool {
@@ -236,8 +88,9 @@ fn wants(ids: &BTreeSet<ObjectId>, id: &ObjectId) -> bool {
 }
 
 impl Feed {
-    async fn run(mut self) {
-        let (mut reported, mut patience) = (None, PATIENCE);
+    pub async fn run(mut self) {
+        let mut reported = None;
+        let mut patience = PATIENCE;
         loop {
             let poke = self.poke.clone();
             let poked = poke.notified();
@@ -259,7 +112,10 @@ impl Feed {
             tokio::select! {
                 () = sleep(self.retry) => {}
                 () = poked => {}
-                Some(ids) = self.changes.recv() => (self.ids, reported) = (ids, None),
+                Some(ids) = self.changes.recv() => {
+                    self.ids = ids;
+                    reported = None;
+                }
             }
             self.retry = (self.retry * 2).min(LAST_RETRY);
         }
@@ -270,7 +126,8 @@ impl Feed {
     }
 
     async fn report(&self, error: &Error, first: bool) {
-        let (place, ids): (_, Vec<_>) = (self.scope.place.clone(), self.ids.iter().cloned().collect());
+        let place = self.scope.place.clone();
+        let ids: Vec<ObjectId> = self.ids.iter().cloned().collect();
         match error.cause {
             Cause::Unserved => {
                 self.listed(ids, Listing::default()).await;
@@ -278,7 +135,8 @@ impl Feed {
                     self.send(Observation::HubLacks(self.scope.id.kind.kind.clone())).await;
                 }
             }
-            // The plan is rendered again with the right scope, which ends this feed. If it does not, clusters differ.
+            // The plan is rendered again with the right scope, which ends this feed during the sleep. If the feed is
+            // still here afterwards, the clusters disagree about the scope, and that is reported as an outage.
             Cause::WrongScope { namespaced } if first => {
                 self.send(Observation::Scope { kind: self.scope.id.kind.clone(), namespaced }).await;
                 sleep(LAST_RETRY * 2).await;
@@ -297,7 +155,8 @@ impl Feed {
     }
 
     fn sighting(&self, object: serde_json::Value, revision: u64, present: bool) -> Option<Sighting> {
-        let (id, revision) = (ObjectId::of(&object), revision.max(object.revision()));
+        let id = ObjectId::of(&object);
+        let revision = revision.max(object.revision());
         Sighting::new(&self.scope.place, &id, revision, present.then_some(object), &self.installation)
     }
 
@@ -307,7 +166,7 @@ impl Feed {
     }
 
     /// Finds out afresh which cluster this is, if it is a member, and in which version to read the kind.
-    async fn get_bearings(&self, server: &Server) -> Result<(Option<Uid>, Resource)> {
+    async fn read_identity_and_version(&self, server: &Server) -> Result<(Option<Uid>, Resource)> {
         let mut identity = None;
         if let Place::Member(cluster) = &self.scope.place {
             let uid = identity.insert(server.read_identity().await?);
@@ -323,26 +182,30 @@ impl Feed {
     /// Lists once, and then watches until something fails or a new list is needed.
     async fn follow(&mut self, reported: &mut Option<Error>, patience: &mut u32) -> Result<()> {
         while let Ok(ids) = self.changes.try_recv() {
-            (self.ids, *reported) = (ids, None);
+            self.ids = ids;
+            *reported = None;
         }
         let mut server = self.api.server(&self.scope.place).await?;
-        let (identity, resource) = self.get_bearings(&server).await?;
+        let (identity, resource) = self.read_identity_and_version(&server).await?;
         self.scope.api_version = resource.api_version.as_str().into();
         let keep = |object, at| self.sighting(object, at, true);
         let listing = server.list(&self.scope, ListOptions::default(), |id| wants(&self.ids, id), keep).await?;
         let mut revision = listing.revision;
         self.listed(self.ids.iter().cloned().collect(), listing).await;
-        (*reported, *patience) = (None, PATIENCE);
+        *reported = None;
+        *patience = PATIENCE;
         let mut interrupted = false;
         loop {
-            let (opened, current) = (Instant::now(), self.api.server(&self.scope.place).await?);
+            let opened = Instant::now();
+            let current = self.api.server(&self.scope.place).await?;
             // Another address may be another cluster, whose revisions have nothing to do with these.
-            if std::mem::replace(&mut server, current).url != server.url {
+            if current.url != server.url {
                 return Err(Error::new(Cause::Unreachable, "its address has changed"));
             }
+            server = current;
             // A watch that is cut short may resume on another cluster, or after the kind's CRD has changed.
             if interrupted {
-                let (identity_now, resource_now) = self.get_bearings(&server).await?;
+                let (identity_now, resource_now) = self.read_identity_and_version(&server).await?;
                 if identity_now != identity || resource_now.api_version != resource.api_version {
                     return Ok(());
                 }
@@ -370,21 +233,22 @@ impl Feed {
                         }
                     }
                     () = async { drop(retired.wait_for(|retired| *retired).await) } => break,
-                    Some(ids) = self.changes.recv() => if !self.extend(&server, ids).await? {
+                    Some(ids) = self.changes.recv() => if !self.read_new_objects(&server, ids).await? {
                         return Ok(());
                     },
                 }
             }
             interrupted = opened.elapsed() < WATCH || !server.is_current();
-            match opened.elapsed() < LAST_RETRY {
-                true => sleep(FIRST_RETRY).await,
-                false => self.retry = FIRST_RETRY,
+            if opened.elapsed() < LAST_RETRY {
+                sleep(FIRST_RETRY).await;
+            } else {
+                self.retry = FIRST_RETRY;
             }
         }
     }
 
     /// Reads the objects that are new in `ids`. Returns false if a list would be the better way.
-    async fn extend(&mut self, server: &Server, ids: Ids) -> Result<bool> {
+    async fn read_new_objects(&mut self, server: &Server, ids: Ids) -> Result<bool> {
         let new: Vec<ObjectId> = ids.difference(&self.ids).cloned().collect();
         self.ids = ids;
         if new.len() > READS_PER_LIST {

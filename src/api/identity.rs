@@ -27,6 +27,7 @@ pub(super) fn of(namespace: Option<&serde_json::Value>) -> Result<Uid> {
     Ok(namespace.ok_or_else(missing)?.text("/metadata/uid").into())
 }
 
+/// What one connection has last been told of its cluster's identity.
 #[derive(Default)]
 pub(super) struct Identity {
     /// The last answer, and when it came. The lock is held while asking, so that many callers share one request.

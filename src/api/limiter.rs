@@ -17,9 +17,11 @@ struct State {
     /// Permits that exist. It follows `limit` down as calls end.
     issued: usize,
     limit: usize,
+    /// Good answers in a row.
     streak: usize,
 }
 
+/// Leave to make one call.
 pub struct Turn<'a>(&'a Limiter, Option<SemaphorePermit<'a>>);
 
 impl Limiter {
@@ -41,7 +43,8 @@ impl Turn<'_> {
         if throttled && state.issued == state.limit {
             state.limit = (state.limit / 2).max(1);
         } else if state.streak >= RECOVERY && state.limit < MOST {
-            (state.limit, state.streak) = (state.limit + 1, 0);
+            state.limit += 1;
+            state.streak = 0;
         }
         if state.issued > state.limit {
             permit.forget();

@@ -97,10 +97,12 @@ impl Server {
             let text = self.call(&Call { accept: if metadata_only { METADATA } else { JSON }, ..call }).await;
             text.inspect_err(|error| self.forget_if_gone(at, error))
         };
-        let (mut items, mut text) = (Vec::new(), fetch("").await?);
+        let mut items = Vec::new();
+        let mut text = fetch("").await?;
         loop {
             let Page { metadata, items: raw } = parse(&text)?;
-            let (revision, next) = (metadata.resource_version.parse().unwrap_or_default(), metadata.r#continue);
+            let revision = metadata.resource_version.parse().unwrap_or_default();
+            let next = metadata.r#continue;
             // The server prepares the next page while this one is read.
             let more = async { if next.is_empty() { Ok(None) } else { fetch(&next).await.map(Some) } };
             let read = async {

@@ -44,7 +44,7 @@ pub(super) struct Server {
     pub place: Place,
     pub shared: Arc<Shared>,
     limiter: Limiter,
-    since: Instant,
+    connected_at: Instant,
 }
 
 pub(super) struct Call<'a> {
@@ -54,7 +54,8 @@ pub(super) struct Call<'a> {
     /// The answer may quote a Secret.
     pub secret: bool,
     pub deadline: Duration,
-    /// Renewing the Lease must never queue behind other work, or be stopped by its own fence.
+    /// The call is about the Lease. It must never queue behind other calls, and it goes through even when the deadline
+    /// for writes has passed, since it is what moves that deadline.
     pub lease: bool,
     pub accept: &'static str,
 }
@@ -76,10 +77,19 @@ pub(super) fn silent(deadline: Duration) -> Error {
 
 impl Server {
     pub fn new(place: &Place, client: Client, url: String, prefix: String, shared: &Arc<Shared>) -> Arc<Self> {
-        let (place, shared, since) = (place.clone(), shared.clone(), Instant::now());
-        let (discovered, stored_as, identity) = Default::default();
-        let (retired, limiter) = (watch::Sender::new(false), Limiter::new());
-        Arc::new(Self { client, url, prefix, discovered, stored_as, identity, retired, place, shared, limiter, since })
+        Arc::new(Self {
+            client,
+            url,
+            prefix,
+            discovered: Mutex::default(),
+            stored_as: Mutex::default(),
+            identity: Identity::default(),
+            retired: watch::Sender::new(false),
+            place: place.clone(),
+            shared: shared.clone(),
+            limiter: Limiter::new(),
+            connected_at: Instant::now(),
+        })
     }
 
     pub fn is_current(&self) -> bool {
@@ -101,7 +111,9 @@ impl Server {
     }
 
     pub fn failure(&self, error: kube::Error, secret: bool) -> Error {
-        if matches!(&error, kube::Error::Api(status) if status.code == 401) && self.since.elapsed() > LOG_IN_AGAIN {
+        if matches!(&error, kube::Error::Api(status) if status.code == 401)
+            && self.connected_at.elapsed() > LOG_IN_AGAIN
+        {
             self.retired.send_replace(true);
         }
         if !matches!(error, kube::Error::Api(_)) {
@@ -110,7 +122,8 @@ impl Server {
         Error::from_kube(error, secret)
     }
 
-    /// A call that the server is too busy for is made again when it says, for as long as half the deadline.
+    /// Makes the call. If the server says that it is too busy, tries again after the pause that it asks for, until half
+    /// the deadline has gone.
     pub async fn call(&self, call: &Call<'_>) -> Result<String> {
         let started = Instant::now();
         let result = loop {
@@ -130,9 +143,10 @@ impl Server {
     async fn attempt(&self, call: &Call<'_>) -> Result<Result<String, kube::Error>> {
         // A step that has waited long should be planned again, not run.
         let queued = || Error::new(Cause::Unreachable, "earlier calls are still waiting for an answer");
-        let turn = match call.lease {
-            true => None,
-            false => Some(timeout(DEADLINE / 2, self.limiter.turn()).await.map_err(|_| queued())?),
+        let turn = if call.lease {
+            None
+        } else {
+            Some(timeout(DEADLINE / 2, self.limiter.turn()).await.map_err(|_| queued())?)
         };
         let request = self.request(call.method.clone(), &call.path, call.body, call.accept)?;
         if call.method != Method::GET && !call.lease {
@@ -143,7 +157,9 @@ impl Server {
             self.identity.doubt();
             return Err(silent(call.deadline));
         };
-        turn.into_iter().for_each(|turn| turn.end(matches!(&answer, Err(kube::Error::Api(status)) if is_busy(status))));
+        if let Some(turn) = turn {
+            turn.end(matches!(&answer, Err(kube::Error::Api(status)) if is_busy(status)));
+        }
         Ok(answer)
     }
 

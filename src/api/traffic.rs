@@ -27,16 +27,16 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Shared {
-    pub fn count(&self, place: &Place, verb: &'static str, fine: bool) {
+    pub fn count(&self, place: &Place, verb: &'static str, succeeded: bool) {
         let mut traffic = lock(&self.traffic);
         *traffic.requests.entry((place.clone(), verb)).or_default() += 1;
-        *traffic.errors.entry(place.clone()).or_default() += u64::from(!fine);
+        *traffic.errors.entry(place.clone()).or_default() += u64::from(!succeeded);
     }
 
     pub fn check_fence(&self) -> Result<()> {
-        match lock(&self.fence).is_none_or(|deadline| Instant::now() < deadline) {
-            true => Ok(()),
-            false => Err(Error::new(Cause::Unreachable, "this process no longer holds the Lease")),
+        if lock(&self.fence).is_some_and(|deadline| Instant::now() >= deadline) {
+            return Err(Error::new(Cause::Unreachable, "this process no longer holds the Lease"));
         }
+        Ok(())
     }
 }

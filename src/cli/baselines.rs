@@ -36,9 +36,9 @@ pub async fn baselines(common: &Common, plan: &PlanName, cluster: Option<&Cluste
     let json = common.output != Output::Yaml && common.wants_json()?;
     let api = Kube::connect(&common.access()).await?;
     let (ledger, _) = store::load(&api, &common.state_namespace).await.context("reading the hub")?;
-    let entries = entries_of(&ledger, plan).with_context(|| hub::unknown(plan, &common.state_namespace))?;
-    let wanted = entries.into_iter().filter(|(key, _)| cluster.is_none_or(|cluster| key.cluster == *cluster));
-    let mut baselines: Vec<Stored<'_>> = wanted.flat_map(|(key, entry)| stored_in(&ledger, key, entry)).collect();
+    let records = object_records_of(&ledger, plan).with_context(|| hub::unknown(plan, &common.state_namespace))?;
+    let wanted = records.into_iter().filter(|(key, _)| cluster.is_none_or(|cluster| key.cluster == *cluster));
+    let mut baselines: Vec<Stored<'_>> = wanted.flat_map(|(key, record)| stored_in(&ledger, key, record)).collect();
     if !show_secrets {
         baselines.iter_mut().for_each(|stored| mask::pair(&mut stored.object, &mut Value::Null));
     }
@@ -54,26 +54,27 @@ pub async fn baselines(common: &Common, plan: &PlanName, cluster: Option<&Cluste
     Ok(if damage.is_empty() { OK } else { ERROR })
 }
 
-/// None if there is no such plan. If its record is lost, its entries are among those that no record claims.
-fn entries_of<'a>(ledger: &'a Ledger, plan: &PlanName) -> Option<BTreeMap<&'a Key, &'a ObjectRecord>> {
-    let entries = ledger.object_records().map(|(key, entry)| (key, &**entry));
+/// The records of a plan's objects. None if there is no such plan. If the plan's own record is lost, this returns those
+/// that no plan claims, since its objects are among them.
+fn object_records_of<'a>(ledger: &'a Ledger, plan: &PlanName) -> Option<BTreeMap<&'a Key, &'a ObjectRecord>> {
+    let records = ledger.object_records().map(|(key, record)| (key, &**record));
     if let Some(record) = ledger.plan_record(plan) {
         let claimed: BTreeSet<&Key> = record.claims().map(|(key, _)| key).collect();
-        return Some(entries.filter(|(key, _)| claimed.contains(key)).collect());
+        return Some(records.filter(|(key, _)| claimed.contains(key)).collect());
     }
     let claimed = ledger.claimed_keys();
-    ledger.has_lost_plan_record(plan).then(|| entries.filter(|(key, _)| !claimed.contains(key)).collect())
+    ledger.has_lost_plan_record(plan).then(|| records.filter(|(key, _)| !claimed.contains(key)).collect())
 }
 
-fn stored_in<'a>(ledger: &Ledger, key: &'a Key, entry: &ObjectRecord) -> Vec<Stored<'a>> {
-    let stored = |partial, object| Stored { cluster: &key.cluster, taken: entry.taken, partial, object };
+fn stored_in<'a>(ledger: &Ledger, key: &'a Key, record: &ObjectRecord) -> Vec<Stored<'a>> {
+    let stored = |partial, object| Stored { cluster: &key.cluster, taken: record.taken, partial, object };
     let whole = |object: &Packed| stored(false, planner::as_manifest(object));
-    let own = match &entry.baseline {
+    let own = match &record.baseline {
         Baseline::Whole { object, .. } => Some(whole(object)),
         Baseline::Fields(stamp) => {
             let id = &key.id;
             let metadata = json!({"name": id.name, "namespace": id.namespace});
-            let mut patch = json!({"apiVersion": entry.api_version, "kind": id.kind.kind, "metadata": metadata});
+            let mut patch = json!({"apiVersion": record.api_version, "kind": id.kind.kind, "metadata": metadata});
             stamp.fields.iter().for_each(|(field, old)| patch.set(field, old.clone()));
             Some(stored(true, patch))
         }

@@ -43,7 +43,8 @@ async fn start(programs: &args::Programs, folder: Option<PathBuf>, members: &[Cl
 
 /// Runs `work` unless the process is asked to end first. Either way, a sandbox in it is dropped in good order.
 async fn interruptible(work: impl Future<Output = Result<u8>>, interrupted: u8) -> Result<u8> {
-    let (stopped, mut hangup) = (stopped()?, tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?);
+    let stopped = stopped()?;
+    let mut hangup = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?;
     tokio::select! {
         biased;
         () = stopped => Ok(interrupted),

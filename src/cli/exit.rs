@@ -9,7 +9,8 @@ pub const CHANGES_REMAIN: u8 = 3;
 
 /// Completes when the process is asked to end. Signals are caught from the moment that this is called.
 pub fn stopped() -> Result<impl Future<Output = ()> + use<>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

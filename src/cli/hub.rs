@@ -98,7 +98,8 @@ pub async fn status(common: &Common, plan: Option<PlanName>) -> Result<u8> {
 }
 
 pub async fn history(common: &Common, plan: &PlanName) -> Result<u8> {
-    let (json, hub) = (common.wants_json()?, Hub::connect(common).await?);
+    let json = common.wants_json()?;
+    let hub = Hub::connect(common).await?;
     let live = hub.find(Some(plan)).await?;
     let archive =
         hub.api.get(&Address::hub("v1", "ConfigMap", hub.namespace, ARCHIVE)).await.context("reading the hub")?;
@@ -117,11 +118,16 @@ pub async fn history(common: &Common, plan: &PlanName) -> Result<u8> {
 }
 
 pub async fn approve(common: &Common, plan: Option<PlanName>, abandon: &[Cluster]) -> Result<u8> {
-    let (json, hub) = (common.wants_json()?, Hub::connect(common).await?);
-    let (mut approved, mut abandoned, mut lines) = (Vec::new(), Vec::new(), String::new());
+    let json = common.wants_json()?;
+    let hub = Hub::connect(common).await?;
+    let mut approved = Vec::new();
+    let mut abandoned = Vec::new();
+    let mut lines = String::new();
     for migration in hub.require(plan.as_ref()).await? {
-        let (name, progress) = (migration.metadata.name.clone(), progress(&migration));
-        // These are the holds that were read, even if the write has to be tried again after others have come up.
+        let name = migration.metadata.name.clone();
+        let progress = progress(&migration);
+        // Only the holds that are there now are approved. If the write conflicts and is tried again, any that have
+        // come up meanwhile stay held, since the person has not seen them.
         let holds = if abandon.is_empty() { &progress.holds[..] } else { &[] };
         let uses = |name: &&Cluster| {
             progress.clusters.is_empty() || progress.clusters.iter().any(|cluster| cluster.name == **name)
@@ -142,13 +148,15 @@ pub async fn approve(common: &Common, plan: Option<PlanName>, abandon: &[Cluster
             abandoned.push(json!({"plan": name, "cluster": cluster}));
         }
     }
-    match lines.is_empty() {
-        true if !abandon.is_empty() => {
-            bail!("no such plan uses {}; `homeward status` lists each plan's clusters", abandon[0])
-        }
-        _ if json => print_json(&json!({"approved": approved, "abandoned": abandoned}))?,
-        true => print("Nothing is held.\n"),
-        false => print(plain(&lines)),
+    if lines.is_empty() && !abandon.is_empty() {
+        bail!("no such plan uses {}; `homeward status` lists each plan's clusters", abandon[0]);
+    }
+    if json {
+        print_json(&json!({"approved": approved, "abandoned": abandoned}))?;
+    } else if lines.is_empty() {
+        print("Nothing is held.\n");
+    } else {
+        print(plain(&lines));
     }
     Ok(OK)
 }
@@ -160,12 +168,15 @@ fn add<'a, T: Ord + Clone + 'a>(list: &mut Vec<T>, more: impl Iterator<Item = &'
 }
 
 pub async fn suspend(common: &Common, plan: &PlanName, suspended: bool) -> Result<u8> {
-    let (json, hub) = (common.wants_json()?, Hub::connect(common).await?);
+    let json = common.wants_json()?;
+    let hub = Hub::connect(common).await?;
     hub.decide(hub.require(Some(plan)).await?.remove(0), |decisions| decisions.suspended = suspended).await?;
-    match suspended {
-        _ if json => print_json(&json!({"plan": plan, "suspended": suspended}))?,
-        true => print(format!("{plan} is suspended until `homeward resume {plan}`.\n")),
-        false => print(format!("{plan} is resumed, unless Git suspends it.\n")),
+    if json {
+        print_json(&json!({"plan": plan, "suspended": suspended}))?;
+    } else if suspended {
+        print(format!("{plan} is suspended until `homeward resume {plan}`.\n"));
+    } else {
+        print(format!("{plan} is resumed, unless Git suspends it.\n"));
     }
     Ok(OK)
 }

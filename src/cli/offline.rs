@@ -28,7 +28,8 @@ struct Checked<'a> {
 }
 
 fn check(common: &Common, show: impl FnOnce(Checked<'_>) -> Result<u8>) -> Result<u8> {
-    let (source, mut reader) = (common.source(true)?, Reader::default());
+    let source = common.source(true)?;
+    let mut reader = Reader::default();
     let checkout = source.checkout()?;
     let files = checkout.files()?;
     source.require_path(&checkout, &files)?;

@@ -44,12 +44,15 @@ impl Progress {
     fn log(&mut self, plans: &BTreeMap<PlanName, Report>, changed: &Plans) {
         for name in changed {
             let Some(report) = plans.get(name) else {
-                self.shown.remove(name).inspect(|_| tracing::info!("{name}: removed, with nothing left to do"));
+                if self.shown.remove(name).is_some() {
+                    tracing::info!("{name}: removed, with nothing left to do");
+                }
                 continue;
             };
             // Each write is logged by itself, so the messages that only say "working" would repeat those.
             let message = if report.routine { "" } else { &report.progress.message };
-            let (phase, shown) = (report.progress.phase, self.shown.get(name));
+            let phase = report.progress.phase;
+            let shown = self.shown.get(name);
             if shown.is_none_or(|(old_phase, old)| *old_phase != phase || (!report.routine && old != message)) {
                 tracing::info!(
                     "{name}: {phase}{}{}",

@@ -72,8 +72,9 @@ pub async fn sync(common: &Common, limits: &Limits, writer: &Writer, timeout: Du
     })?;
     let settle = async {
         let mut engine = engine(&api, common, limits, source, Mode::Once).await?;
-        let (mut progress, mut deadline, mut stopped) =
-            (Progress::new(common.log.log_format == LogFormat::Text), pin!(sleep(timeout)), pin!(stopped()?));
+        let mut progress = Progress::new(common.log.log_format == LogFormat::Text);
+        let mut deadline = pin!(sleep(timeout));
+        let mut stopped = pin!(stopped()?);
         let settled = loop {
             let pass = tokio::select! {
                 pass = engine.turn() => pass?,
@@ -93,12 +94,24 @@ pub async fn sync(common: &Common, limits: &Limits, writer: &Writer, timeout: Du
     let result = settle.await;
     lease.release().await;
     let (engine, settled) = result?;
-    let (world, plans) = (engine.world(), engine.plans());
     for ((place, verb), count) in api.traffic().requests {
         tracing::debug!(%place, verb, count, "requests");
     }
+    let has_errors = report_problems(common, &api, engine.world())?;
+    let plans = engine.plans();
+    let rows: Vec<_> = plans.iter().map(|(name, report)| (name, &report.progress)).collect();
+    if json {
+        print_json(&status::json(&rows))?
+    } else {
+        print(status::text(&rows))
+    }
+    Ok(exit_code(plans, settled, has_errors))
+}
+
+/// Prints the warnings and errors about the plans and the ledger. Returns whether there were errors.
+fn report_problems(common: &Common, api: &Kube, world: &World) -> Result<bool> {
     let catalog = &world.head.as_ref().context("Git could not be read in time; raise --timeout")?.catalog;
-    let warnings = crate::planner::warnings(world).into_iter().chain(hub_as_source(&api, world));
+    let warnings = crate::planner::warnings(world).into_iter().chain(hub_as_source(api, world));
     let warnings = warnings.chain(catalog.warnings().map(ToString::to_string));
     let unreadable = world.ledger.damage().into_iter().filter(|damage| damage.loss != Loss::Missing);
     let errors: Vec<String> =
@@ -110,13 +123,7 @@ pub async fn sync(common: &Common, limits: &Limits, writer: &Writer, timeout: Du
         warnings.for_each(warn);
         errors.iter().for_each(complain);
     }
-    let rows: Vec<_> = plans.iter().map(|(name, report)| (name, &report.progress)).collect();
-    if json {
-        print_json(&status::json(&rows))?
-    } else {
-        print(status::text(&rows))
-    }
-    Ok(exit_code(plans, settled, !errors.is_empty()))
+    Ok(!errors.is_empty())
 }
 
 fn exit_code(plans: &BTreeMap<PlanName, Report>, settled: bool, problems: bool) -> u8 {

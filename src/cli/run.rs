@@ -30,7 +30,8 @@ struct Replica<'a> {
     notifier: Option<Notifier>,
 }
 
-/// Whichever thread a panic is on, what that was doing would otherwise stop unnoticed.
+/// Makes a panic on any thread end the process. Otherwise that thread's work would stop, and the daemon would look
+/// healthy.
 fn end_on_any_panic() {
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!("{panic}");
@@ -40,7 +41,8 @@ fn end_on_any_panic() {
 
 pub async fn run(common: &Common, limits: &Limits, writer: &Writer, serving: Serving) -> Result<u8> {
     end_on_any_panic();
-    let (namespace, stopped) = (&common.state_namespace, stopped()?);
+    let namespace = &common.state_namespace;
+    let stopped = stopped()?;
     let source = Source { signers: writer.allowed_signers.clone(), ..common.source(false)? };
     let notifier =
         serving.notify_url.filter(|url| !url.is_empty()).map(|url| Notifier::start(&url, namespace)).transpose()?;
@@ -91,7 +93,8 @@ impl Replica<'_> {
 
     /// Waits until this process is the writer. Whatever it knew before is dropped, since another may have written.
     async fn stand_by(&self) -> (Lease, Engine) {
-        let (namespace, mut last) = (&self.common.state_namespace, String::new());
+        let namespace = &self.common.state_namespace;
+        let mut last = String::new();
         self.daemon.vitals().leader = None;
         self.daemon.vitals().metrics.stand_by();
         loop {
@@ -117,8 +120,9 @@ impl Replica<'_> {
                 Ok(Err(holder)) => format!("{holder} holds the Lease"),
                 Err(error) => format!("{error:#}"),
             };
-            if std::mem::replace(&mut last, why) != last {
-                tracing::info!("standing by: {last}");
+            if why != last {
+                tracing::info!("standing by: {why}");
+                last = why;
             }
             sleep(RETRY).await;
         }
@@ -127,7 +131,9 @@ impl Replica<'_> {
     /// Returns only with an error.
     async fn lead(&self, engine: &mut Engine) -> Result<()> {
         self.daemon.vitals().leader = Some(engine.push.clone());
-        let (mut progress, mut head, mut warned) = (Progress::new(false), None, BTreeSet::new());
+        let mut progress = Progress::new(false);
+        let mut head = None;
+        let mut warned = BTreeSet::new();
         loop {
             let pass = engine.turn().await?;
             self.announce(engine);

@@ -19,7 +19,8 @@ use crate::{
 
 /// On a terminal the table is drawn again. In a pipe each change is a line: the plan's row, or all plans as JSON.
 pub async fn watch(common: &Common, only: Option<PlanName>) -> Result<u8> {
-    let (json, mut stopped) = (common.wants_json()?, pin!(stopped()?));
+    let json = common.wants_json()?;
+    let mut stopped = pin!(stopped()?);
     let mut feeds = Feeds::new(Arc::new(Kube::connect(&common.access()).await?), &common.state_namespace);
     let name = only.as_ref().map_or("", PlanName::as_str);
     feeds.follow([Address::hub(migration::API_VERSION, migration::KIND, &common.state_namespace, name)]);

@@ -72,7 +72,8 @@ fn probe(fine: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
 }
 
 async fn metrics(State(daemon): Shared) -> impl IntoResponse {
-    let (traffic, vitals) = (daemon.api.traffic(), daemon.vitals());
+    let traffic = daemon.api.traffic();
+    let vitals = daemon.vitals();
     let text = vitals.metrics.encode(vitals.leader.is_some(), &traffic);
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
 }

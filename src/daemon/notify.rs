@@ -31,7 +31,8 @@ impl Notifier {
         let url = url.trim().to_owned();
         let valid = url.parse::<http::Uri>().is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")));
         ensure!(valid, "--notify-url: this is not an http or https URL; copy it again");
-        let ((queue, waiting), (done, drained)) = (mpsc::sync_channel::<String>(QUEUE), oneshot::channel());
+        let (queue, waiting) = mpsc::sync_channel::<String>(QUEUE);
+        let (done, drained) = oneshot::channel();
         thread::Builder::new().spawn(move || {
             let agent = web::agent(DEADLINE);
             waiting.into_iter().for_each(|body| deliver(&agent, &url, &body));

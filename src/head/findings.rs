@@ -97,6 +97,11 @@ pub struct Comparison {
 }
 
 impl Question {
+    /// The records of the plans that have not been removed.
+    pub fn in_force(&self) -> impl Iterator<Item = (&PlanName, &Arc<PlanRecord>)> {
+        self.records.iter().filter(|(_, record)| record.removal.is_none())
+    }
+
     /// The digest of the plan's version in force. None if the hub has no such plan, or it has been removed.
     pub fn in_force_digest(&self, name: &PlanName) -> Option<Digest> {
         self.records.get(name).filter(|record| record.removal.is_none()).map(|record| record.version.digest)

@@ -40,6 +40,11 @@ pub(super) struct Reader<'a> {
     pub everywhere: Option<plan::Discovery>,
 }
 
+/// The commit that is being read. None if it is the working tree, whose files may differ from any commit's.
+pub fn committed_head(checkout: &Checkout) -> Option<Revision<'_>> {
+    if checkout.is_working_tree() { None } else { checkout.revision() }
+}
+
 impl<'a> Reader<'a> {
     /// The commits before what is being read, newest first.
     fn past(&self) -> impl Iterator<Item = Revision<'a>> + use<'a> {
@@ -47,6 +52,7 @@ impl<'a> Reader<'a> {
         self.checkout.revision().into_iter().flat_map(Revision::lineage).skip(current)
     }
 
+    /// The oldest recent commit since which none of `paths` has changed. That is the one that changed them last.
     pub fn blame(&self, paths: &[&String]) -> Option<Commit> {
         let head = self.checkout.revision()?;
         let same = |older: &Revision<'_>| paths.iter().all(|path| older.agrees_with(&head, path));
@@ -66,6 +72,8 @@ impl<'a> Reader<'a> {
         changes
     }
 
+    /// Why a plan that has vanished may not have been removed on purpose. None if it was. `since` is the commit of its
+    /// version in force, if history still has that.
     pub fn doubt(
         &mut self,
         name: &PlanName,
@@ -85,17 +93,24 @@ impl<'a> Reader<'a> {
         if !self.path.is_empty() && self.everywhere.is_none() {
             self.everywhere = Some(self.plans.finder.find(self.files, "")?);
         }
-        let Some(since) = since.filter(|_| git::is_under(&record.file, self.path)) else {
+        let Some(since) = since else { return Ok(Some(Doubt::NotInHistory)) };
+        if !git::is_under(&record.file, self.path) {
             return Ok(Some(Doubt::NotInHistory));
-        };
-        let head = self.checkout.revision().filter(|_| !self.checkout.is_working_tree());
-        let changed = |file: &str| head.as_ref().is_none_or(|head| !head.agrees_with(since, file));
+        }
+
         // Another installation's folder may have had a plan of this name all along.
         let namesakes = self.everywhere.iter().flat_map(|all| all.drafts.get(name)).flatten();
         let before = since.files()?;
         if let Some(moved) = namesakes.map(|draft| &draft.file.path).find(|file| before.resolve(file).is_err()) {
             return Ok(Some(Doubt::Moved(moved.clone())));
         }
+        Ok(self.broken_file_that_may_be(record, since, catalog).map(Doubt::Hidden))
+    }
+
+    /// A problem in a file that has changed after `since`, and that could be the plan of `record` under a new name.
+    fn broken_file_that_may_be(&self, record: &PlanRecord, since: &Revision<'_>, catalog: &Catalog) -> Option<Problem> {
+        let head = committed_head(self.checkout);
+        let changed = |file: &str| head.as_ref().is_none_or(|head| !head.agrees_with(since, file));
         // A broken plan whose name is in force is accounted for. Any other could be this one, renamed.
         let unknown = catalog.plans.iter().filter(|(name, _)| self.question.in_force_digest(name).is_none());
         let invalid = unknown.filter_map(|(_, plan)| Some((plan, plan.version.as_ref().err()?)));
@@ -112,12 +127,13 @@ impl<'a> Reader<'a> {
             .filter(|s| s.may_hide_a_plan() && changed(&s.problem.file) && !accounted(&s.problem.file));
         let mut problems =
             renamed.flat_map(|(_, invalid)| &invalid.problems).chain(nameless.map(|suspect| &suspect.problem));
-        Ok(problems.next().cloned().map(Doubt::Hidden))
+        problems.next().cloned()
     }
 
     /// The plans of a past commit that `wanted` picks.
     fn versions_at(&mut self, revision: &Revision<'_>, wanted: impl Fn(&PlanName) -> bool) -> Result<Past> {
-        let (files, mut past) = (revision.files()?, Past::default());
+        let files = revision.files()?;
+        let mut past = Past::default();
         for (name, drafts) in
             self.plans.finder.find(&files, self.path)?.drafts.into_iter().filter(|(name, _)| wanted(name))
         {
@@ -132,8 +148,10 @@ impl<'a> Reader<'a> {
         Ok(past)
     }
 
-    /// Finds the policies that were set in commits which Homeward never saw as the head.
-    pub fn last_words<'r>(
+    /// Homeward may never have seen some commits as the head. One of those may have set a policy, such as `preserve`,
+    /// just before the next dropped the object. This walks back through them, and notes such claims in each plan's
+    /// trace.
+    pub fn find_skipped_policies<'r>(
         &mut self,
         plans: impl Iterator<Item = (&'r PlanName, &'r Arc<PlanRecord>, Revision<'r>)>,
         head: &mut Head,
@@ -158,9 +176,9 @@ impl<'a> Reader<'a> {
             for (name, (_, dropped)) in &mut open {
                 let Some(trace) = head.traces.get_mut(*name) else { continue };
                 trace.doubt = trace.doubt.take().or(unknown.remove(*name).map(Doubt::Hidden));
-                let heirs =
+                let candidates =
                     versions.iter().filter(|(other, _)| other == *name || !question.records.contains_key(other));
-                for (other, version) in heirs {
+                for (other, version) in candidates {
                     let found: Vec<(&Key, &Claim)> =
                         dropped.iter().filter_map(|key| Some((*key, version.claims.get(*key)?))).collect();
                     if trace.skipped.is_none()
@@ -179,9 +197,10 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// The last version of each plan that recent commits had and the head lacks.
     pub fn removed_plans(&mut self, catalog: &Catalog) -> Result<BTreeMap<PlanName, Arc<Version>>> {
         let mut removed_plans = BTreeMap::new();
-        let mut newer = self.checkout.revision().filter(|_| !self.checkout.is_working_tree());
+        let mut newer = committed_head(self.checkout);
         for revision in self.past().take(REMOVED_PLAN_DEPTH) {
             if newer.replace(revision.clone()).is_none_or(|newer| !newer.agrees_with(&revision, self.path)) {
                 let found = self.versions_at(&revision, |name| {

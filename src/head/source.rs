@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use super::{
     emptied,
     findings::{Comparison, Head, Question, Trace},
-    history::{REMOVED_PLAN_DEPTH, Reader},
+    history::{REMOVED_PLAN_DEPTH, Reader, committed_head},
 };
 use crate::{
     git::{self, Checkout, Files, Location, Revision},
@@ -38,15 +38,22 @@ pub struct Source {
 pub struct Memory {
     plans: plan::Reader,
     listing: git::Listing,
-    /// The last head, and the commits of records that it was found to descend from.
-    lineage: (String, BTreeSet<String>),
+    lineage: Lineage,
+}
+
+/// The last head, and the commits of plan records that it was found to descend from.
+#[derive(Default)]
+struct Lineage {
+    head: String,
+    ancestors: BTreeSet<String>,
 }
 
 impl Source {
     /// Compares with where the head branched off from `base`. The commits between are not looked at, since the
     /// branch may be squashed.
     pub fn compare(&self, base: &str) -> Result<Comparison> {
-        let (checkout, mut plans) = (self.checkout()?, plan::Reader::default());
+        let checkout = self.checkout()?;
+        let mut plans = plan::Reader::default();
         let since = checkout.merge_base(&self.location, base)?;
         let [old_files, files] = checkout.files_beside(&since)?;
         self.require_path(&checkout, &files)?;
@@ -61,19 +68,19 @@ impl Source {
             );
         }
         let record = |(name, version): (&PlanName, &Arc<Version>)| {
-            let course = RolloutState { ready: true, passed: Some(Checkpoint::Cutover), ..RolloutState::default() };
-            let (file, suspension) = (before.plans[name].file.clone(), version.suspension.clone());
-            (
-                name.clone(),
-                Arc::new(PlanRecord {
-                    file,
-                    commit: since.id(),
-                    version: version.clone(),
-                    suspension,
-                    rollout_state: course,
-                    ..PlanRecord::default()
-                }),
-            )
+            let record = PlanRecord {
+                file: before.plans[name].file.clone(),
+                commit: since.id(),
+                version: version.clone(),
+                suspension: version.suspension.clone(),
+                rollout_state: RolloutState {
+                    ready: true,
+                    passed: Some(Checkpoint::Cutover),
+                    ..RolloutState::default()
+                },
+                ..PlanRecord::default()
+            };
+            (name.clone(), Arc::new(record))
         };
         let question = Question { records: before.versions().map(record).collect(), ..Question::default() };
         let mut reader = Reader {
@@ -127,6 +134,7 @@ impl Source {
         };
         let Some(checkout) = trusted()? else { return Ok(None) };
         match self.read_from(&checkout, question, memory) {
+            // The cache of a remote repository may be damaged, so it is fetched afresh, once.
             Err(_) if checkout.discard_cache() => {
                 trusted()?.map(|again| self.read_from(&again, question, memory)).transpose()
             }
@@ -136,7 +144,7 @@ impl Source {
 
     fn read_from(&self, checkout: &Checkout, question: &Question, memory: &mut Memory) -> Result<Head> {
         let Memory { plans, listing, lineage } = memory;
-        let (files, changed) = match checkout.revision().filter(|_| !checkout.is_working_tree()) {
+        let (files, changed) = match committed_head(checkout) {
             Some(revision) => revision.files_after(listing)?,
             None => (checkout.files()?, None),
         };
@@ -145,50 +153,68 @@ impl Source {
         let commit = checkout.revision().map(|revision| revision.describe()).unwrap_or_default();
         let mut reader = Reader { checkout, files: &files, path: &self.path, question, plans, everywhere: None };
         let mut head = Head { commit, catalog, ..Head::default() };
-        let in_force = || question.records.iter().filter(|(_, record)| record.removal.is_none());
-        let (known, mut ancestors) = (checkout.ancestor(&lineage.0).map(|_| &lineage.1), BTreeMap::new());
-        let mut changed = Vec::new();
-        for (name, record) in in_force() {
-            let is_ancestor = || {
-                known.is_some_and(|known| known.contains(&record.commit)) || checkout.ancestor(&record.commit).is_some()
-            };
-            let continuous = *ancestors.entry(&record.commit).or_insert_with(is_ancestor);
-            let mut trace = Trace { since: record.commit.clone(), continuous, ..Trace::default() };
-            let plan = head.catalog.plans.get(name);
-            let stays = plan
-                .is_some_and(|plan| plan.version.as_ref().ok().is_none_or(|now| now.digest == record.version.digest));
-            let since = (continuous && !stays).then(|| checkout.ancestor(&record.commit)).flatten();
-            match plan {
-                Some(_) if stays => {}
-                Some(plan) => trace.doubt = emptied::doubt_about_inputs(plan, &record.version, &files, since.as_ref())?,
-                None => {
-                    trace.doubt = reader.doubt(name, record, since.as_ref(), &head.catalog)?;
-                    head.blame.extend(reader.blame(&[&record.file]).map(|commit| (name.clone(), commit)));
-                }
-            }
-            changed.extend(since.map(|since| (name, record, since)));
-            head.traces.insert(name.clone(), trace);
-        }
-        *lineage =
-            (head.commit.id.clone(), ancestors.into_iter().filter(|(_, is)| *is).map(|(id, _)| id.clone()).collect());
-        reader.last_words(changed.into_iter(), &mut head)?;
-        let by_file: OnceCell<BTreeMap<&String, &Arc<PlanRecord>>> = OnceCell::new();
-        for (name, plan) in &head.catalog.plans {
-            let accepted = question.in_force_digest(name);
-            if plan.version.as_ref().is_ok_and(|version| Some(version.digest) == accepted) {
-                continue;
-            }
-            let paths: Vec<&String> = plan.inputs.iter().chain([&plan.file]).collect();
-            head.blame.extend(reader.blame(&paths).map(|commit| (name.clone(), commit)));
-            // What its file held under another name is not this plan's doing.
-            let own = question.records.get(name).filter(|record| record.removal.is_none());
-            let by_file = by_file.get_or_init(|| in_force().map(|(_, record)| (&record.file, record)).collect());
-            let since = own.or(by_file.get(&plan.file).copied()).map(|record| &*record.commit);
-            head.changes.insert(name.clone(), reader.changes(&plan.file, &paths, since));
-        }
+        trace_plans_in_force(&mut reader, lineage, &mut head)?;
+        blame_changed_plans(&reader, &mut head);
         if question.blank {
             head.removed_plans = reader.removed_plans(&head.catalog)?;
         }
         Ok(head)
+    }
+}
+
+/// Fills `head.traces`: for each plan in force, whether the head descends from its commit, and whether what the head
+/// drops of it was dropped on purpose.
+fn trace_plans_in_force(reader: &mut Reader<'_>, lineage: &mut Lineage, head: &mut Head) -> Result<()> {
+    let Reader { checkout, files, question, .. } = *reader;
+    // If the head descends from the last one, it descends from all that one did, and those need no new search.
+    let follows_last_head = checkout.ancestor(&lineage.head).is_some();
+    let mut is_ancestor: BTreeMap<&String, bool> = BTreeMap::new();
+    let mut changed = Vec::new();
+    for (name, record) in question.in_force() {
+        let continuous = *is_ancestor.entry(&record.commit).or_insert_with(|| {
+            (follows_last_head && lineage.ancestors.contains(&record.commit))
+                || checkout.ancestor(&record.commit).is_some()
+        });
+        let mut trace = Trace { since: record.commit.clone(), continuous, ..Trace::default() };
+        let plan = head.catalog.plans.get(name);
+        // The version in force stays if the head has the same one, or an invalid one.
+        let stays =
+            plan.is_some_and(|plan| plan.version.as_ref().ok().is_none_or(|now| now.digest == record.version.digest));
+        let since = if continuous && !stays { checkout.ancestor(&record.commit) } else { None };
+        match plan {
+            Some(_) if stays => {}
+            Some(plan) => trace.doubt = emptied::doubt_about_inputs(plan, &record.version, files, since.as_ref())?,
+            None => {
+                trace.doubt = reader.doubt(name, record, since.as_ref(), &head.catalog)?;
+                head.blame.extend(reader.blame(&[&record.file]).map(|commit| (name.clone(), commit)));
+            }
+        }
+        if let Some(since) = since {
+            changed.push((name, record, since));
+        }
+        head.traces.insert(name.clone(), trace);
+    }
+    is_ancestor.retain(|_, is_ancestor| *is_ancestor);
+    *lineage = Lineage { head: head.commit.id.clone(), ancestors: is_ancestor.into_keys().cloned().collect() };
+    reader.find_skipped_policies(changed.into_iter(), head)
+}
+
+/// Fills `head.blame` and `head.changes` for each plan that differs from its version in force.
+fn blame_changed_plans(reader: &Reader<'_>, head: &mut Head) {
+    let question = reader.question;
+    let by_file: OnceCell<BTreeMap<&String, &Arc<PlanRecord>>> = OnceCell::new();
+    for (name, plan) in &head.catalog.plans {
+        let accepted = question.in_force_digest(name);
+        if plan.version.as_ref().is_ok_and(|version| Some(version.digest) == accepted) {
+            continue;
+        }
+        let paths: Vec<&String> = plan.inputs.iter().chain([&plan.file]).collect();
+        head.blame.extend(reader.blame(&paths).map(|commit| (name.clone(), commit)));
+        // A renamed plan has no record yet. Its changes count from the record of the plan that its file held before,
+        // since the commits up to then are that plan's.
+        let own = question.records.get(name).filter(|record| record.removal.is_none());
+        let by_file = by_file.get_or_init(|| question.in_force().map(|(_, record)| (&record.file, record)).collect());
+        let since = own.or(by_file.get(&plan.file).copied()).map(|record| &*record.commit);
+        head.changes.insert(name.clone(), reader.changes(&plan.file, &paths, since));
     }
 }

@@ -32,7 +32,8 @@ fn commit(folder: &Path, files: &[(&str, &str)]) {
 /// The doubt about a plan in force once `edits` are committed. A comparison and the daemon must agree on it.
 fn doubt_after(edits: &[(&str, &str)]) -> Option<Doubt> {
     let folder = tempfile::tempdir().unwrap();
-    let (first, second) = (config_map("a"), config_map("b"));
+    let first = config_map("a");
+    let second = config_map("b");
     let start = [
         ("plan.yaml", PLAN),
         ("manifests/a.yaml", first.as_str()),

@@ -99,7 +99,7 @@ fn counterpart<'a>(index: usize, declared: &[Value], stored: &'a [Value]) -> Opt
     let name = declared[index].at("/name");
     // If no stored item has a name, then `name` is itself a field that was dropped.
     if name.is_null() || !stored.iter().any(|item| item.has("/name")) {
-        return stored.get(index).filter(|_| stored.len() == declared.len());
+        return if stored.len() == declared.len() { stored.get(index) } else { None };
     }
     // Names may repeat, as when one volume is mounted twice.
     let is_namesake = |item: &&Value| item.at("/name") == name;
@@ -173,7 +173,8 @@ mod tests {
         assert_eq!(dropped("v1", "Service", declared, json!({"spec": {"sessionAffinity": "None"}})), "");
 
         let role = |rule: Value| json!({"aggregationRule": {}, "rules": [rule]});
-        let (declared, stored) = (role(json!({"resources": ["pods"]})), role(json!({"nonResourceURLs": ["/"]})));
+        let declared = role(json!({"resources": ["pods"]}));
+        let stored = role(json!({"nonResourceURLs": ["/"]}));
         assert_eq!(dropped("rbac.authorization.k8s.io/v1", "ClusterRole", declared, stored), "");
     }
 

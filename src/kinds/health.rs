@@ -65,8 +65,10 @@ fn replicas(object: &Value) -> i64 {
 /// As `kubectl rollout status`. Counting available replicas alone would pass a one-replica
 /// Deployment whose new pod never starts, because the old pod still serves.
 pub fn deployment(object: &Value) -> Health {
-    let (wanted, updated) = (replicas(object), count(object, "updatedReplicas"));
-    let (total, available) = (count(object, "replicas"), count(object, "availableReplicas"));
+    let wanted = replicas(object);
+    let updated = count(object, "updatedReplicas");
+    let total = count(object, "replicas");
+    let available = count(object, "availableReplicas");
     let stalled = object.condition("Progressing").is_some_and(|c| c.text("/reason") == "ProgressDeadlineExceeded");
     let health = rollout(
         object,
@@ -81,7 +83,9 @@ pub fn deployment(object: &Value) -> Health {
 }
 
 pub fn stateful_set(object: &Value) -> Health {
-    let (wanted, ready, updated) = (replicas(object), count(object, "readyReplicas"), count(object, "updatedReplicas"));
+    let wanted = replicas(object);
+    let ready = count(object, "readyReplicas");
+    let updated = count(object, "updatedReplicas");
     let rolled_out = match object.int("/spec/updateStrategy/rollingUpdate/partition") {
         _ if object.text("/spec/updateStrategy/type") == "OnDelete" => true,
         Some(partition) => updated >= wanted.saturating_sub(partition),
@@ -97,14 +101,16 @@ pub fn stateful_set(object: &Value) -> Health {
 }
 
 pub fn replica_set(object: &Value) -> Health {
-    let (wanted, available) = (replicas(object), count(object, "availableReplicas"));
+    let wanted = replicas(object);
+    let available = count(object, "availableReplicas");
     let health = rollout(object, &[(available >= wanted, format!("{available} of {wanted} replicas are available"))]);
     with_replica_failure(object, health)
 }
 
 pub fn daemon_set(object: &Value) -> Health {
     let wanted = count(object, "desiredNumberScheduled");
-    let (updated, available) = (count(object, "updatedNumberScheduled"), count(object, "numberAvailable"));
+    let updated = count(object, "updatedNumberScheduled");
+    let available = count(object, "numberAvailable");
     let on_delete = object.text("/spec/updateStrategy/type") == "OnDelete";
     rollout(
         object,
@@ -163,7 +169,8 @@ fn explain(object: &Value, kind: &str) -> Health {
 }
 
 fn describe(condition: &Value) -> String {
-    let (kind, status) = (condition.text("/type"), condition.text("/status"));
+    let kind = condition.text("/type");
+    let status = condition.text("/status");
     // The reason is a short token. The message is free text, which a controller may fill from a Secret.
     match condition.text("/reason") {
         "" => format!("{kind} is {status}"),

@@ -123,7 +123,8 @@ mod tests {
     fn weights_that_moved_in_steps_go_back_to_where_they_began() {
         let backends = json!([{"name": "blue", "weight": 100}, {"name": "green"}]);
         let start = json!({"metadata": {"name": "shop"}, "spec": {"rules": [{"backendRefs": backends}]}});
-        let (blue, green) = ("/spec/rules/0/backendRefs/0/weight", "/spec/rules/0/backendRefs/1/weight");
+        let blue = "/spec/rules/0/backendRefs/0/weight";
+        let green = "/spec/rules/0/backendRefs/1/weight";
         let mut route = start.clone();
 
         for share in [10, 50, 100] {

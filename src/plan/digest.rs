@@ -195,7 +195,8 @@ impl<'a> EvictionForm<'a> {
             timeout,
             on_timeout,
         } = eviction;
-        let (rate, namespaces) = (RateForm { interval, burst }, NamespacesForm { include, exclude });
+        let rate = RateForm { interval, burst };
+        let namespaces = NamespacesForm { include, exclude };
         Self { policy, rate, max_unavailable, local_storage_pods, volume_claim_pods, namespaces, timeout, on_timeout }
     }
 }

@@ -3,7 +3,7 @@
 //! A plan that is missed reads as a rollback, so anything that is nearly a plan is reported as a broken one.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -114,13 +114,12 @@ pub fn words(text: &str) -> BTreeSet<String> {
 /// Whether a file may hold one of `names`.
 pub fn mentions(bytes: &[u8], names: &BTreeSet<Name>) -> bool {
     let Some(text) = yaml::decode(bytes) else { return true };
-    match names.len() > 8 || !names.iter().all(|name| split_words(name).eq([&**name])) {
-        true => {
-            let words: std::collections::HashSet<&str> = split_words(&text).collect();
-            names.iter().any(|name| split_words(name).all(|word| words.contains(word)))
-        }
-        false => names.iter().any(|name| text.contains(&**name) && split_words(&text).any(|word| word == &**name)),
+    // Searching the text for each name is fastest, but only for a few names that are one word each.
+    if names.len() <= 8 && names.iter().all(|name| split_words(name).eq([&**name])) {
+        return names.iter().any(|name| text.contains(&**name) && split_words(&text).any(|word| word == &**name));
     }
+    let words: HashSet<&str> = split_words(&text).collect();
+    names.iter().any(|name| split_words(name).all(|word| words.contains(word)))
 }
 
 pub fn words_under(files: &Files<'_>, folder: &str) -> Result<BTreeSet<String>> {
@@ -147,7 +146,8 @@ impl Finder {
         path: &str,
         changed: &BTreeSet<String>,
     ) -> Result<BTreeSet<PlanName>> {
-        let (mut affected, mut found) = (BTreeSet::new(), Discovery::default());
+        let mut affected = BTreeSet::new();
+        let mut found = Discovery::default();
         discovery.suspects.retain(|suspect| !changed.contains(&suspect.problem.file));
         discovery.drafts.retain(|name, drafts| {
             affected.extend(drafts.extract_if(.., |draft| changed.contains(&draft.file.path)).map(|_| name.clone()));

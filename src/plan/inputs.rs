@@ -29,7 +29,8 @@ pub struct Inputs {
 impl Inputs {
     /// This works even if the rest of the plan is invalid, so that every error is reported in one run.
     pub fn of(draft: &Draft, files: &Files<'_>) -> Result<Self> {
-        let (mut inputs, plan) = (Self::default(), &draft.document.value);
+        let mut inputs = Self::default();
+        let plan = &draft.document.value;
         let from_root = |path: &str| match git::parent(&draft.file.real_path) {
             folder if path.starts_with('/') || folder.is_empty() => path.to_owned(),
             folder => format!("{folder}/{path}"),
@@ -54,7 +55,8 @@ impl Inputs {
         for (index, resource) in plan.items("/spec/resources").iter().enumerate() {
             let Some(resource) = resource.as_str() else { continue };
             let path = from_root(resource);
-            let (real, found) = (files.resolve(&path).ok(), files.walk(&path));
+            let real = files.resolve(&path).ok();
+            let found = files.walk(&path);
             // What is below a kustomization is its to use or to leave, other kustomizations included.
             let roots = found.iter().flatten().filter(|file| kustomize::is_kustomization(&file.path));
             let folders: BTreeSet<String> = roots.map(|file| git::parent(&file.path).to_owned()).collect();

@@ -132,7 +132,8 @@ impl Gatherer<'_> {
 
     fn follow(&mut self, document: &Document, own_folder: &str, plugin_root: Option<&str>, file: &File) {
         let value = &document.value;
-        let folder = plugin_root.filter(|_| !is_kustomization(&file.path)).unwrap_or(own_folder);
+        // Paths in a transformer's configuration start from the kustomization that names it, not from its own folder.
+        let folder = if is_kustomization(&file.path) { own_folder } else { plugin_root.unwrap_or(own_folder) };
         let mut refuse = |pointer: &str, message: &str| {
             self.problems.push(document.problem(pointer, Flaw::new(pointer, message).message));
         };
@@ -153,7 +154,9 @@ impl Gatherer<'_> {
             plain.chain(generated).chain(plugins).filter(|(_, name, _)| !name.is_empty())
         {
             if is_inline(name) {
-                inline.extend(plugin_root.iter().flat_map(|_| yaml::parse(&file.path, name)).flatten());
+                if plugin_root.is_some() {
+                    inline.extend(yaml::parse(&file.path, name).into_iter().flatten());
+                }
                 continue;
             }
             let path =
@@ -173,7 +176,9 @@ impl Gatherer<'_> {
             let found = match self.files.file(&real) {
                 Ok(file) => Some((shown, file)),
                 Err(_) => {
-                    self.found.links.extend((shown != real).then(|| (shown, real.clone())));
+                    if shown != real {
+                        self.found.links.insert(shown, real.clone());
+                    }
                     let inside = NAMES.iter().find_map(|name| self.files.file(&format!("./{real}/{name}")).ok());
                     inside.map(|file| (file.path.clone(), file))
                 }
@@ -256,9 +261,10 @@ impl Kustomization {
             ))),
             Err(Failure::Unfinished(why)) => Err(Unbuilt::NotRun(problem(format!("kustomize {why}; try it by hand")))),
             Err(Failure::Refused(said)) => {
-                let said = match secret {
-                    true => "its message is withheld, since it may quote a Secret".into(),
-                    false => said.replace(&format!("{}/", scratch.path().display()), ""),
+                let said = if secret {
+                    "its message is withheld, since it may quote a Secret".into()
+                } else {
+                    said.replace(&format!("{}/", scratch.path().display()), "")
                 };
                 let message = format!("kustomize refuses this: {said}; try `kustomize build ./{folder}`");
                 Err(Unbuilt::Refused(vec![problem(message)]))

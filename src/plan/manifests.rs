@@ -84,7 +84,8 @@ impl Manifests {
             manifests.read_file(file, files)?;
         }
         for kustomization in &inputs.kustomizations {
-            let (known, built) = (manifests.problems.len(), kustomization.build(files)?);
+            let known = manifests.problems.len();
+            let built = kustomization.build(files)?;
             let failed = built.is_err();
             match built {
                 Ok(documents) => {
@@ -96,8 +97,10 @@ impl Manifests {
                     manifests.not_run = true;
                 }
             }
-            for file in kustomization.files().filter(|_| failed || manifests.problems.len() > known) {
-                manifests.words.extend(words(&String::from_utf8_lossy(&files.read(file)?.unwrap_or_default())));
+            if failed || manifests.problems.len() > known {
+                for file in kustomization.files() {
+                    manifests.words.extend(words(&String::from_utf8_lossy(&files.read(file)?.unwrap_or_default())));
+                }
             }
         }
         Ok(manifests)
@@ -160,7 +163,10 @@ impl Manifests {
             return;
         }
         let mut object = written.clone();
-        if let Some((api_version, kind)) = implied.filter(|_| object.is_object() && !object.has("/kind")) {
+        if let Some((api_version, kind)) = implied
+            && object.is_object()
+            && !object.has("/kind")
+        {
             object.set("/apiVersion", api_version);
             object.set("/kind", kind);
         }
@@ -175,7 +181,9 @@ impl Manifests {
             let list = if fault == Fault::Unknown { &mut self.warnings } else { &mut self.problems };
             list.push(declared.problem(&pointer, message));
         }
-        self.objects.extend(valid.then_some(declared));
+        if valid {
+            self.objects.push(declared);
+        }
     }
 }
 
@@ -211,9 +219,13 @@ fn check(object: &mut Value) -> (Instructions, Vec<Flaw>) {
 fn check_identity(object: &Value) -> Vec<Flaw> {
     let mut flaws = Vec::new();
     let mut require = |holds: bool, pointer: &str, message: std::fmt::Arguments<'_>| {
-        flaws.extend((!holds).then(|| Flaw::new(pointer, message)));
+        if !holds {
+            flaws.push(Flaw::new(pointer, message));
+        }
     };
-    let (api_version, kind, name) = (object.text("/apiVersion"), object.text("/kind"), object.text("/metadata/name"));
+    let api_version = object.text("/apiVersion");
+    let kind = object.text("/kind");
+    let name = object.text("/metadata/name");
     let valid = api_version.split('/').count() <= 2 && api_version.split('/').all(is_dns_subdomain);
     require(valid, "/apiVersion", format_args!("write it as group/version in lower case, such as apps/v1"));
     require(is_dns_label(&kind.to_lowercase()), "/kind", format_args!("use only letters and digits"));
@@ -245,14 +257,16 @@ fn check_strings(object: &mut Value, map: &str, flaws: &mut Vec<Flaw>) {
     if !object.has(map) {
         return;
     }
-    let Some(entries) = object.pointer_mut(map).and_then(Value::as_object_mut) else {
+    let Some(fields) = object.pointer_mut(map).and_then(Value::as_object_mut) else {
         return flaws.push(Flaw::new(map, "this must be a mapping; check its indentation"));
     };
-    for (key, value) in entries {
+    for (key, value) in fields {
         if value.is_null() {
             *value = "".into();
         }
-        flaws.extend((!value.is_string()).then(|| Flaw::new(&child(map, key), "this must be text; put it in quotes")));
+        if !value.is_string() {
+            flaws.push(Flaw::new(&child(map, key), "this must be text; put it in quotes"));
+        }
     }
 }
 
@@ -270,7 +284,7 @@ fn check_base64(object: &Value, map: &str, for_text: &str, flaws: &mut Vec<Flaw>
     flaws.extend(garbled.map(|(key, _)| Flaw::new(&child(map, key), &fix)));
 }
 
-/// As Go decodes it, which does not mind stray bits in the last character.
+/// As Go decodes it, which does not mind unused bits in the last character.
 fn is_base64(text: &str) -> bool {
     let digits = text.trim_end_matches('=');
     let alphabet = digits.chars().all(|c| c.is_ascii_alphanumeric() || c == '+' || c == '/');
@@ -287,7 +301,7 @@ fn take_instructions(object: &mut Value, flaws: &mut Vec<Flaw>) -> Instructions 
         preserve: take(object, marks::ON_REMOVAL, &[("preserve", true), ("delete", false)], flaws),
         ignore_health: take(object, marks::HEALTH, &[("ignore", ())], flaws).is_some(),
     };
-    // The search for ciphertext has heeded this one already.
+    // The search for ciphertext has obeyed this one already.
     take(object, marks::CIPHERTEXT, &[("allow", ())], flaws);
     // A misspelt `on-removal: preserve` would otherwise end in a deletion.
     let written_by_us = [marks::DIGEST, marks::STAMP, marks::RETAINED];

@@ -115,12 +115,12 @@ impl Patch {
                         )
                     })?;
                 }
-                match ObjectId::of(&object) == id {
-                    true => Ok(Some(object)),
-                    false => {
-                        Err("a patch may not change the kind, name or namespace, by which copies are matched".into())
-                    }
+                if ObjectId::of(&object) != id {
+                    return Err(
+                        "a patch may not change the kind, name or namespace, by which copies are matched".into()
+                    );
                 }
+                Ok(Some(object))
             }
         }
     }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     git::{self, File, Files},
-    object::{ObjectId, PlanName},
+    object::{Name, ObjectId, PlanName},
 };
 
 #[derive(Default)]
@@ -32,12 +32,23 @@ pub struct Reader {
 type Plans = BTreeMap<PlanName, Arc<Plan>>;
 
 struct Rendered {
-    from: (Vec<File>, Inputs),
+    from: Ingredients,
     plan: Arc<Plan>,
 }
 
-fn origin(drafts: &[Draft], files: &Files<'_>) -> Result<(Vec<File>, Inputs)> {
-    Ok((drafts.iter().map(|draft| draft.file.clone()).collect(), Inputs::of(&drafts[0], files)?))
+/// All that a plan is rendered from. While this stays the same, so does the plan.
+#[derive(PartialEq)]
+struct Ingredients {
+    /// The files that have a plan of this name. More than one is an error.
+    plan_files: Vec<File>,
+    inputs: Inputs,
+}
+
+impl Ingredients {
+    fn of(drafts: &[Draft], files: &Files<'_>) -> Result<Self> {
+        let plan_files = drafts.iter().map(|draft| draft.file.clone()).collect();
+        Ok(Self { plan_files, inputs: Inputs::of(&drafts[0], files)? })
+    }
 }
 
 fn touches(changed: &BTreeSet<String>, path: &String) -> bool {
@@ -47,7 +58,9 @@ fn touches(changed: &BTreeSet<String>, path: &String) -> bool {
 impl Reader {
     pub fn set_scopes(&mut self, scopes: &Scopes) {
         if self.scopes != *scopes {
-            (self.scopes, self.rendered, self.last) = (scopes.clone(), HashMap::new(), None);
+            self.scopes = scopes.clone();
+            self.rendered = HashMap::new();
+            self.last = None;
         }
     }
 
@@ -63,7 +76,11 @@ impl Reader {
         path: &str,
         changed: Option<&BTreeSet<String>>,
     ) -> Result<Catalog> {
-        let (discovery, mut plans) = match self.last.take().zip(changed).filter(|_| !self.finder.is_cluttered()) {
+        // Only a full search lets the finder forget files.
+        if self.finder.is_cluttered() {
+            self.last = None;
+        }
+        let (discovery, mut plans) = match self.last.take().zip(changed) {
             Some(((mut discovery, mut plans), changed)) => {
                 let affected = self.finder.update(&mut discovery, files, path, changed)?;
                 // One that is invalid may be missing a file, which is then among none of its inputs.
@@ -109,11 +126,11 @@ impl Reader {
     }
 
     pub fn plan(&mut self, name: PlanName, drafts: &[Draft], files: &Files<'_>) -> Result<Arc<Plan>> {
-        let from = origin(drafts, files)?;
+        let from = Ingredients::of(drafts, files)?;
         if let Some(known) = self.rendered.get(&name).filter(|known| known.from == from) {
             return Ok(known.plan.clone());
         }
-        let plan = Arc::new(render(drafts, &from.1, files, &self.scopes)?);
+        let plan = Arc::new(render(drafts, &from.inputs, files, &self.scopes)?);
         if !plan.version.as_ref().is_err_and(|invalid| invalid.not_run) {
             self.rendered.insert(name, Rendered { from, plan: plan.clone() });
         }
@@ -129,7 +146,8 @@ impl Reader {
     /// The catalogs of two revisions, with only the plans that differ and those that they may have to do with:
     /// by sharing an object, or by `dependsOn`. Also returns the names of all of the second's plans.
     pub fn compare(&mut self, revisions: [&Files<'_>; 2], path: &str) -> Result<([Catalog; 2], BTreeSet<PlanName>)> {
-        let (new, changed) = (self.finder.find(revisions[1], path)?, revisions[0].differences(revisions[1]));
+        let new = self.finder.find(revisions[1], path)?;
+        let changed = revisions[0].differences(revisions[1]);
         let mut old = new.clone();
         match &changed {
             Some(changed) => drop(self.finder.update(&mut old, revisions[0], path, changed)?),
@@ -139,44 +157,29 @@ impl Reader {
         let mut chosen: BTreeSet<PlanName> = old.drafts.keys().filter(|name| !names.contains(*name)).cloned().collect();
         let mut same = Vec::new();
         for (name, drafts) in &new.drafts {
-            let now = origin(drafts, revisions[1])?;
+            let now = Ingredients::of(drafts, revisions[1])?;
             let untouched = changed.as_ref().is_some_and(|changed| {
-                now.1.problems.is_empty() && !now.1.paths.iter().any(|path| touches(changed, path))
+                now.inputs.problems.is_empty() && !now.inputs.paths.iter().any(|path| touches(changed, path))
             });
             match old.drafts.get(name) {
-                Some(before) if untouched && before.iter().map(|draft| &draft.file).eq(&now.0) => {
-                    same.push((name, now.1))
+                Some(before) if untouched && before.iter().map(|draft| &draft.file).eq(&now.plan_files) => {
+                    same.push((name, now.inputs))
                 }
-                Some(before) if origin(before, revisions[0])? == now => same.push((name, now.1)),
+                Some(before) if Ingredients::of(before, revisions[0])? == now => same.push((name, now.inputs)),
                 _ => drop(chosen.insert(name.clone())),
             }
         }
 
-        let mut objects = BTreeSet::new();
+        let mut object_names = BTreeSet::new();
         for (discovery, files) in [&old, &new].into_iter().zip(revisions) {
             for (name, drafts) in chosen.iter().filter_map(|name| discovery.drafts.get_key_value(name)) {
                 let plan = self.plan(name.clone(), drafts, files)?;
                 let claims = plan.version.iter().flat_map(|version| &version.claims);
                 let declared = claims.filter(|(_, claim)| claim.origin == Origin::Declared);
-                objects.extend(declared.map(|(key, _)| key.id.name.clone()));
+                object_names.extend(declared.map(|(key, _)| key.id.name.clone()));
             }
         }
-        // A plan can declare an object only if its name is in one of its files, or kustomize makes the name.
-        if !objects.is_empty() {
-            let (plans, files): (Vec<&PlanName>, Vec<&File>) =
-                same.iter().flat_map(|(name, inputs)| inputs.files().map(|file| (*name, file))).unzip();
-            let mentions =
-                revisions[1].read_each(&files, |_, bytes| discover::mentions(&bytes.unwrap_or_default(), &objects))?;
-            let built = same.iter().filter(|(_, inputs)| !inputs.kustomizations.is_empty()).map(|(name, _)| *name);
-            chosen.extend(
-                plans
-                    .into_iter()
-                    .zip(mentions)
-                    .filter_map(|(name, related)| related.then_some(name))
-                    .chain(built)
-                    .cloned(),
-            );
-        }
+        chosen.extend(plans_that_may_declare(&object_names, &same, revisions[1])?);
         link_dependencies(&mut chosen, [&old, &new]);
 
         let mut keep = |mut discovery: Discovery, files: &Files<'_>| {
@@ -185,6 +188,24 @@ impl Reader {
         };
         Ok(([keep(old, revisions[0])?, keep(new, revisions[1])?], names))
     }
+}
+
+/// Those of `plans` that may declare an object with one of these names, found without rendering any. A plan can do so
+/// only if the name is in one of its files, or if kustomize makes the name.
+fn plans_that_may_declare(
+    names: &BTreeSet<Name>,
+    plans: &[(&PlanName, Inputs)],
+    files: &Files<'_>,
+) -> Result<Vec<PlanName>> {
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (owners, inputs): (Vec<&PlanName>, Vec<&File>) =
+        plans.iter().flat_map(|(name, inputs)| inputs.files().map(|file| (*name, file))).unzip();
+    let mentions = files.read_each(&inputs, |_, bytes| discover::mentions(&bytes.unwrap_or_default(), names))?;
+    let mentioning = owners.into_iter().zip(mentions).filter(|(_, mentions)| *mentions).map(|(name, _)| name);
+    let built = plans.iter().filter(|(_, inputs)| !inputs.kustomizations.is_empty()).map(|(name, _)| *name);
+    Ok(mentioning.chain(built).cloned().collect())
 }
 
 /// Adds every plan that `dependsOn` joins to a chosen one, in either direction.
@@ -207,7 +228,8 @@ fn refuse_cycles(plans: &mut Plans) {
     let edges: BTreeMap<&PlanName, &Plan> =
         plans.iter().filter(|(_, plan)| !plan.dependencies.is_empty()).map(|(name, plan)| (name, &**plan)).collect();
     let leads_to = |from: &PlanName, goal: &PlanName| {
-        let (mut ahead, mut visited) = (vec![from], BTreeSet::new());
+        let mut ahead = vec![from];
+        let mut visited = BTreeSet::new();
         while let Some(name) = ahead.pop() {
             let next = edges.get(name).into_iter().flat_map(|plan| &plan.dependencies).map(|(other, _)| other);
             ahead.extend(next.filter(|other| visited.insert(*other)));

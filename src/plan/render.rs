@@ -69,7 +69,7 @@ pub fn render(drafts: &[Draft], inputs: &Inputs, files: &Files<'_>, scopes: &Sco
     }
     let version = match plan {
         Some((plan, rollout)) if problems.is_empty() => {
-            warnings.extend(stray_suspensions(draft, &plan.spec));
+            warnings.extend(suspensions_of_unused_clusters(draft, &plan.spec));
             Ok(Arc::new(claim(&plan.spec, rollout, &objects, &patched)))
         }
         _ => {
@@ -102,10 +102,12 @@ fn apply(
     let mut matched = vec![false; patches.len()];
     let mut result = Objects::new();
     for (id, (manifest, declared)) in objects {
-        let (mut object, mut last) = (Some(declared.as_written()), None);
+        let mut object = Some(declared.as_written());
+        let mut last = None;
         for (patch, matched) in patches.iter().zip(&mut matched) {
             let Some(before) = object.take_if(|object| patch.matches(id, object)) else { continue };
-            (*matched, last) = (true, Some(patch));
+            *matched = true;
+            last = Some(patch);
             object = patch.apply(before.clone()).unwrap_or_else(|why| {
                 problems.push(draft.problem(&patch.pointer, format!("on {id}: {why}")));
                 Some(before)
@@ -179,10 +181,14 @@ fn identify(declared: Vec<Declared>, namespace: Option<&str>, scopes: &Scopes, p
 
 /// `patched` has the objects of the targets that have patches, by their index.
 fn claim(spec: &Spec, rollout: Rollout, objects: &Objects, patched: &BTreeMap<usize, Objects>) -> Version {
-    let exit = |preserve: bool| match preserve {
-        _ if spec.finalized => Exit::Finalize,
-        true => Exit::Preserve,
-        false => Exit::Revert,
+    let exit = |preserve: bool| {
+        if spec.finalized {
+            Exit::Finalize
+        } else if preserve {
+            Exit::Preserve
+        } else {
+            Exit::Revert
+        }
     };
     let policy = Policy { conflict: spec.conflict_resolution, exit: exit(spec.preserve_resources_on_deletion) };
     let targets = spec.targets.iter().map(|target| {
@@ -258,7 +264,7 @@ fn suspension(spec: &Spec) -> Suspension {
 }
 
 /// Suspending a cluster that the plan has just left is how its deletions are held, so it is not an error.
-fn stray_suspensions(draft: &Draft, spec: &Spec) -> Vec<Problem> {
+fn suspensions_of_unused_clusters(draft: &Draft, spec: &Spec) -> Vec<Problem> {
     let Suspension::Clusters(suspended) = suspension(spec) else { return Vec::new() };
     let used: Vec<_> = spec.targets.iter().map(|t| &t.cluster).chain(spec.source.iter().map(|s| &s.cluster)).collect();
     let strangers = suspended.iter().filter(|cluster| !used.contains(cluster));
@@ -270,7 +276,8 @@ fn stray_suspensions(draft: &Draft, spec: &Spec) -> Vec<Problem> {
 #[cfg(test)]
 pub fn render_values(spec: serde_json::Value, objects: Vec<serde_json::Value>) -> Version {
     let objects = identify(Manifests::from_values(objects).objects, None, &Scopes::new(), &mut Vec::new());
-    let (spec, mut flaws) = (serde_json::from_value(spec).unwrap(), Vec::new());
+    let spec = serde_json::from_value(spec).unwrap();
+    let mut flaws = Vec::new();
     let rollout = Rollout::new(&spec, &mut flaws);
     assert_eq!(flaws, []);
     claim(&spec, rollout, &objects, &BTreeMap::new())

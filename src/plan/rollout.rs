@@ -113,7 +113,9 @@ impl Reader<'_> {
     }
 
     fn require(&mut self, holds: bool, pointer: &str, message: &str) {
-        self.0.extend((!holds).then(|| Flaw::new(&format!("/spec/{pointer}"), message)));
+        if !holds {
+            self.0.push(Flaw::new(&format!("/spec/{pointer}"), message));
+        }
     }
 
     fn timeout(&mut self, field: Option<&Scalar>, pointer: &str) -> Option<Duration> {

@@ -50,11 +50,15 @@ impl Version {
             _ => Some(format!("{} {verb}", count(ids.len()))),
         });
         let mut parts: Vec<String> = named.collect();
-        parts.extend((route(old) != route(new)).then(|| format!("now {}", route(new))));
-        parts.extend((old.suspension != new.suspension).then(|| "suspension changed".to_owned()));
-        parts.extend(
-            (old.policy.exit != Exit::Finalize && new.policy.exit == Exit::Finalize).then(|| "finalized".to_owned()),
-        );
+        if route(old) != route(new) {
+            parts.push(format!("now {}", route(new)));
+        }
+        if old.suspension != new.suspension {
+            parts.push("suspension changed".to_owned());
+        }
+        if old.policy.exit != Exit::Finalize && new.policy.exit == Exit::Finalize {
+            parts.push("finalized".to_owned());
+        }
         if parts.is_empty() { "policies changed".into() } else { parts.join("; ") }
     }
 }

@@ -70,7 +70,7 @@ impl Sides {
     }
 
     /// For when no member says what it would store: takes the known defaults and spellings out of the comparison.
-    pub fn level(&mut self) {
+    pub fn ignore_defaults(&mut self) {
         if !self.before.is_null() && !self.after.is_null() {
             for object in [&mut self.before, &mut self.after] {
                 kinds::remove_defaults(object);

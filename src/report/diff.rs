@@ -76,7 +76,9 @@ impl Diff {
             let unreachable = report.unreachable.iter();
             diff.errors.extend(unreachable.map(|(cluster, why)| format!("{plan}: {cluster} cannot be read: {why}")));
             diff.warnings.extend(report.remarks.iter().map(|remark| format!("{plan}: {remark}")));
-            diff.rollbacks.extend(report.rollback.then(|| plan.clone()));
+            if report.rollback {
+                diff.rollbacks.push(plan.clone());
+            }
         }
         diff
     }
@@ -86,24 +88,34 @@ impl Diff {
         let mut parts: Vec<String> = actions.collect();
         for (phase, word) in [(Phase::Held, "held"), (Phase::Blocked, "blocked"), (Phase::Invalid, "invalid")] {
             let plans: BTreeSet<_> = self.blocked.iter().filter(|b| b.phase == phase).map(|b| &b.plan).collect();
-            parts.extend((!plans.is_empty()).then(|| format!("{} {word}", count(plans.len(), "plan"))));
+            if !plans.is_empty() {
+                parts.push(format!("{} {word}", count(plans.len(), "plan")));
+            }
         }
-        parts.extend(
-            (!self.errors.is_empty()).then(|| format!("{}, so there may be more", count(self.errors.len(), "error"))),
-        );
-        match parts.is_empty() {
-            true if self.dangers.is_empty() => "No changes.".into(),
-            true if self.unseen.is_empty() => "No object changes.".into(),
-            true => "its changes cannot be listed.".into(),
-            false => format!("{}.", parts.join(", ")),
+        if !self.errors.is_empty() {
+            parts.push(format!("{}, so there may be more", count(self.errors.len(), "error")));
+        }
+        if !parts.is_empty() {
+            format!("{}.", parts.join(", "))
+        } else if self.dangers.is_empty() {
+            "No changes.".into()
+        } else if self.unseen.is_empty() {
+            "No object changes.".into()
+        } else {
+            "its changes cannot be listed.".into()
         }
     }
 
+    /// 0 for no changes, 1 for changes, 2 for an error, and 3 if a plan would be blocked or held.
     pub fn exit_code(&self) -> u8 {
-        match self {
-            _ if !self.errors.is_empty() || self.blocked.iter().any(|blocked| blocked.phase == Phase::Invalid) => 2,
-            _ if !self.blocked.is_empty() => 3,
-            _ => u8::from(!self.changes.is_empty() || !self.dangers.is_empty()),
+        if !self.errors.is_empty() || self.blocked.iter().any(|blocked| blocked.phase == Phase::Invalid) {
+            2
+        } else if !self.blocked.is_empty() {
+            3
+        } else if !self.changes.is_empty() || !self.dangers.is_empty() {
+            1
+        } else {
+            0
         }
     }
 

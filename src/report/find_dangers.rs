@@ -8,71 +8,97 @@ use super::{
     diff::Diff,
 };
 use crate::{
-    object::Key,
+    object::{Key, PlanName},
     plan::{
         Claim, Exit, Origin, Rollout, Version,
         rollout::Eviction,
         spec::{ConflictResolution, OnFailure, OnTimeout, WindowKind},
     },
     planner::{Action, Outcome},
-    state::{Checkpoint, migration::Phase},
+    state::{Checkpoint, PlanRecord, migration::Phase},
     words::{gather, some},
     world::World,
 };
 
+/// A message names this many objects or clusters, and counts the rest.
 const NAMED: usize = 6;
 
 pub fn find(diff: &Diff, world: &World, outcome: &Outcome) -> Vec<Danger> {
     let mut dangers = BTreeSet::new();
     for (plan, changes) in gather(diff.changes.iter().map(|change| (&change.plan, change))) {
-        let mut add = |kind, message| dangers.insert(Danger { kind, plan: plan.clone(), message });
-        let kinds = [
-            (Action::Delete, Kind::Deletion),
-            (Action::Retire, Kind::Retirement),
-            (Action::TakeOver, Kind::Takeover),
-            (Action::Retain, Kind::Retained),
-        ];
-        for (action, kind) in kinds {
-            for place in places(changes.iter().copied().filter(|change| change.action == action)) {
-                add(kind, place);
-            }
+        dangers.extend(of_actions(plan, &changes));
+        if diff.rollbacks.contains(plan) {
+            dangers.extend(undone_move(plan, &changes));
         }
-        for change in changes.iter().filter(|change| !change.goes_with.is_empty()) {
-            let (owned, cluster) = (some(&change.goes_with, NAMED), &change.cluster);
-            let back = if change.action == Action::Retire { "; a revert brings that back, except volumes" } else { "" };
-            add(Kind::Deletion, format!("{owned} on {cluster}, with its owner {}{back}", change.id));
-        }
-        let woken = changes.iter().find(|change| change.action == Action::Restore && !change.down);
-        if let Some(woken) = woken.filter(|_| diff.rollbacks.contains(plan)) {
-            let fix = "to end the move instead, set finalized: true first";
-            add(Kind::FinishedMoveUndone, format!("{} was retired, and comes back; {fix}", woken.cluster));
-        }
-        let cut = || changes.iter().filter(|change| change.down && change.cuts_over);
-        let Some(record) = outcome.records.get(plan).filter(|_| cut().next().is_some()) else { continue };
-        let held = diff.blocked.iter().any(|blocked| blocked.plan == *plan && blocked.reason == "Cutover");
-        if record.rollout_state.cutover.manual && !held && record.awaits(Checkpoint::Cutover) {
-            add(Kind::Hold, format!("the cutover is manual, so nothing goes down until `homeward approve {plan}`"));
-        }
-        let clusters: BTreeSet<_> = cut().map(|change| &change.cluster).collect();
-        let entrances = record.claims().filter(|(key, _)| {
-            clusters.contains(&key.cluster) && world.members.seen(key).live().is_some_and(|live| live.takes_traffic())
-        });
-        let entrances = some(entrances.map(|(key, _)| key), NAMED);
-        if !entrances.is_empty() && !record.rollout_state.cutover.pauses() {
-            add(
-                Kind::NoCutoverPause,
-                format!("{entrances} stops serving with no time to move traffic; set spec.cutover"),
-            );
+        if let Some(record) = outcome.records.get(plan) {
+            dangers.extend(of_the_cutover(plan, record, &changes, diff, world));
         }
     }
-    let holds = diff.blocked.iter().filter(|blocked| blocked.phase == Phase::Held);
-    dangers.extend(holds.map(|held| Danger {
-        kind: Kind::Hold,
-        plan: held.plan.clone(),
-        message: held.message.clone(),
-    }));
+    for held in diff.blocked.iter().filter(|blocked| blocked.phase == Phase::Held) {
+        dangers.insert(Danger { kind: Kind::Hold, plan: held.plan.clone(), message: held.message.clone() });
+    }
     dangers.extend(weakened(world, outcome));
     dangers.into_iter().collect()
+}
+
+/// What is deleted, retired, taken over or left behind, and what the garbage collector takes with it.
+fn of_actions(plan: &PlanName, changes: &[&Change]) -> Vec<Danger> {
+    let mut dangers = Vec::new();
+    let kinds = [
+        (Action::Delete, Kind::Deletion),
+        (Action::Retire, Kind::Retirement),
+        (Action::TakeOver, Kind::Takeover),
+        (Action::Retain, Kind::Retained),
+    ];
+    for (action, kind) in kinds {
+        for message in places(changes.iter().copied().filter(|change| change.action == action)) {
+            dangers.push(Danger { kind, plan: plan.clone(), message });
+        }
+    }
+    for change in changes.iter().filter(|change| !change.goes_with.is_empty()) {
+        let owned = some(&change.goes_with, NAMED);
+        let back = if change.action == Action::Retire { "; a revert brings that back, except volumes" } else { "" };
+        let message = format!("{owned} on {}, with its owner {}{back}", change.cluster, change.id);
+        dangers.push(Danger { kind: Kind::Deletion, plan: plan.clone(), message });
+    }
+    dangers
+}
+
+/// A rollback that wakes a retired source. Whoever removed the plan may only have meant to tidy up.
+fn undone_move(plan: &PlanName, changes: &[&Change]) -> Option<Danger> {
+    let woken = changes.iter().find(|change| change.action == Action::Restore && !change.down)?;
+    let fix = "to end the move instead, set finalized: true first";
+    let message = format!("{} was retired, and comes back; {fix}", woken.cluster);
+    Some(Danger { kind: Kind::FinishedMoveUndone, plan: plan.clone(), message })
+}
+
+/// A cutover that will wait for a person, or one that leaves no time to move traffic.
+fn of_the_cutover(
+    plan: &PlanName,
+    record: &PlanRecord,
+    changes: &[&Change],
+    diff: &Diff,
+    world: &World,
+) -> Vec<Danger> {
+    let mut dangers = Vec::new();
+    let going_down: BTreeSet<_> =
+        changes.iter().filter(|change| change.down && change.cuts_over).map(|change| &change.cluster).collect();
+    if going_down.is_empty() {
+        return dangers;
+    }
+    let is_held_already = diff.blocked.iter().any(|blocked| blocked.plan == *plan && blocked.reason == "Cutover");
+    if record.rollout_state.cutover.manual && !is_held_already && record.awaits(Checkpoint::Cutover) {
+        let message = format!("the cutover is manual, so nothing goes down until `homeward approve {plan}`");
+        dangers.push(Danger { kind: Kind::Hold, plan: plan.clone(), message });
+    }
+    let takes_traffic = |key: &Key| world.members.seen(key).live().is_some_and(|live| live.takes_traffic());
+    let keys = record.claims().map(|(key, _)| key);
+    let entrances = some(keys.filter(|key| going_down.contains(&key.cluster) && takes_traffic(key)), NAMED);
+    if !entrances.is_empty() && !record.rollout_state.cutover.pauses() {
+        let message = format!("{entrances} stops serving with no time to move traffic; set spec.cutover");
+        dangers.push(Danger { kind: Kind::NoCutoverPause, plan: plan.clone(), message });
+    }
+    dangers
 }
 
 /// The objects, and where. Clusters that have the same objects are named together.
@@ -82,7 +108,8 @@ fn places<'a>(changes: impl Iterator<Item = &'a Change>) -> impl Iterator<Item =
     clusters.into_iter().map(|(objects, clusters)| format!("{} on {}", some(objects, NAMED), some(clusters, NAMED)))
 }
 
-/// Versions are compared by the objects that they claim, so a new name hides nothing.
+/// The policies that a new version makes less safe. Versions are compared by the objects that they claim, so renaming
+/// the plan hides nothing.
 fn weakened(world: &World, outcome: &Outcome) -> Vec<Danger> {
     let stored = world.ledger.plan_records();
     let changed = outcome.records.iter().filter(|(plan, new)| {
@@ -95,7 +122,8 @@ fn weakened(world: &World, outcome: &Outcome) -> Vec<Danger> {
     }
     let mut dangers = Vec::new();
     for (plan, record) in changed {
-        let (mut on_objects, mut earlier) = (BTreeMap::<_, Vec<&Key>>::new(), BTreeMap::new());
+        let mut on_objects = BTreeMap::<_, Vec<&Key>>::new();
+        let mut earlier = BTreeMap::new();
         let declared =
             record.version.claims.iter().filter(|(_, claim)| claim.origin == Origin::Declared && !claim.is_source());
         for (key, new) in declared {
@@ -147,7 +175,8 @@ fn weaker_rollout(before: &Version, after: &Version) -> impl Iterator<Item = &'s
     let of = |rollout: &Rollout, kind| {
         rollout.windows.iter().filter(|w| w.written.kind == kind).cloned().collect::<Vec<_>>()
     };
-    let (allowed, allows) = (of(old, WindowKind::Allow), of(new, WindowKind::Allow));
+    let allowed = of(old, WindowKind::Allow);
+    let allows = of(new, WindowKind::Allow);
     let wider = !allowed.is_empty() && (allows.is_empty() || allows.iter().any(|window| !allowed.contains(window)));
     let drains = |rollout: &Rollout| rollout.eviction.as_ref().map(|eviction| eviction.policy);
     let checks = [

@@ -29,7 +29,8 @@ pub async fn review(api: &impl Api, world: &World, outcome: &Outcome) -> Diff {
     let described: Vec<_> = stream::iter(described).buffered(DRY_RUNS_AT_ONCE).collect().await;
     let mut unchecked = BTreeMap::new();
     for Described { change, failure, unknown_fields } in described {
-        let (plan, cluster) = (change.plan.clone(), change.cluster.clone());
+        let plan = change.plan.clone();
+        let cluster = change.cluster.clone();
         if !unknown_fields.is_empty() {
             diff.warnings
                 .push(format!("{plan}: {}", planner::unknown_fields(&change.id.on(&cluster), &unknown_fields)));
@@ -51,19 +52,33 @@ pub async fn review(api: &impl Api, world: &World, outcome: &Outcome) -> Diff {
         .iter()
         .map(|(cluster, why)| format!("{cluster} could not be asked whether it accepts these changes: {why}"));
     diff.warnings.extend(unchecked);
-    // With nothing to change, "No changes" would be all that is said of a plan that is not where it should be.
-    let changing: BTreeSet<_> = outcome.changes.iter().map(|change| &change.plan).collect();
-    let waiting = outcome.plans.iter().filter(|(plan, report)| match report.progress.phase {
-        Phase::Failed | Phase::RolledBack => true,
-        Phase::Progressing | Phase::Reverting => {
-            !report.routine && report.unreachable.is_empty() && !changing.contains(plan)
-        }
-        _ => false,
-    });
-    diff.warnings.extend(waiting.map(|(plan, report)| format!("{plan}: {}", report.progress.message)));
-    let timed = outcome.plans.iter().filter_map(|(plan, report)| Some((plan, report.progress.waits_until.as_ref()?)));
-    diff.warnings.extend(timed.map(|(plan, time)| format!("{plan}: it waits until {time}")));
+    diff.warnings.extend(waiting_plans(outcome));
     diff.conclude(world, outcome)
+}
+
+/// Warnings about plans that are not where they should be. If such a plan has nothing to change, "No changes" would
+/// otherwise be all that is said of it.
+fn waiting_plans(outcome: &Outcome) -> Vec<String> {
+    let changing: BTreeSet<_> = outcome.changes.iter().map(|change| &change.plan).collect();
+    let mut warnings = Vec::new();
+    for (plan, report) in &outcome.plans {
+        let is_stuck = match report.progress.phase {
+            Phase::Failed | Phase::RolledBack => true,
+            Phase::Progressing | Phase::Reverting => {
+                !report.routine && report.unreachable.is_empty() && !changing.contains(plan)
+            }
+            _ => false,
+        };
+        if is_stuck {
+            warnings.push(format!("{plan}: {}", report.progress.message));
+        }
+    }
+    for (plan, report) in &outcome.plans {
+        if let Some(time) = &report.progress.waits_until {
+            warnings.push(format!("{plan}: it waits until {time}"));
+        }
+    }
+    warnings
 }
 
 struct Described {
@@ -74,65 +89,97 @@ struct Described {
     unknown_fields: Vec<String>,
 }
 
+/// One change as the diff shows it, with what its member says to a dry run of it.
 async fn describe(api: &impl Api, world: &World, outcome: &Outcome, planned: &Planned) -> Described {
-    let (key, member) = (&planned.key, Place::Member(planned.key.cluster.clone()));
     let converted = in_the_manifests_version(api, world, planned).await;
     let mut sides = Sides::of(converted.as_ref().unwrap_or(planned), &world.settings.installation);
     let mut unknown_fields = Vec::new();
-    if matches!(planned.effect, Effect::Write(Op::Sweep(_))) && !would_be_empty(api, outcome, key).await {
+
+    // The executor retains a Namespace that holds anything else, so the diff must not show it as deleted.
+    if matches!(planned.effect, Effect::Write(Op::Sweep(_))) && !would_be_empty(api, outcome, &planned.key).await {
         sides.after = sides.before.clone();
         let change = Change::new(&Planned { action: Action::Retain, ..planned.clone() }, sides);
         return Described { change, failure: None, unknown_fields };
     }
-    // A server reads an object before it looks for its Namespace, so this finds them even where that is still to come.
-    let mut dry_run = async |how: Write, object: &Value| {
+
+    let mut failure = dry_run(api, planned, &mut sides, &mut unknown_fields).await.err();
+    let is_an_update = !sides.before.is_null() && !sides.after.is_null();
+    if is_an_update && let Some(error) = &failure {
+        // The member has not said what it would store, so this goes by what Homeward knows of the kind.
+        if error.cause != Cause::Refused
+            && let Some(field) = kinds::immutable_change(&sides.before, &sides.after)
+        {
+            failure = Some(Error::new(Cause::Refused, field));
+        }
+        sides = Sides { before: kinds::unallocated(sides.before), after: kinds::unallocated(sides.after) };
+        sides.ignore_defaults();
+    }
+    let mut change = Change::new(planned, sides);
+    add_notes(&mut change, planned, world);
+    Described { change, failure, unknown_fields }
+}
+
+/// Asks the member whether it would accept the change. For an update, `sides.after` becomes what it would store.
+async fn dry_run(
+    api: &impl Api,
+    planned: &Planned,
+    sides: &mut Sides,
+    unknown_fields: &mut Vec<String>,
+) -> Result<(), Error> {
+    let member = Place::Member(planned.key.cluster.clone());
+    // A manifest is first sent strictly, to learn which of its fields the member does not know. A server checks those
+    // before it looks for the Namespace, so this works even if the Namespace is still to be created.
+    let mut send = async |how: Write, object: &Value| {
         if matches!(planned.effect, Effect::Apply { .. }) {
             match api.write_strictly(&member, how, object).await {
                 Err(error) if error.cause == Cause::UnknownFields => {
-                    unknown_fields = kinds::unknown_fields(&error.message)
+                    *unknown_fields = kinds::unknown_fields(&error.message);
                 }
                 result => return result,
             }
         }
         api.write(&member, how, object).await
     };
-    let answer = match (sides.before.is_null(), sides.after.is_null()) {
-        // Admission looks up a Pod's account and the like, which may be still to come. So may the old addresses
-        // of an object that is created again.
-        (true, _) if key.id.kind.is("", "Pod") || planned.action == Action::Restore => Ok(()),
-        (true, _) => dry_run(Write::DryCreate, &sides.after).await.map(drop),
-        (_, true) => api.write(&member, Write::DryDelete, &sides.before).await.map(drop),
-        _ => dry_run(Write::DryRun, &sides.after).await.map(|stored| sides.after = stored),
-    };
-    let mut failure = answer.err();
-    if failure.is_some() && !sides.before.is_null() && !sides.after.is_null() {
-        let immutable =
-            kinds::immutable_change(&sides.before, &sides.after).map(|field| Error::new(Cause::Refused, field));
-        failure = failure.clone().filter(|error| error.cause == Cause::Refused).or(immutable).or(failure);
-        sides = Sides { before: kinds::unallocated(sides.before), after: kinds::unallocated(sides.after) };
-        sides.level();
+    if sides.before.is_null() {
+        // Two creations could be refused now and still succeed when their turn comes. Admission looks up a Pod's
+        // ServiceAccount and the like, which may not exist yet. A restored object asks for its old addresses.
+        let cannot_be_tried = planned.key.id.kind.is("", "Pod") || planned.action == Action::Restore;
+        if !cannot_be_tried {
+            send(Write::DryCreate, &sides.after).await?;
+        }
+    } else if sides.after.is_null() {
+        api.write(&member, Write::DryDelete, &sides.before).await?;
+    } else {
+        sides.after = send(Write::DryRun, &sides.after).await?;
     }
-    let mut change = Change::new(planned, sides);
-    change.baseline_time =
-        world.ledger.object_record(key).filter(|_| change.action == Action::Restore).map(|entry| entry.taken);
-    if let Some(taken) = change.baseline_time {
-        change.add_note(&format!("from its baseline of {taken}, {} old", age(taken, world.now)));
+    Ok(())
+}
+
+/// Says how old a restored baseline is, and what goes or comes back together with the object.
+fn add_notes(change: &mut Change, planned: &Planned, world: &World) {
+    let is_restored = change.action == Action::Restore;
+    if is_restored && let Some(record) = world.ledger.object_record(&planned.key) {
+        change.baseline_time = Some(record.taken);
+        change.add_note(&format!("from its baseline of {}, {} old", record.taken, age(record.taken, world.now)));
     }
     if !planned.goes_with.is_empty() {
         change.add_note(&format!("it owns {}", some(&planned.goes_with, usize::MAX)));
     }
-    let owned = world.ledger.stored_only_with(key).filter(|_| change.action == Action::Restore);
-    let owned = some(owned.map(Owned::id), usize::MAX);
-    if !owned.is_empty() {
-        change.add_note(&format!("with {owned}, which it owned"));
+    if is_restored {
+        let owned = some(world.ledger.stored_only_with(&planned.key).map(Owned::id), usize::MAX);
+        if !owned.is_empty() {
+            change.add_note(&format!("with {owned}, which it owned"));
+        }
     }
-    Described { change, failure, unknown_fields }
 }
 
-/// An object is read in the version that it is stored in. To be compared with a manifest, it has to be in that one's.
+/// Objects are watched in the API version that they are stored in. If the manifest has another, this reads the object
+/// again in that one, so that the two can be compared.
 async fn in_the_manifests_version(api: &impl Api, world: &World, planned: &Planned) -> Option<Planned> {
     let Effect::Apply { manifest, .. } = &planned.effect else { return None };
-    planned.live.as_ref().filter(|live| live.api_version != manifest.api_version)?;
+    if planned.live.as_ref()?.api_version == manifest.api_version {
+        return None;
+    }
     let object = api.get(&Address::member(&planned.key, &manifest.api_version)).await.ok()??;
     Some(Planned { live: Some(Live::new(object, &world.settings.installation).into()), ..planned.clone() })
 }

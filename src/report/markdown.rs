@@ -26,7 +26,8 @@ fn fence(text: &str, least: usize) -> String {
 }
 
 fn code(text: &str) -> String {
-    let (fence, pad) = (fence(text, 1), if text.contains('`') { " " } else { "" });
+    let fence = fence(text, 1);
+    let pad = if text.contains('`') { " " } else { "" };
     format!("{fence}{pad}{text}{pad}{fence}")
 }
 
@@ -34,7 +35,8 @@ fn code(text: &str) -> String {
 fn prose(text: &str) -> String {
     let cut = text.floor_char_boundary(LONGEST_MESSAGE);
     let text = plain(&text[..cut]) + if cut < text.len() { " ..." } else { "" };
-    let (mut words, mut out) = (text.split_whitespace(), Vec::new());
+    let mut words = text.split_whitespace();
+    let mut out = Vec::new();
     while let Some(word) = words.next() {
         let mut word = word.to_owned();
         if word.starts_with('`') && word.matches('`').count() == 1 {
@@ -159,7 +161,8 @@ fn folded(Alike { change, clusters }: &Alike<'_>) -> String {
         format!("{fence}diff\n{shown}{fence}\n")
     };
     let note = change.note.as_ref().map(|note| format!(" ({})", html(note))).unwrap_or_default();
-    let (object, place) = (html(&change.id.to_string()), html(&some(clusters, 3)));
+    let object = html(&change.id.to_string());
+    let place = html(&some(clusters, 3));
     format!(
         "\n<details><summary><b>{:?}</b> <code>{object}</code> on <code>{place}</code>, plan <code>{}</code>{note}</summary>\n\n{body}\n</details>\n",
         change.action,

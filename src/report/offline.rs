@@ -44,9 +44,11 @@ pub fn preview(Comparison { base, invalid, invalid_and_gone, head, plans }: Comp
         if let Some(field) = kinds::immutable_change(&sides.before, &sides.after) {
             diff.warnings.push(format!("{}: {} will be refused: {field}", planned.plan, planned.key));
         }
-        sides.level();
+        sides.ignore_defaults();
         let mut change = Change::new(planned, sides);
-        caveat(planned, &outcome).into_iter().for_each(|note| change.add_note(note));
+        if let Some(note) = caveat(planned, &outcome) {
+            change.add_note(note);
+        }
         diff.changes.push(change);
     }
     diff.dangers.extend(released_retirements(&world, &outcome));
@@ -59,7 +61,8 @@ pub fn preview(Comparison { base, invalid, invalid_and_gone, head, plans }: Comp
     diff.conclude(&world, &outcome)
 }
 
-/// The base's source is assumed to be retired, but a hold or a suspension that the head lifts may have kept it up.
+/// Without a cluster, the base's source is assumed to be retired already. But a suspension, or a missing `volumeData`,
+/// may have kept it running. If the head lifts that, the source goes down with this commit, and the diff must say so.
 fn released_retirements(world: &World, outcome: &Outcome) -> Vec<Danger> {
     let danger = |(plan, record): (&PlanName, &Arc<PlanRecord>)| {
         let (old, new) = (&world.ledger.plan_record(plan)?.version, &record.version);
@@ -82,7 +85,7 @@ fn caveat(planned: &Planned, outcome: &Outcome) -> Option<&'static str> {
     let overwrote = || {
         let mut claims =
             outcome.records.get(&planned.plan).into_iter().filter_map(|record| record.dropped.get(&planned.key));
-        claims.any(|outgoing| outgoing.claim.conflict == ConflictResolution::Overwrite)
+        claims.any(|dropped| dropped.claim.conflict == ConflictResolution::Overwrite)
     };
     match (planned.action, &planned.effect) {
         (Action::TakeOver, _) => Some("or created, if it is not there"),
@@ -112,10 +115,14 @@ fn unknowns(diff: &Diff, invalid: &[PlanName], world: &World, outcome: &Outcome)
     for (plan, record) in &outcome.records {
         let before = stored.get(plan).map(|old| dependencies(&old.version)).unwrap_or_default();
         let after = dependencies(&record.version);
-        let (added, dropped) = (some(after.difference(&before), 6), some(before.difference(&after), 6));
-        unknowns.extend((!added.is_empty()).then(|| format!("Whether {plan} has to copy {added} from its source.")));
-        let gone = format!("Whether {plan} copied {dropped}. A copy goes with the last object that names it.");
-        unknowns.extend((!dropped.is_empty() && !record.dropped.is_empty()).then_some(gone));
+        let added = some(after.difference(&before), 6);
+        let dropped = some(before.difference(&after), 6);
+        if !added.is_empty() {
+            unknowns.push(format!("Whether {plan} has to copy {added} from its source."));
+        }
+        if !dropped.is_empty() && !record.dropped.is_empty() {
+            unknowns.push(format!("Whether {plan} copied {dropped}. A copy goes with the last object that names it."));
+        }
     }
     unknowns.extend(invalid.iter().map(|plan| {
         format!("Which version of {plan} is in force, since the base's is invalid. This takes it as new.")
@@ -125,7 +132,10 @@ fn unknowns(diff: &Diff, invalid: &[PlanName], world: &World, outcome: &Outcome)
 
 /// What `propagateDeps` would look for.
 fn dependencies(version: &Version) -> BTreeSet<String> {
-    let manifests = || version.manifests.values().filter(|_| version.propagate_deps);
+    if !version.propagate_deps {
+        return BTreeSet::new();
+    }
+    let manifests = || version.manifests.values();
     let declared: BTreeSet<_> = manifests().map(|manifest| &manifest.id).collect();
     let named = manifests().flat_map(|manifest| &manifest.references).map(|reference| &reference.id);
     named.filter(|id| !declared.contains(id)).map(ToString::to_string).collect()

@@ -68,7 +68,7 @@ pub fn render(installation: &str, plans: Option<&[Migration]>, troubles: &[Strin
 
 fn plan(name: &str, Status { progress, history, .. }: &Status) -> Markup {
     let has_source = progress.clusters_in(Role::Source).next().is_some();
-    let holds = progress.holds.iter().filter(|_| progress.phase != Phase::Held).map(|held| &*held.message);
+    let holds = progress.holds_ahead().iter().map(|held| &*held.message);
     html! {
         article.(tone(progress.phase)) id=(name) {
             h2 {

@@ -27,9 +27,10 @@ pub fn style(phase: Phase) -> Style {
 pub fn clusters(progress: &Progress) -> String {
     let clusters = progress.clusters.iter().map(|cluster| {
         let state = cluster.state.to_string().to_lowercase();
-        match cluster.done == cluster.total {
-            true => format!("{} {state}", cluster.name),
-            false => format!("{} {state} {}/{}", cluster.name, cluster.done, cluster.total),
+        if cluster.done == cluster.total {
+            format!("{} {state}", cluster.name)
+        } else {
+            format!("{} {state} {}/{}", cluster.name, cluster.done, cluster.total)
         }
     });
     clusters.collect::<Vec<_>>().join(", ")
@@ -40,13 +41,10 @@ pub fn text(plans: &Plans<'_>) -> String {
         return "No plans.\n".into();
     }
     let row = |(name, progress): &(&PlanName, &Progress)| {
-        // A hold that is not yet the phase is still worth knowing of: it can be approved ahead.
-        let holds = progress
-            .holds
-            .iter()
-            .filter(|_| progress.phase != Phase::Held)
-            .map(|held| format!("\nheld: {}", held.message));
-        let message = holds.fold(progress.message.clone(), |message, held| message + &held);
+        let mut message = progress.message.clone();
+        for held in progress.holds_ahead() {
+            message += &format!("\nheld: {}", held.message);
+        }
         let plain = Style::new();
         vec![
             (plain, name.to_string()),

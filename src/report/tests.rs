@@ -69,7 +69,8 @@ fn settings() -> Settings {
 /// Commits each tree in turn, and compares the last with the first.
 fn compare(trees: &[&Tree]) -> Comparison {
     let folder = tempfile::tempdir().unwrap();
-    let (repo, author) = (Repository::init(folder.path()).unwrap(), Signature::now("a", "a@a.invalid").unwrap());
+    let repo = Repository::init(folder.path()).unwrap();
+    let author = Signature::now("a", "a@a.invalid").unwrap();
     let mut commits = Vec::new();
     for tree in trees {
         let plans = folder.path().join("plans");
@@ -331,10 +332,15 @@ fn no_name_or_value_breaks_out_of_the_markdown() {
     let mut diff = diff(&[&plan("shop", "targets: [{cluster: green}]", &manifests), &Tree::new()]);
     for _ in 0..2000 {
         let mut text = || (0..random.usize(1..7)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();
-        (diff.warnings, diff.errors) = (vec![format!("shop: {}", text())], vec![text()]);
-        (diff.dangers[0].message, diff.changes[0].diff, diff.changes[0].note) = (text(), text() + "\n", Some(text()));
+        diff.warnings = vec![format!("shop: {}", text())];
+        diff.errors = vec![text()];
+        diff.dangers[0].message = text();
+        diff.changes[0].diff = text() + "\n";
+        diff.changes[0].note = Some(text());
         let markdown = diff.markdown();
-        let (mut in_code, mut tags, mut folds) = (false, BTreeSet::new(), 0);
+        let mut in_code = false;
+        let mut tags = BTreeSet::new();
+        let mut folds = 0;
         for event in Parser::new_ext(&markdown, Options::all() - Options::ENABLE_SMART_PUNCTUATION) {
             match event {
                 Event::Start(Tag::CodeBlock(_)) => in_code = true,

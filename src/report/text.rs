@@ -57,7 +57,9 @@ impl Diff {
         let warnings = self.warnings.iter().map(|warning| notice(YELLOW, "warning", warning));
         sections.push(warnings.chain(self.unknowns.iter().map(|unknown| notice(CYAN, "unknown", unknown))).collect());
         // On a terminal, the verdict has scrolled away by now.
-        sections.extend((!self.changes.is_empty()).then(|| paint(BOLD, self.summary()) + "\n"));
+        if !self.changes.is_empty() {
+            sections.push(paint(BOLD, self.summary()) + "\n");
+        }
         sections.retain(|section| !section.is_empty());
         sections.join("\n")
     }

@@ -15,7 +15,9 @@ use crate::{
 impl Diff {
     pub(super) fn conclude(mut self, world: &World, outcome: &Outcome) -> Self {
         self.changes.sort_by_cached_key(|change| {
-            let (wave, tier) = (i64::from(change.wave), Kind::of(&change.id.kind).tier as i8);
+            let wave = i64::from(change.wave);
+            let tier = Kind::of(&change.id.kind).tier as i8;
+            // What goes down goes in the reverse of the order in which it came up.
             let (wave, tier) = if change.down { (-wave, -tier) } else { (wave, tier) };
             (change.plan.clone(), change.down, wave, change.cluster.clone(), tier)
         });
@@ -23,15 +25,18 @@ impl Diff {
         self.dangers.extend(find_dangers::find(&self, world, outcome));
         self.dangers.sort();
         self.order = order::of(&self.changes, outcome);
-        self.verdict = match (self.subject(world, outcome), self.dangers.len()) {
-            (None, 0) => self.summary(),
-            (None, dangers) => format!("{} {}.", self.summary(), count(dangers, "danger")),
-            (Some(subject), 0) => format!("{subject}: {}", self.summary()),
-            (Some(subject), dangers) => format!("{subject}: {} {}.", self.summary(), count(dangers, "danger")),
-        };
+        let mut verdict = self.summary();
+        if let Some(subject) = self.subject(world, outcome) {
+            verdict = format!("{subject}: {verdict}");
+        }
+        if !self.dangers.is_empty() {
+            verdict = format!("{verdict} {}.", count(self.dangers.len(), "danger"));
+        }
+        self.verdict = verdict;
         self
     }
 
+    /// What the commit does as a whole, such as "This moves shop from blue to green".
     fn subject(&self, world: &World, outcome: &Outcome) -> Option<String> {
         if !self.rollbacks.is_empty() {
             return Some(format!("This is a rollback of {}", some(&self.rollbacks, 3)));
@@ -53,24 +58,24 @@ impl Diff {
                 Some(format!("This moves {plan} from {} to {}", retired.cluster, some(targets, 3)))
             }
             ([plan], None) if self.changes.iter().all(|change| change.work_only) => {
-                let (before, after) = (world.ledger.plan_records(), &outcome.records.get(**plan)?.suspension);
-                let before = &before.get(**plan)?.suspension;
-                let turned = |from: &Suspension, to: &Suspension| {
-                    let clusters = self.changes.iter().map(|change| &change.cluster);
-                    some(
-                        clusters.filter(|cluster| !from.covers(cluster) && to.covers(cluster)).collect::<BTreeSet<_>>(),
-                        3,
-                    )
-                };
-                Some(match (turned(before, after), turned(after, before)) {
-                    (suspended, resumed) if suspended.is_empty() == resumed.is_empty() => {
-                        format!("This changes {plan}")
-                    }
-                    (suspended, resumed) if resumed.is_empty() => format!("This suspends {plan} on {suspended}"),
-                    (_, resumed) => format!("This resumes {plan} on {resumed}"),
-                })
+                let before = &world.ledger.plan_record(plan)?.suspension;
+                let after = &outcome.records.get(**plan)?.suspension;
+                Some(self.change_of_suspension(plan, before, after))
             }
             _ => Some(format!("This changes {}", some(plans, 3))),
+        }
+    }
+
+    fn change_of_suspension(&self, plan: &PlanName, before: &Suspension, after: &Suspension) -> String {
+        let clusters: BTreeSet<_> = self.changes.iter().map(|change| &change.cluster).collect();
+        let suspended = some(clusters.iter().filter(|cluster| !before.covers(cluster) && after.covers(cluster)), 3);
+        let resumed = some(clusters.iter().filter(|cluster| before.covers(cluster) && !after.covers(cluster)), 3);
+        if !suspended.is_empty() && resumed.is_empty() {
+            format!("This suspends {plan} on {suspended}")
+        } else if suspended.is_empty() && !resumed.is_empty() {
+            format!("This resumes {plan} on {resumed}")
+        } else {
+            format!("This changes {plan}")
         }
     }
 }

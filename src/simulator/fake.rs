@@ -231,10 +231,8 @@ impl Fake {
         };
         std::future::poll_fn(turn).await;
         let servers = &mut *self.0.borrow_mut();
-        let (fault, failure) = (
-            if servers.flaky { servers.random.u8(..16) } else { u8::MAX },
-            Error::new(Cause::Unreachable, "no answer"),
-        );
+        let fault = if servers.flaky { servers.random.u8(..16) } else { u8::MAX };
+        let failure = Error::new(Cause::Unreachable, "no answer");
         if servers.down.contains(place) || fault == 0 {
             return Err(failure);
         }

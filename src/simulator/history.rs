@@ -51,13 +51,13 @@ pub struct Plan {
     pub suspended: Option<&'static str>,
     #[serde(skip_serializing_if = "is_default")]
     pub invalid: bool,
-    #[serde(skip_serializing_if = "is_default")]
-    pub pace: Pace,
+    #[serde(rename = "pace", skip_serializing_if = "is_default")]
+    pub rollout: RolloutOptions,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Pace {
+pub struct RolloutOptions {
     /// The second target is a wave of its own.
     #[serde(skip_serializing_if = "is_default")]
     pub waves: bool,
@@ -81,7 +81,7 @@ pub type Tree = BTreeMap<&'static str, Plan>;
 
 impl Plan {
     pub fn dependency(&self, name: &str) -> Option<&'static str> {
-        PLANS.windows(2).find(|pair| self.pace.depends && pair[1] == name).map(|pair| pair[0])
+        PLANS.windows(2).find(|pair| self.rollout.depends && pair[1] == name).map(|pair| pair[0])
     }
 
     /// What it runs on its targets: the objects that it declares, what it may copy, and their Namespace.
@@ -105,14 +105,15 @@ impl Plan {
     }
 
     fn spec(&self, dependency: Option<&str>) -> Value {
-        let pace = &self.pace;
-        let eviction =
-            pace.eviction.map(|policy| json!({"evictionPolicy": policy, "maxUnavailable": 1 + u8::from(pace.waves)}));
+        let rollout = &self.rollout;
+        let eviction = rollout
+            .eviction
+            .map(|policy| json!({"evictionPolicy": policy, "maxUnavailable": 1 + u8::from(rollout.waves)}));
         let targets = self
             .targets
             .iter()
             .zip(0..)
-            .map(|(cluster, index)| json!({"cluster": cluster, "wave": index * u8::from(pace.waves)}));
+            .map(|(cluster, index)| json!({"cluster": cluster, "wave": index * u8::from(rollout.waves)}));
         let volume_data = self.migrated.then_some("Migrated");
         let source = self.source.map(|(cluster, retire)| {
             json!({"cluster": cluster, "retire": retire, "eviction": eviction, "volumeData": volume_data})
@@ -121,11 +122,11 @@ impl Plan {
             "resources": ["manifests"],
             "source": source,
             "targets": targets.collect::<Vec<_>>(),
-            "cutover": {"approval": if pace.manual { "Manual" } else { "Automatic" }, "delay": if pace.delay { "3s" } else { "0" }},
-            "windows": Vec::from_iter(pace.window.map(|kind| json!({"kind": kind, "schedule": "* * * * *", "duration": "15s"}))),
+            "cutover": {"approval": if rollout.manual { "Manual" } else { "Automatic" }, "delay": if rollout.delay { "3s" } else { "0" }},
+            "windows": Vec::from_iter(rollout.window.map(|kind| json!({"kind": kind, "schedule": "* * * * *", "duration": "15s"}))),
             "dependsOn": Vec::from_iter(dependency),
             "healthTimeout": "8s",
-            "onFailure": if pace.rollback { "Rollback" } else { "Hold" },
+            "onFailure": if rollout.rollback { "Rollback" } else { "Hold" },
             "conflictResolution": if self.overwrite { "Overwrite" } else { "Abort" },
             "preserveResourcesOnDeletion": self.preserve,
             "finalized": self.finalized,

@@ -38,7 +38,8 @@ pub fn populate(servers: &mut Servers, cluster: &str, versions: &BTreeMap<&str, 
 
 /// Does one chore, picked by `choice`. Returns false if none is due.
 pub fn tend(servers: &mut Servers, sick: &BTreeSet<&str>, choice: usize) -> bool {
-    let (mut statuses, mut others) = (Vec::new(), Vec::new());
+    let mut statuses = Vec::new();
+    let mut others = Vec::new();
     for cluster in CLUSTERS {
         let Some(objects) = servers.objects.get(&place(cluster)) else { continue };
         let member = Member { objects, sick: sick.contains(cluster), now: servers.now, revision: servers.revision };

@@ -136,7 +136,7 @@ impl Oracle {
                 self.replacements.note_overwritten(key);
                 Ok(())
             }
-            Writer::Karmada if self.given_up.contains(&key) && self.pages.entry(&key).is_none() => Ok(()),
+            Writer::Karmada if self.given_up.contains(&key) && self.pages.object_record(&key).is_none() => Ok(()),
             Writer::Karmada => self.judge_write(servers, git, &key, change),
             Writer::Other => Ok(()),
         }
@@ -146,15 +146,15 @@ impl Oracle {
         let is_damaged = self.pages.has_lost_one();
         let rewrite = self.pages.write(&change.id.name, &change.after);
         for key in rewrite.added {
-            self.sources.note_new_entry(&key, servers.member(&key));
-            self.replacements.note_new_entry(servers, key);
+            self.sources.note_new_record(&key, servers.member(&key));
+            self.replacements.note_new_record(servers, key);
         }
-        for (key, entry) in rewrite.dropped {
+        for (key, record) in rewrite.dropped {
             self.sources.forget(&key);
-            self.replacements.forget_entry(&key);
+            self.replacements.forget_record(&key);
             self.replacements.forget_source_if_no_copy_runs(servers, &key);
             if is_damaged {
-                self.judge_dropped_entry(servers, git, &key, &entry)?;
+                self.judge_dropped_record(servers, git, &key, &record)?;
             }
         }
         self.replacements.forget_unclaimed_sources(&self.pages);
@@ -165,7 +165,7 @@ impl Oracle {
     pub fn note_approval(&mut self, git: &Git, plan: &str, reason: &str) {
         let claims = self.pages.claims(plan).with(git.head().get(plan));
         if reason == "ClusterChanged" {
-            claims.keys().for_each(|key| self.replacements.forget_entry(key));
+            claims.keys().for_each(|key| self.replacements.forget_record(key));
             // Baselines are taken anew, and with them what Homeward knows of a source's health.
             self.sources.forget_all();
         }

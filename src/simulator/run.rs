@@ -114,7 +114,8 @@ impl Process<'_> {
     fn start(settings: &Settings) -> Self {
         let watches =
             CLUSTERS.into_iter().chain(["hub"]).map(|name| (place(name), [WatchEvent::List].into())).collect();
-        let (mut world, (api_version, kind)) = (World::new(settings.clone()), api_version_and_kind(WIDGET));
+        let mut world = World::new(settings.clone());
+        let (api_version, kind) = api_version_and_kind(WIDGET);
         world.hub_serves.insert((api_version.into(), kind.into()), true);
         let controller = Controller::new(world);
         Self { controller, jobs: Vec::new(), watches, read: None, rendered: HashMap::new(), dirty: true, wake_at: None }
@@ -264,7 +265,8 @@ impl Simulation<'_> {
             head.traces.insert(name, Trace { since: record.commit.clone(), continuous: true, ..Trace::default() });
         }
         self.process.controller.set_head(head);
-        (self.process.read, self.process.dirty) = (Some(commits), true);
+        self.process.read = Some(commits);
+        self.process.dirty = true;
         true
     }
 
@@ -304,7 +306,8 @@ impl Simulation<'_> {
         for Job { mut task, ticket } in pass.jobs {
             let future: Pin<Box<dyn Future<Output = Done>>> = match (self.sabotage, &mut task) {
                 (Sabotage::Baselines, Task::Store(revision)) => {
-                    let (pages, index) = (std::mem::take(&mut revision.pages), Some(revision.index.clone()));
+                    let pages = std::mem::take(&mut revision.pages);
+                    let index = Some(revision.index.clone());
                     Box::pin(std::future::ready(Done { pages, index, ..Done::default() }))
                 }
                 (sabotage, task_now) => {

@@ -69,7 +69,8 @@ impl Owned {
 
     /// A reference does not say whether the owner is in the object's namespace or in none, so each is here both ways.
     pub fn owners(&self) -> Vec<ObjectId> {
-        let (object, id) = (self.object.unpack(), self.id());
+        let object = self.object.unpack();
+        let id = self.id();
         let owner = |to: &Value| {
             [&*id.namespace, ""].map(|namespace| ObjectId::new(GroupKind::of(to), namespace, to.text("/name")))
         };

@@ -110,7 +110,8 @@ mod tests {
 
     #[test]
     fn archiving_the_same_events_twice_stores_them_once() {
-        let (mut archive, plan) = (Archive::default(), "shop".into());
+        let mut archive = Archive::default();
+        let plan = "shop".into();
         archive.add(&plan, &[event(1)]);
         archive.add(&plan, &[event(2), event(3)]);
         archive.add(&plan, &[event(2), event(3)]);

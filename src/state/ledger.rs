@@ -1,4 +1,4 @@
-//! Entries and records, in a fixed number of pages.
+//! The records of objects and of plans, in a fixed number of pages.
 //!
 //! Every item has one page, found by a hash, and a page is replaced in one guarded write. So a batch of any size
 //! costs at most [`PAGES`] writes, and a write that arrives late cannot make a second copy of anything.
@@ -82,7 +82,7 @@ struct Summary {
     stripped: Vec<Key>,
     /// The objects that are stored in full with their owner.
     owned: BTreeMap<Key, Owned>,
-    /// For each owner, the objects whose own entries say that they are to be linked to it.
+    /// For each owner, the objects whose own records say that they are to be linked to it.
     links: BTreeMap<Key, Vec<Owned>>,
 }
 
@@ -107,33 +107,35 @@ impl Default for Ledger {
 
 impl Ledger {
     pub fn object_record(&self, key: &Key) -> Option<&Arc<ObjectRecord>> {
-        self.pages[page_of_key(key)].entries.get(key)
+        self.pages[page_of_key(key)].objects.get(key)
     }
 
     /// In no useful order.
     pub fn object_records(&self) -> impl Iterator<Item = (&Key, &Arc<ObjectRecord>)> {
-        self.pages.iter().flat_map(|page| &page.entries)
+        self.pages.iter().flat_map(|page| &page.objects)
     }
 
     pub fn plan_record(&self, name: &PlanName) -> Option<&Arc<PlanRecord>> {
-        self.pages[page_of_plan(name)].records.get(name)
+        self.pages[page_of_plan(name)].plans.get(name)
     }
 
     pub fn plan_records(&self) -> BTreeMap<PlanName, Arc<PlanRecord>> {
-        self.pages.iter().flat_map(|page| &page.records).map(|(name, record)| (name.clone(), record.clone())).collect()
+        self.pages.iter().flat_map(|page| &page.plans).map(|(name, record)| (name.clone(), record.clone())).collect()
     }
 
     /// Every Key that some plan's record claims, or is letting go of.
     pub fn claimed_keys(&self) -> HashSet<&Key> {
-        let records = self.pages.iter().flat_map(|page| page.records.values());
+        let records = self.pages.iter().flat_map(|page| page.plans.values());
         records.flat_map(|record| record.claims().map(|(key, _)| key)).collect()
     }
 
+    /// How many objects have a record.
     pub fn size(&self) -> usize {
-        self.pages.iter().map(|page| page.entries.len()).sum()
+        self.pages.iter().map(|page| page.objects.len()).sum()
     }
 
-    /// Whether it only says how far a target or a version has got, so that no write has to come after it.
+    /// Whether the change only says how far a target or a version has got. No write to a member waits for such a
+    /// change, so it may be stored late.
     pub fn is_only_progress(&self, change: &Change) -> bool {
         match change {
             Change::Object(key, Some(new)) => self
@@ -151,7 +153,7 @@ impl Ledger {
         self.summaries.iter().flat_map(|summary| &summary.identities)
     }
 
-    /// The objects whose entries say that our marks do not stay on them.
+    /// The objects whose records say that our marks do not stay on them.
     pub fn stripped(&self) -> impl Iterator<Item = &Key> {
         self.summaries.iter().flat_map(|summary| &summary.stripped)
     }
@@ -161,14 +163,15 @@ impl Ledger {
         self.summaries.iter().find_map(|summary| summary.owned.get(key))
     }
 
-    /// What has to be created again with `owner`: all that is stored with it, but for what has a baseline of its own.
+    /// The objects that have to be created again when `owner` is restored. One with a baseline of its own is left out,
+    /// since it is restored from that.
     pub fn stored_only_with(&self, owner: &Key) -> impl Iterator<Item = &Owned> {
-        let owned = self.object_record(owner).into_iter().flat_map(|entry| &entry.owned);
+        let owned = self.object_record(owner).into_iter().flat_map(|record| &record.owned);
         owned.filter(|owned| !owned.link_only && !self.has_whole_baseline(&owned.id().on(&owner.cluster)))
     }
 
     pub fn has_whole_baseline(&self, key: &Key) -> bool {
-        self.object_record(key).is_some_and(|entry| matches!(entry.baseline, Baseline::Whole { .. }))
+        self.object_record(key).is_some_and(|record| matches!(record.baseline, Baseline::Whole { .. }))
     }
 
     /// The objects of `owner` that Homeward has deleted by themselves, and has yet to link to it again.
@@ -193,16 +196,17 @@ impl Ledger {
         }
         for change in changes {
             match change {
-                // The planner makes no such change. If it did, the page could no longer be restored from a backup.
+                // A lost page is never written, or it could no longer be restored from a backup. The planner knows
+                // that, so this is only a guard.
                 Change::Object(key, _) if self.has_lost_object_record(&key) => {}
                 Change::Plan(name, _) if self.has_lost_plan_record(&name) => {}
-                Change::Object(key, entry) => {
+                Change::Object(key, record) => {
                     let number = page_of_key(&key);
-                    put(&mut revised.entry(number).or_insert_with(|| sound(number)).entries, key, entry);
+                    put(&mut revised.entry(number).or_insert_with(|| sound(number)).objects, key, record);
                 }
                 Change::Plan(name, record) => {
                     let number = page_of_plan(&name);
-                    put(&mut revised.entry(number).or_insert_with(|| sound(number)).records, name, record);
+                    put(&mut revised.entry(number).or_insert_with(|| sound(number)).plans, name, record);
                 }
                 Change::LeftBehind(key, Some(time)) => index.leave_behind(key, time),
                 Change::LeftBehind(key, None) => drop(index.left_behind.remove(&key)),
@@ -215,14 +219,15 @@ impl Ledger {
 
     /// Takes in a page that has been read or written.
     pub fn replace(&mut self, page: Page) {
-        let identities = page.records.values().flat_map(|record| record.clusters.clone()).collect();
+        let identities = page.plans.values().flat_map(|record| record.clusters.clone()).collect();
         let stripped =
-            page.entries.iter().filter(|(_, entry)| entry.loses_its_marks()).map(|(key, _)| key.clone()).collect();
-        let (mut owned, mut links) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
-        for (key, entry) in &page.entries {
-            let unlisted = entry.owned.iter().filter(|item| !item.link_only);
-            owned.extend(unlisted.map(|item| (item.id().on(&key.cluster), item.clone())));
-            let Some(link) = entry.owned.iter().find(|item| item.link_only && item.id() == key.id) else { continue };
+            page.objects.iter().filter(|(_, record)| record.loses_its_marks()).map(|(key, _)| key.clone()).collect();
+        let mut owned = BTreeMap::new();
+        let mut links = BTreeMap::<_, Vec<_>>::new();
+        for (key, record) in &page.objects {
+            let stored_whole = record.owned.iter().filter(|item| !item.link_only);
+            owned.extend(stored_whole.map(|item| (item.id().on(&key.cluster), item.clone())));
+            let Some(link) = record.owned.iter().find(|item| item.link_only && item.id() == key.id) else { continue };
             for owner in link.owners() {
                 links.entry(owner.on(&key.cluster)).or_default().push(link.clone());
             }
@@ -259,16 +264,17 @@ impl Ledger {
         for page in ledger.pages.iter_mut().filter(|page| page.stored.is_empty() && expected.contains(&page.number)) {
             page.condition = Condition::Lost(Loss::Missing);
         }
-        // What no page uses may be the rest of one that is lost, which its backup will need.
+        // An unused Secret may be a further part of a lost page. Restoring that page from a backup would need it.
         if !ledger.damage().is_empty() {
             unused.clear();
         }
         Ok((ledger, unused.into_values().map(page::header).collect()))
     }
 
-    /// Format 1 has no index. But a plan that has been Ready has an entry for each object on each target.
+    /// The pages that must exist even if there is no index to say so, as in format 1: a plan that has been Ready has a
+    /// record for each object on each target.
     fn pages_of_ready_plans(&self) -> BTreeSet<usize> {
-        let records = self.pages.iter().flat_map(|page| page.records.values());
+        let records = self.pages.iter().flat_map(|page| page.plans.values());
         let claims = records.filter(|record| record.rollout_state.ready).flat_map(|record| &record.version.claims);
         claims
             .filter(|(key, claim)| claim.origin == Origin::Declared && !claim.is_source() && !key.id.is_namespace())
@@ -291,7 +297,7 @@ impl Ledger {
         self.pages.iter().filter_map(damage).collect()
     }
 
-    /// Whether the page that would have this object's entry is lost.
+    /// Whether the page that would have this object's record is lost.
     pub fn has_lost_object_record(&self, key: &Key) -> bool {
         matches!(self.pages[page_of_key(key)].condition, Condition::Lost(_))
     }
@@ -300,8 +306,9 @@ impl Ledger {
         matches!(self.pages[page_of_plan(plan)].condition, Condition::Lost(_))
     }
 
-    /// Fills what the hub has lost from `known`, the ledger as this process last read or wrote it. Nobody else writes
-    /// while it holds the Lease, and it has acted on no later content. Returns the Secrets that are to be written back.
+    /// Fills the pages that the hub has lost from `known`, the ledger as this process last read or wrote it. That copy
+    /// is up to date, because nobody else writes while this process holds the Lease. Returns the names of the Secrets
+    /// that are to be written back.
     pub fn recover_from(&mut self, known: &Self) -> Vec<String> {
         let index_is_lost = self.index.pages.is_empty() && self.index.stored.is_none();
         let mut recovered = Vec::new();

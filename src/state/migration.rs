@@ -178,6 +178,11 @@ impl Progress {
         self.clusters.iter().filter(move |cluster| cluster.role == role)
     }
 
+    /// The holds that `message` does not speak of, since the plan is not Held yet. They can be approved ahead.
+    pub fn holds_ahead(&self) -> &[Held] {
+        if self.phase == Phase::Held { &[] } else { &self.holds }
+    }
+
     fn columns(&self) -> Columns {
         let names = |role| {
             let names: Vec<&str> = self.clusters_in(role).map(|cluster| cluster.name.as_str()).collect();
@@ -244,7 +249,8 @@ impl Migration {
     /// The status that shows `progress`, with the kstatus conditions. `version` is the one in force.
     pub fn status_for(&self, progress: &Progress, version: Option<&Event>, now: &str) -> Status {
         let old = self.status.clone().unwrap_or_default();
-        let (phase, generation) = (progress.phase, self.metadata.generation);
+        let phase = progress.phase;
+        let generation = self.metadata.generation;
         let reconciling = matches!(phase, Phase::Progressing | Phase::Reverting | Phase::Waiting);
         let conditions =
             [("Ready", phase == Phase::Ready), ("Reconciling", reconciling), ("Stalled", phase.is_stalled())];

@@ -25,8 +25,10 @@ const PARTS_ANNOTATION: &str = "homeward.dev/parts";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Page {
-    pub(super) entries: BTreeMap<Key, Arc<ObjectRecord>>,
-    pub(super) records: BTreeMap<PlanName, Arc<PlanRecord>>,
+    #[serde(rename = "entries")]
+    pub(super) objects: BTreeMap<Key, Arc<ObjectRecord>>,
+    #[serde(rename = "records")]
+    pub(super) plans: BTreeMap<PlanName, Arc<PlanRecord>>,
     #[serde(skip)]
     pub number: usize,
     /// The metadata of its Secrets as they were last read or written, the first one first.
@@ -76,7 +78,7 @@ impl Page {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty() && self.records.is_empty()
+        self.objects.is_empty() && self.plans.is_empty()
     }
 
     /// Reads page `number`, and takes its Secrets out of `secrets`, which are by name.

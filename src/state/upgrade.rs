@@ -20,11 +20,11 @@ pub fn page(page: &mut Value, stored_format: u32) {
 
 /// Format 1 did not note whose pods must go. A workload that was being retired at the upgrade still has some.
 fn wait_for_the_pods_of_a_retiring_workload(page: &mut Value) {
-    let Some(entries) = page.at_mut("/entries").and_then(Value::as_object_mut) else { return };
-    for entry in entries.values_mut() {
-        let retiring = matches!(entry.text("/aim"), "Stop" | "Delete") && !entry.flag("/reached");
-        if retiring && entry.flag("/wasRunning") && entry.has("/uid") {
-            entry.set("/podOwners", json!([entry.at("/uid")]));
+    let Some(records) = page.at_mut("/entries").and_then(Value::as_object_mut) else { return };
+    for record in records.values_mut() {
+        let retiring = matches!(record.text("/aim"), "Stop" | "Delete") && !record.flag("/reached");
+        if retiring && record.flag("/wasRunning") && record.has("/uid") {
+            record.set("/podOwners", json!([record.at("/uid")]));
         }
     }
 }
@@ -35,13 +35,13 @@ mod tests {
 
     #[test]
     fn only_a_workload_in_mid_retirement_gains_pods_to_wait_for() {
-        let entry = |reached: bool| json!({"aim": "Stop", "reached": reached, "wasRunning": true, "uid": "u"});
-        let stored = json!({"entries": {"retiring": entry(false), "retired": entry(true)}});
+        let record = |reached: bool| json!({"aim": "Stop", "reached": reached, "wasRunning": true, "uid": "u"});
+        let stored = json!({"entries": {"retiring": record(false), "retired": record(true)}});
         let mut upgraded = stored.clone();
         page(&mut upgraded, FORMAT);
         assert_eq!(upgraded, stored);
         page(&mut upgraded, 1);
         assert_eq!(upgraded["entries"]["retiring"]["podOwners"], json!(["u"]));
-        assert_eq!(upgraded["entries"]["retired"], entry(true));
+        assert_eq!(upgraded["entries"]["retired"], record(true));
     }
 }

@@ -48,9 +48,9 @@ pub struct Live {
     pub terminating: bool,
     pub finalizers: Vec<String>,
     pub created: Option<Timestamp>,
-    /// By what it says itself. [`Self::evidence`] is for judging what it leaves unsaid.
+    /// Judged by its own status alone. For a custom resource whose status says too little, see [`Self::evidence`].
     pub health: Health,
-    /// If it is a custom resource.
+    /// What a custom resource's status shows of its controller. None for a built-in kind.
     pub evidence: Option<Box<Evidence>>,
     pub owner: Owner,
     /// Ours, if it has one.
@@ -61,7 +61,7 @@ pub struct Live {
     pub applied: Option<Digest>,
     /// Of [`Self::original`].
     pub original_digest: Digest,
-    /// Of all that a dispatcher answers for. It stays the same until someone else edits the object.
+    /// A digest of all the content that a dispatcher writes. It stays the same until someone else edits the object.
     pub fingerprint: Digest,
     /// Of [`kinds::portable`], if the object could be copied as a dependency.
     pub portable: Option<Digest>,
@@ -180,7 +180,8 @@ impl Live {
         self.stamp.is_some() && self.pods.replicas.is_some() && !self.pods.is_stopped()
     }
 
-    /// With no entry to say more, there is something to do for it only if it has our marks and is not going anyway.
+    /// For an object with no record: whether there is anything to let go of. There is if it has our marks, and is not
+    /// being deleted anyway.
     pub fn is_ours_to_let_go(&self) -> bool {
         (self.is_marked() || self.stamp.is_some()) && !self.terminating
     }
@@ -190,7 +191,7 @@ impl Live {
         self.owner == Owner::Nobody || matches!(&self.owner, Owner::Foreign(name) if name == KARMADA)
     }
 
-    /// As it would be with our label, if `labelled`, and with `stamp`.
+    /// The object as it would be if a webhook had not stripped it: with our label if `labelled`, and with `stamp`.
     pub(super) fn recognised(&self, labelled: bool, stamp: Option<&Stamp>) -> Self {
         let mut live = Self { known_by: KnownBy::TheLedger, ..self.clone() };
         if labelled {
@@ -217,7 +218,7 @@ impl Live {
         self.dropped.get_or_init(|| kinds::dropped_fields(&applied.unpack(), &self.object.unpack()))
     }
 
-    /// Whether a decision that rested on `self` holds for `other` too.
+    /// Whether `other` is the same in all that the planner decides by, so that a decision made on `self` still holds.
     pub fn is_like(&self, other: &Self) -> bool {
         let facts =
             |live: &Self| (live.terminating, live.pods.is_stopped(), live.pods.drained, live.pods.last_scheduled);
@@ -260,9 +261,10 @@ fn evidence(object: &Value, health: &Health) -> Evidence {
 
 fn writer(managed_fields: &Value, stop: Option<Stop>) -> Option<String> {
     let field = stop.map(|stop| format!("/fieldsV1{}", stop.field().replace('/', "/f:")));
-    let writers = managed_fields.items("").iter().filter(|entry| entry.text("/subresource") != "status");
-    let last = writers.max_by_key(|entry| (field.as_ref().is_some_and(|field| entry.has(field)), entry.text("/time")));
-    last.map(|entry| entry.text("/manager").to_owned())
+    let writers = managed_fields.items("").iter().filter(|manager| manager.text("/subresource") != "status");
+    let last =
+        writers.max_by_key(|manager| (field.as_ref().is_some_and(|field| manager.has(field)), manager.text("/time")));
+    last.map(|manager| manager.text("/manager").to_owned())
 }
 
 fn tracker(object: &Value) -> Option<&'static str> {

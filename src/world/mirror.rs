@@ -62,7 +62,8 @@ impl<K: Ord + Clone, V> Mirror<K, V> {
         *self = Self::default();
     }
 
-    /// To be called at intervals longer than any request can take.
+    /// Drops the absences that were here at the last call already. Call it at intervals longer than any request can
+    /// take, so that no older sighting can still arrive and bring the object back.
     pub fn forget_absences(&mut self) {
         let stale = self.stale;
         self.items.retain(|_, (revision, value)| value.is_some() || *revision > stale);

@@ -25,7 +25,8 @@ impl World {
     pub fn apply_the_ledger(&mut self) {
         let is_replaced =
             |(cluster, stored): &&(Cluster, Uid)| self.identities.get(cluster).is_some_and(|now| now != stored);
-        // Whatever is there now says nothing about our objects, so it counts as unread. That alone stops every write.
+        // What the new cluster holds says nothing about our objects, so they count as unknown. The planner writes
+        // nothing for an unknown object, so this keeps it off that cluster.
         let unread = |(cluster, _): &(Cluster, Uid)| {
             let message = "its name now leads to another cluster".into();
             (cluster.clone(), Seen::Unknown(Arc::new(Outage { message, no_route: false })))
@@ -34,9 +35,9 @@ impl World {
 
         let ledger = &self.ledger;
         self.receipts.retain(|key, receipt| {
-            ledger.object_record(key).is_some_and(|entry| match receipt {
-                Receipt::Unmarked => entry.loses_its_marks() && entry.aim == Aim::Leave,
-                Receipt::OwnedRestored(_) => !entry.owned.is_empty() && entry.aim != Aim::Delete,
+            ledger.object_record(key).is_some_and(|record| match receipt {
+                Receipt::Unmarked => record.loses_its_marks() && record.aim == Aim::Leave,
+                Receipt::OwnedRestored(_) => !record.owned.is_empty() && record.aim != Aim::Delete,
             })
         });
         self.members.recognised.clear();
@@ -47,13 +48,13 @@ impl World {
 
     /// The object as it would be if its marks had stayed on it. None if it lacks none.
     fn with_its_marks(&self, key: &Key) -> Option<Seen> {
-        let (entry, live) = self.ledger.object_record(key).zip(self.members.seen(key).live())?;
-        if entry.uid.as_ref() != Some(&live.uid) || self.receipts.get(key) == Some(&Receipt::Unmarked) {
+        let (record, live) = self.ledger.object_record(key).zip(self.members.seen(key).live())?;
+        if record.uid.as_ref() != Some(&live.uid) || self.receipts.get(key) == Some(&Receipt::Unmarked) {
             return None;
         }
-        let lacks_label = entry.has_our_content() && live.could_be_marked();
-        let lost_stamp = match &entry.baseline {
-            Baseline::Fields(stamp) if entry.was_running() && live.pods.is_stopped() && live.stamp.is_none() => {
+        let lacks_label = record.has_our_content() && live.could_be_marked();
+        let lost_stamp = match &record.baseline {
+            Baseline::Fields(stamp) if record.was_running() && live.pods.is_stopped() && live.stamp.is_none() => {
                 Some(stamp)
             }
             _ => None,

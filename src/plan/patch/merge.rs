@@ -20,7 +20,8 @@ struct Merger {
 
 impl Merger {
     fn value(&self, old: Value, patch: &Value, pointer: &str) -> Result<Option<Value>, String> {
-        match (patch, merge_key(pointer).filter(|_| self.built_in)) {
+        let key = if self.built_in { merge_key(pointer) } else { None };
+        match (patch, key) {
             (Value::Null, _) => Ok(None),
             (Value::Object(fields), _) => self.mapping(old, fields, pointer),
             (Value::Array(items), Some(key)) => self.list(old, items, key, pointer),

@@ -49,9 +49,12 @@ impl MigrationPlan {
     /// The rules that the types cannot express.
     fn check(&self, flaws: &mut Vec<Flaw>) {
         let mut require = |holds: bool, pointer: &str, message: &str| {
-            flaws.extend((!holds).then(|| Flaw::new(pointer, message)));
+            if !holds {
+                flaws.push(Flaw::new(pointer, message));
+            }
         };
-        let (spec, name) = (&self.spec, &self.metadata.name);
+        let spec = &self.spec;
+        let name = &self.metadata.name;
         require(self.api_version == API_VERSION, "/apiVersion", &format!("unknown version; use {API_VERSION}"));
         require(self.kind == KIND, "/kind", &format!("unknown kind; did you mean {KIND}?"));
         require(!spec.resources.is_empty(), "/spec/resources", "list at least one file or folder");

@@ -70,8 +70,11 @@ fn a_schedule_that_is_bad_or_never_fires_is_refused() {
 
 /// A field as text, and beside it the values that the text means. Nothing here parses.
 fn random_field(random: &mut fastrand::Rng, least: i8, most: i8, stars: u8) -> (String, Vec<i8>) {
-    let (a, b, step) = (random.i8(least..=most), random.i8(least..=most), random.usize(2..6));
-    let (low, high) = (a.min(b), a.max(b));
+    let a = random.i8(least..=most);
+    let b = random.i8(least..=most);
+    let step = random.usize(2..6);
+    let low = a.min(b);
+    let high = a.max(b);
     let open_end = if most == 7 { 6 } else { most };
     match random.u8(..5 + stars) {
         0 => (a.to_string(), vec![a]),
@@ -94,7 +97,8 @@ fn brute_force(fields: &[(String, Vec<i8>); 5], zone: &TimeZone, from: Timestamp
             && fields[1].1.contains(&wall.hour())
             && fields[3].1.contains(&wall.month())
     };
-    let (mut fired, mut latest) = (std::collections::BTreeSet::new(), zone.to_datetime(from));
+    let mut fired = std::collections::BTreeSet::new();
+    let mut latest = zone.to_datetime(from);
     for time in std::iter::successors(Some(from + MINUTE), |time| Some(*time + MINUTE)).take(minutes) {
         let wall = zone.to_datetime(time);
         let skipped =
@@ -102,7 +106,9 @@ fn brute_force(fields: &[(String, Vec<i8>); 5], zone: &TimeZone, from: Timestamp
         fired.extend(
             skipped.take_while(|(gone, _)| *gone < wall).filter(|(gone, _)| matches(*gone)).map(|(_, time)| time),
         );
-        fired.extend((matches(wall) && (wall > latest || fields[1].1.len() == 24)).then_some(time));
+        if matches(wall) && (wall > latest || fields[1].1.len() == 24) {
+            fired.insert(time);
+        }
         latest = latest.max(wall);
     }
     fired.into_iter().collect()
@@ -120,7 +126,8 @@ fn schedules_agree_with_a_brute_force_matcher_over_clock_changes() {
         ("Australia/Lord_Howe", "2026-10-02T00:00"),
         ("Asia/Kathmandu", "2026-12-30T00:00"),
     ];
-    let (mut random, mut compared) = (fastrand::Rng::with_seed(7), 0);
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut compared = 0;
     for (zone, from) in starts.into_iter().cycle().take(240) {
         let bounds = [(0, 59, 0), (0, if random.bool() { 23 } else { 3 }, 1), (1, 31, 8), (1, 12, 30), (0, 7, 6)];
         let mut fields = bounds.map(|(least, most, stars)| random_field(&mut random, least, most, stars));

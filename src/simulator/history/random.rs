@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use super::{Event, Git, History, PLANS, Pace, PageLoss, Plan};
+use super::{Event, Git, History, PLANS, PageLoss, Plan, RolloutOptions};
 use crate::simulator::objects::{
     BASIC, BROKEN, CLUSTERS, DATABASE, MOUNTED, NAMESPACE, OPERATOR, OWNED_CONFIG_MAP, OWNED_SECRET, STORE, WIDGET,
     names,
@@ -72,9 +72,9 @@ impl Dice {
         }
     }
 
-    fn pace(&mut self) -> Pace {
+    fn rollout(&mut self) -> RolloutOptions {
         let paced = self.paced;
-        Pace {
+        RolloutOptions {
             waves: self.chance(2 * paced),
             manual: self.chance(paced),
             delay: self.chance(paced),
@@ -87,8 +87,12 @@ impl Dice {
     }
 
     fn new_plan(&mut self) -> Plan {
-        let mut plan =
-            Plan { overwrite: self.chance(75), dependencies: self.chance(30), pace: self.pace(), ..Plan::default() };
+        let mut plan = Plan {
+            overwrite: self.chance(75),
+            dependencies: self.chance(30),
+            rollout: self.rollout(),
+            ..Plan::default()
+        };
         plan.objects = (0..self.random.usize(1..6))
             .map(|_| (self.declared_object(), if self.chance(8) { BROKEN } else { "1" }))
             .collect();
@@ -104,12 +108,17 @@ impl Dice {
             (0 | 1, _) => drop(plan.objects.insert(self.declared_object(), self.pick(&["1", "2", BROKEN]))),
             (2, _) if plan.objects.len() > 1 => drop(plan.objects.remove(self.declared_object())),
             (3, Some((source, retire))) => {
-                (plan.source, plan.targets) = (Some((plan.targets[0], retire)), vec![source])
+                plan.source = Some((plan.targets[0], retire));
+                plan.targets = vec![source];
             }
             (4 | 5, Some((source, _))) => plan.source = Some((source, self.pick(&["Keep", "ScaleToZero", "Delete"]))),
             (6, _) => plan.suspended = self.chance(70).then(|| self.pick(&CLUSTERS)),
             (7, _) => plan.invalid = true,
-            (8, _) => (plan.overwrite, plan.dependencies, plan.pace) = (self.chance(60), self.chance(50), self.pace()),
+            (8, _) => {
+                plan.overwrite = self.chance(60);
+                plan.dependencies = self.chance(50);
+                plan.rollout = self.rollout();
+            }
             (10, _) => plan.preserve = !plan.preserve,
             (11 | 12, _) => plan.finalized = !plan.finalized,
             _ => self.route(&mut plan),
@@ -152,7 +161,9 @@ impl Dice {
     }
 
     fn events(&mut self) -> Vec<(Event, u32, u64)> {
-        let (lasting, mut git, mut events) = (self.chance(25), Git::default(), Vec::new());
+        let lasting = self.chance(25);
+        let mut git = Git::default();
+        let mut events = Vec::new();
         for _ in 0..self.random.usize(2..14) {
             let tree = git.head();
             let existing: Vec<&str> = tree.keys().copied().collect();

@@ -31,7 +31,8 @@ fn waits_for_its_owner(pod: &Value) -> bool {
 
 /// The kubelet ends the pods whose grace period is over, and an owner deletes those that it is asked to, one by one.
 pub(super) fn chores(member: &Member<'_>) -> Vec<Chore> {
-    let (mut chores, pods) = (Vec::new(), member.all("Pod"));
+    let mut chores = Vec::new();
+    let pods = member.all("Pod");
     for pod in pods.iter().filter(|pod| is_terminating(pod)) {
         let end: Timestamp = pod.text("/metadata/deletionTimestamp").parse().unwrap();
         if end <= member.now {
@@ -58,7 +59,9 @@ pub(super) fn deployment_chores(member: &Member<'_>) -> Vec<Chore> {
         // As a ReplicaSet ranks them. Where that leaves a choice, it is the worst one.
         let victim =
             pods.iter().min_by_key(|pod| (pod.annotation(marks::DELETION_COST).is_some(), !waits_for_its_owner(pod)));
-        if let Some(pod) = victim.filter(|_| pods.len() > wanted) {
+        if pods.len() > wanted
+            && let Some(pod) = victim
+        {
             let id = ObjectId::of(pod);
             chores.push(if waits_for_its_owner(pod) && wanted > 0 { Chore::Kill(id) } else { Chore::Delete(id) });
         }

@@ -59,7 +59,7 @@ fn next_step(member: &Member<'_>, set: &Value, pods: &[&Value], revision: &str) 
             return None;
         }
     }
-    let surplus = pods.last().filter(|_| pods.len() > replicas(set));
+    let surplus = if pods.len() > replicas(set) { pods.last() } else { None };
     let pod = surplus.or_else(|| pods.iter().rfind(|pod| !has_revision(pod, revision)))?;
     (!is_terminating(pod)).then(|| Chore::Delete(ObjectId::of(pod)))
 }
@@ -68,7 +68,7 @@ fn status(set: &Value, pods: &[&Value], revision: &str) -> Value {
     let ready = pods.iter().filter(|pod| is_ready(pod)).count();
     let updated = pods.iter().filter(|pod| has_revision(pod, revision) && !is_terminating(pod)).count();
     let is_rolled_out = [ready, updated, pods.len()] == [replicas(set); 3];
-    let current = set.at("/status/currentRevision").as_str().filter(|_| !is_rolled_out).unwrap_or(revision);
+    let current = if is_rolled_out { revision } else { set.at("/status/currentRevision").as_str().unwrap_or(revision) };
     json!({
         "observedGeneration": set.at("/metadata/generation"),
         "replicas": pods.len(),

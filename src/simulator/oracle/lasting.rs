@@ -24,7 +24,7 @@ pub fn lasting_keys(git: &Git) -> BTreeSet<Key> {
             };
             let successors = later.iter().flatten().filter(succeeds).map(|(_, later)| later);
             let own = so_far.iter().filter_map(|tree| tree.get(name));
-            for version in own.chain(successors.filter(|later| later.pace.rollback)).filter(|plan| !plan.invalid) {
+            for version in own.chain(successors.filter(|later| later.rollout.rollback)).filter(|plan| !plan.invalid) {
                 keys.extend(version.target_keys());
                 // `preserve` wakes a source, unless that is itself a copy which some plan has put there.
                 let namespace = version.source.map(|(source, _)| key(source, NAMESPACE));

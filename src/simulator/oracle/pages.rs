@@ -22,7 +22,7 @@ pub struct Pages {
     lost: BTreeSet<Name>,
 }
 
-/// What one write did to the entries of its page.
+/// What one write did to the records of its page.
 pub struct Rewrite {
     pub added: Vec<Key>,
     pub dropped: Vec<(Key, Arc<ObjectRecord>)>,
@@ -60,28 +60,28 @@ impl Claims {
 }
 
 impl Pages {
-    pub fn entry(&self, key: &Key) -> Option<&Arc<ObjectRecord>> {
+    pub fn object_record(&self, key: &Key) -> Option<&Arc<ObjectRecord>> {
         self.by_secret.values().find_map(|page| page.object_record(key))
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (&Key, &Arc<ObjectRecord>)> {
+    pub fn object_records(&self) -> impl Iterator<Item = (&Key, &Arc<ObjectRecord>)> {
         self.by_secret.values().flat_map(|page| page.object_records())
     }
 
-    pub fn records(&self) -> impl Iterator<Item = Arc<PlanRecord>> {
+    pub fn plan_records(&self) -> impl Iterator<Item = Arc<PlanRecord>> {
         self.by_secret.values().flat_map(|page| page.plan_records().into_values())
     }
 
-    /// Those of the version in force, and those that are outgoing.
+    /// Those of the version in force, and those that are dropped.
     pub fn claims(&self, plan: &str) -> Claims {
         let record = self.by_secret.values().find_map(|page| page.plan_record(&plan.into()));
         record.map(|record| Claims::of(record)).unwrap_or_default()
     }
 
-    /// Whether it is stored in the entry of an owner on its cluster.
+    /// Whether it is stored in the record of an owner on its cluster.
     pub fn is_stored_with_an_owner(&self, key: &Key) -> bool {
-        let neighbours = self.entries().filter(|(owner, _)| owner.cluster == key.cluster);
-        neighbours.flat_map(|(_, entry)| &entry.owned).any(|owned| owned.id() == key.id)
+        let neighbours = self.object_records().filter(|(owner, _)| owner.cluster == key.cluster);
+        neighbours.flat_map(|(_, record)| &record.owned).any(|owned| owned.id() == key.id)
     }
 
     /// `secret` is null if it has been deleted.
@@ -96,7 +96,7 @@ impl Pages {
         let dropped = old.object_records().filter(|(key, _)| new.object_record(key).is_none());
         let rewrite = Rewrite {
             added: added.map(|(key, _)| key.clone()).collect(),
-            dropped: dropped.map(|(key, entry)| (key.clone(), entry.clone())).collect(),
+            dropped: dropped.map(|(key, record)| (key.clone(), record.clone())).collect(),
         };
         self.by_secret.insert(name.clone(), new);
         rewrite
@@ -113,11 +113,12 @@ impl Pages {
 
     /// What is left as it is if the plan is taken as preserved: its targets, and any source that Homeward put there.
     pub fn preserved_of(&self, claims: &Claims) -> Vec<Key> {
-        let put_there = claims.sources.iter().filter(|key| self.entry(key).is_some_and(|entry| !entry.is_home()));
+        let put_there =
+            claims.sources.iter().filter(|key| self.object_record(key).is_some_and(|record| !record.is_home()));
         claims.targets.iter().chain(put_there).cloned().collect()
     }
 
-    /// Returns the objects whose entries were on the lost pages, and what the plans recorded there leave preserved.
+    /// Returns the objects whose records were on the lost pages, and what the plans recorded there leave preserved.
     pub fn give_up_lost(&mut self) -> Vec<Key> {
         let mut keys = Vec::new();
         for name in std::mem::take(&mut self.lost) {

@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct Replacements {
-    /// For each entry, the identity of the cluster that it is about. Approving `ClusterChanged` takes it out.
+    /// For each record, the identity of the cluster that it is about. Approving `ClusterChanged` takes it out.
     taken_on: BTreeMap<Key, String>,
     /// The start of each first cluster whose name leads elsewhere now.
     start_elsewhere: BTreeMap<Key, Value>,
@@ -43,8 +43,8 @@ impl Replacements {
             self.overwritten.remove(key);
             self.foreign_works.remove(key);
             self.vanished_sources.remove(key);
-            let entry = pages.entry(key);
-            if entry.is_some() && self.taken_on.get(key).is_none_or(|identity| identity != servers.identity(cluster)) {
+            let record = pages.object_record(key);
+            if record.is_some() && self.taken_on.get(key).is_none_or(|identity| identity != servers.identity(cluster)) {
                 self.foreign_works.insert(key.clone());
             }
             if let Some(first) = self.start_elsewhere.remove(key) {
@@ -54,7 +54,7 @@ impl Replacements {
                 }
                 continue;
             }
-            if runs(start) && entry.is_some_and(|entry| entry.is_home()) {
+            if runs(start) && record.is_some_and(|record| record.is_home()) {
                 self.vanished_sources.insert(key.clone());
             }
             let first = std::mem::replace(start, servers.member(key).clone());
@@ -62,23 +62,25 @@ impl Replacements {
         }
     }
 
-    pub fn note_new_entry(&mut self, servers: &Servers, key: Key) {
+    pub fn note_new_record(&mut self, servers: &Servers, key: Key) {
         let identity = servers.identity(&key.cluster).to_owned();
         self.taken_on.insert(key, identity);
     }
 
-    pub fn forget_entry(&mut self, key: &Key) {
+    pub fn forget_record(&mut self, key: &Key) {
         self.taken_on.remove(key);
     }
 
     pub fn forget_unclaimed_sources(&mut self, pages: &Pages) {
         let is_a_source = |key: &Key| {
-            pages.records().any(|record| record.claims().any(|(claimed, claim)| claimed == key && claim.is_source()))
+            pages
+                .plan_records()
+                .any(|record| record.claims().any(|(claimed, claim)| claimed == key && claim.is_source()))
         };
         self.vanished_sources.retain(is_a_source);
     }
 
-    /// Its entry has gone. With no copy left to protect, any that comes later is one that only a plan has brought.
+    /// Its record has gone. With no copy left to protect, any that comes later is one that only a plan has brought.
     pub fn forget_source_if_no_copy_runs(&mut self, servers: &Servers, source: &Key) {
         if !CLUSTERS.into_iter().any(|cluster| runs(servers.member(&source.id.on(&cluster.into())))) {
             self.vanished_sources.remove(source);
@@ -89,11 +91,11 @@ impl Replacements {
         self.overwritten.insert(key);
     }
 
-    /// An entry that is about another cluster of this name, and that nobody has agreed to drop.
-    pub fn foreign_entry(&self, servers: &Servers, cluster: &Cluster) -> Option<&Key> {
+    /// A record that is about another cluster of this name, and that nobody has agreed to drop.
+    pub fn foreign_record(&self, servers: &Servers, cluster: &Cluster) -> Option<&Key> {
         let identity = servers.identity(cluster);
-        let mut entries = self.taken_on.iter();
-        entries.find(|(key, taken_on)| key.cluster == *cluster && taken_on.as_str() != identity).map(|(key, _)| key)
+        let mut records = self.taken_on.iter();
+        records.find(|(key, taken_on)| key.cluster == *cluster && taken_on.as_str() != identity).map(|(key, _)| key)
     }
 
     pub fn has_foreign_work(&self, key: &Key) -> bool {

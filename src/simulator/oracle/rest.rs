@@ -33,7 +33,8 @@ fn is_active_cron_job(object: &Value) -> bool {
 
 /// Also those of an earlier workload of its name.
 fn pods_of<'a>(servers: &'a Servers, workload: &Key) -> Vec<&'a Value> {
-    let (place, every) = (Place::Member(workload.cluster.clone()), ObjectId::every(POD.kind(), NAMESPACE));
+    let place = Place::Member(workload.cluster.clone());
+    let every = ObjectId::every(POD.kind(), NAMESPACE);
     servers.all(&place, &every).filter(|pod| owner_names(pod) == [&*workload.id.name]).collect()
 }
 

@@ -19,7 +19,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct Sources {
-    /// Since their entries were made.
+    /// Since their records were made.
     seen_serving: BTreeSet<Key>,
     /// The objects that have not served at some moment since all was last at rest.
     ailed: BTreeSet<Key>,
@@ -41,7 +41,7 @@ impl Sources {
     }
 
     /// If it has served all along, then so it did in whatever version Homeward has seen.
-    pub fn note_new_entry(&mut self, key: &Key, object: &Value) {
+    pub fn note_new_record(&mut self, key: &Key, object: &Value) {
         if serves_untouched(object) && !self.ailed.contains(key) {
             self.seen_serving.insert(key.clone());
         }
@@ -56,8 +56,9 @@ impl Sources {
 
     pub fn note_rest(&mut self, servers: &Servers, pages: &Pages) {
         self.ailed.retain(|key| !serves(servers.member(key)));
-        for (key, entry) in pages.entries() {
-            if entry.aim == Aim::Intact && entry.baseline == Baseline::Intact && serves_untouched(servers.member(key)) {
+        for (key, record) in pages.object_records() {
+            if record.aim == Aim::Intact && record.baseline == Baseline::Intact && serves_untouched(servers.member(key))
+            {
                 self.seen_serving.insert(key.clone());
             }
         }

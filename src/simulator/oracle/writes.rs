@@ -42,9 +42,9 @@ impl Oracle {
         change: &Change,
         suspended: &BTreeSet<Key>,
     ) -> Verdict {
-        let foreign = self.replacements.foreign_entry(servers, &key.cluster);
+        let foreign = self.replacements.foreign_record(servers, &key.cluster);
         require(foreign.is_none(), REPLACED, || {
-            format!("{key} was written, and the entry of {foreign:?} is about another cluster")
+            format!("{key} was written, and the record of {foreign:?} is about another cluster")
         })?;
         let mut subject = key.clone();
         if is_pod(key) {
@@ -76,7 +76,7 @@ impl Oracle {
             // With no source that reports, nothing says that a silent widget lacks an answer.
             let source_reports =
                 plan.source.is_some_and(|(source, _)| is_ready(&self.start[&key.id.on(&source.into())]));
-            let has_to_wait = plan.pace.waves && (&*key.id.name != WIDGET || source_reports);
+            let has_to_wait = plan.rollout.waves && (&*key.id.name != WIDGET || source_reports);
             plan.objects.get(&*key.id.name) == Some(&BROKEN) && position.is_some_and(|index| index == 0 || !has_to_wait)
         };
         require(git.plans().any(allows), WAVES, || format!("{} reached {}", key.id, key.cluster))
@@ -84,7 +84,7 @@ impl Oracle {
 
     /// Whether the write carries out `retire: Delete`.
     fn deletes_a_source(&self, key: &Key, change: &Change) -> bool {
-        is_deleted(&change.after) && self.pages.entry(key).is_some_and(|entry| entry.aim == Aim::Delete)
+        is_deleted(&change.after) && self.pages.object_record(key).is_some_and(|record| record.aim == Aim::Delete)
     }
 
     fn judge_the_cutover(&self, git: &Git, key: &Key, change: &Change) -> Verdict {
@@ -92,15 +92,16 @@ impl Oracle {
         if !serves(&change.before) || !(stops || self.deletes_a_source(key, change)) {
             return Ok(());
         }
-        let automatic = git.plans().any(|plan| plan.retires(key.cluster.as_str(), &key.id.name) && !plan.pace.manual);
+        let automatic =
+            git.plans().any(|plan| plan.retires(key.cluster.as_str(), &key.id.name) && !plan.rollout.manual);
         require(automatic || self.approvals.covers(&["Cutover"], key), CUTOVER, || format!("{key} was retired"))
     }
 
     fn judge_the_baseline(&self, key: &Key, Change { before, after, .. }: &Change) -> Verdict {
-        let Some(entry) = self.pages.entry(key) else {
+        let Some(record) = self.pages.object_record(key) else {
             let creates_or_links = before.is_null() || content(before) == content(after);
             let restores_what_was_owned = creates_or_links && self.pages.is_stored_with_an_owner(key);
-            return require(restores_what_was_owned, BASELINE, || format!("{key} was written with no entry"));
+            return require(restores_what_was_owned, BASELINE, || format!("{key} was written with no record"));
         };
         let was_ours = is_marked(before) || before.annotation(marks::RETAINED).is_some();
         let loses_content = is_deleted(after) || is_marked(after);
@@ -111,9 +112,10 @@ impl Oracle {
         if let Some(stamp) = Stamp::of(before) {
             stamp.give_back(&mut original);
         }
-        let stored = matches!(&entry.baseline, Baseline::Whole { object, .. } if content(&object.unpack()) == original);
+        let stored =
+            matches!(&record.baseline, Baseline::Whole { object, .. } if content(&object.unpack()) == original);
         require(stored, BASELINE, || {
-            format!("{key} was overwritten or deleted, and its baseline is {:?}", entry.baseline)
+            format!("{key} was overwritten or deleted, and its baseline is {:?}", record.baseline)
         })
     }
 
@@ -142,8 +144,8 @@ impl Oracle {
     /// A copy that no plan counts on may fail by itself, and that is not Homeward's to notice. A source that comes
     /// back has to serve only if it did before.
     fn has_to_serve(&self, copy: &Key) -> bool {
-        let is_home = self.pages.entry(copy).is_some_and(|entry| entry.is_home());
-        self.pages.records().any(|record| {
+        let is_home = self.pages.object_record(copy).is_some_and(|record| record.is_home());
+        self.pages.plan_records().any(|record| {
             let is_target = record.version.claims.get(copy).is_some_and(|claim| !claim.is_source());
             let comes_back = record.dropped.get(copy).is_some_and(|outgoing| outgoing.claim.is_source() || is_home);
             is_target || (comes_back && self.sources.was_seen_serving(copy))
@@ -159,15 +161,21 @@ impl Oracle {
         require(remains || approved, READY_RESOURCE, || format!("{key} was deleted"))
     }
 
-    /// While a page is lost, an entry may still go only once its object needs it no more.
-    pub(super) fn judge_dropped_entry(&self, servers: &Servers, git: &Git, key: &Key, entry: &ObjectRecord) -> Verdict {
+    /// While a page is lost, a record may still go only once its object needs it no more.
+    pub(super) fn judge_dropped_record(
+        &self,
+        servers: &Servers,
+        git: &Git,
+        key: &Key,
+        record: &ObjectRecord,
+    ) -> Verdict {
         let object = servers.member(key);
-        let is_missing = object.is_null() && matches!(entry.baseline, Baseline::Whole { .. });
+        let is_missing = object.is_null() && matches!(record.baseline, Baseline::Whole { .. });
         if !is_missing && !is_marked_or_stamped(object) {
             return Ok(());
         }
         let excused = self.was_left_to_end(key) || (is_missing && lasting_keys(git).contains(key));
-        require(excused, LOST_PAGE, || format!("the entry of {key} was dropped"))
+        require(excused, LOST_PAGE, || format!("the record of {key} was dropped"))
     }
 
     /// Of a Migration.

@@ -49,7 +49,8 @@ impl Simulation<'_> {
         let servers = &mut *self.fake.0.borrow_mut();
         let migrations: Vec<Value> = servers.all(&Place::Hub, &migration_id("")).cloned().collect();
         for mut migration in migrations {
-            let (id, mut steps) = (ObjectId::of(&migration), Vec::new());
+            let id = ObjectId::of(&migration);
+            let mut steps = Vec::new();
             for held in migration.items("/status/holds") {
                 self.oracle.note_approval(&self.git, &id.name, held.text("/reason"));
                 steps.extend_from_slice(held.items("/steps"));
@@ -61,7 +62,8 @@ impl Simulation<'_> {
     }
 
     fn suspend(&self, plan: &str, suspended: bool) {
-        let (servers, id) = (&mut *self.fake.0.borrow_mut(), migration_id(plan));
+        let servers = &mut *self.fake.0.borrow_mut();
+        let id = migration_id(plan);
         if let Some(mut migration) = servers.get(&Place::Hub, &id).cloned() {
             migration.set("/spec/suspended", suspended);
             servers.put(&Place::Hub, &id, migration);

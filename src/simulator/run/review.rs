@@ -92,7 +92,8 @@ impl Simulation<'_> {
             let steady = plans.iter().filter(|(name, _)| !in_flux.contains(*name));
             steady.map(|(name, report)| (name.clone(), shown(report))).collect::<Vec<_>>()
         };
-        let (kept, fresh) = (shown(&controller.plans), shown(&full.plans));
+        let kept = shown(&controller.plans);
+        let fresh = shown(&full.plans);
         require(kept == fresh, INCREMENTAL, || {
             let [kept, fresh] = [&kept, &fresh].map(|reports| format!("{reports:#?}"));
             similar::TextDiff::from_lines(&kept, &fresh).unified_diff().to_string()
@@ -121,10 +122,12 @@ impl Simulation<'_> {
         self.git.apply(commit);
         self.read_git(true);
         let diff = planner::plan(&self.process.controller.world, &Scope::Everything);
-        let (mut ties, warnings) = (self.ties(&diff), planner::copies_that_follow(&diff));
+        let mut ties = self.ties(&diff);
+        let warnings = planner::copies_that_follow(&diff);
         self.settle()?;
         ties.add_records(&self.process.controller.world.ledger.plan_records());
-        let (after, reports) = (self.snapshot(), &self.process.controller.plans);
+        let after = self.snapshot();
+        let reports = &self.process.controller.plans;
 
         // A diff shows nothing of a version that cannot go ahead, nor that one will fail and be rolled back.
         let is_unforeseeable = |plan: &PlanName| {
@@ -134,7 +137,8 @@ impl Simulation<'_> {
         let is_complete =
             |plan: &PlanName| reports.get(plan).is_none_or(|report| report.progress.phase == Phase::Ready);
         for (key, old) in &before {
-            let (plans, new) = (ties.plans_of(&key.id), &after[key]);
+            let plans = ties.plans_of(&key.id);
+            let new = &after[key];
             // What comes of a terminating object is up to its operator.
             if plans.iter().copied().any(is_unforeseeable)
                 || is_terminating(old)

@@ -7,7 +7,7 @@ use crate::{object::Packed, state::Baseline};
 /// A ledger with one baseline of this many bytes, as it is on the hub.
 struct Stored {
     key: Key,
-    entry: Arc<ObjectRecord>,
+    record: Arc<ObjectRecord>,
     page: Page,
     secrets: Vec<Value>,
     index: Value,
@@ -19,11 +19,11 @@ fn stored(bytes: usize) -> Stored {
     let object = Packed::new(json!({"data": {"key": BASE64_STANDARD.encode(noise)}}));
     let baseline = Baseline::Whole { uid: "uid".into(), digest: object.digest(), object };
     let key: Key = "green//Secret/shop/big".parse().unwrap();
-    let entry = Arc::new(ObjectRecord::new(baseline, Aim::Run, "v1"));
-    let mut revision = Ledger::default().revise([Change::Object(key.clone(), Some(entry.clone()))], Timestamp::MIN);
+    let record = Arc::new(ObjectRecord::new(baseline, Aim::Run, "v1"));
+    let mut revision = Ledger::default().revise([Change::Object(key.clone(), Some(record.clone()))], Timestamp::MIN);
     let page = revision.pages.remove(0);
     let secrets = page.encode("state", Timestamp::MIN).unwrap();
-    Stored { key, entry, page, secrets, index: revision.index.encode("state") }
+    Stored { key, record, page, secrets, index: revision.index.encode("state") }
 }
 
 fn losses(ledger: &Ledger) -> Vec<Loss> {
@@ -40,10 +40,10 @@ fn a_second_attempt_at_a_page_does_not_collide_with_what_the_first_left_behind()
 
 #[test]
 fn a_baseline_larger_than_a_secret_is_split_and_read_back_whole() {
-    let Stored { key, entry, secrets, index, .. } = stored(1 << 20);
+    let Stored { key, record, secrets, index, .. } = stored(1 << 20);
     assert_eq!(secrets.len(), 2);
     let (ledger, unused) = Ledger::decode(&secrets, Some(&index)).unwrap();
-    assert_eq!((ledger.object_record(&key), unused.len(), ledger.needs_repair()), (Some(&entry), 0, false));
+    assert_eq!((ledger.object_record(&key), unused.len(), ledger.needs_repair()), (Some(&record), 0, false));
 
     let (ledger, _) = Ledger::decode(&secrets[..1], Some(&index)).unwrap();
     assert_eq!(losses(&ledger), [Loss::Unreadable("a part of it is missing")]);
@@ -54,10 +54,10 @@ fn a_baseline_larger_than_a_secret_is_split_and_read_back_whole() {
 
 #[test]
 fn a_deleted_page_is_not_read_as_empty_and_is_not_written_over() {
-    let Stored { key, entry, secrets, index, page } = stored(1 << 20);
+    let Stored { key, record, secrets, index, page } = stored(1 << 20);
     let (mut ledger, unused) = Ledger::decode(&secrets[1..], Some(&index)).unwrap();
     assert_eq!((losses(&ledger), unused.len()), (vec![Loss::Missing], 0));
-    let revision = ledger.revise([Change::Object(key.clone(), Some(entry))], Timestamp::MIN);
+    let revision = ledger.revise([Change::Object(key.clone(), Some(record))], Timestamp::MIN);
     assert!(revision.pages.is_empty() && revision.index.pages.contains(&page.number));
 
     ledger.assume([Change::GiveUpPage(page.number)]);
@@ -66,12 +66,12 @@ fn a_deleted_page_is_not_read_as_empty_and_is_not_written_over() {
 
 #[test]
 fn a_writer_writes_back_a_page_that_it_still_has() {
-    let Stored { key, entry, secrets, index, page } = stored(100);
+    let Stored { key, record, secrets, index, page } = stored(100);
     let (known, _) = Ledger::decode(&secrets, Some(&index)).unwrap();
     for index in [Some(&index), None] {
         let (mut ledger, _) = Ledger::decode(&[], index).unwrap();
         assert_eq!(ledger.recover_from(&known), [page.name()]);
-        assert_eq!((ledger.object_record(&key), ledger.needs_repair()), (Some(&entry), true));
+        assert_eq!((ledger.object_record(&key), ledger.needs_repair()), (Some(&record), true));
         let revision = ledger.revise([], Timestamp::UNIX_EPOCH);
         assert_eq!(revision.pages.len(), 1);
         assert!(revision.index.warnings(Timestamp::UNIX_EPOCH)[0].contains(&page.name()));
