@@ -13,7 +13,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use tokio::{net::TcpListener, task::JoinSet, time::sleep};
+use tokio::{net::TcpListener, sync::Notify, task::JoinSet, time::sleep};
 
 pub use self::{http::listen, notify::Notifier, shared::Daemon};
 use self::{metrics::Metrics, shared::Vitals};
@@ -24,16 +24,19 @@ const BEAT: Duration = Duration::from_secs(5);
 
 impl Daemon {
     pub fn new(api: Arc<Kube>, namespace: &str, webhook_secret: Option<PathBuf>) -> Result<Arc<Self>> {
-        webhook_secret.as_deref().map(push::secret).transpose()?;
+        // A secret that cannot be read should fail the start, and not the first push.
+        if let Some(file) = &webhook_secret {
+            push::secret(file)?;
+        }
         let vitals = Vitals { beat: Instant::now(), ready: false, leader: None, metrics: Metrics::new() };
-        let (pushed, plans) = Default::default();
+
         Ok(Arc::new(Self {
             api,
             namespace: namespace.into(),
             webhook_secret,
-            pushed,
+            pushed: Notify::new(),
             vitals: Mutex::new(vitals),
-            plans,
+            plans: Default::default(),
         }))
     }
 

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod ciphertext;
+mod claims;
 mod digest;
 mod discover;
 mod inputs;

@@ -93,54 +93,72 @@ pub async fn promote(api: &impl Api, request: &Request) -> Result<Promoted> {
 
 async fn read(api: &impl Api, request: &Request, warnings: &mut Vec<String>) -> Result<Vec<Value>> {
     let cluster = &request.cluster;
-    let place = Place::Member(request.cluster.clone());
+    let place = Place::Member(cluster.clone());
     let (resources, silent) = api.resources(&place).await.with_context(|| format!("reading {cluster}"))?;
     for Silent { api_version, .. } in silent {
         warnings.push(format!("{cluster} does not answer for {api_version}, so its objects are left out"));
     }
-    let address = |resource: &Resource, name: &str| {
-        let id = ObjectId::new(resource.kind.clone(), if resource.namespaced { &request.namespace } else { "" }, name);
-        Address { place: place.clone(), api_version: resource.api_version.as_str().into(), id }
-    };
-    let mut objects = Vec::new();
     match &request.choice {
-        Choice::Named(names) => {
-            for text in names {
-                let (kind, name) = text
-                    .split_once('/')
-                    .filter(|(_, name)| !name.is_empty())
-                    .with_context(|| format!("{text}: write KIND/NAME"))?;
-                let resource = resources.iter().find(|resource| answers_to(resource, kind));
-                let at =
-                    address(resource.with_context(|| format!("{text}: {cluster} has no kind named {kind}"))?, name);
-                objects.push(
-                    api.get(&at)
-                        .await?
-                        .with_context(|| format!("{} is not on {cluster}; check the name and -n", at.id))?,
-                );
-            }
-        }
-        Choice::Labelled(selector) => {
-            // These are the running state of other things.
-            let transient = |resource: &Resource| {
-                !Kind::of(&resource.kind).is_custom() && ["Lease", "ControllerRevision"].contains(&&*resource.kind.kind)
-            };
-            let kinds =
-                resources.iter().filter(|r| r.namespaced && r.stored && &*r.kind.kind != "Event" && !transient(r));
-            let addresses: Vec<Address> = kinds.map(|resource| address(resource, "")).collect();
-            for (at, listing) in addresses.iter().zip(join_all(addresses.iter().map(|at| api.list(at, selector))).await)
-            {
-                match listing {
-                    Ok(listing) => objects.extend(listing.items),
-                    Err(error) if error.cause == Cause::Forbidden => {
-                        warnings.push(format!("{} is left out: {error}", at.id.kind.kind))
-                    }
-                    Err(error) => bail!("listing {} on {cluster}: {error}", at.id.kind.kind),
-                }
-            }
+        Choice::Named(names) => read_named(api, request, &resources, names).await,
+        Choice::Labelled(selector) => read_labelled(api, request, &resources, selector, warnings).await,
+    }
+}
+
+async fn read_named(api: &impl Api, request: &Request, resources: &[Resource], names: &[String]) -> Result<Vec<Value>> {
+    let cluster = &request.cluster;
+    let mut objects = Vec::new();
+    for text in names {
+        let Some((kind, name)) = text.split_once('/').filter(|(_, name)| !name.is_empty()) else {
+            bail!("{text}: write KIND/NAME");
+        };
+        let Some(resource) = resources.iter().find(|resource| answers_to(resource, kind)) else {
+            bail!("{text}: {cluster} has no kind named {kind}");
+        };
+        let at = address(request, resource, name);
+        let object = api.get(&at).await?;
+        objects.push(object.with_context(|| format!("{} is not on {cluster}; check the name and -n", at.id))?);
+    }
+    Ok(objects)
+}
+
+async fn read_labelled(
+    api: &impl Api,
+    request: &Request,
+    resources: &[Resource],
+    selector: &str,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Value>> {
+    let kinds = resources.iter().filter(|resource| resource.namespaced && resource.stored && !is_transient(resource));
+    let addresses: Vec<Address> = kinds.map(|resource| address(request, resource, "")).collect();
+    let listings = join_all(addresses.iter().map(|at| api.list(at, selector))).await;
+    let mut objects = Vec::new();
+    for (at, listing) in addresses.iter().zip(listings) {
+        let kind = &at.id.kind.kind;
+        match listing {
+            Ok(listing) => objects.extend(listing.items),
+            Err(error) if error.cause == Cause::Forbidden => warnings.push(format!("{kind} is left out: {error}")),
+            Err(error) => bail!("listing {kind} on {}: {error}", request.cluster),
         }
     }
     Ok(objects)
+}
+
+/// Whether its objects are only the running state of other things.
+fn is_transient(resource: &Resource) -> bool {
+    match &*resource.kind.kind {
+        "Event" => true,
+        "Lease" | "ControllerRevision" => !Kind::of(&resource.kind).is_custom(),
+        _ => false,
+    }
+}
+
+fn address(request: &Request, resource: &Resource, name: &str) -> Address {
+    let namespace = if resource.namespaced { request.namespace.as_str() } else { "" };
+    Address {
+        place: Place::Member(request.cluster.clone()),
+        api_version: resource.api_version.as_str().into(),
+        id: ObjectId::new(resource.kind.clone(), namespace, name),
+    }
 }
 
 /// As kubectl takes it: a kind, plural, singular or short name, with or without its group.

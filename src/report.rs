@@ -19,9 +19,11 @@ mod verdict;
 
 #[cfg(any(test, feature = "sandbox"))]
 pub use self::change::unified;
+#[cfg(feature = "sandbox")]
+pub use self::style::{BOLD, DIM, GREEN, table};
 pub use self::{
     live::review,
     offline::preview,
-    style::{BOLD, DIM, GREEN, RED, YELLOW, paint, plain, table},
+    style::{RED, YELLOW, paint, plain},
 };
 use crate::words::some;

@@ -47,8 +47,8 @@ fn the_ledger_opens_whole_with_each_item_on_its_page() {
         let mut text = String::new();
         flate2::read::GzDecoder::new(&compressed[..]).read_to_string(&mut text).unwrap();
         let page: Value = serde_json::from_str(&text).unwrap();
-        for (key, entry) in page.fields("/entries") {
-            assert_holds(&json!(ledger.object_record(&key.parse().unwrap())), entry, key);
+        for (key, record) in page.fields("/entries") {
+            assert_holds(&json!(ledger.object_record(&key.parse().unwrap())), record, key);
         }
         for (name, record) in page.fields("/records") {
             assert_holds(&json!(ledger.plan_record(&name.as_str().into())), record, name);

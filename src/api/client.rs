@@ -208,7 +208,7 @@ impl Api for Kube {
     }
 
     async fn write(&self, place: &Place, how: Write, object: &Value) -> Result<Value> {
-        // By default the server spends time looking for unknown fields, only to name them in a header that nobody reads.
+        // By default the server looks for unknown fields, only to name them in a header that nobody reads.
         self.write_with(place, how, object, "Ignore").await
     }
 

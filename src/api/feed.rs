@@ -32,6 +32,7 @@ const READS_PER_LIST: usize = 16;
 /// How many times in a row the server may be busy, or a watch expire, before the objects count as unknown.
 const PATIENCE: u32 = 2;
 
+/// The pause after a failure. It doubles with each further one, up to `LAST_RETRY`.
 pub(super) const FIRST_RETRY: Duration = Duration::from_millis(200);
 
 pub(super) const LAST_RETRY: Duration = Duration::from_secs(5);
@@ -73,13 +74,23 @@ pub(super) type Ids = Arc<BTreeSet<ObjectId>>;
 pub(super) struct Feed {
     pub api: Arc<Kube>,
     pub installation: Arc<str>,
+    /// It goes with each observation, so that those of a feed that has been stopped can be dropped.
     pub number: u64,
+    /// What is listed and watched.
     pub scope: Address,
+    /// The objects in the scope that are wanted. `changes` brings each new set.
     pub ids: Ids,
     pub changes: mpsc::UnboundedReceiver<Ids>,
     pub out: mpsc::Sender<(u64, Observation)>,
     pub poke: Arc<Notify>,
     pub retry: Duration,
+}
+
+enum WatchEnd {
+    /// The server closed it, or the connection is out of date. The next can start where this one ended.
+    Resume,
+    /// So many more objects are wanted that a new list is cheaper than reading each.
+    ListAgain,
 }
 
 fn wants(ids: &BTreeSet<ObjectId>, id: &ObjectId) -> bool {
@@ -210,39 +221,46 @@ impl Feed {
                     return Ok(());
                 }
             }
-            let mut retired = server.retired.subscribe();
-            // Karmada's proxy may send no headers until the first event, so opening must not block new reads.
-            let namespace = self.scope.id.namespace.clone();
-            let lines = futures::stream::once(server.watch(&resource, &namespace, revision));
-            let mut lines = pin!(futures::TryStreamExt::try_flatten(lines));
-            loop {
-                tokio::select! {
-                    line = lines.next() => {
-                        let Some(line) = line else { break };
-                        let (object, present) = match Server::event(&line?, &resource, |id| wants(&self.ids, id))? {
-                            Watched::Bookmark(reached) => {
-                                revision = revision.max(reached);
-                                continue;
-                            }
-                            Watched::Changed(object) => (object, true),
-                            Watched::Deleted(object) => (object, false),
-                        };
-                        revision = revision.max(object.revision());
-                        if let Some(sighting) = self.sighting(object, 0, present) {
-                            self.send(Observation::Seen(sighting)).await;
-                        }
-                    }
-                    () = async { drop(retired.wait_for(|retired| *retired).await) } => break,
-                    Some(ids) = self.changes.recv() => if !self.read_new_objects(&server, ids).await? {
-                        return Ok(());
-                    },
-                }
+            if let WatchEnd::ListAgain = self.watch(&server, &resource, &mut revision).await? {
+                return Ok(());
             }
             interrupted = opened.elapsed() < WATCH || !server.is_current();
             if opened.elapsed() < LAST_RETRY {
                 sleep(FIRST_RETRY).await;
             } else {
                 self.retry = FIRST_RETRY;
+            }
+        }
+    }
+
+    /// Runs one watch from `revision`, and moves that on with each event.
+    async fn watch(&mut self, server: &Server, resource: &Resource, revision: &mut u64) -> Result<WatchEnd> {
+        let mut retired = server.retired.subscribe();
+        // Karmada's proxy may send no headers until the first event, so opening must not block new reads.
+        let namespace = self.scope.id.namespace.clone();
+        let lines = futures::stream::once(server.watch(resource, &namespace, *revision));
+        let mut lines = pin!(futures::TryStreamExt::try_flatten(lines));
+        loop {
+            tokio::select! {
+                line = lines.next() => {
+                    let Some(line) = line else { return Ok(WatchEnd::Resume) };
+                    let (object, present) = match Server::event(&line?, resource, |id| wants(&self.ids, id))? {
+                        Watched::Bookmark(reached) => {
+                            *revision = (*revision).max(reached);
+                            continue;
+                        }
+                        Watched::Changed(object) => (object, true),
+                        Watched::Deleted(object) => (object, false),
+                    };
+                    *revision = (*revision).max(object.revision());
+                    if let Some(sighting) = self.sighting(object, 0, present) {
+                        self.send(Observation::Seen(sighting)).await;
+                    }
+                }
+                () = async { drop(retired.wait_for(|retired| *retired).await) } => return Ok(WatchEnd::Resume),
+                Some(ids) = self.changes.recv() => if !self.read_new_objects(server, ids).await? {
+                    return Ok(WatchEnd::ListAgain);
+                },
             }
         }
     }

@@ -72,7 +72,7 @@ impl Backoff {
     pub fn begin(&mut self, now: Duration) -> Vec<Lock> {
         self.now = now;
         if now > self.swept + FIRST_DELAY {
-            self.attempts.retain(|_, past| now < past.until + MEMORY);
+            self.attempts.retain(|_, attempts| now < attempts.until + MEMORY);
             self.evictions.retain(|_, bucket| bucket.0 > now);
             self.swept = now;
         }
@@ -115,17 +115,17 @@ impl Backoff {
         if policy == BackoffPolicy::Secondary {
             return;
         }
-        let past = self.attempts.entry((lock, verb)).or_default();
-        past.repeats = past.repeats.saturating_add(1);
-        past.failures = if failed { past.failures.saturating_add(1) } else { 0 };
+        let attempts = self.attempts.entry((lock, verb)).or_default();
+        attempts.repeats = attempts.repeats.saturating_add(1);
+        attempts.failures = if failed { attempts.failures.saturating_add(1) } else { 0 };
         let delay = match policy {
-            BackoffPolicy::Step if failed => doubling_delay(past.failures, 6),
-            BackoffPolicy::Step => doubling_delay(past.repeats.saturating_sub(FREE_REPEATS), 4),
-            BackoffPolicy::Drain => doubling_delay(past.failures, 3),
-            BackoffPolicy::Status => doubling_delay(past.failures + 1, 6),
-            BackoffPolicy::Ledger | BackoffPolicy::Secondary => doubling_delay(past.failures, 4),
+            BackoffPolicy::Step if failed => doubling_delay(attempts.failures, 6),
+            BackoffPolicy::Step => doubling_delay(attempts.repeats.saturating_sub(FREE_REPEATS), 4),
+            BackoffPolicy::Drain => doubling_delay(attempts.failures, 3),
+            BackoffPolicy::Status => doubling_delay(attempts.failures + 1, 6),
+            BackoffPolicy::Ledger | BackoffPolicy::Secondary => doubling_delay(attempts.failures, 4),
         };
-        past.until = now + delay;
+        attempts.until = now + delay;
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Daemon {
     pub(super) api: Arc<Kube>,
     pub(super) namespace: String,
     pub(super) webhook_secret: Option<PathBuf>,
-    /// A push that is still to be passed on.
+    /// A push that this replica has received while standing by, and has yet to pass on to the leader.
     pub(super) pushed: Notify,
     pub(super) vitals: Mutex<Vitals>,
     pub(super) plans: tokio::sync::Mutex<Option<(Instant, Plans)>>,

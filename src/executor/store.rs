@@ -93,7 +93,8 @@ impl<A: Api> Executor<'_, A> {
             .map_err(|error| Error::new(Cause::Refused, error.to_string()))?;
         let mut obsolete = std::mem::take(&mut page.stored);
         for (index, secret) in secrets.into_iter().enumerate().rev() {
-            let replaces = (index == 0 && !obsolete.is_empty()).then(|| obsolete.remove(0));
+            // Only the first Secret keeps its name, and so is replaced. The others are created.
+            let replaces = if index == 0 && !obsolete.is_empty() { Some(obsolete.remove(0)) } else { None };
             page.stored.insert(0, self.put(secret, replaces).await?);
         }
         for secret in &obsolete {

@@ -235,7 +235,8 @@ impl Evidence {
     }
 }
 
-/// Each with its value. Zalando's operator has `PostgresClusterStatus`, Elastic's `health`, and Argo CD `health.status`.
+/// The status's other fields that are named like a phase, each with its value. Zalando's operator has
+/// `PostgresClusterStatus`, Elastic's `health`, and Argo CD `health.status`.
 fn other_phases(object: &Value) -> Vec<(String, &str)> {
     let is_named_like_a_phase = |field: &str| {
         let field = field.to_ascii_lowercase();

@@ -11,8 +11,8 @@ use crate::object::{
     json::{ANNOTATIONS, child},
 };
 
-/// Edits a pruned manifest as the webhook would. One of a built-in kind is left alone, since [`super::forms::prune`] has
-/// already removed all of this.
+/// Edits a pruned manifest as the webhook would. One of a built-in kind is left alone, since `prune` has already
+/// removed all of this.
 pub fn as_karmada_stores(object: &mut Value) {
     let kind = GroupKind::of(object);
     if !Kind::of(&kind).is_custom() {

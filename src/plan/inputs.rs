@@ -30,68 +30,76 @@ impl Inputs {
     /// This works even if the rest of the plan is invalid, so that every error is reported in one run.
     pub fn of(draft: &Draft, files: &Files<'_>) -> Result<Self> {
         let mut inputs = Self::default();
-        let plan = &draft.document.value;
-        let from_root = |path: &str| match git::parent(&draft.file.real_path) {
-            folder if path.starts_with('/') || folder.is_empty() => path.to_owned(),
-            folder => format!("{folder}/{path}"),
-        };
-        for (index, target) in plan.items("/spec/targets").iter().enumerate() {
+        inputs.add_patches(draft, files);
+        inputs.add_resources(draft, files)?;
+        Ok(inputs)
+    }
+
+    fn add_patches(&mut self, draft: &Draft, files: &Files<'_>) {
+        for (index, target) in draft.document.value.items("/spec/targets").iter().enumerate() {
             for (number, patch) in target.items("/patches").iter().enumerate() {
                 let Some(path) = patch.at("/path").as_str() else { continue };
                 let pointer = format!("/spec/targets/{index}/patches/{number}");
-                match files.file(&from_root(path)) {
+                match files.file(&from_root(draft, path)) {
                     Ok(file) => {
-                        inputs.paths.push(file.real_path.clone());
-                        inputs.patches.insert(pointer, file);
+                        self.paths.push(file.real_path.clone());
+                        self.patches.insert(pointer, file);
                     }
-                    Err(why) => {
-                        inputs.problems.push(draft.problem(&format!("{pointer}/path"), format!("{path} {why}")))
-                    }
+                    Err(why) => self.problems.push(draft.problem(&format!("{pointer}/path"), format!("{path} {why}"))),
                 }
             }
         }
+    }
 
-        let mut taken: BTreeSet<String> = inputs.paths.iter().cloned().collect();
-        for (index, resource) in plan.items("/spec/resources").iter().enumerate() {
+    fn add_resources(&mut self, draft: &Draft, files: &Files<'_>) -> Result<()> {
+        // Each file is read once, and a patch that lies among the manifests is not read as one.
+        let mut taken: BTreeSet<String> = self.paths.iter().cloned().collect();
+        for (index, resource) in draft.document.value.items("/spec/resources").iter().enumerate() {
             let Some(resource) = resource.as_str() else { continue };
-            let path = from_root(resource);
+            let path = from_root(draft, resource);
             let real = files.resolve(&path).ok();
             let found = files.walk(&path);
-            // What is below a kustomization is its to use or to leave, other kustomizations included.
+            // In a folder with a kustomization, only that is built. It decides which of the files below it are used,
+            // other kustomizations included.
             let roots = found.iter().flatten().filter(|file| kustomize::is_kustomization(&file.path));
             let folders: BTreeSet<String> = roots.map(|file| git::parent(&file.path).to_owned()).collect();
-            let owners = |path: &str| folders.iter().filter(|folder| git::is_under(path, folder)).count();
+            let kustomizations_above = |path: &str| folders.iter().filter(|folder| git::is_under(path, folder)).count();
             for found in found {
                 match found {
-                    Ok(file) if kustomize::is_kustomization(&file.path) && owners(&file.path) == 1 => {
+                    Ok(file) if kustomize::is_kustomization(&file.path) && kustomizations_above(&file.path) == 1 => {
                         if taken.insert(file.real_path.clone()) {
-                            let kustomization = Kustomization::gather(&file, files, &mut inputs.problems)?;
-                            inputs.paths.extend(kustomization.paths());
-                            inputs.kustomizations.push(kustomization);
+                            let kustomization = Kustomization::gather(&file, files, &mut self.problems)?;
+                            self.paths.extend(kustomization.paths());
+                            self.kustomizations.push(kustomization);
                         }
                     }
                     Ok(file) => {
                         let wanted = real.as_ref() == Some(&file.real_path) || is_data_file(&file.path);
-                        if wanted && owners(&file.path) == 0 && taken.insert(file.real_path.clone()) {
-                            inputs.manifests.push(file);
+                        if wanted && kustomizations_above(&file.path) == 0 && taken.insert(file.real_path.clone()) {
+                            self.manifests.push(file);
                         }
                     }
-                    Err((found, _)) if owners(&found) > 0 => {}
+                    Err((found, _)) if kustomizations_above(&found) > 0 => {}
                     Err((found, why)) => {
                         let shown = if found == path { resource } else { &found };
-                        inputs
-                            .problems
+                        self.problems
                             .push(draft.problem(&format!("/spec/resources/{index}"), format!("{shown} {why}")));
                     }
                 }
             }
-            inputs.paths.extend(real);
+            self.paths.extend(real);
         }
-        Ok(inputs)
+        Ok(())
     }
 
     pub fn files(&self) -> impl Iterator<Item = &File> {
         let built = self.kustomizations.iter().flat_map(Kustomization::files);
         self.manifests.iter().chain(self.patches.values()).chain(built)
     }
+}
+
+/// A path that a plan gives, as a path from the repository's root.
+fn from_root(draft: &Draft, path: &str) -> String {
+    let folder = git::parent(&draft.file.real_path);
+    if path.starts_with('/') || folder.is_empty() { path.to_owned() } else { format!("{folder}/{path}") }
 }

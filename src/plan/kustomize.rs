@@ -109,6 +109,35 @@ fn is_inline(text: &str) -> bool {
     text.contains('\n') || text.trim_start().starts_with('{')
 }
 
+/// A file or folder that a kustomization names.
+struct Named<'a> {
+    /// Where the name is in the document.
+    pointer: String,
+    name: &'a str,
+    /// If it configures a transformer or a generator, the folder that its own paths start from.
+    plugin_root: Option<&'a str>,
+}
+
+/// All that `document`, whose paths start from `folder`, names.
+fn named_paths<'a>(document: &'a Value, folder: &'a str, plugin_root: Option<&'a str>) -> Vec<Named<'a>> {
+    let mut named = Vec::new();
+    for (pointer, name) in REFERENCES.iter().flat_map(|path| select(document, path)) {
+        named.push(Named { pointer, name, plugin_root });
+    }
+    for list in ["configMapGenerator/*/", "secretGenerator/*/", ""] {
+        for (pointer, text) in IN_GENERATOR.iter().flat_map(|field| select(document, &format!("{list}{field}"))) {
+            // A generator's file may be written as `key=path`.
+            let name = text.split_once('=').map_or(text, |(_, path)| path);
+            named.push(Named { pointer, name, plugin_root });
+        }
+    }
+    for (pointer, name) in PLUGINS.iter().flat_map(|path| select(document, path)) {
+        named.push(Named { pointer, name, plugin_root: Some(folder) });
+    }
+    named.retain(|named| !named.name.is_empty());
+    named
+}
+
 struct Gatherer<'a> {
     files: &'a Files<'a>,
     found: Kustomization,
@@ -141,18 +170,8 @@ impl Gatherer<'_> {
         for pointer in charts.filter(|pointer| value.has(pointer)) {
             refuse(&pointer, "Helm is not run; commit the output of `helm template`, and list that");
         }
-        let generators = ["configMapGenerator/*/", "secretGenerator/*/", ""];
-        let generated = generators.iter().flat_map(|list| IN_GENERATOR.map(|field| format!("{list}{field}")));
-        // A generator's file may be written as `key=path`.
-        let generated = generated.flat_map(|path| select(value, &path));
-        let generated =
-            generated.map(|(at, text)| (at, text.split_once('=').map_or(text, |(_, path)| path), plugin_root));
-        let plain = REFERENCES.iter().flat_map(|path| select(value, path)).map(|(at, text)| (at, text, plugin_root));
-        let plugins = PLUGINS.iter().flat_map(|path| select(value, path)).map(|(at, text)| (at, text, Some(folder)));
         let mut inline = Vec::new();
-        for (pointer, name, plugin_root) in
-            plain.chain(generated).chain(plugins).filter(|(_, name, _)| !name.is_empty())
-        {
+        for Named { pointer, name, plugin_root } in named_paths(value, folder, plugin_root) {
             if is_inline(name) {
                 if plugin_root.is_some() {
                     inline.extend(yaml::parse(&file.path, name).into_iter().flatten());

@@ -3,7 +3,11 @@
 use std::{collections::BTreeSet, rc::Rc};
 
 use anyhow::Result;
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::{
+    Engine, alphabet,
+    engine::{GeneralPurpose, GeneralPurposeConfig},
+    prelude::BASE64_STANDARD,
+};
 use serde_json::Value;
 
 use super::{
@@ -286,9 +290,9 @@ fn check_base64(object: &Value, map: &str, for_text: &str, flaws: &mut Vec<Flaw>
 
 /// As Go decodes it, which does not mind unused bits in the last character.
 fn is_base64(text: &str) -> bool {
-    let digits = text.trim_end_matches('=');
-    let alphabet = digits.chars().all(|c| c.is_ascii_alphanumeric() || c == '+' || c == '/');
-    alphabet && text.len().is_multiple_of(4) && text.len() - digits.len() <= 2
+    const AS_GO: GeneralPurpose =
+        GeneralPurpose::new(&alphabet::STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
+    AS_GO.decode(text).is_ok()
 }
 
 fn take_instructions(object: &mut Value, flaws: &mut Vec<Flaw>) -> Instructions {

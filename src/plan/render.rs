@@ -1,28 +1,25 @@
-//! Turns a plan and its manifests into claims.
+//! Reads a plan, its manifests and its patches, and turns them into a version or a list of problems.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 
 use super::{
     catalog::{Invalid, Plan},
+    claims::{self, Objects},
     discover::Draft,
     inputs::Inputs,
     manifests::{Declared, Manifests},
     patch::Patch,
     problem::Problem,
-    rollout::Rollout,
-    spec::{MigrationPlan, Retire, Spec},
+    spec::{MigrationPlan, Spec},
     types::Fault,
-    version::{Claim, Exit, Manifest, Origin, Policy, Source, Suspension, Version, Want},
+    version::{Manifest, Suspension},
 };
 use crate::{
     git::Files,
     kinds::{self, Kind},
-    object::{GroupKind, Json, ObjectId, marks},
+    object::{GroupKind, Json, ObjectId},
 };
 
 /// etcd takes 1.5 MiB, and the Work around a manifest needs some of that.
@@ -30,8 +27,6 @@ const MAX_MANIFEST_BYTES: usize = 1_500_000;
 
 /// Whether each custom kind is namespaced, as far as clusters have said.
 pub type Scopes = BTreeMap<GroupKind, bool>;
-
-type Objects = BTreeMap<ObjectId, (Manifest, Declared)>;
 
 /// `drafts` are the documents that have this plan's name. There should be one, and `inputs` are its.
 pub fn render(drafts: &[Draft], inputs: &Inputs, files: &Files<'_>, scopes: &Scopes) -> Result<Plan> {
@@ -46,17 +41,20 @@ pub fn render(drafts: &[Draft], inputs: &Inputs, files: &Files<'_>, scopes: &Sco
     let objects = identify(objects, draft.namespace(), scopes, &mut problems);
     let (plan, found) = MigrationPlan::parse(&draft.document);
     // While a manifest is broken, a patch may only seem to match nothing.
-    let whole = problems.is_empty();
+    let manifests_are_sound = problems.is_empty();
     problems.extend(found);
     let mut patched = BTreeMap::new();
     for (index, target) in plan.iter().flat_map(|(plan, _)| plan.spec.targets.iter().enumerate()) {
         let mut patches = Vec::new();
         for (number, patch) in target.patches.iter().enumerate() {
             let read = Patch::read(patch, &format!("/spec/targets/{index}/patches/{number}"), draft, inputs, files)?;
-            patches.extend(read.map_err(|problem| problems.push(problem)).unwrap_or_default());
+            match read {
+                Ok(read) => patches.extend(read),
+                Err(problem) => problems.push(problem),
+            }
         }
-        if whole && !patches.is_empty() {
-            patched.insert(index, apply(&patches, &objects, draft, &mut problems, &mut warnings));
+        if manifests_are_sound && !patches.is_empty() {
+            patched.insert(index, apply_patches(&patches, &objects, draft, &mut problems, &mut warnings));
         }
     }
     if objects.is_empty() && problems.is_empty() {
@@ -70,7 +68,7 @@ pub fn render(drafts: &[Draft], inputs: &Inputs, files: &Files<'_>, scopes: &Sco
     let version = match plan {
         Some((plan, rollout)) if problems.is_empty() => {
             warnings.extend(suspensions_of_unused_clusters(draft, &plan.spec));
-            Ok(Arc::new(claim(&plan.spec, rollout, &objects, &patched)))
+            Ok(Arc::new(claims::version(&plan.spec, rollout, &objects, &patched)))
         }
         _ => {
             problems.sort();
@@ -92,7 +90,7 @@ pub fn places(draft: &Draft, files: &Files<'_>, scopes: &Scopes) -> Result<BTree
 }
 
 /// The objects as one target is to have them.
-fn apply(
+fn apply_patches(
     patches: &[Patch],
     objects: &Objects,
     draft: &Draft,
@@ -113,11 +111,14 @@ fn apply(
                 Some(before)
             });
         }
-        let (Some(object), Some(last)) = (object.clone(), last) else {
-            result.extend(object.map(|_| (id.clone(), (manifest.clone(), declared.clone()))));
+        // A patch may have deleted the object.
+        let Some(object) = object else { continue };
+        let Some(last) = last else {
+            result.insert(id.clone(), (manifest.clone(), declared.clone()));
             continue;
         };
-        let known = declared.rewritten(declared.as_written()).1;
+        // Flaws that the object had before it was patched have been reported already.
+        let (_, known) = declared.rewritten(declared.as_written());
         let (declared, flaws) = declared.rewritten(object);
         for flaw in flaws.into_iter().filter(|flaw| !known.contains(flaw)) {
             let list = if flaw.fault == Fault::Unknown { &mut *warnings } else { &mut *problems };
@@ -179,93 +180,9 @@ fn identify(declared: Vec<Declared>, namespace: Option<&str>, scopes: &Scopes, p
     objects
 }
 
-/// `patched` has the objects of the targets that have patches, by their index.
-fn claim(spec: &Spec, rollout: Rollout, objects: &Objects, patched: &BTreeMap<usize, Objects>) -> Version {
-    let exit = |preserve: bool| {
-        if spec.finalized {
-            Exit::Finalize
-        } else if preserve {
-            Exit::Preserve
-        } else {
-            Exit::Revert
-        }
-    };
-    let policy = Policy { conflict: spec.conflict_resolution, exit: exit(spec.preserve_resources_on_deletion) };
-    let targets = spec.targets.iter().map(|target| {
-        let conflict = target.conflict_resolution.unwrap_or(policy.conflict);
-        (
-            target.cluster.clone(),
-            Policy { conflict, exit: target.preserve_resources_on_deletion.map_or(policy.exit, exit) },
-        )
-    });
-    let mut version = Version {
-        source: spec.source.as_ref().map(|source| Source {
-            cluster: source.cluster.clone(),
-            retire: source.retire,
-            volume_data: source.volume_data,
-        }),
-        rollout,
-        targets: targets.collect(),
-        policy,
-        propagate_deps: spec.propagate_deps,
-        suspension: suspension(spec),
-        ..Version::default()
-    };
-
-    let namespaces: BTreeSet<&str> = objects.keys().map(|id| &*id.namespace).filter(|name| !name.is_empty()).collect();
-    for manifest in namespaces.into_iter().map(Manifest::namespace).filter(|implied| !objects.contains_key(&implied.id))
-    {
-        for target in &spec.targets {
-            version.run(&target.cluster, &manifest, Origin::Implied);
-        }
-        if let Some(source) = &spec.source {
-            version
-                .claims
-                .insert(manifest.id.on(&source.cluster), Claim::new(Want::Intact, Origin::Implied, "v1", policy));
-        }
-    }
-
-    for (index, target) in spec.targets.iter().enumerate() {
-        let objects = patched.get(&index).unwrap_or(objects);
-        let autoscaled: BTreeSet<_> = objects.values().filter_map(|(_, d)| kinds::scale_target(&d.object)).collect();
-        for (id, (manifest, Declared { object, instructions, .. })) in objects {
-            let claim = version.run(&target.cluster, manifest, Origin::Declared);
-            claim.conflict = instructions.conflict.unwrap_or(claim.conflict);
-            claim.exit = instructions.preserve.map_or(claim.exit, exit);
-            claim.disposable = instructions.preserve == Some(false);
-            claim.ignore_health = instructions.ignore_health;
-            claim.autoscaled = autoscaled.contains(id) || object.label(marks::RETAIN_REPLICAS) == Some("true");
-        }
-    }
-    if let Some(source) = &spec.source {
-        for (id, (manifest, declared)) in objects {
-            let kind = Kind::of(&id.kind);
-            let want = match source.retire {
-                Retire::ScaleToZero if kind.stop.is_some() => Want::Stopped,
-                Retire::Delete if !kind.guarded => Want::Absent,
-                _ => Want::Intact,
-            };
-            let mut claim = Claim::new(want, Origin::Declared, &manifest.api_version, policy);
-            claim.ignore_health = declared.instructions.ignore_health;
-            version.claims.insert(id.on(&source.cluster), claim);
-        }
-    }
-    version.digest = super::digest::of(&version);
-    version
-}
-
-fn suspension(spec: &Spec) -> Suspension {
-    let Some(suspension) = &spec.suspension else { return Suspension::None };
-    match &suspension.dispatching_on_clusters {
-        _ if suspension.dispatching => Suspension::All,
-        Some(on) if !on.cluster_names.is_empty() => Suspension::Clusters(on.cluster_names.iter().cloned().collect()),
-        _ => Suspension::None,
-    }
-}
-
 /// Suspending a cluster that the plan has just left is how its deletions are held, so it is not an error.
 fn suspensions_of_unused_clusters(draft: &Draft, spec: &Spec) -> Vec<Problem> {
-    let Suspension::Clusters(suspended) = suspension(spec) else { return Vec::new() };
+    let Suspension::Clusters(suspended) = claims::suspension(spec) else { return Vec::new() };
     let used: Vec<_> = spec.targets.iter().map(|t| &t.cluster).chain(spec.source.iter().map(|s| &s.cluster)).collect();
     let strangers = suspended.iter().filter(|cluster| !used.contains(cluster));
     let message = |cluster| format!("spec.suspension: {cluster} is not the source or a target; check its spelling");
@@ -274,11 +191,11 @@ fn suspensions_of_unused_clusters(draft: &Draft, spec: &Spec) -> Vec<Problem> {
 
 /// The version of a valid plan, for tests that have no files.
 #[cfg(test)]
-pub fn render_values(spec: serde_json::Value, objects: Vec<serde_json::Value>) -> Version {
+pub fn render_values(spec: serde_json::Value, objects: Vec<serde_json::Value>) -> super::version::Version {
     let objects = identify(Manifests::from_values(objects).objects, None, &Scopes::new(), &mut Vec::new());
     let spec = serde_json::from_value(spec).unwrap();
     let mut flaws = Vec::new();
-    let rollout = Rollout::new(&spec, &mut flaws);
+    let rollout = super::rollout::Rollout::new(&spec, &mut flaws);
     assert_eq!(flaws, []);
-    claim(&spec, rollout, &objects, &BTreeMap::new())
+    claims::version(&spec, rollout, &objects, &BTreeMap::new())
 }

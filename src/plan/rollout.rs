@@ -23,7 +23,7 @@ pub const DURATION_RULE: &str = "give a length of time such as 30s, 10m or 1h30m
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Rollout {
-    /// Only those after the first.
+    /// The wave of each target that is not in the first.
     pub waves: BTreeMap<Cluster, u32>,
     pub cutover: Cutover,
     pub windows: Vec<Window>,

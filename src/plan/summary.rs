@@ -3,53 +3,28 @@
 use std::collections::BTreeMap;
 
 use super::version::{Exit, Origin, Version, Want};
+use crate::{
+    object::{Digest, ObjectId},
+    words::count,
+};
 
 impl Version {
     pub fn summarise_change_from(&self, old: &Self) -> String {
         let new = self;
-        let objects = |version: &'_ Version| -> BTreeMap<_, _> {
-            let declared = version.claims.iter().filter(|(_, claim)| claim.origin == Origin::Declared);
-            declared
-                .filter_map(
-                    |(key, claim)| {
-                        if let Want::Run(digest) = claim.want { Some((key.id.clone(), digest)) } else { None }
-                    },
-                )
-                .collect()
-        };
-        let route = |version: &Version| {
-            let targets = version.targets.keys().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-            match &version.source {
-                Some(source) => format!("from {} ({:?}) to {targets}", source.cluster, source.retire),
-                None => format!("to {targets}"),
-            }
-        };
-        let (before, after) = (objects(old), objects(new));
+        let (before, after) = (declared_manifests(old), declared_manifests(new));
         if after.is_empty() {
             return "plan removed".into();
         }
-        let count = |n: usize| if n == 1 { "1 object".to_owned() } else { format!("{n} objects") };
         if before.is_empty() {
-            return format!("plan added: {} {}", count(after.len()), route(new));
+            return format!("plan added: {} {}", count(after.len(), "object"), route(new));
         }
-        let groups = [
-            ("added", after.keys().filter(|id| !before.contains_key(*id)).collect::<Vec<_>>()),
-            (
-                "changed",
-                after
-                    .iter()
-                    .filter(|(id, new)| before.get(*id).is_some_and(|old| old != *new))
-                    .map(|(id, _)| id)
-                    .collect(),
-            ),
-            ("removed", before.keys().filter(|id| !after.contains_key(*id)).collect()),
-        ];
-        let named = groups.iter().filter_map(|(verb, ids)| match ids[..] {
-            [] => None,
-            [id] => Some(format!("{id} {verb}")),
-            _ => Some(format!("{} {verb}", count(ids.len()))),
-        });
-        let mut parts: Vec<String> = named.collect();
+        let added = after.keys().filter(|id| !before.contains_key(*id));
+        let changed = after.keys().filter(|id| before.get(*id).is_some_and(|old| *old != after[*id]));
+        let removed = before.keys().filter(|id| !after.contains_key(*id));
+        let mut parts = Vec::new();
+        parts.extend(describe(added.collect(), "added"));
+        parts.extend(describe(changed.collect(), "changed"));
+        parts.extend(describe(removed.collect(), "removed"));
         if route(old) != route(new) {
             parts.push(format!("now {}", route(new)));
         }
@@ -60,5 +35,35 @@ impl Version {
             parts.push("finalized".to_owned());
         }
         if parts.is_empty() { "policies changed".into() } else { parts.join("; ") }
+    }
+}
+
+fn declared_manifests(version: &Version) -> BTreeMap<ObjectId, Digest> {
+    let mut manifests = BTreeMap::new();
+    for (key, claim) in &version.claims {
+        if claim.origin == Origin::Declared
+            && let Want::Run(digest) = claim.want
+        {
+            manifests.insert(key.id.clone(), digest);
+        }
+    }
+    manifests
+}
+
+/// Such as "from blue (ScaleToZero) to green".
+fn route(version: &Version) -> String {
+    let targets = version.targets.keys().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    match &version.source {
+        Some(source) => format!("from {} ({:?}) to {targets}", source.cluster, source.retire),
+        None => format!("to {targets}"),
+    }
+}
+
+/// One object is named, and several are counted.
+fn describe(ids: Vec<&ObjectId>, verb: &str) -> Option<String> {
+    match ids[..] {
+        [] => None,
+        [id] => Some(format!("{id} {verb}")),
+        _ => Some(format!("{} {verb}", count(ids.len(), "object"))),
     }
 }

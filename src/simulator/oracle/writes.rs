@@ -147,7 +147,7 @@ impl Oracle {
         let is_home = self.pages.object_record(copy).is_some_and(|record| record.is_home());
         self.pages.plan_records().any(|record| {
             let is_target = record.version.claims.get(copy).is_some_and(|claim| !claim.is_source());
-            let comes_back = record.dropped.get(copy).is_some_and(|outgoing| outgoing.claim.is_source() || is_home);
+            let comes_back = record.dropped.get(copy).is_some_and(|dropped| dropped.claim.is_source() || is_home);
             is_target || (comes_back && self.sources.was_seen_serving(copy))
         })
     }
