@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 /// Gathers the values that have equal keys, in the order in which each key first appears.
 pub fn gather<K: Ord + Clone, V>(items: impl IntoIterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
-    let (mut groups, mut places): (Vec<(K, Vec<V>)>, _) = (Vec::new(), BTreeMap::new());
+    let mut groups: Vec<(K, Vec<V>)> = Vec::new();
+    let mut places = BTreeMap::new();
     for (key, value) in items {
         let place = *places.entry(key.clone()).or_insert(groups.len());
         match groups.get_mut(place) {
@@ -31,4 +32,9 @@ pub fn some(items: impl IntoIterator<Item = impl std::fmt::Display>, most: usize
 /// A server's message, fit to be a part of one of ours.
 pub fn one_line(message: &str) -> String {
     message.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).take(600).collect()
+}
+
+/// Such as "1 plan" or "3 plans".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

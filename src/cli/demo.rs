@@ -7,9 +7,10 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    OK,
     args::{self, Common, Limits, Output},
-    print, reconcile, stopped, tell,
+    exit::{ERROR, OK, stopped},
+    output::{print, tell},
+    reconcile,
 };
 use crate::{
     api::{Address, Api, Kube, Write},
@@ -42,7 +43,8 @@ async fn start(programs: &args::Programs, folder: Option<PathBuf>, members: &[Cl
 
 /// Runs `work` unless the process is asked to end first. Either way, a sandbox in it is dropped in good order.
 async fn interruptible(work: impl Future<Output = Result<u8>>, interrupted: u8) -> Result<u8> {
-    let (stopped, mut hangup) = (stopped()?, tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?);
+    let stopped = stopped()?;
+    let mut hangup = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?;
     tokio::select! {
         biased;
         () = stopped => Ok(interrupted),
@@ -81,7 +83,7 @@ pub async fn demo(programs: &args::Programs) -> Result<u8> {
         let demo = Demo { api: Kube::connect(&common.access()).await?, repo: Scratch::init(&folder)?, common, members };
         demo.tell_the_story().await.map(|()| OK)
     };
-    interruptible(story, super::ERROR).await
+    interruptible(story, ERROR).await
 }
 
 struct Demo {

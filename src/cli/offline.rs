@@ -6,15 +6,16 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{
-    ERROR, OK,
     args::{Common, Limits, Output},
-    complain, print, print_diff, print_json, warn,
+    exit::{ERROR, OK},
+    output::{complain, print, print_diff, print_json, warn},
 };
 use crate::{
     kinds::Kind,
     plan::{Catalog, Problem, Reader, yaml},
     planner::{self, Agreement, Dispute},
-    report::{self, count, mask},
+    report::{self, mask},
+    words::count,
     work,
     world::Settings,
 };
@@ -27,7 +28,8 @@ struct Checked<'a> {
 }
 
 fn check(common: &Common, show: impl FnOnce(Checked<'_>) -> Result<u8>) -> Result<u8> {
-    let (source, mut reader) = (common.source(true)?, Reader::default());
+    let source = common.source(true)?;
+    let mut reader = Reader::default();
     let checkout = source.checkout()?;
     let files = checkout.files()?;
     source.require_path(&checkout, &files)?;

@@ -5,14 +5,14 @@
 
 use serde_json::Value;
 
-use super::{Kind, is_token};
+use super::{fields::is_token, table::Kind};
 use crate::object::{
     GroupKind, Json,
     json::{ANNOTATIONS, child},
 };
 
-/// Edits a pruned manifest as the webhook would. One of a built-in kind is left alone, since [`super::prune`] has
-/// already removed all of this.
+/// Edits a pruned manifest as the webhook would. One of a built-in kind is left alone, since `prune` has already
+/// removed all of this.
 pub fn as_karmada_stores(object: &mut Value) {
     let kind = GroupKind::of(object);
     if !Kind::of(&kind).is_custom() {

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{
-    Problem,
+    problem::Problem,
     types::Flaw,
     yaml::{self, Document},
 };
@@ -109,6 +109,35 @@ fn is_inline(text: &str) -> bool {
     text.contains('\n') || text.trim_start().starts_with('{')
 }
 
+/// A file or folder that a kustomization names.
+struct Named<'a> {
+    /// Where the name is in the document.
+    pointer: String,
+    name: &'a str,
+    /// If it configures a transformer or a generator, the folder that its own paths start from.
+    plugin_root: Option<&'a str>,
+}
+
+/// All that `document`, whose paths start from `folder`, names.
+fn named_paths<'a>(document: &'a Value, folder: &'a str, plugin_root: Option<&'a str>) -> Vec<Named<'a>> {
+    let mut named = Vec::new();
+    for (pointer, name) in REFERENCES.iter().flat_map(|path| select(document, path)) {
+        named.push(Named { pointer, name, plugin_root });
+    }
+    for list in ["configMapGenerator/*/", "secretGenerator/*/", ""] {
+        for (pointer, text) in IN_GENERATOR.iter().flat_map(|field| select(document, &format!("{list}{field}"))) {
+            // A generator's file may be written as `key=path`.
+            let name = text.split_once('=').map_or(text, |(_, path)| path);
+            named.push(Named { pointer, name, plugin_root });
+        }
+    }
+    for (pointer, name) in PLUGINS.iter().flat_map(|path| select(document, path)) {
+        named.push(Named { pointer, name, plugin_root: Some(folder) });
+    }
+    named.retain(|named| !named.name.is_empty());
+    named
+}
+
 struct Gatherer<'a> {
     files: &'a Files<'a>,
     found: Kustomization,
@@ -132,7 +161,8 @@ impl Gatherer<'_> {
 
     fn follow(&mut self, document: &Document, own_folder: &str, plugin_root: Option<&str>, file: &File) {
         let value = &document.value;
-        let folder = plugin_root.filter(|_| !is_kustomization(&file.path)).unwrap_or(own_folder);
+        // Paths in a transformer's configuration start from the kustomization that names it, not from its own folder.
+        let folder = if is_kustomization(&file.path) { own_folder } else { plugin_root.unwrap_or(own_folder) };
         let mut refuse = |pointer: &str, message: &str| {
             self.problems.push(document.problem(pointer, Flaw::new(pointer, message).message));
         };
@@ -140,20 +170,12 @@ impl Gatherer<'_> {
         for pointer in charts.filter(|pointer| value.has(pointer)) {
             refuse(&pointer, "Helm is not run; commit the output of `helm template`, and list that");
         }
-        let generators = ["configMapGenerator/*/", "secretGenerator/*/", ""];
-        let generated = generators.iter().flat_map(|list| IN_GENERATOR.map(|field| format!("{list}{field}")));
-        // A generator's file may be written as `key=path`.
-        let generated = generated.flat_map(|path| select(value, &path));
-        let generated =
-            generated.map(|(at, text)| (at, text.split_once('=').map_or(text, |(_, path)| path), plugin_root));
-        let plain = REFERENCES.iter().flat_map(|path| select(value, path)).map(|(at, text)| (at, text, plugin_root));
-        let plugins = PLUGINS.iter().flat_map(|path| select(value, path)).map(|(at, text)| (at, text, Some(folder)));
         let mut inline = Vec::new();
-        for (pointer, name, plugin_root) in
-            plain.chain(generated).chain(plugins).filter(|(_, name, _)| !name.is_empty())
-        {
+        for Named { pointer, name, plugin_root } in named_paths(value, folder, plugin_root) {
             if is_inline(name) {
-                inline.extend(plugin_root.iter().flat_map(|_| yaml::parse(&file.path, name)).flatten());
+                if plugin_root.is_some() {
+                    inline.extend(yaml::parse(&file.path, name).into_iter().flatten());
+                }
                 continue;
             }
             let path =
@@ -173,7 +195,9 @@ impl Gatherer<'_> {
             let found = match self.files.file(&real) {
                 Ok(file) => Some((shown, file)),
                 Err(_) => {
-                    self.found.links.extend((shown != real).then(|| (shown, real.clone())));
+                    if shown != real {
+                        self.found.links.insert(shown, real.clone());
+                    }
                     let inside = NAMES.iter().find_map(|name| self.files.file(&format!("./{real}/{name}")).ok());
                     inside.map(|file| (file.path.clone(), file))
                 }
@@ -256,9 +280,10 @@ impl Kustomization {
             ))),
             Err(Failure::Unfinished(why)) => Err(Unbuilt::NotRun(problem(format!("kustomize {why}; try it by hand")))),
             Err(Failure::Refused(said)) => {
-                let said = match secret {
-                    true => "its message is withheld, since it may quote a Secret".into(),
-                    false => said.replace(&format!("{}/", scratch.path().display()), ""),
+                let said = if secret {
+                    "its message is withheld, since it may quote a Secret".into()
+                } else {
+                    said.replace(&format!("{}/", scratch.path().display()), "")
                 };
                 let message = format!("kustomize refuses this: {said}; try `kustomize build ./{folder}`");
                 Err(Unbuilt::Refused(vec![problem(message)]))

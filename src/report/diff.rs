@@ -4,22 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{
-    change::Change,
-    count,
-    danger::{self, Danger},
-    order::{self, Order},
-    some,
-};
+use super::{change::Change, danger::Danger, order::Order};
 use crate::{
-    kinds::Kind,
     object::{Cluster, PlanName},
-    plan::Suspension,
     planner::{self, Action, Outcome},
     state::migration::Phase,
-    words::gather,
+    words::{count, gather},
     world::World,
 };
+
 
 #[derive(Debug, Default, Serialize)]
 pub struct Diff {
@@ -63,12 +56,6 @@ pub struct Row<'a> {
     pub counts: BTreeMap<Action, usize>,
 }
 
-pub fn tally<'a>(changes: impl IntoIterator<Item = &'a Change>) -> BTreeMap<Action, usize> {
-    let mut counts = BTreeMap::new();
-    changes.into_iter().for_each(|change| *counts.entry(change.action).or_default() += 1);
-    counts
-}
-
 impl Diff {
     /// What the planner alone has to say. [`Self::conclude`] completes it.
     pub(super) fn begin(world: &World, outcome: &Outcome) -> Self {
@@ -88,70 +75,11 @@ impl Diff {
             let unreachable = report.unreachable.iter();
             diff.errors.extend(unreachable.map(|(cluster, why)| format!("{plan}: {cluster} cannot be read: {why}")));
             diff.warnings.extend(report.remarks.iter().map(|remark| format!("{plan}: {remark}")));
-            diff.rollbacks.extend(report.rollback.then(|| plan.clone()));
+            if report.rollback {
+                diff.rollbacks.push(plan.clone());
+            }
         }
         diff
-    }
-
-    pub(super) fn conclude(mut self, world: &World, outcome: &Outcome) -> Self {
-        self.changes.sort_by_cached_key(|change| {
-            let (wave, tier) = (i64::from(change.wave), Kind::of(&change.id.kind).tier as i8);
-            let (wave, tier) = if change.down { (-wave, -tier) } else { (wave, tier) };
-            (change.plan.clone(), change.down, wave, change.cluster.clone(), tier)
-        });
-        self.blocked.sort_by(|a, b| a.plan.cmp(&b.plan));
-        self.dangers.extend(danger::find(&self, world, outcome));
-        self.dangers.sort();
-        self.order = order::of(&self.changes, outcome);
-        self.verdict = match (self.subject(world, outcome), self.dangers.len()) {
-            (None, 0) => self.summary(),
-            (None, dangers) => format!("{} {}.", self.summary(), count(dangers, "danger")),
-            (Some(subject), 0) => format!("{subject}: {}", self.summary()),
-            (Some(subject), dangers) => format!("{subject}: {} {}.", self.summary(), count(dangers, "danger")),
-        };
-        self
-    }
-
-    fn subject(&self, world: &World, outcome: &Outcome) -> Option<String> {
-        if !self.rollbacks.is_empty() {
-            return Some(format!("This is a rollback of {}", some(&self.rollbacks, 3)));
-        }
-        if !self.unseen.is_empty() {
-            return Some(format!("This may be a rollback of {}", some(&self.unseen, 3)));
-        }
-        let plans: BTreeSet<&PlanName> = self.changes.iter().map(|change| &change.plan).collect();
-        let retires = self.changes.iter().find(|change| change.action == Action::Retire);
-        let is_finishing = |plan: &PlanName| {
-            outcome.records.get(plan).is_some_and(|record| record.removal.is_some())
-                && outcome.plans.get(plan).is_some_and(|report| report.progress.finalized)
-        };
-        match (Vec::from_iter(&plans).as_slice(), retires) {
-            ([], _) => None,
-            _ if plans.iter().all(|plan| is_finishing(plan)) => Some(format!("This finishes {}", some(&plans, 3))),
-            ([plan], Some(retired)) => {
-                let targets = outcome.records.get(**plan)?.version.targets.keys();
-                Some(format!("This moves {plan} from {} to {}", retired.cluster, some(targets, 3)))
-            }
-            ([plan], None) if self.changes.iter().all(|change| change.work_only) => {
-                let (before, after) = (world.ledger.plan_records(), &outcome.records.get(**plan)?.suspension);
-                let before = &before.get(**plan)?.suspension;
-                let turned = |from: &Suspension, to: &Suspension| {
-                    let clusters = self.changes.iter().map(|change| &change.cluster);
-                    some(
-                        clusters.filter(|cluster| !from.covers(cluster) && to.covers(cluster)).collect::<BTreeSet<_>>(),
-                        3,
-                    )
-                };
-                Some(match (turned(before, after), turned(after, before)) {
-                    (suspended, resumed) if suspended.is_empty() == resumed.is_empty() => {
-                        format!("This changes {plan}")
-                    }
-                    (suspended, resumed) if resumed.is_empty() => format!("This suspends {plan} on {suspended}"),
-                    (_, resumed) => format!("This resumes {plan} on {resumed}"),
-                })
-            }
-            _ => Some(format!("This changes {}", some(plans, 3))),
-        }
     }
 
     pub(super) fn summary(&self) -> String {
@@ -159,24 +87,34 @@ impl Diff {
         let mut parts: Vec<String> = actions.collect();
         for (phase, word) in [(Phase::Held, "held"), (Phase::Blocked, "blocked"), (Phase::Invalid, "invalid")] {
             let plans: BTreeSet<_> = self.blocked.iter().filter(|b| b.phase == phase).map(|b| &b.plan).collect();
-            parts.extend((!plans.is_empty()).then(|| format!("{} {word}", count(plans.len(), "plan"))));
+            if !plans.is_empty() {
+                parts.push(format!("{} {word}", count(plans.len(), "plan")));
+            }
         }
-        parts.extend(
-            (!self.errors.is_empty()).then(|| format!("{}, so there may be more", count(self.errors.len(), "error"))),
-        );
-        match parts.is_empty() {
-            true if self.dangers.is_empty() => "No changes.".into(),
-            true if self.unseen.is_empty() => "No object changes.".into(),
-            true => "its changes cannot be listed.".into(),
-            false => format!("{}.", parts.join(", ")),
+        if !self.errors.is_empty() {
+            parts.push(format!("{}, so there may be more", count(self.errors.len(), "error")));
+        }
+        if !parts.is_empty() {
+            format!("{}.", parts.join(", "))
+        } else if self.dangers.is_empty() {
+            "No changes.".into()
+        } else if self.unseen.is_empty() {
+            "No object changes.".into()
+        } else {
+            "its changes cannot be listed.".into()
         }
     }
 
+    /// 0 for no changes, 1 for changes, 2 for an error, and 3 if a plan would be blocked or held.
     pub fn exit_code(&self) -> u8 {
-        match self {
-            _ if !self.errors.is_empty() || self.blocked.iter().any(|blocked| blocked.phase == Phase::Invalid) => 2,
-            _ if !self.blocked.is_empty() => 3,
-            _ => u8::from(!self.changes.is_empty() || !self.dangers.is_empty()),
+        if !self.errors.is_empty() || self.blocked.iter().any(|blocked| blocked.phase == Phase::Invalid) {
+            2
+        } else if !self.blocked.is_empty() {
+            3
+        } else if !self.changes.is_empty() || !self.dangers.is_empty() {
+            1
+        } else {
+            0
         }
     }
 

@@ -2,13 +2,14 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{count, plain};
+use super::style::plain;
 use crate::{
     git,
     state::{
         Migration,
         migration::{ClusterProgress, Phase, Role, Status},
     },
+    words::count,
 };
 
 /// The plans that need attention come first, so those past this many are the least interesting.
@@ -67,7 +68,7 @@ pub fn render(installation: &str, plans: Option<&[Migration]>, troubles: &[Strin
 
 fn plan(name: &str, Status { progress, history, .. }: &Status) -> Markup {
     let has_source = progress.clusters_in(Role::Source).next().is_some();
-    let holds = progress.holds.iter().filter(|_| progress.phase != Phase::Held).map(|held| &*held.message);
+    let holds = progress.holds_ahead().iter().map(|held| &*held.message);
     html! {
         article.(tone(progress.phase)) id=(name) {
             h2 {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Simulation, watches::Late};
+use super::{Simulation, WatchEvent};
 use crate::{
     api::Address,
     object::{Json, Key, ObjectId, marks},
@@ -49,7 +49,8 @@ impl Simulation<'_> {
         let servers = &mut *self.fake.0.borrow_mut();
         let migrations: Vec<Value> = servers.all(&Place::Hub, &migration_id("")).cloned().collect();
         for mut migration in migrations {
-            let (id, mut steps) = (ObjectId::of(&migration), Vec::new());
+            let id = ObjectId::of(&migration);
+            let mut steps = Vec::new();
             for held in migration.items("/status/holds") {
                 self.oracle.note_approval(&self.git, &id.name, held.text("/reason"));
                 steps.extend_from_slice(held.items("/steps"));
@@ -61,7 +62,8 @@ impl Simulation<'_> {
     }
 
     fn suspend(&self, plan: &str, suspended: bool) {
-        let (servers, id) = (&mut *self.fake.0.borrow_mut(), migration_id(plan));
+        let servers = &mut *self.fake.0.borrow_mut();
+        let id = migration_id(plan);
         if let Some(mut migration) = servers.get(&Place::Hub, &id).cloned() {
             migration.set("/spec/suspended", suspended);
             servers.put(&Place::Hub, &id, migration);
@@ -72,7 +74,11 @@ impl Simulation<'_> {
         let servers = &mut *self.fake.0.borrow_mut();
         let changed = if down { servers.down.insert(place.clone()) } else { servers.down.remove(&place) };
         if changed {
-            self.process.watches.entry(place).or_default().push_back(if down { Late::Lost } else { Late::List });
+            self.process.watches.entry(place).or_default().push_back(if down {
+                WatchEvent::Lost
+            } else {
+                WatchEvent::List
+            });
         }
     }
 
@@ -132,7 +138,7 @@ impl Simulation<'_> {
         self.let_members_catch_up()?;
         self.oracle.note_switch(&self.fake.0.borrow(), &cluster.into());
         self.lose_watch(&place(cluster));
-        self.process.watches.insert(place(cluster), [Late::List].into());
+        self.process.watches.insert(place(cluster), [WatchEvent::List].into());
         Ok(())
     }
 

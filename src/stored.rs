@@ -5,11 +5,11 @@ use std::{fs, io::Read, path::Path};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::{Ledger, Migration, history::Archive};
 use crate::{
     git::{Checkout, Location},
     object::Json,
     plan::Reader,
+    state::{Ledger, Migration, history::Archive},
     work::Work,
     world::Live,
 };
@@ -43,11 +43,12 @@ fn the_ledger_opens_whole_with_each_item_on_its_page() {
     let (ledger, unused) = Ledger::decode(&secrets, None).unwrap();
     assert!(unused.is_empty() && ledger.damage().is_empty());
     for secret in &secrets {
-        let (compressed, mut text) = (BASE64_STANDARD.decode(secret.text("/data/page")).unwrap(), String::new());
+        let compressed = BASE64_STANDARD.decode(secret.text("/data/page")).unwrap();
+        let mut text = String::new();
         flate2::read::GzDecoder::new(&compressed[..]).read_to_string(&mut text).unwrap();
         let page: Value = serde_json::from_str(&text).unwrap();
-        for (key, entry) in page.fields("/entries") {
-            assert_holds(&json!(ledger.object_record(&key.parse().unwrap())), entry, key);
+        for (key, record) in page.fields("/entries") {
+            assert_holds(&json!(ledger.object_record(&key.parse().unwrap())), record, key);
         }
         for (name, record) in page.fields("/records") {
             assert_holds(&json!(ledger.plan_record(&name.as_str().into())), record, name);
