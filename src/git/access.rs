@@ -103,12 +103,18 @@ impl Access {
             let kind = next.ok_or_else(refused)?;
             offered |= kind;
             let name = user.or(self.username.as_deref()).unwrap_or("git");
-            match (remote.decoded_login(), &self.ssh_key) {
-                _ if kind == CredentialType::USERNAME => Cred::username(name),
-                (_, Some(key)) if kind == CredentialType::SSH_KEY => Cred::ssh_key(name, None, key, None),
-                _ if kind == CredentialType::SSH_KEY => Cred::ssh_key_from_agent(name),
-                (Some((user, password)), _) => Cred::userpass_plaintext(&user, &password),
-                _ => Cred::credential_helper(&git2::Config::open_default()?, url, user).map_err(|_| refused()),
+            if kind == CredentialType::USERNAME {
+                return Cred::username(name);
+            }
+            if kind == CredentialType::SSH_KEY {
+                return match &self.ssh_key {
+                    Some(key) => Cred::ssh_key(name, None, key, None),
+                    None => Cred::ssh_key_from_agent(name),
+                };
+            }
+            match remote.decoded_login() {
+                Some((user, password)) => Cred::userpass_plaintext(&user, &password),
+                None => Cred::credential_helper(&git2::Config::open_default()?, url, user).map_err(|_| refused()),
             }
         });
         callbacks.transfer_progress(move |_| Instant::now() < deadline);
@@ -128,9 +134,10 @@ pub struct Url {
 impl Url {
     pub fn parse(text: &str) -> Self {
         let plain = || Self { address: text.to_owned(), login: None };
-        let Some((scheme, rest)) = text.split_once("://").filter(|(scheme, _)| *scheme != "file") else {
+        let Some((scheme, rest)) = text.split_once("://") else { return plain() };
+        if scheme == "file" {
             return plain();
-        };
+        }
         // Splitting at the last `@` also covers a password with an unencoded `/` or `@`.
         let Some((login, host)) = rest.rsplit_once('@') else { return plain() };
         let (user, password) = login.split_once(':').unwrap_or((login, ""));

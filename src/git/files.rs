@@ -4,6 +4,8 @@ pub(super) mod disk;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fs,
+    io::Read,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -70,13 +72,13 @@ enum Node {
 
 impl Node {
     fn in_git(repo: &Repository, mode: i32, id: Oid) -> Result<Self> {
-        Ok(match mode {
-            _ if mode == i32::from(FileMode::Commit) => Self::Submodule,
-            _ if mode == i32::from(FileMode::Link) => {
-                Self::Link(String::from_utf8_lossy(repo.find_blob(id)?.content()).into())
-            }
-            _ => Self::File(Content::Blob(id)),
-        })
+        if mode == i32::from(FileMode::Commit) {
+            return Ok(Self::Submodule);
+        }
+        if mode == i32::from(FileMode::Link) {
+            return Ok(Self::Link(String::from_utf8_lossy(repo.find_blob(id)?.content()).into()));
+        }
+        Ok(Self::File(Content::Blob(id)))
     }
 }
 
@@ -104,34 +106,63 @@ pub struct Listing {
     nodes: Arc<BTreeMap<String, Node>>,
 }
 
+/// A file, link, submodule or folder, as a Git tree lists it.
+#[derive(PartialEq)]
+struct TreeEntry {
+    mode: i32,
+    id: Oid,
+}
+
+impl TreeEntry {
+    fn is_folder(&self) -> bool {
+        self.mode == i32::from(FileMode::Tree)
+    }
+
+    /// The tree that lists its content, if it is a folder.
+    fn tree(&self) -> Option<Oid> {
+        if self.is_folder() { Some(self.id) } else { None }
+    }
+}
+
 /// The entries of a tree, by name. None is an empty one.
-fn entries(repo: &Repository, tree: Option<Oid>) -> Result<BTreeMap<String, (i32, Oid)>> {
-    let tree = tree.map(|id| repo.find_tree(id)).transpose()?;
-    let entries = tree.iter().flatten();
-    Ok(entries
-        .map(|entry| (String::from_utf8_lossy(entry.name_bytes()).into(), (entry.filemode(), entry.id())))
-        .collect())
+fn entries(repo: &Repository, tree: Option<Oid>) -> Result<BTreeMap<String, TreeEntry>> {
+    let Some(tree) = tree else { return Ok(BTreeMap::new()) };
+    let named = |entry: git2::TreeEntry<'_>| {
+        (String::from_utf8_lossy(entry.name_bytes()).into(), TreeEntry { mode: entry.filemode(), id: entry.id() })
+    };
+    Ok(repo.find_tree(tree)?.iter().map(named).collect())
+}
+
+fn has_links(nodes: &BTreeMap<String, Node>) -> bool {
+    nodes.values().any(|node| matches!(node, Node::Link(_)))
 }
 
 impl Listing {
     /// Moves on to `tree`, and returns the paths that differ. It does not look into folders that are the same.
     fn advance(&mut self, repo: &Repository, tree: Oid) -> Result<BTreeSet<String>> {
-        let (nodes, mut changed) = (Arc::make_mut(&mut self.nodes), BTreeSet::new());
+        let nodes = Arc::make_mut(&mut self.nodes);
+        let mut changed = BTreeSet::new();
         let mut folders = vec![(String::new(), self.tree.replace(tree), Some(tree))];
-        while let Some((folder, old, new)) = folders.pop() {
-            let (old, new) = (entries(repo, old)?, entries(repo, new)?);
-            let gone = old.keys().filter(|name| !new.contains_key(*name));
-            for name in new.keys().filter(|name| old.get(*name) != new.get(*name)).chain(gone) {
-                let is = |mode: FileMode, entry: &&(i32, Oid)| entry.0 == i32::from(mode);
-                let trees =
-                    [old.get(name), new.get(name)].map(|entry| entry.filter(|e| is(FileMode::Tree, e)).map(|e| e.1));
+        while let Some((folder, old_tree, new_tree)) = folders.pop() {
+            let old = entries(repo, old_tree)?;
+            let new = entries(repo, new_tree)?;
+            let added_or_edited = new.keys().filter(|name| old.get(*name) != new.get(*name));
+            let removed = old.keys().filter(|name| !new.contains_key(*name));
+            for name in added_or_edited.chain(removed) {
                 let path = join(&folder, name);
-                let leaf = new.get(name).filter(|entry| !is(FileMode::Tree, entry));
-                let node = leaf.map(|(mode, id)| Node::in_git(repo, *mode, *id)).transpose()?;
-                let was_there = nodes.remove(&path).is_some();
-                changed.extend((was_there || node.is_some()).then(|| path.clone()));
-                nodes.extend(node.map(|node| (path.clone(), node)));
-                folders.extend((trees != [None, None]).then_some((path, trees[0], trees[1])));
+                if let Some(entry) = new.get(name)
+                    && !entry.is_folder()
+                {
+                    nodes.insert(path.clone(), Node::in_git(repo, entry.mode, entry.id)?);
+                    changed.insert(path.clone());
+                } else if nodes.remove(&path).is_some() {
+                    changed.insert(path.clone());
+                }
+                let old_subtree = old.get(name).and_then(TreeEntry::tree);
+                let new_subtree = new.get(name).and_then(TreeEntry::tree);
+                if old_subtree.is_some() || new_subtree.is_some() {
+                    folders.push((path, old_subtree, new_subtree));
+                }
             }
         }
         Ok(changed)
@@ -144,6 +175,9 @@ fn join(folder: &str, name: &str) -> String {
 
 /// A path from the root, without `.`, `..` or repeated slashes. None if it leaves the root.
 pub fn normalise(path: &str) -> Option<String> {
+    if path.starts_with('/') {
+        return None;
+    }
     let mut parts = Vec::new();
     for part in path.split('/') {
         match part {
@@ -152,7 +186,7 @@ pub fn normalise(path: &str) -> Option<String> {
             name => parts.push(name),
         }
     }
-    (!path.starts_with('/')).then(|| parts.join("/"))
+    Some(parts.join("/"))
 }
 
 pub fn parent(path: &str) -> &str {
@@ -170,25 +204,31 @@ impl<'a> Files<'a> {
         commit: &git2::Commit<'_>,
         last: &mut Listing,
     ) -> Result<(Self, Option<BTreeSet<String>>)> {
-        let has_links = |listing: &Listing| listing.nodes.values().any(|node| matches!(node, Node::Link(_)));
+        // `last` is left empty if reading fails, so that a half-updated listing is never used.
+        let mut listing = std::mem::take(last);
         // The last commit is gone if the cache has been replaced since.
-        let mut listing =
-            Some(std::mem::take(last)).filter(|last| last.tree.is_some_and(|tree| repo.find_tree(tree).is_ok()));
-        let comparable = listing.as_ref().is_some_and(|listing| !has_links(listing));
-        let changed = listing.get_or_insert_default().advance(repo, commit.tree_id())?;
-        *last = listing.unwrap_or_default();
-        Ok((
-            Self { repo: Some(repo), root: None, nodes: last.nodes.clone() },
-            (comparable && !has_links(last)).then_some(changed),
-        ))
+        let has_last_commit = listing.tree.is_some_and(|tree| repo.find_tree(tree).is_ok());
+        if !has_last_commit {
+            listing = Listing::default();
+        }
+        let had_links = has_links(&listing.nodes);
+        let changed = listing.advance(repo, commit.tree_id())?;
+        *last = listing;
+        let files = Self { repo: Some(repo), root: None, nodes: last.nodes.clone() };
+        if !has_last_commit || had_links || has_links(&files.nodes) {
+            return Ok((files, None));
+        }
+        Ok((files, Some(changed)))
     }
 
     /// The paths that differ, unless links make that unsafe to go by.
     pub fn differences(&self, other: &Self) -> Option<BTreeSet<String>> {
-        let has_links = |files: &Self| files.nodes.values().any(|node| matches!(node, Node::Link(_)));
+        if has_links(&self.nodes) || has_links(&other.nodes) {
+            return None;
+        }
         let changed = self.nodes.iter().filter(|(path, node)| other.nodes.get(*path) != Some(node));
-        let changed = changed.chain(other.nodes.iter().filter(|(path, _)| !self.nodes.contains_key(*path)));
-        (!has_links(self) && !has_links(other)).then(|| changed.map(|(path, _)| path.clone()).collect())
+        let only_in_other = other.nodes.iter().filter(|(path, _)| !self.nodes.contains_key(*path));
+        Some(changed.chain(only_in_other).map(|(path, _)| path.clone()).collect())
     }
 
     fn below(&self, folder: &str) -> impl Iterator<Item = (&str, &Node)> {
@@ -267,12 +307,15 @@ impl<'a> Files<'a> {
     pub fn read(&self, file: &File) -> Result<Bytes> {
         let in_git = |id: Oid| -> Result<Option<Vec<u8>>> {
             let objects = self.repo.context("it is in no commit")?.odb()?;
-            let fits = objects.read_header(id)?.0 <= MAX_FILE_BYTES;
-            Ok(fits.then(|| objects.read(id)).transpose()?.map(|blob| blob.data().to_vec()))
+            let (size, _) = objects.read_header(id)?;
+            if size > MAX_FILE_BYTES {
+                return Ok(None);
+            }
+            Ok(Some(objects.read(id)?.data().to_vec()))
         };
         file.outcome(match (&file.content, &self.root) {
-            (_, Some(root)) => disk::read(&file.on_disk(root)),
-            (Content::Disk(path), None) => disk::read(path),
+            (_, Some(root)) => read_from_disk(&file.on_disk(root)),
+            (Content::Disk(path), None) => read_from_disk(path),
             (Content::Blob(id), None) => in_git(*id),
         })
     }
@@ -280,10 +323,22 @@ impl<'a> Files<'a> {
     /// What `work` makes of each file, in order. A working tree is read on every core.
     pub fn read_each<R: Send>(&self, files: &[&File], work: impl Fn(&File, Bytes) -> R + Sync) -> Result<Vec<R>> {
         let Some(root) = &self.root else { return files.iter().map(|file| Ok(work(file, self.read(file)?))).collect() };
-        threads::map(files, |file| Ok(work(file, file.outcome(disk::read(&file.on_disk(root)))?)))?
+        threads::map(files, |file| Ok(work(file, file.outcome(read_from_disk(&file.on_disk(root)))?)))?
             .into_iter()
             .collect()
     }
+}
+
+/// None if it is too large.
+fn read_from_disk(path: &Path) -> Result<Option<Vec<u8>>> {
+    let file = fs::File::open(path)?;
+    let size = file.metadata()?.len();
+    if size > MAX_FILE_BYTES as u64 {
+        return Ok(None);
+    }
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    file.take(MAX_FILE_BYTES as u64).read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
 }
 
 impl File {

@@ -10,7 +10,10 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use git2::{AutotagOption, Direction, ErrorClass, ErrorCode, FetchOptions, FetchPrune, Oid, Repository};
 
-use super::{Access, Url};
+use super::{
+    access::{Access, Url},
+    revision::resolve,
+};
 use crate::object::Digest;
 
 /// How many clones of one remote are kept, for processes that read it at once. Any more are temporary.
@@ -71,13 +74,16 @@ impl Cache {
 
     /// Fetches `reference` with its whole history, which is what tells a removal from a wrong branch.
     pub(super) fn fetch(&self, url: &Url, access: &Access, reference: Option<&str>) -> Result<(Repository, Oid)> {
-        let (url, deadline) = (access.log_in(url)?, Instant::now() + access.deadline);
+        let url = access.log_in(url)?;
+        let deadline = Instant::now() + access.deadline;
         // libgit2 calls back only while a pack arrives, and a server can take any time before that. So the fetch
         // has a thread of its own, which is left behind if it is late.
         let attempt = || {
             let (sender, answer) = mpsc::channel();
-            let (folder, url, access, reference) =
-                (self.folder.clone(), url.clone(), access.clone(), reference.map(str::to_owned));
+            let folder = self.folder.clone();
+            let url = url.clone();
+            let access = access.clone();
+            let reference = reference.map(str::to_owned);
             let late = Failure::Remote(format!(
                 "it took longer than {:?}; check the server, or raise --git-timeout",
                 access.deadline
@@ -139,13 +145,13 @@ fn fetch(
             if repo.refname_to_id(&local) != Ok(tip) {
                 download(&[format!("+{name}:{local}")])?;
             }
-            super::resolve(&repo, &local)?
+            resolve(&repo, &local)?
         }
         None if wanted.len() >= 7 && wanted.chars().all(|c| c.is_ascii_hexdigit()) => {
-            if super::resolve(&repo, wanted).is_err() {
+            if resolve(&repo, wanted).is_err() {
                 download(&["+refs/heads/*:refs/all/heads/*".into(), "+refs/tags/*:refs/all/tags/*".into()])?;
             }
-            super::resolve(&repo, wanted).map_err(|_| missing())?
+            resolve(&repo, wanted).map_err(|_| missing())?
         }
         None => return Err(missing()),
     };

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use anyhow::{Context, Result};
 use git2::{IndexAddOption, Repository, Signature};
 
-use super::{Commit, Revision};
+use super::revision::{Commit, Revision};
 
 pub struct Scratch(Repository);
 

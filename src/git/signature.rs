@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use anyhow::{Context, Result, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::{Revision, short};
+use super::revision::{Revision, short};
 use crate::program::{self, Failure};
 
 const KEY_BEGINS: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
@@ -20,7 +20,8 @@ struct Signers {
 
 impl Signers {
     fn parse(text: &str) -> Option<Self> {
-        let (mut signers, mut lines) = (Self::default(), text.trim_start_matches('\u{feff}').lines().map(str::trim));
+        let mut signers = Self::default();
+        let mut lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
         while let Some(line) = lines.next() {
             if line != KEY_BEGINS {
                 signers.ssh += &format!("{line}\n");
@@ -38,7 +39,8 @@ impl Signers {
 impl Revision<'_> {
     /// Fails unless the commit is signed by a key in the file `allowed`.
     pub fn verify(&self, allowed: &Path) -> Result<()> {
-        let (id, shown) = (self.id(), allowed.display());
+        let id = self.id();
+        let shown = allowed.display();
         let text = fs::read_to_string(allowed).with_context(|| format!("--allowed-signers {shown}"))?;
         let signers =
             Signers::parse(&text).with_context(|| format!("{shown}: an OpenPGP key is damaged; export it again"))?;
