@@ -39,6 +39,17 @@ struct Holder {
     identity: String,
 }
 
+/// How one try at renewing the Lease ended.
+enum Renewal {
+    Written {
+        stored: v1::Lease,
+        began: Instant,
+    },
+    /// The write failed, but the Lease may still be ours. The next try starts from this copy of it.
+    Retry(v1::Lease),
+    Lost,
+}
+
 fn holder_of(lease: &v1::Lease) -> &str {
     lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
 }
@@ -52,7 +63,9 @@ impl Lease {
         let mut first: Option<(Option<String>, Instant)> = None;
         loop {
             let lease = holder.read().await.context("reading the Lease")?;
-            if let Some(held) = lease.as_ref().filter(|lease| !holder_of(lease).is_empty()) {
+            if let Some(held) = &lease
+                && !holder_of(held).is_empty()
+            {
                 let (version, since) =
                     first.get_or_insert_with(|| (held.metadata.resource_version.clone(), Instant::now()));
                 if *version != held.metadata.resource_version {
@@ -123,28 +136,42 @@ impl Holder {
         parse(self.api.write(&Place::Hub, how, &serde_json::json!(lease)).await?)
     }
 
+    /// Keeps the Lease until it is lost, or has gone unrenewed for too long to be safe.
     async fn renew(self, mut lease: v1::Lease, mut renewed: Instant) {
         let mut pause = RENEW;
         loop {
             let attempt = async {
                 sleep(pause).await;
-                let began = Instant::now();
-                match timeout(RENEW * 2, self.write(Some(lease.clone()), true)).await {
-                    Ok(Ok(written)) => Some((written, Some(began))),
-                    // An earlier try may have landed. The Lease is lost only if it is seen to be another's, or gone.
-                    _ => match self.read().await {
-                        Ok(stored) => {
-                            stored.filter(|stored| holder_of(stored) == self.identity).map(|stored| (stored, None))
-                        }
-                        Err(_) => Some((lease.clone(), None)),
-                    },
-                }
+                self.renew_once(&lease).await
             };
-            let Ok(Some((current, began))) = timeout_at((renewed + SAFE).into(), attempt).await else { break };
-            (lease, renewed, pause) = (current, began.unwrap_or(renewed), if began.is_some() { RENEW } else { POLL });
+            match timeout_at((renewed + SAFE).into(), attempt).await {
+                Ok(Renewal::Written { stored, began }) => {
+                    lease = stored;
+                    renewed = began;
+                    pause = RENEW;
+                }
+                Ok(Renewal::Retry(stored)) => {
+                    lease = stored;
+                    pause = POLL;
+                }
+                Ok(Renewal::Lost) | Err(_) => break,
+            }
             self.api.write_until(renewed + SAFE);
         }
         self.api.write_until(Instant::now());
+    }
+
+    async fn renew_once(&self, lease: &v1::Lease) -> Renewal {
+        let began = Instant::now();
+        if let Ok(Ok(stored)) = timeout(RENEW * 2, self.write(Some(lease.clone()), true)).await {
+            return Renewal::Written { stored, began };
+        }
+        // An earlier try may have landed. The Lease is lost only if it is seen to be another's, or gone.
+        match self.read().await {
+            Ok(Some(stored)) if holder_of(&stored) == self.identity => Renewal::Retry(stored),
+            Ok(_) => Renewal::Lost,
+            Err(_) => Renewal::Retry(lease.clone()),
+        }
     }
 }
 
