@@ -119,7 +119,8 @@ fn grudging(clusters: &'static Clusters, refused: Arc<AtomicUsize>, expired: Arc
 
 #[test]
 fn a_member_that_answers_429_and_expires_its_watches_is_never_taken_for_unreachable() {
-    let (story, [refused, expired]) = (Story::new(), [(); 2].map(|()| Arc::<AtomicUsize>::default()));
+    let story = Story::new();
+    let [refused, expired] = [(); 2].map(|()| Arc::<AtomicUsize>::default());
     story.create(GREEN, "");
     let members = members(&story, &json!({}), Some(&grudging(story.clusters, refused.clone(), expired.clone())));
     // A watch that is refused leads to a new list, and so may never get to expire.

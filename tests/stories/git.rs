@@ -10,7 +10,8 @@ use crate::harness::*;
 #[test]
 fn a_plan_that_vanishes_without_a_removal_in_history_is_held() {
     let story = Story::shop();
-    let (start, before) = (story.snapshot(), story.repo.head());
+    let start = story.snapshot();
+    let before = story.repo.head();
     let with_plan = story.repo.commit(&[(PLAN, &moving("")), ("elsewhere/README.md", "Not plans.\n")]);
     story.sync().exits(0);
     let moved = story.snapshot();
@@ -36,7 +37,8 @@ fn a_plan_that_vanishes_without_a_removal_in_history_is_held() {
 fn a_revert_after_a_rebase_is_a_rollback_even_if_it_takes_the_folder_with_it() {
     let mut story = Story::shop();
     story.flags.extend(["--path".into(), "shop".into()]);
-    let (start, before) = (story.snapshot(), story.repo.head());
+    let start = story.snapshot();
+    let before = story.repo.head();
     story.repo.commit(&[(PLAN, &moving(""))]);
     story.sync().exits(0);
     story.repo.reset(before);
@@ -113,7 +115,8 @@ fn the_cache_follows_branches_tags_and_force_pushes_and_recovers_from_damage() {
 #[test]
 fn a_cache_that_a_stopped_process_holds_is_not_waited_for() {
     let (scratch, repo) = remote();
-    let (caches, mut held) = (scratch.path().join("homeward/git"), Vec::new());
+    let caches = scratch.path().join("homeward/git");
+    let mut held = Vec::new();
     for _ in 0..6 {
         let mut command = homeward();
         command.args(["render", "--repo", &format!("file://{}", repo.folder.display())]);

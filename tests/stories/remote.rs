@@ -46,9 +46,12 @@ fn proxy(upstream: String, tunnels: Arc<Mutex<usize>>) -> String {
 #[test]
 #[ignore = "needs git"]
 fn https_works_with_a_private_authority_a_proxy_and_a_password_that_rotates_and_is_never_shown() {
-    let (story, password, tunnels) = (Story::new(), Arc::new(Mutex::new("marker/1@ %")), Arc::default());
+    let story = Story::new();
+    let password = Arc::new(Mutex::new("marker/1@ %"));
+    let tunnels = Arc::default();
     story.declare(TO_GREEN, &settings("first"));
-    let ((url, authority), file) = (https(&story, password.clone()), story.file("password", "marker/1@ %\r\n"));
+    let (url, authority) = https(&story, password.clone());
+    let file = story.file("password", "marker/1@ %\r\n");
     let flags = format!("--repo {url} --git-username bot --git-password-file {file}");
     let run = |line: &str| Ran::of(story.command(line).env("NO_PROXY", "*"));
     run(&format!("validate {flags}")).exits(2).says("--git-ca-file");
@@ -77,7 +80,8 @@ fn https_works_with_a_private_authority_a_proxy_and_a_password_that_rotates_and_
 #[test]
 fn a_server_that_is_silent_or_never_finishes_is_given_up_at_the_deadline() {
     for drips in [false, true] {
-        let ((listener, port), cache) = (listen(), tempfile::tempdir().unwrap());
+        let (listener, port) = listen();
+        let cache = tempfile::tempdir().unwrap();
         thread::spawn(move || {
             let mut stream = listener.accept().unwrap().0;
             let head = "HTTP/1.1 200 OK\r\nContent-Type: application/x-git-upload-pack-advertisement\r\nContent-Length: 99999\r\n\r\nfff0";
@@ -100,7 +104,8 @@ fn ssh_works_with_a_key_and_only_with_a_host_key_from_the_named_file() {
     let story = Story::new();
     story.declare(TO_GREEN, &settings("dark"));
     tool(&story, "for key in host stranger user; do ssh-keygen -q -t ed25519 -N '' -f $key; done");
-    let (folder, port) = (story.scratch.path().display(), listen().1);
+    let folder = story.scratch.path().display();
+    let port = listen().1;
     let config = format!(
         "ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nStrictModes no\nPidFile none\n"
     );

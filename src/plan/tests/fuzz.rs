@@ -62,7 +62,8 @@ fn mutate(random: &mut fastrand::Rng, text: &str) -> Vec<u8> {
     let mut words: Vec<&str> = text.split_inclusive([' ', '\n', ',', ':', '{', '}', '[', ']', '/', '\'']).collect();
     let mut owned = Vec::new();
     for _ in 0..random.usize(..4) {
-        let (at, other) = (random.usize(..words.len()), random.usize(..words.len()));
+        let at = random.usize(..words.len());
+        let other = random.usize(..words.len());
         match random.u8(..4) {
             0 => drop(words.remove(at)),
             1 => words.swap(at, other),
@@ -86,8 +87,11 @@ fn mutate(random: &mut fastrand::Rng, text: &str) -> Vec<u8> {
 #[test]
 fn no_mutation_of_a_plan_or_manifest_causes_a_panic() {
     let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |number| number.parse().unwrap());
-    let (mut random, runs) = (fastrand::Rng::with_seed(setting("FUZZ_SEED", 5)), setting("FUZZ_RUNS", 500));
-    let (original, folder, mut valid) = (format!("{EVERYTHING}{WEB}"), folder(&[]), 0);
+    let mut random = fastrand::Rng::with_seed(setting("FUZZ_SEED", 5));
+    let runs = setting("FUZZ_RUNS", 500);
+    let original = format!("{EVERYTHING}{WEB}");
+    let folder = folder(&[]);
+    let mut valid = 0;
     for _ in 0..runs {
         let mutant = mutate(&mut random, &original);
         fs::write(folder.path().join("plan.yaml"), &mutant).unwrap();

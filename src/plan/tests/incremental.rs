@@ -5,9 +5,10 @@ use crate::git::Listing;
 
 #[test]
 fn reading_what_changed_gives_what_reading_everything_gives() {
-    let (folder, mut random) = (folder(&[]), fastrand::Rng::with_seed(9));
-    let (repo, author) =
-        (git2::Repository::init(folder.path()).unwrap(), git2::Signature::now("a", "a@a.invalid").unwrap());
+    let folder = folder(&[]);
+    let mut random = fastrand::Rng::with_seed(9);
+    let repo = git2::Repository::init(folder.path()).unwrap();
+    let author = git2::Signature::now("a", "a@a.invalid").unwrap();
     let paths = [
         "a/plan.yaml",
         "a/manifests",
@@ -18,7 +19,10 @@ fn reading_what_changed_gives_what_reading_everything_gives() {
         "b/manifests/x.yaml",
         "b",
     ];
-    let (mut reader, mut listing, mut shortcuts, mut valid) = (Reader::default(), Listing::default(), 0, 0);
+    let mut reader = Reader::default();
+    let mut listing = Listing::default();
+    let mut shortcuts = 0;
+    let mut valid = 0;
     for _ in 0..300 {
         let path = folder.path().join(random.choice(paths).unwrap());
         let content = match (path.ends_with("plan.yaml"), random.u8(..8)) {
@@ -46,7 +50,8 @@ fn reading_what_changed_gives_what_reading_everything_gives() {
             (step_by_step.problems(), Vec::from_iter(step_by_step.versions())),
             (at_once.problems(), Vec::from_iter(at_once.versions()))
         );
-        (shortcuts, valid) = (shortcuts + usize::from(changed.is_some()), valid + at_once.versions().count());
+        shortcuts += usize::from(changed.is_some());
+        valid += at_once.versions().count();
     }
     assert!(shortcuts == 299 && valid > 50, "{shortcuts} {valid}");
 }

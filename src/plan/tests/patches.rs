@@ -130,7 +130,8 @@ fn patches_give_what_kustomize_gives() {
         ),
         aimed(json!({"kind": "Deployment"}), "- {op: add, path: /spec/template/spec/containers/0/args/-, value: c}"),
     ] {
-        let (kustomization, manifests) = (format!("resources: [../base]\npatches: {patches}"), manifests());
+        let kustomization = format!("resources: [../base]\npatches: {patches}");
+        let manifests = manifests();
         let folder = folder(&[
             ("plan.yaml", PLAN.as_bytes()),
             ("manifests/kustomization.yaml", kustomization.as_bytes()),
