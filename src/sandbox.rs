@@ -90,8 +90,11 @@ impl Sandbox {
     }
 
     fn prepare(folder: Option<PathBuf>) -> Result<Self> {
-        let temporary = folder.is_none().then(|| tempfile::Builder::new().prefix("homeward-").tempdir()).transpose()?;
-        let folder = folder.or(temporary.as_ref().map(|folder| folder.path().to_owned())).context("no folder")?;
+        let mut temporary = None;
+        let folder = match folder {
+            Some(folder) => folder,
+            None => temporary.insert(tempfile::Builder::new().prefix("homeward-").tempdir()?).path().to_owned(),
+        };
         fs::create_dir_all(&folder).with_context(|| format!("creating {}", folder.display()))?;
         ensure!(
             fs::read_dir(&folder)?.next().is_none(),

@@ -1,74 +1,33 @@
 //! The schemas of the built-in kinds, as the Kubernetes version that Homeward is built for has them.
 
-use k8s_openapi::{
-    Resource, api::*, apiextensions_apiserver::pkg::apis::apiextensions, kube_aggregator::pkg::apis::apiregistration,
-};
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
 pub const KUBERNETES: &str = "1.34";
 
+#[derive(Deserialize)]
 pub struct BuiltIn {
-    pub api_version: &'static str,
-    pub kind: &'static str,
-    pub schema: fn(&mut SchemaGenerator) -> Schema,
+    /// The kinds that people write.
+    pub kinds: Vec<KindSchema>,
+    /// What each `$ref` in a schema refers to.
+    #[serde(rename = "$defs")]
+    pub definitions: Map<String, Value>,
 }
 
-const fn of<T: Resource + JsonSchema>() -> BuiltIn {
-    BuiltIn { api_version: T::API_VERSION, kind: T::KIND, schema: SchemaGenerator::subschema_for::<T> }
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KindSchema {
+    pub api_version: String,
+    pub kind: String,
+    pub schema: Value,
 }
 
-/// The kinds that people write.
-pub const BUILT_IN: &[BuiltIn] = &[
-    of::<admissionregistration::v1::MutatingWebhookConfiguration>(),
-    of::<admissionregistration::v1::ValidatingAdmissionPolicy>(),
-    of::<admissionregistration::v1::ValidatingAdmissionPolicyBinding>(),
-    of::<admissionregistration::v1::ValidatingWebhookConfiguration>(),
-    of::<apiextensions::v1::CustomResourceDefinition>(),
-    of::<apiregistration::v1::APIService>(),
-    of::<apps::v1::ControllerRevision>(),
-    of::<apps::v1::DaemonSet>(),
-    of::<apps::v1::Deployment>(),
-    of::<apps::v1::ReplicaSet>(),
-    of::<apps::v1::StatefulSet>(),
-    of::<autoscaling::v1::HorizontalPodAutoscaler>(),
-    of::<autoscaling::v2::HorizontalPodAutoscaler>(),
-    of::<batch::v1::CronJob>(),
-    of::<batch::v1::Job>(),
-    of::<coordination::v1::Lease>(),
-    of::<core::v1::ConfigMap>(),
-    of::<core::v1::Endpoints>(),
-    of::<core::v1::LimitRange>(),
-    of::<core::v1::Namespace>(),
-    of::<core::v1::Node>(),
-    of::<core::v1::PersistentVolume>(),
-    of::<core::v1::PersistentVolumeClaim>(),
-    of::<core::v1::Pod>(),
-    of::<core::v1::PodTemplate>(),
-    of::<core::v1::ReplicationController>(),
-    of::<core::v1::ResourceQuota>(),
-    of::<core::v1::Secret>(),
-    of::<core::v1::Service>(),
-    of::<core::v1::ServiceAccount>(),
-    of::<discovery::v1::EndpointSlice>(),
-    of::<flowcontrol::v1::FlowSchema>(),
-    of::<flowcontrol::v1::PriorityLevelConfiguration>(),
-    of::<networking::v1::Ingress>(),
-    of::<networking::v1::IngressClass>(),
-    of::<networking::v1::NetworkPolicy>(),
-    of::<node::v1::RuntimeClass>(),
-    of::<policy::v1::PodDisruptionBudget>(),
-    of::<rbac::v1::ClusterRole>(),
-    of::<rbac::v1::ClusterRoleBinding>(),
-    of::<rbac::v1::Role>(),
-    of::<rbac::v1::RoleBinding>(),
-    of::<resource::v1::DeviceClass>(),
-    of::<resource::v1::ResourceClaim>(),
-    of::<resource::v1::ResourceClaimTemplate>(),
-    of::<scheduling::v1::PriorityClass>(),
-    of::<storage::v1::CSIDriver>(),
-    of::<storage::v1::StorageClass>(),
-    of::<storage::v1::VolumeAttributesClass>(),
-];
+/// `tests/built_in_schemas.rs` generates the file from k8s-openapi.
+pub static BUILT_IN: LazyLock<BuiltIn> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("../../schemas/built-in.json")).expect("schemas/built-in.json is valid")
+});
 
 /// The field by which a strategic merge patch matches the items of the list at `pointer`. Other lists are replaced.
 pub fn merge_key(pointer: &str) -> Option<&'static str> {

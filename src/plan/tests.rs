@@ -41,8 +41,8 @@ fn read(folder: &Path) -> Catalog {
     let repo = git2::Repository::init(folder).unwrap();
     let mut index = repo.index().unwrap();
     index.add_all(["*"], git2::IndexAddOption::DEFAULT, None).unwrap();
-    let (tree, author) =
-        (repo.find_tree(index.write_tree().unwrap()).unwrap(), git2::Signature::now("a", "a@a.invalid").unwrap());
+    let tree = repo.find_tree(index.write_tree().unwrap()).unwrap();
+    let author = git2::Signature::now("a", "a@a.invalid").unwrap();
     let commit = repo.commit(None, &author, &author, "", &tree, &[]).unwrap().to_string();
     let [disk, committed] = [None, Some(&*commit)].map(|reference| {
         let checkout = Checkout::latest(&Location::Local(folder.into()), reference).unwrap();
@@ -83,6 +83,30 @@ fn manifests_read_as_kubectl_reads_them() {
         let read: Value =
             objects.iter().map(|object| (object.text("/metadata/name"), object["spec"].clone())).collect();
         assert_eq!(read, *specs, "{file}");
+    }
+}
+
+fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(to_bytes).collect()
+}
+
+#[test]
+fn utf16_is_read_by_its_byte_order_mark() {
+    let manifest = format!("\u{feff}{SETTINGS}data: {{name: Zoë}}\r\n");
+    for byte_order in [u16::to_le_bytes, u16::to_be_bytes] {
+        assert_eq!(objects(&catalog(PLAN, utf16(&manifest, byte_order)))[0]["data"]["name"], "Zoë");
+    }
+}
+
+#[test]
+fn utf16_without_a_byte_order_mark_or_cut_short_is_refused() {
+    let mut cut_short = utf16(&format!("\u{feff}{SETTINGS}"), u16::to_le_bytes);
+    cut_short.pop();
+    for manifest in [utf16(SETTINGS, u16::to_le_bytes), utf16(SETTINGS, u16::to_be_bytes), cut_short] {
+        assert_eq!(
+            errors(&catalog(PLAN, manifest)),
+            "manifests/a.yaml:1:1: this is not UTF-8 text, nor UTF-16 with a byte order mark; save the file as UTF-8"
+        );
     }
 }
 
@@ -243,7 +267,8 @@ fn what_only_the_index_has_is_read_as_git_would_commit_it() {
         Reader::default().catalog(&checkout.files().unwrap(), "").unwrap()
     };
     let repo = git2::Repository::init(folder.path()).unwrap();
-    let (mut index, path) = (repo.index().unwrap(), Path::new("manifests/a.yaml"));
+    let mut index = repo.index().unwrap();
+    let path = Path::new("manifests/a.yaml");
     index.add_path(path).unwrap();
     let mut entry = index.get_path(path, 0).unwrap();
     entry.flags_extended = git2::IndexEntryExtendedFlag::SKIP_WORKTREE.bits();

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{Arc, OnceLock},
+    sync::{Arc, LazyLock, OnceLock},
 };
 
 use schemars::{Schema, SchemaGenerator};
@@ -119,7 +119,11 @@ impl Type {
     pub fn new(schema: fn(&mut SchemaGenerator) -> Schema) -> Arc<Self> {
         let mut generator = SchemaGenerator::default();
         let root = schema(&mut generator);
-        Compiler { definitions: generator.definitions(), done: HashMap::new() }.compile(root.as_value())
+        Self::from_schema(root.as_value(), generator.definitions())
+    }
+
+    fn from_schema(schema: &Value, definitions: &serde_json::Map<String, Value>) -> Arc<Self> {
+        Compiler { definitions, done: HashMap::new() }.compile(schema)
     }
 
     /// Also gives each choice its proper spelling, so that `overwrite` reads as `Overwrite`.
@@ -244,12 +248,17 @@ fn walk_fields(
 
 /// The flaws in an object of a built-in kind. An unknown field or kind may be one that a later Kubernetes has.
 pub fn check_built_in(object: &mut Value) -> Vec<Flaw> {
-    static TYPES: [OnceLock<Arc<Type>>; BUILT_IN.len()] = [const { OnceLock::new() }; BUILT_IN.len()];
-    let (api_version, kind) = (object.text("/apiVersion"), object.text("/kind"));
-    let found = BUILT_IN.iter().position(|known| known.kind == kind && known.api_version == api_version);
+    // One for each kind, compiled when the first object of that kind is checked.
+    static TYPES: LazyLock<Vec<OnceLock<Arc<Type>>>> = LazyLock::new(|| vec![OnceLock::new(); BUILT_IN.kinds.len()]);
+    let api_version = object.text("/apiVersion");
+    let kind = object.text("/kind");
+    let found = BUILT_IN.kinds.iter().position(|known| known.kind == kind && known.api_version == api_version);
     let mut flaws = match found {
-        Some(index) => TYPES[index].get_or_init(|| Type::new(BUILT_IN[index].schema)).check(object),
-        None => stranger(api_version, kind).into_iter().collect(),
+        Some(index) => {
+            let compile = || Type::from_schema(&BUILT_IN.kinds[index].schema, &BUILT_IN.definitions);
+            TYPES[index].get_or_init(compile).check(object)
+        }
+        None => misspelt_kind(api_version, kind).into_iter().collect(),
     };
     // What Kubernetes' schemas call required, its servers often default. A status is never applied.
     flaws.retain(|flaw| flaw.fault != Fault::Missing && !flaw.pointer.starts_with("/status"));
@@ -259,23 +268,23 @@ pub fn check_built_in(object: &mut Value) -> Vec<Flaw> {
     flaws
 }
 
-/// A kind that is nearly a built-in one.
-fn stranger(api_version: &str, kind: &str) -> Option<Flaw> {
+/// The flaw in a kind or version that is nearly a built-in one.
+fn misspelt_kind(api_version: &str, kind: &str) -> Option<Flaw> {
     let group = |version: &str| version.split_once('/').map_or("", |(group, _)| group).to_owned();
-    let ours = !group(api_version).contains('.');
-    let same_kind =
-        BUILT_IN.iter().rfind(|known| known.kind == kind && (ours || group(known.api_version) == group(api_version)));
-    let flaw = match same_kind {
-        Some(known) => {
-            Flaw::new("/apiVersion", format!("no such version of {kind}; did you mean {}?", known.api_version))
-        }
-        None => {
-            let siblings = BUILT_IN.iter().filter(|known| ours && known.api_version == api_version);
-            Flaw::new(
-                "/kind",
-                format!("unknown kind; did you mean {}?", nearest(kind, siblings.map(|known| known.kind))?),
-            )
-        }
+    // The group of a custom resource always has a dot in it.
+    let may_be_custom = group(api_version).contains('.');
+    let same_kind = BUILT_IN
+        .kinds
+        .iter()
+        .rfind(|known| known.kind == kind && (!may_be_custom || group(&known.api_version) == group(api_version)));
+    let flaw = if let Some(known) = same_kind {
+        Flaw::new("/apiVersion", format!("no such version of {kind}; did you mean {}?", known.api_version))
+    } else if may_be_custom {
+        return None;
+    } else {
+        let siblings = BUILT_IN.kinds.iter().filter(|known| known.api_version == api_version);
+        let near = nearest(kind, siblings.map(|known| known.kind.as_str()))?;
+        Flaw::new("/kind", format!("unknown kind; did you mean {near}?"))
     };
     Some(Flaw { fault: Fault::Unknown, ..flaw })
 }

@@ -1,4 +1,4 @@
-//! Reads YAML and JSON as kubectl does: YAML 1.1 scalars, merge keys, any Unicode encoding, and many documents.
+//! Reads YAML and JSON as kubectl does: YAML 1.1 scalars, merge keys, UTF-8 or UTF-16, and many documents.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use serde_saphyr::{
     granit_parser::{Event, Parser},
 };
 
-use super::Problem;
+use super::problem::Problem;
 use crate::object::json::child;
 
 /// Deep enough for any CRD, and shallow enough that a Work around it stays within serde_json's limit of 128.
@@ -46,28 +46,25 @@ impl Document {
     }
 }
 
-/// The text of a file in UTF-8 or UTF-16, with Unix line ends.
+/// The text of a file, with Unix line ends. As for kubectl, it is UTF-8 unless a byte order mark says UTF-16.
 pub fn decode(bytes: &[u8]) -> Option<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, []) = bytes.as_chunks() else { return None };
-        String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, ..] | [1..=127, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] | [0, 1..=127, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).ok()?,
-    };
-    if !text.bytes().any(|byte| matches!(byte, b'\r' | 0xEF)) {
-        return Some(text);
+    let (text, _encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    // YAML and JSON allow no NUL, and the parser would take one for the end of the file.
+    if is_malformed || text.contains('\0') {
+        return None;
+    }
+    if !text.contains('\r') && !text.contains('\u{feff}') {
+        return Some(text.into_owned());
     }
     // Files that were joined with `cat` have a byte order mark at the start of each part.
     Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n"))
 }
 
+/// The problem with a file that [`decode`] refuses, at the first line that is not text.
 pub fn not_unicode(file: &str, bytes: &[u8]) -> Problem {
-    let valid = std::str::from_utf8(bytes).map_or_else(|error| error.valid_up_to(), str::len);
-    let line = 1 + bytes[..valid].iter().filter(|byte| **byte == b'\n').count();
-    Problem::at(file, (line, 1), "this is not UTF-8 or UTF-16 text; save the file as UTF-8")
+    let valid = &bytes[..encoding_rs::Encoding::utf8_valid_up_to(bytes)];
+    let line = 1 + valid.iter().take_while(|byte| **byte != 0).filter(|byte| **byte == b'\n').count();
+    Problem::at(file, (line, 1), "this is not UTF-8 text, nor UTF-16 with a byte order mark; save the file as UTF-8")
 }
 
 /// Every document that is not empty. One that is broken does not hide those after it.
@@ -95,14 +92,17 @@ pub fn parse(file: &str, text: &str) -> Vec<Result<Document, Problem>> {
 /// Splits before each `---` line, as kubectl does. Each part comes with the number of lines before it.
 fn split(text: &str) -> Vec<(usize, &str)> {
     let mut parts = Vec::new();
-    let (mut start, mut end, mut lines_before) = (0, 0, 0);
+    let mut start = 0;
+    let mut end = 0;
+    let mut lines_before = 0;
     let mut after_directive = false;
     for (number, line) in text.split_inclusive('\n').enumerate() {
         let separator =
             line.strip_prefix("---").is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace));
         if separator && !after_directive {
             parts.push((lines_before, &text[start..end]));
-            (start, lines_before) = (end, number);
+            start = end;
+            lines_before = number;
         }
         after_directive = line.starts_with("%YAML") || line.starts_with("%TAG");
         end += line.len();
@@ -122,13 +122,19 @@ fn values(text: &str) -> Result<Vec<Value>, Box<Error>> {
             enforce_alias_anchor_ratio: false,
         },
     };
-    serde_saphyr::from_str_multiple_with_options(text, options).or_else(|error| {
-        // JSON objects one after another, as `jq` writes them, are not YAML.
-        let syntax = !matches!(error, Error::DuplicateMappingKey { .. } | Error::Budget { .. });
-        let stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
-        let stream = (syntax && text.trim_start().starts_with('{')).then(|| stream.collect::<Result<Vec<_>, _>>());
-        stream.and_then(Result::ok).ok_or_else(|| Box::new(error))
-    })
+    let error = match serde_saphyr::from_str_multiple_with_options(text, options) {
+        Ok(values) => return Ok(values),
+        Err(error) => error,
+    };
+    // JSON objects one after another, as `jq` writes them, are not YAML, but kubectl reads them.
+    let is_syntax_error = !matches!(error, Error::DuplicateMappingKey { .. } | Error::Budget { .. });
+    if is_syntax_error
+        && text.trim_start().starts_with('{')
+        && let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect()
+    {
+        return Ok(values);
+    }
+    Err(Box::new(error))
 }
 
 /// The parser's own messages quote the text, which may be a Secret's, so only known ones are passed on.
@@ -162,8 +168,11 @@ fn explain(error: &Error) -> String {
 fn make_whole_numbers_integers(value: &mut Value) {
     match value {
         Value::Number(number) if number.is_f64() => {
-            if let Some(whole) = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 9e18) {
-                *value = (whole as i64).into();
+            if let Some(float) = number.as_f64()
+                && float.fract() == 0.0
+                && float.abs() < 9e18
+            {
+                *value = (float as i64).into();
             }
         }
         Value::Array(items) => items.iter_mut().for_each(make_whole_numbers_integers),

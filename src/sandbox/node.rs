@@ -1,4 +1,6 @@
 //! The simulated node. It runs nothing: pods are placed on it and turn Ready, unless an image is tagged `broken`.
+//!
+//! Objects are plain JSON here, because the code that reads a typed `Pod` is slow to compile.
 
 use std::{path::Path, pin::pin, time::Duration};
 
@@ -10,17 +12,23 @@ use k8s_openapi::api::{
 };
 use kube::{
     Api, Client, Config, ResourceExt,
-    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, WatchEvent, WatchParams},
+    api::{
+        ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions,
+        WatchEvent, WatchParams,
+    },
     config::{KubeConfigOptions, Kubeconfig},
 };
-use serde_json::{from_value, json};
+use serde_json::{Value, from_value, json};
+
+use crate::object::Json;
 
 const NODE: &str = "simulated";
 
 pub async fn client(kubeconfig: &Path) -> Result<Client> {
     let mut config =
         Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default()).await?;
-    (config.proxy_url, config.default_retry) = (None, false);
+    config.proxy_url = None;
+    config.default_retry = false;
     Ok(config.try_into()?)
 }
 
@@ -31,17 +39,25 @@ pub async fn is_ready(client: &Client) -> bool {
 
 /// Adds the node, and a default storage class whose claims wait for their first pod.
 pub async fn register(client: &Client) -> Result<()> {
-    let node: Node = from_value(json!({
+    let node = json!({
+        "apiVersion": "v1",
+        "kind": "Node",
         "metadata": {"name": NODE, "labels": {"kubernetes.io/hostname": NODE, "kubernetes.io/os": "linux"}},
         "status": {"conditions": [{"type": "Ready", "status": "True"}]},
-    }))?;
-    let class: StorageClass = from_value(json!({
+    });
+    let class = json!({
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
         "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
         "provisioner": "kubernetes.io/no-provisioner",
         "volumeBindingMode": "WaitForFirstConsumer",
-    }))?;
-    Api::all(client.clone()).create(&PostParams::default(), &node).await?;
-    Api::all(client.clone()).create(&PostParams::default(), &class).await?;
+    });
+    for (resource, object) in
+        [(ApiResource::erase::<Node>(&()), node), (ApiResource::erase::<StorageClass>(&()), class)]
+    {
+        let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
+        api.create(&PostParams::default(), &from_value(object)?).await?;
+    }
     Ok(())
 }
 
@@ -54,7 +70,7 @@ pub async fn run(client: Client) {
 }
 
 async fn follow(client: &Client) -> Result<()> {
-    let pods: Api<Pod> = Api::all(client.clone());
+    let pods = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<Pod>(&()));
     let listed = pods.list(&ListParams::default()).await?;
     let version = listed.metadata.resource_version.unwrap_or_default();
     let watch = pods.watch(&WatchParams::default(), &version).await?;
@@ -72,35 +88,51 @@ async fn follow(client: &Client) -> Result<()> {
     Ok(())
 }
 
-async fn tend(client: &Client, pod: &Pod) -> Result<(), kube::Error> {
-    let (pods, name) = (Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default()), pod.name_any());
-    let (spec, status) = (pod.spec.clone().unwrap_or_default(), pod.status.clone().unwrap_or_default());
+/// Does the next thing that a scheduler or a kubelet would do for the pod.
+async fn tend(client: &Client, pod: &DynamicObject) -> Result<(), kube::Error> {
+    let namespace = pod.namespace().unwrap_or_default();
+    let pods = Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &ApiResource::erase::<Pod>(&()));
+    let name = pod.name_any();
     if pod.metadata.deletion_timestamp.is_some() {
-        let preconditions = Some(kube::api::Preconditions { uid: pod.uid(), resource_version: None });
+        let preconditions = Some(Preconditions { uid: pod.uid(), resource_version: None });
         let now = DeleteParams { grace_period_seconds: Some(0), preconditions, ..DeleteParams::default() };
-        return pods.delete(&name, &now).await.map(drop);
-    }
-    if spec.node_name.is_none() {
+        pods.delete(&name, &now).await?;
+    } else if !pod.data.has("/spec/nodeName") {
         let binding =
             json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": {"name": NODE}});
-        return pods
-            .create_subresource::<_, serde_json::Value>("binding", &name, &PostParams::default(), &binding)
-            .await
-            .map(drop);
+        pods.create_subresource::<_, Value>("binding", &name, &PostParams::default(), &binding).await?;
+    } else if let Some(status) = next_status(&pod.data) {
+        pods.patch_status(&name, &PatchParams::default(), &status).await?;
     }
-    let mut containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
-    let broken = containers.find(|container| container.image.as_ref().is_some_and(|image| image.ends_with(":broken")));
-    if status.phase.as_deref() != Some("Pending") || (broken.is_some() && status.container_statuses.is_some()) {
-        return Ok(());
+    Ok(())
+}
+
+/// The patch that starts a pending pod, or says that its image cannot be pulled. None if there is nothing to add.
+fn next_status(pod: &Value) -> Option<Patch<Value>> {
+    if pod.text("/status/phase") != "Pending" {
+        return None;
     }
-    if let Some(container) = broken {
-        let state = json!({"waiting": {"reason": "ImagePullBackOff"}});
-        let stuck = json!({"name": container.name, "image": container.image, "imageID": "", "ready": false, "restartCount": 0, "state": state});
-        let status = json!({"status": {"containerStatuses": [stuck]}});
-        return pods.patch_status(&name, &PatchParams::default(), &Patch::Merge(status)).await.map(drop);
+    let mut containers = pod.items("/spec/containers").iter().chain(pod.items("/spec/initContainers"));
+    if let Some(broken) = containers.find(|container| container.text("/image").ends_with(":broken")) {
+        if pod.has("/status/containerStatuses") {
+            return None;
+        }
+        let stuck = json!({
+            "name": broken["name"],
+            "image": broken["image"],
+            "imageID": "",
+            "ready": false,
+            "restartCount": 0,
+            "state": {"waiting": {"reason": "ImagePullBackOff"}},
+        });
+        return Some(Patch::Merge(json!({"status": {"containerStatuses": [stuck]}})));
     }
-    let serves = spec.restart_policy.as_deref() == Some("Always");
-    let ready = json!({"type": "Ready", "status": if serves { "True" } else { "False" }, "lastTransitionTime": format!("{:.0}", jiff::Timestamp::now())});
-    let status = json!({"status": {"phase": if serves { "Running" } else { "Succeeded" }, "conditions": [ready]}});
-    pods.patch_status(&name, &PatchParams::default(), &Patch::Strategic(status)).await.map(drop)
+    let keeps_running = pod.text("/spec/restartPolicy") == "Always";
+    let ready = json!({
+        "type": "Ready",
+        "status": if keeps_running { "True" } else { "False" },
+        "lastTransitionTime": format!("{:.0}", jiff::Timestamp::now()),
+    });
+    let phase = if keeps_running { "Running" } else { "Succeeded" };
+    Some(Patch::Strategic(json!({"status": {"phase": phase, "conditions": [ready]}})))
 }

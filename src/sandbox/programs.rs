@@ -2,15 +2,18 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Read, Write},
+    io::{self, Cursor, Read, Write},
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use bzip2::read::BzDecoder;
 use indicatif::{ProgressBar, ProgressStyle};
 use rattler_conda_types::{Channel, ChannelConfig};
+use ruzstd::decoding::StreamingDecoder;
 use sha2::{Digest, Sha256};
+use zip::ZipArchive;
 
 pub struct Programs {
     pub etcd: PathBuf,
@@ -80,17 +83,13 @@ impl Package {
         if !installed.is_dir() {
             let scratch = cache.join("incoming");
             fs::remove_dir_all(&scratch).ok();
-            fs::create_dir(&scratch)?;
-            let archive = scratch.join(self.file);
-            self.download(&archive, &cache)?;
-            rattler_package_streaming::fs::extract(&archive, &scratch.join("unpacked"))?;
-            fs::rename(scratch.join("unpacked"), &installed)?;
-            fs::remove_dir_all(scratch)?;
+            self.unpack(&self.download(&cache)?, &scratch)?;
+            fs::rename(scratch, &installed)?;
         }
         Ok(installed)
     }
 
-    fn download(&self, to: &Path, cache: &Path) -> Result<()> {
+    fn download(&self, cache: &Path) -> Result<Vec<u8>> {
         let channel = Channel::from_name("conda-forge", &ChannelConfig::default_with_root_dir(cache.to_owned()));
         let url = channel.platform_url("linux-64".parse()?).join(self.file)?;
         let agent = crate::web::agent(Duration::from_secs(1800));
@@ -105,19 +104,32 @@ impl Package {
         let bar = ProgressBar::new(self.bytes)
             .with_style(ProgressStyle::with_template("{bar:40.cyan/dim} {bytes}/{total_bytes}, {eta} left")?);
         let body = agent.get(url.as_str()).call()?.into_body().into_reader();
-        let saved = self.save(bar.wrap_read(body), to);
+        let archive = self.read_verified(bar.wrap_read(body));
         bar.finish_and_clear();
-        saved
+        archive
     }
 
-    fn save(&self, body: impl Read, to: &Path) -> Result<()> {
+    fn read_verified(&self, body: impl Read) -> Result<Vec<u8>> {
         let mut archive = Vec::new();
         body.take(self.bytes + 1).read_to_end(&mut archive)?;
-        let digest: String = Sha256::digest(&archive).iter().map(|byte| format!("{byte:02x}")).collect();
-        if digest != self.sha256 {
+        if hex::encode(Sha256::digest(&archive)) != self.sha256 {
             bail!("{} does not have its pinned checksum, so it was not used", self.file);
         }
-        Ok(fs::write(to, archive)?)
+        Ok(archive)
+    }
+
+    /// A package is a bzip2 tarball, or in the newer `.conda` format a zip file that holds zstd tarballs.
+    fn unpack(&self, archive: &[u8], folder: &Path) -> Result<()> {
+        let Some(name) = self.file.strip_suffix(".conda") else {
+            return Ok(tar::Archive::new(BzDecoder::new(archive)).unpack(folder)?);
+        };
+        let mut zip = ZipArchive::new(Cursor::new(archive))?;
+        // `info` has the licences, and `pkg` the programs.
+        for part in ["info", "pkg"] {
+            let tarball = StreamingDecoder::new(zip.by_name(&format!("{part}-{name}.tar.zst"))?)?;
+            tar::Archive::new(tarball).unpack(folder)?;
+        }
+        Ok(())
     }
 }
 
@@ -126,10 +138,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_download_with_the_wrong_checksum_is_not_kept() {
-        let folder = tempfile::tempdir().unwrap();
-        let error = ETCD.save(&b"not etcd"[..], &folder.path().join("etcd")).unwrap_err();
-        assert!(error.to_string().contains("pinned checksum"), "{error}");
-        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+    fn a_download_is_used_only_if_it_has_the_pinned_checksum() {
+        let sha256 = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+        let package = Package { file: "abc.conda", bytes: 3, sha256 };
+        assert_eq!(package.read_verified(&b"abc"[..]).unwrap(), b"abc");
+        for wrong in ["abd", "ab", "abcd"] {
+            let error = package.read_verified(wrong.as_bytes()).unwrap_err();
+            assert!(error.to_string().contains("pinned checksum"), "{error}");
+        }
     }
 }
