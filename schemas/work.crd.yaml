@@ -2,7 +2,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homeward.dev/revision: "1"
+    homeward.dev/revision: "2"
   name: works.work.karmada.io
 spec:
   group: work.karmada.io

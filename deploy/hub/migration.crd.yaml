@@ -2,7 +2,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    homeward.dev/revision: "1"
+    homeward.dev/revision: "2"
   name: migrations.homeward.dev
 spec:
   group: homeward.dev
@@ -16,6 +16,9 @@ spec:
   - additionalPrinterColumns:
     - jsonPath: .status.phase
       name: Phase
+      type: string
+    - jsonPath: .status.stage
+      name: Stage
       type: string
     - jsonPath: .status.columns.source
       name: Source
@@ -212,6 +215,10 @@ spec:
               preserveResourcesOnDeletion:
                 description: Whether removing the plan leaves its targets running.
                 type: boolean
+              stage:
+                description: The stage that its move, or its way back, has got to. None if it is not moving.
+                nullable: true
+                type: string
               waitsUntil:
                 description: When the window or the delay that it waits for lets it go on.
                 nullable: true

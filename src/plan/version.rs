@@ -146,6 +146,11 @@ impl Version {
         self.source.as_ref().is_some_and(|source| source.retire != Retire::Keep)
     }
 
+    /// The lowest wave that a target is in. Waves need not be numbered from 0.
+    pub fn first_wave(&self) -> u32 {
+        self.targets.keys().map(|target| self.rollout.wave(target)).min().unwrap_or(0)
+    }
+
     pub fn manifest(&self, claim: &Claim) -> Option<&Manifest> {
         let Want::Run(digest) = claim.want else { return None };
         self.manifests.get(&digest)

@@ -4,7 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{change::Change, danger::Danger, order::Order};
+use super::{
+    change::{Change, tally},
+    danger::Danger,
+    order::Order,
+};
 use crate::{
     object::{Cluster, PlanName},
     planner::{self, Action, Outcome},
@@ -12,7 +16,6 @@ use crate::{
     words::{count, gather},
     world::World,
 };
-
 
 #[derive(Debug, Default, Serialize)]
 pub struct Diff {

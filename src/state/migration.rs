@@ -276,3 +276,31 @@ impl Migration {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn in_stage(stage: Option<&str>) -> Progress {
+        Progress { stage: stage.map(str::to_owned), ..Progress::default() }
+    }
+
+    fn showing(progress: &Progress) -> Migration {
+        let metadata = json!({"name": "shop", "namespace": "state", "uid": "1", "resourceVersion": "1"});
+        let migration = Migration::parse(&json!({"metadata": metadata})).unwrap();
+        Migration { status: Some(migration.status_for(progress, None, "2026-01-01T00:00:00Z")), ..migration }
+    }
+
+    #[test]
+    fn a_stage_that_has_changed_or_ended_is_written() {
+        let migration = showing(&in_stage(Some("Start")));
+        assert!(migration.shows(&in_stage(Some("Start")), None));
+        assert!(!migration.shows(&in_stage(Some("Retire")), None));
+        assert!(!migration.shows(&in_stage(None), None));
+    }
+
+    #[test]
+    fn a_stage_that_an_earlier_crd_drops_is_not_written_again_and_again() {
+        assert!(showing(&in_stage(None)).shows(&in_stage(Some("Start")), None));
+    }
+}

@@ -27,6 +27,28 @@ fn a_manual_cutover_holds_both_ways_and_one_approval_covers_one_way() {
 }
 
 #[test]
+fn status_shows_the_stage_of_a_move_and_of_its_revert() {
+    let story = Story::shop();
+    let stage = || story.status("shop")["stage"].clone();
+    let plan = moving("cutover: {approval: Manual}");
+    story.repo.commit(&[(PLAN, &plan), (WEB, &web("app:broken", 2))]);
+    story.sync_stalls("to be healthy");
+    assert_eq!(stage(), "Start");
+
+    story.repo.commit(&[(WEB, &web("app:1", 2))]);
+    story.sync().exits(3);
+    assert_eq!(stage(), "Verify");
+    story.run("status").says("STAGE").says("Verify");
+    story.approve_and_sync();
+    assert_eq!(stage(), json!(null));
+
+    story.repo.remove(PLAN).commit(&[]);
+    story.sync().exits(3);
+    assert_eq!(stage(), "Verify");
+    story.approve_and_sync();
+}
+
+#[test]
 fn a_target_that_never_served_is_reverted_without_a_pause() {
     let story = Story::shop();
     let start = story.snapshot();

@@ -8,6 +8,7 @@ use crate::{
     kinds::Tier,
     plan::{rollout::show_duration, spec::WindowKind},
     planner::{
+        claims::PlanClaim,
         decision::Direction,
         gate::{Proposal, tiers, turn, writing},
     },
@@ -29,7 +30,9 @@ pub const STAGE: Stage = Stage {
 };
 
 fn comes_before_any_workload(Proposal { object, decision, .. }: Proposal<'_>) -> bool {
-    decision.direction.is_up() && object.kind.tier < Tier::Workload && (object.is_source() || object.claim().wave == 0)
+    let PlanClaim { claim, version, .. } = object.claims[0];
+    let is_in_the_first_wave = || claim.wave == 0 || claim.wave == version.first_wave();
+    decision.direction.is_up() && object.kind.tier < Tier::Workload && is_in_the_first_wave()
 }
 
 /// What the plan waits for before it begins. Start's lines count this stage's objects with their wave.

@@ -1,0 +1,121 @@
+//! One example for each stage, and then a whole move and its revert.
+
+use super::{
+    harness::Example,
+    manifests::{MOVE, config_map, deployment},
+};
+use crate::state::migration::Phase;
+
+const NOTHING: [&str; 0] = [];
+
+#[test]
+fn prepare_applies_what_pods_need_before_any_workload() {
+    let mut example = Example::moving(MOVE, &[deployment("web"), config_map("settings")]);
+    assert_eq!(example.status("shop"), (Phase::Progressing, "Prepare".into()));
+
+    assert_eq!(example.run(), ["write a Work for settings on green", "write a Work for web on green"]);
+}
+
+#[test]
+fn prepare_is_for_the_first_wave_whatever_its_number() {
+    let waves = "targets: [{cluster: green, wave: 10}, {cluster: red, wave: 20}]";
+    let mut example = Example::moving(waves, &[deployment("web"), config_map("settings")]);
+    assert_eq!(example.status("shop"), (Phase::Progressing, "Prepare".into()));
+
+    example.run();
+    assert_eq!(example.status("shop"), (Phase::Progressing, "Start".into()));
+}
+
+#[test]
+fn start_lasts_until_the_incoming_pods_are_ready() {
+    let mut example = Example::moving(MOVE, &[deployment("web")]);
+    assert_eq!(example.run(), ["write a Work for web on green"]);
+    assert_eq!(example.status("shop"), (Phase::Progressing, "Start".into()));
+
+    example.pods_settle("green", "web");
+    assert_eq!(example.run(), ["stop web on blue"]);
+}
+
+#[test]
+fn verify_holds_a_manual_cutover_until_it_is_approved() {
+    let mut example = Example::moving(&format!("{MOVE}, cutover: {{approval: Manual}}"), &[deployment("web")]);
+    assert_eq!(example.run_to_the_end(), ["write a Work for web on green"]);
+    assert_eq!(example.status("shop"), (Phase::Held, "Verify".into()));
+    assert_eq!(example.why_not("blue", "web"), "held: Cutover");
+
+    example.approve("shop");
+    assert_eq!(example.run(), ["stop web on blue"]);
+}
+
+#[test]
+fn shift_keeps_both_sides_up_for_the_delay() {
+    let mut example = Example::moving(&format!("{MOVE}, cutover: {{delay: 60s}}"), &[deployment("web")]);
+    example.run_to_the_end();
+    assert_eq!(example.status("shop"), (Phase::Waiting, "Shift".into()));
+
+    example.seconds_pass(59);
+    assert_eq!(example.run(), NOTHING);
+    example.seconds_pass(1);
+    assert_eq!(example.run(), ["stop web on blue"]);
+}
+
+#[test]
+fn shift_begins_again_if_the_incoming_side_falls_ill() {
+    let mut example = Example::moving(&format!("{MOVE}, cutover: {{delay: 60s}}"), &[deployment("web")]);
+    example.run_to_the_end();
+    example.seconds_pass(50);
+    example.pods_crash("green", "web");
+    assert_eq!(example.run(), NOTHING);
+
+    example.pods_settle("green", "web");
+    example.run();
+    example.seconds_pass(59);
+    assert_eq!(example.run(), NOTHING);
+    example.seconds_pass(1);
+    assert_eq!(example.run(), ["stop web on blue"]);
+}
+
+#[test]
+fn retire_lasts_until_the_outgoing_pods_have_ended() {
+    let mut example = Example::moving(MOVE, &[deployment("web")]);
+    example.run();
+    example.pods_settle("green", "web");
+    assert_eq!(example.run(), ["stop web on blue"]);
+    assert_eq!(example.status("shop"), (Phase::Progressing, "Retire".into()));
+
+    example.pods_settle("blue", "web");
+    example.run();
+    assert_eq!(example.status("shop"), (Phase::Ready, String::new()));
+}
+
+#[test]
+fn a_plan_that_has_arrived_is_in_no_stage_when_its_pods_crash() {
+    let mut example = Example::moving(MOVE, &[deployment("web")]);
+    example.run_to_the_end();
+
+    example.pods_crash("green", "web");
+    assert_eq!(example.run(), NOTHING);
+    assert_eq!(example.status("shop").1, "");
+}
+
+#[test]
+fn a_revert_goes_through_the_stages_with_the_sides_swapped() {
+    let mut example = Example::moving(MOVE, &[deployment("web"), config_map("settings")]);
+    example.run_to_the_end();
+
+    example.revert("shop");
+    assert_eq!(example.run(), ["wake web on blue"]);
+    assert_eq!(example.status("shop"), (Phase::Reverting, "Start".into()));
+
+    example.pods_settle("blue", "web");
+    assert_eq!(
+        example.run(),
+        [
+            "drop the Work for settings on green",
+            "drop the Work for web on green",
+            "delete web on green",
+            "delete settings on green",
+        ]
+    );
+    assert!(example.plan().records.is_empty());
+}
