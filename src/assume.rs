@@ -35,7 +35,7 @@ pub fn world(base: &BTreeMap<PlanName, Arc<PlanRecord>>, head: Head, settings: S
     for (key, offline) in agreement.works.iter().filter(|(_, work)| work.claims[0].claim.origin != Origin::Implied) {
         let kept = |version: &Version| version.source.is_some() && !version.retires();
         let schedule = Kind::of(&key.id.kind).stop == Some(Stop::Schedule) && !offline.manifest.stopped;
-        let parked = schedule && offline.claims.iter().any(|holder| kept(holder.version));
+        let parked = schedule && offline.claims.iter().any(|claim| kept(claim.version));
         let shape = Shape { overwrite: false, parked, ..offline.shape(key) };
         builder.add_target(
             key,

@@ -140,7 +140,8 @@ impl Demo {
                 .map(|(key, object)| (key, object.at("/metadata/uid").clone(), kinds::without_server_fields(object)));
             objects.collect()
         };
-        let (start, end) = (essence(start), essence(end));
+        let start = essence(start);
+        let end = essence(end);
         ensure!(
             start == end,
             "the clusters differ from the start:\n{}",

@@ -72,7 +72,8 @@ impl Agenda {
     /// Call this once the world has the new head.
     pub fn add_head(&mut self, world: &World, old: Option<&Head>, reports: &BTreeMap<PlanName, Report>) {
         let Some((old, new)) = old.zip(world.head.as_deref()) else { return self.add_everything() };
-        let (before, after) = (&old.catalog, &new.catalog);
+        let before = &old.catalog;
+        let after = &new.catalog;
         self.everything |= !before.nameless.is_empty() || !after.nameless.is_empty() || !new.removed_plans.is_empty();
         let changed = after
             .plans

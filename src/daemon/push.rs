@@ -57,14 +57,12 @@ fn is_authentic(secret: &[u8], headers: &HeaderMap, body: &[u8]) -> bool {
     let header = |name: &str| headers.get(name).map(|value| value.as_bytes());
     let github = header("x-hub-signature-256").and_then(|value| value.strip_prefix(b"sha256="));
     match (github.or(header("x-gitea-signature")), header("x-gitlab-token")) {
-        (Some(signature), _) => unhex(signature).is_some_and(|signature| mac(body).verify_slice(&signature).is_ok()),
+        (Some(signature), _) => {
+            hex::decode(signature).is_ok_and(|signature| mac(body).verify_slice(&signature).is_ok())
+        }
         (None, Some(token)) => mac(secret).verify(&mac(token).finalize().into_bytes()).is_ok(),
         (None, None) => false,
     }
-}
-
-fn unhex(text: &[u8]) -> Option<Vec<u8>> {
-    text.chunks(2).map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect()
 }
 
 /// A Service sends a webhook to any replica. One that is standing by touches a ConfigMap, which the leader watches.

@@ -11,7 +11,8 @@ use crate::{
 impl Version {
     pub fn summarise_change_from(&self, old: &Self) -> String {
         let new = self;
-        let (before, after) = (declared_manifests(old), declared_manifests(new));
+        let before = declared_manifests(old);
+        let after = declared_manifests(new);
         if after.is_empty() {
             return "plan removed".into();
         }

@@ -84,7 +84,8 @@ impl Change {
     pub fn new(planned: &Planned, Sides { before, after }: Sides) -> Self {
         let Planned { plan, key, action, effect, .. } = planned;
         let shown = |object: Value| if object.is_null() { object } else { mask::for_display(object) };
-        let (mut before, mut after) = (shown(before), shown(after));
+        let mut before = shown(before);
+        let mut after = shown(after);
         mask::pair(&mut before, &mut after);
         let mut diff = unified(&before, &after);
         let work_only = diff.is_empty() && matches!(effect, Effect::Apply { old: Some(_), .. });
@@ -135,7 +136,8 @@ pub fn unified(before: &Value, after: &Value) -> String {
     let yaml = |object: &Value| {
         if object.is_null() { String::new() } else { serde_yaml::to_string(object).unwrap_or_default() }
     };
-    let (before, after) = (yaml(before), yaml(after));
+    let before = yaml(before);
+    let after = yaml(after);
     let mut config = TextDiff::configure();
     config.timeout(Duration::from_secs(2)).diff_lines(&before, &after).unified_diff().context_radius(3).to_string()
 }

@@ -168,7 +168,8 @@ fn merges_waves(old: &Version, new: &Version) -> bool {
 }
 
 fn weaker_rollout(before: &Version, after: &Version) -> impl Iterator<Item = &'static str> + use<> {
-    let (old, new) = (&before.rollout, &after.rollout);
+    let old = &before.rollout;
+    let new = &after.rollout;
     let drain = |loosened: fn(&Eviction, &Eviction) -> bool| {
         old.eviction.as_ref().zip(new.eviction.as_ref()).is_some_and(|(old, new)| loosened(old, new))
     };

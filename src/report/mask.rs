@@ -41,7 +41,8 @@ pub fn pair(before: &mut Value, after: &mut Value) {
     if !is_secret(before) && !is_secret(after) {
         return;
     }
-    let (old, new) = (sensitive(before), sensitive(after));
+    let old = sensitive(before);
+    let new = sensitive(after);
     let changed: Vec<&String> =
         old.iter().filter(|field| new.contains(field) && before.at(field) != after.at(field)).collect();
     for (object, fields, side) in [(before, &old, "(hidden, before)"), (after, &new, "(hidden, after)")] {
@@ -77,7 +78,8 @@ mod tests {
             let annotations = json!({"kapp.k14s.io/original": format!("{{\"data\":\"{changing}\"}}")});
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"annotations": annotations}, "data": {"a": "c2FtZQ==", "b": changing}})
         };
-        let (mut before, mut after) = (secret("b2xk"), secret("bmV3"));
+        let mut before = secret("b2xk");
+        let mut after = secret("bmV3");
         pair(&mut before, &mut after);
         assert_eq!(before["data"], json!({"a": "(hidden)", "b": "(hidden, before)"}));
         assert_eq!(after["data"], json!({"a": "(hidden)", "b": "(hidden, after)"}));

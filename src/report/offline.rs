@@ -65,7 +65,8 @@ pub fn preview(Comparison { base, invalid, invalid_and_gone, head, plans }: Comp
 /// may have kept it running. If the head lifts that, the source goes down with this commit, and the diff must say so.
 fn released_retirements(world: &World, outcome: &Outcome) -> Vec<Danger> {
     let danger = |(plan, record): (&PlanName, &Arc<PlanRecord>)| {
-        let (old, new) = (&world.ledger.plan_record(plan)?.version, &record.version);
+        let old = &world.ledger.plan_record(plan)?.version;
+        let new = &record.version;
         let (before, source) = old.source.as_ref().zip(new.source.as_ref())?;
         let mut clusters = new.targets.keys().chain([&source.cluster]);
         let resumed = clusters.any(|cluster| old.suspension.covers(cluster) && !new.suspension.covers(cluster));

@@ -78,9 +78,12 @@ fn load(apps: usize) {
 
 /// One changed plan among few Works and among many, and what many cost.
 fn fleet(apps: usize) {
-    let (mut few, mut standard, largest) = (None, None, apps * 10);
+    let mut few = None;
+    let mut standard = None;
+    let largest = apps * 10;
     for apps in [3, apps, largest] {
-        let (load, works) = (Load::new(apps), apps * 8);
+        let load = Load::new(apps);
+        let works = apps * 8;
         load.commit("Abort");
         let run = sync(&load.story);
         run.show(&format!("sync of {works} Works"), standard.map(|time| ("a tenth of them", time)));
@@ -135,7 +138,8 @@ fn offline(folder: &tempfile::TempDir, line: &str) -> Command {
 
 /// One changed plan among many, with no cluster.
 fn review(apps: usize) {
-    let (folder, plans) = (tempfile::tempdir().unwrap(), apps * 40);
+    let folder = tempfile::tempdir().unwrap();
+    let plans = apps * 40;
     let repo = Repo::new(folder.path(), "load");
     load::write(&repo, plans, &[BLUE.into(), GREEN.into()], "Abort");
     repo.commit(&[]);
@@ -162,7 +166,8 @@ fn planner(apps: usize) {
         let run =
             Run::of(&mut offline(&folder, "diff --base HEAD~1 -o markdown --log-level debug --log-format json"), 1);
         let planned = run.events("planned").next().unwrap();
-        let (works, time) = (planned["changes"].as_u64().unwrap(), planned["seconds"].as_f64().unwrap());
+        let works = planned["changes"].as_u64().unwrap();
+        let time = planned["seconds"].as_f64().unwrap();
         let time = Duration::from_secs_f64(time);
         row(&format!("planning {works} Works on 100 clusters"), time, least.map(|time| ("the first", time)));
         least = least.or(Some(time));

@@ -62,7 +62,8 @@ pub struct Run {
 
 impl Run {
     pub fn of(command: &mut Command, code: i32) -> Self {
-        let (mut file, began) = (tempfile::tempfile().unwrap(), Instant::now());
+        let mut file = tempfile::tempfile().unwrap();
+        let began = Instant::now();
         let mut child = command.stdout(Stdio::null()).stderr(file.try_clone().unwrap()).spawn().unwrap();
         let pid = child.id();
         let sampler = std::thread::spawn(move || {
@@ -71,7 +72,10 @@ impl Run {
         });
         // It is not reaped yet, so that its times can still be read.
         waitid(WaitId::Pid(Pid::from_child(&child)), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
-        let (time, cpu, megabytes, mut log) = (began.elapsed(), cpu(pid), sampler.join().unwrap(), String::new());
+        let time = began.elapsed();
+        let cpu = cpu(pid);
+        let megabytes = sampler.join().unwrap();
+        let mut log = String::new();
         file.rewind().and_then(|()| file.read_to_string(&mut log)).unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(code), "{log}");
         Self { time, cpu, megabytes, log, servers: BTreeMap::new() }

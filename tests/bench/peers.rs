@@ -18,7 +18,9 @@ const WRITERS: usize = 16;
 
 fn write_all(load: &Load, clusters: &[&str], objects: &[Value]) {
     let jobs = Mutex::new(objects.iter().flat_map(|object| clusters.iter().map(move |cluster| (cluster, object))));
-    let (next, servers, namespace) = (|| jobs.lock().unwrap().next(), load.story.clusters, &load.story.ns);
+    let next = || jobs.lock().unwrap().next();
+    let servers = load.story.clusters;
+    let namespace = &load.story.ns;
     std::thread::scope(|scope| {
         for _ in 0..WRITERS {
             scope.spawn(|| std::iter::from_fn(next).for_each(|(at, object)| servers.create(at, namespace, object)));
@@ -65,7 +67,9 @@ pub fn kubectl(load: &Load) -> (Duration, Duration) {
 
 /// The objects are written to a Karmada hub, and a PropagationPolicy takes them to the members.
 pub fn policy(load: &Load) -> Duration {
-    let (objects, hub, namespace) = (load.objects(), load.story.clusters, &load.story.ns);
+    let objects = load.objects();
+    let hub = load.story.clusters;
+    let namespace = &load.story.ns;
     let labels = json!({"namespace.karmada.io/skip-auto-propagation": "true"});
     hub.create(HUB, "", &json!({"kind": "Namespace", "metadata": {"name": namespace, "labels": labels}}));
     let selector = |object: &Value| json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "labelSelector": {"matchLabels": {"load": "yes"}}});

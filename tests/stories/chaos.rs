@@ -44,13 +44,12 @@ impl Shop {
     /// Commits the move, or its revert.
     fn turn(&mut self) {
         self.moved = !self.moved;
-        match self.moved {
-            true => self.story.repo.commit(&[(
-                PLAN,
-                &moving("conflictResolution: Overwrite").replace("ScaleToZero", "ScaleToZero, eviction: {}"),
-            )]),
-            false => self.story.repo.revert(),
-        };
+        if self.moved {
+            let plan = moving("conflictResolution: Overwrite").replace("ScaleToZero", "ScaleToZero, eviction: {}");
+            self.story.repo.commit(&[(PLAN, &plan)]);
+        } else {
+            self.story.repo.revert();
+        }
     }
 
     #[track_caller]
@@ -64,14 +63,13 @@ impl Shop {
 
     #[track_caller]
     fn await_the_end(&self) {
-        match self.moved {
-            true => eventually("the move is done", || {
+        if self.moved {
+            eventually("the move is done", || {
                 self.story.status("shop")["phase"] == "Ready" && self.story.replicas(BLUE) == 0
-            }),
-            false => {
-                eventually("the hub is empty", || self.story.hub_is_empty());
-                self.story.assert_back_at(&self.start);
-            }
+            });
+        } else {
+            eventually("the hub is empty", || self.story.hub_is_empty());
+            self.story.assert_back_at(&self.start);
         }
     }
 
@@ -91,12 +89,15 @@ impl Shop {
 
 #[test]
 fn nothing_is_lost_when_the_writer_is_killed_at_random_moments() {
-    let (mut shop, mut random, mut kills) = (Shop::new(Story::new()), fastrand::Rng::with_seed(6), 0);
+    let mut shop = Shop::new(Story::new());
+    let mut random = fastrand::Rng::with_seed(6);
+    let mut kills = 0;
     while kills < if is_full() { 50 } else { 10 } || shop.moved {
         shop.turn();
         loop {
             // A moment is a number of steps and a little more, so that it falls among the writes on any machine.
-            let (mut sync, steps) = (shop.story.spawn("sync"), random.usize(1..5));
+            let mut sync = shop.story.spawn("sync");
+            let steps = random.usize(1..5);
             while sync.log().lines().count() < steps && sync.child.try_wait().unwrap().is_none() {
                 std::thread::sleep(Duration::from_millis(2));
             }
@@ -170,7 +171,8 @@ impl Server {
 #[test]
 fn every_plan_finishes_after_the_hub_the_source_or_the_target_is_stopped_or_frozen() {
     let clusters = Clusters::unshared();
-    let (mut shop, folder) = (Shop::new(Story::on(clusters)), clusters.kubeconfig.parent().unwrap());
+    let mut shop = Shop::new(Story::on(clusters));
+    let folder = clusters.kubeconfig.parent().unwrap();
     let mut servers = [HUB, BLUE, GREEN].map(|name| (name, Server::find(folder, name)));
     let daemon = shop.story.daemon();
     // Longer than the Lease and than any call's deadline.
@@ -180,8 +182,8 @@ fn every_plan_finishes_after_the_hub_the_source_or_the_target_is_stopped_or_froz
     for (server, frozen) in faults {
         let ((name, server), known) = (&mut servers[server], daemon.log().len());
         shop.turn();
-        let (step, deadline) =
-            (if shop.moved { "write a Work" } else { "wake" }, Instant::now() + Duration::from_secs(60));
+        let step = if shop.moved { "write a Work" } else { "wake" };
+        let deadline = Instant::now() + Duration::from_secs(60);
         while !daemon.log()[known..].contains(step) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
         }

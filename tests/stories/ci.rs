@@ -42,7 +42,8 @@ fn the_script_keeps_one_comment_up_to_date() {
         ("github", "/repos/a/b/issues/7/comments", "PATCH /repos/a/b/issues/comments/150"),
         ("gitlab", "/projects/1/merge_requests/7/notes", "PUT /projects/1/merge_requests/7/notes/150"),
     ] {
-        let (forge, report) = (forge(), tempfile::NamedTempFile::new().unwrap());
+        let forge = forge();
+        let report = tempfile::NamedTempFile::new().unwrap();
         let comment = |text: &str, token: &str| {
             fs::write(&report, text).unwrap();
             let mut script = Command::new(format!("{EXAMPLES}/comment.sh"));

@@ -21,7 +21,8 @@ fn point(story: &mut Story, name: &str, cluster: &str) {
 #[test]
 fn a_move_between_two_names_for_one_cluster_is_blocked_before_any_write() {
     let mut story = Story::shop();
-    let (start, pods) = (story.snapshot(), story.pods(BLUE));
+    let start = story.snapshot();
+    let pods = story.pods(BLUE);
     point(&mut story, GREEN, BLUE);
     story.repo.commit(&[(PLAN, &plan("shop", &format!("{MOVE_AND_DELETE}, {OVERWRITE}")))]);
     story.run("diff").exits(3).says("are the same cluster");

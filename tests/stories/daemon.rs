@@ -14,7 +14,8 @@ fn metric(daemon: &Running, name: &str) -> Option<f64> {
 #[test]
 fn a_move_shows_in_probes_metrics_logs_events_columns_a_watch_and_a_webhook() {
     let mut story = Story::shop();
-    let (green, mut refusals) = (story.relay(GREEN), 1..2);
+    let green = story.relay(GREEN);
+    let mut refusals = 1..2;
     let slack = Endpoint::serve(move |_| (if refusals.next().is_some() { 503 } else { 200 }, "ok".into()));
     let daemon = story.spawn(&format!("run --interval 200ms --log-format json --notify-url {}/marker", slack.url));
     eventually("it is ready", || daemon.get("/readyz").0 == 200);
@@ -43,10 +44,8 @@ fn a_move_shows_in_probes_metrics_logs_events_columns_a_watch_and_a_webhook() {
         metric(&daemon, "homeward_cluster_errors_total{cluster=\"green\"}") > Some(0.0)
     });
     eventually("it is named", || metric(&daemon, "homeward_cluster_unreachable{cluster=\"green\"}") == Some(1.0));
-    let (metrics, alerts) = (
-        daemon.get("/metrics").1,
-        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/monitoring/alerts.yaml")).unwrap(),
-    );
+    let metrics = daemon.get("/metrics").1;
+    let alerts = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/monitoring/alerts.yaml")).unwrap();
     for name in alerts.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.starts_with("homeward_")) {
         assert!(metrics.contains(&format!("\n{name}")), "{name} is not in {metrics}");
     }
@@ -133,7 +132,8 @@ fn a_push_webhook_to_any_replica_makes_the_leader_fetch_at_once() {
 #[test]
 fn sigterm_hands_the_lease_to_a_replica_that_is_standing_by() {
     let story = Story::shop();
-    let (start, leader) = (story.snapshot(), story.daemon());
+    let start = story.snapshot();
+    let leader = story.daemon();
     leader.await_log("leading");
     let standby = story.daemon();
     standby.await_log("standing by");
@@ -161,7 +161,8 @@ fn an_idle_daemon_writes_only_the_lease_and_lists_nothing() {
     };
     daemon.await_log("shop: Ready");
     eventually("it is at rest", || counts() == (std::thread::sleep(std::time::Duration::from_secs(1)), counts()).1);
-    let (before, migration) = (counts(), story.clusters.get(HUB, "Migration", &story.state, "shop"));
+    let before = counts();
+    let migration = story.clusters.get(HUB, "Migration", &story.state, "shop");
     (0..3).for_each(|_| for_a_while("nothing is asked", || counts() == before));
     assert_eq!(story.clusters.get(HUB, "Migration", &story.state, "shop"), migration);
 }

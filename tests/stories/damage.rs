@@ -124,7 +124,8 @@ fn a_work_crd_that_is_deleted_under_a_daemon_is_installed_again() {
     let _daemon = story.daemon();
     story.await_phase("Ready");
     let crd = "CustomResourceDefinition/works.work.karmada.io";
-    let (pods, first) = (story.pods(GREEN), story.get(HUB, crd)["metadata"]["uid"].clone());
+    let pods = story.pods(GREEN);
+    let first = story.get(HUB, crd)["metadata"]["uid"].clone();
 
     story.delete(HUB, crd);
     eventually("the CRD is installed again", || {

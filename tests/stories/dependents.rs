@@ -33,7 +33,8 @@ fn guard(resource: &str, failure_policy: &str) -> String {
          namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: NS}}}}, \
          rules: [{{apiGroups: [''], apiVersions: [v1], resources: [{resource}], operations: [CREATE]}}]}}"
     );
-    let (api_version, kind) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+    let api_version = "admissionregistration.k8s.io/v1";
+    let kind = "ValidatingWebhookConfiguration";
     object(api_version, kind, "NS-guard", &format!("webhooks: [{webhook}]"))
 }
 

@@ -18,14 +18,17 @@ fn kubectl(story: &Story, cluster: &str, line: &str) -> Ran {
 /// The kubeconfig in which each cluster is used as `deploy/` has it.
 fn restricted(story: &Story) -> String {
     let mut config = story.kubeconfig();
-    let (admin, mut users) = (config["users"][0]["user"].clone(), Vec::new());
+    let admin = config["users"][0]["user"].clone();
+    let mut users = Vec::new();
     let hub = config["current-context"].clone();
     for context in config["contexts"].as_array_mut().unwrap() {
         let name = if context["name"] == hub { HUB } else { text(&context["name"]) }.to_owned();
-        let user = match (story.clusters.karmada, &*name) {
-            (true, _) => json!({"token": admin["token"], "as": "homeward", "as-groups": ["homeward"]}),
-            (_, RED) => json!({}),
-            _ => json!({"token": kubectl(story, &name, "-n homeward-system create token homeward").exits(0).out}),
+        let user = if story.clusters.karmada {
+            json!({"token": admin["token"], "as": "homeward", "as-groups": ["homeward"]})
+        } else if name == RED {
+            json!({})
+        } else {
+            json!({"token": kubectl(story, &name, "-n homeward-system create token homeward").exits(0).out})
         };
         context["context"]["user"] = json!(name);
         users.push(json!({"name": name, "user": user}));
@@ -39,7 +42,8 @@ fn restricted(story: &Story) -> String {
 fn the_main_story_runs_under_exactly_the_deployed_rbac() {
     let mut story = Story::shop();
     story.create(GREEN, &settings("light"));
-    let (start, karmada) = (story.snapshot(), story.clusters.karmada);
+    let start = story.snapshot();
+    let karmada = story.clusters.karmada;
     story.state = STATE.into();
     kubectl(&story, HUB, &format!("apply -k {}", if karmada { "karmada-hub" } else { "plain" })).exits(0);
     for member in [BLUE, GREEN] {

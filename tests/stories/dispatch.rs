@@ -14,7 +14,8 @@ fn works_keep_karmadas_contract_and_report_status() {
     let (story, _) = Story::moved("");
     let rendered = story.run("render -o json").exits(0).json();
     for work in story.works() {
-        let (metadata, manifests) = (&work["metadata"], work["spec"]["workload"]["manifests"].as_array().unwrap());
+        let metadata = &work["metadata"];
+        let manifests = work["spec"]["workload"]["manifests"].as_array().unwrap();
         assert!(rendered["items"].as_array().unwrap().iter().any(|item| item["metadata"]["name"] == metadata["name"]));
         assert_eq!(
             (&metadata["namespace"], &metadata["finalizers"], manifests.len()),
@@ -57,7 +58,8 @@ fn drift_is_repaired_and_the_members_own_labels_are_kept() {
     eventually("a deleted object is back", || story.theme(GREEN) == "dark");
 
     story.await_pods(GREEN, "web", 2);
-    let (work, pods) = (story.work("Deployment"), story.pods(GREEN));
+    let work = story.work("Deployment");
+    let pods = story.pods(GREEN);
     story.clusters.delete(HUB, "Work", "karmada-es-green", text(&work["metadata"]["name"]));
     eventually("a deleted Work is back", || !story.work("Deployment").is_null());
     assert_eq!(story.pods(GREEN), pods);

@@ -67,7 +67,10 @@ fn set_ready(story: &Story, pod: &str, status: &str) {
 
 fn keeps_its_capacity(retire: &str, policy: &str) {
     let story = running(&web("app:1", 4), 4);
-    let (start, over, clusters, ns) = (story.snapshot(), AtomicBool::new(false), story.clusters, story.ns.clone());
+    let start = story.snapshot();
+    let over = AtomicBool::new(false);
+    let clusters = story.clusters;
+    let ns = story.ns.clone();
     let operator = clusters.spawn(BLUE, |client| operator::run(kube::Api::namespaced(client, &ns)));
     let samples = std::thread::scope(|scope| {
         let sampler = scope.spawn(|| {
@@ -82,7 +85,8 @@ fn keeps_its_capacity(retire: &str, policy: &str) {
         story
             .repo
             .commit(&[(PLAN, &plan("shop", &draining(retire, &format!("evictionPolicy: {policy}, evictQPS: 1"))))]);
-        let (forward, left) = (story.sync(), story.pods(BLUE));
+        let forward = story.sync();
+        let left = story.pods(BLUE);
         story.repo.revert();
         let back = story.sync();
         over.store(true, Ordering::Relaxed);
@@ -117,7 +121,8 @@ fn ready_pods_never_fall_below_the_start_with_soft_eviction_and_the_example_oper
 #[test]
 fn a_scale_down_spares_pods_that_wait_for_their_owner_and_a_revert_takes_only_our_marks_off() {
     let story = running(&web("app:1", 4), 4);
-    let (before, all) = (story.snapshot(), names(&story, |_| true));
+    let before = story.snapshot();
+    let all = names(&story, |_| true);
     let theirs = r#"{"timestamp": 1700000000, "initiator": "descheduler"}"#;
     story.patch(BLUE, &format!("Pod/{}", all[0]), &json!({"metadata": {"annotations": {MARK: theirs}}}).to_string());
     story.patch(

@@ -13,7 +13,8 @@ fn image(story: &Story, cluster: &str) -> serde_json::Value {
 #[test]
 fn a_broken_second_wave_stops_the_move_and_rolls_it_back_until_the_plan_changes() {
     let story = Story::shop();
-    let (start, pods) = (story.snapshot(), story.pods(BLUE));
+    let start = story.snapshot();
+    let pods = story.pods(BLUE);
     let spec = |patches: &str| {
         let targets = format!("targets: [{{cluster: green}}, {{cluster: red, wave: 1, {patches}}}]");
         plan(

@@ -88,10 +88,8 @@ fn autoscaled_replicas_start_from_the_other_side_and_then_belong_to_the_autoscal
     assert_eq!(story.replicas(GREEN), 4);
 
     story.patch(GREEN, "Deployment/web", "spec: {replicas: 6}");
-    let (uid, work) = (
-        story.get(GREEN, "HorizontalPodAutoscaler/web")["metadata"]["uid"].clone(),
-        story.work("HorizontalPodAutoscaler"),
-    );
+    let uid = story.get(GREEN, "HorizontalPodAutoscaler/web")["metadata"]["uid"].clone();
+    let work = story.work("HorizontalPodAutoscaler");
     story.repo.commit(&[(MANIFESTS, &autoscaler("v2"))]);
     assert_eq!(story.actions(1), ["Update green HorizontalPodAutoscaler/web"]);
     story.repo.commit(&[(WEB, &web("app:2", 2))]);

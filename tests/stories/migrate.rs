@@ -42,7 +42,8 @@ fn the_daemon_moves_the_example_shop_and_a_revert_undoes_it() {
 fn the_diff_shows_a_move_and_its_rollback_and_writes_nothing() {
     let story = Story::shop();
     story.create(GREEN, &settings("light"));
-    let (start, versions) = (story.snapshot(), story.versions());
+    let start = story.snapshot();
+    let versions = story.versions();
     story.repo.write(PLAN, &moving("conflictResolution: Overwrite"));
     let expected = ["Create green Deployment/web", "Retire blue Deployment/web", "TakeOver green ConfigMap/settings"];
     assert_eq!(story.actions(1), expected);
@@ -128,7 +129,8 @@ fn a_conflict_blocks_the_plan_before_its_first_write_and_all_are_listed() {
 #[test]
 fn a_target_that_never_turns_healthy_leaves_the_source_alone_and_its_revert_starts_at_once() {
     let story = Story::shop();
-    let (start, pods) = (story.snapshot(), story.pods(BLUE));
+    let start = story.snapshot();
+    let pods = story.pods(BLUE);
     let blue = story.get(BLUE, "Deployment/web");
     let _daemon = story.daemon();
     story.repo.commit(&[(PLAN, &moving("")), (WEB, &web("app:broken", 2))]);
@@ -249,7 +251,8 @@ fn a_retired_source_stays_retired_when_a_target_sickens_and_wakes_when_the_plan_
 fn a_source_that_does_not_come_up_keeps_the_target_running() {
     let (story, _) = Story::moved("");
     story.patch(BLUE, "Deployment/web", "spec: {template: {spec: {containers: [{name: app, image: 'app:broken'}]}}}");
-    let (pods, works) = (story.pods(GREEN), story.works().len());
+    let pods = story.pods(GREEN);
+    let works = story.works().len();
     story.repo.revert();
     story.sync_stalls("on blue to be healthy");
     assert_eq!((story.pods(GREEN), story.works().len(), story.theme(GREEN)), (pods, works, json!("dark")));

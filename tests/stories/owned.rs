@@ -74,7 +74,8 @@ fn the_pods_of_a_workload_with_a_second_owner_that_stays_are_not_waited_for() {
 #[test]
 fn a_scanners_report_does_not_hold_a_revert() {
     let (story, start) = Story::moved("");
-    let (group, kind) = ("wgpolicyk8s.io", "PolicyReport");
+    let group = "wgpolicyk8s.io";
+    let kind = "PolicyReport";
     story.install(GREEN, &crd(kind, group, "Namespaced"));
     eventually("reports are served", || story.clusters.serves(GREEN, &format!("{group}/v1"), kind));
     let report = object(&format!("{group}/v1"), kind, "web", "summary: {pass: 1}");

@@ -197,7 +197,8 @@ fn a_plan_says_when_its_window_opens_and_starts_then_with_no_new_commit() {
 #[test]
 fn once_a_window_shuts_no_retiring_starts_but_drift_is_repaired_and_going_back_needs_none() {
     let story = Story::shop();
-    let (start, shuts) = (story.snapshot(), Timestamp::now() + SignedDuration::from_secs(10));
+    let start = story.snapshot();
+    let shuts = Timestamp::now() + SignedDuration::from_secs(10);
     let gated = format!("windows: [{}], cutover: {{delay: 10s}}", open_window("Allow", 10));
     story.repo.commit(&[(PLAN, &moving(&gated))]);
     story.sync().exits(3).says("waiting for a window");

@@ -117,7 +117,8 @@ fn a_volume_holds_retiring_until_the_plan_speaks_of_it_and_is_retained_by_the_re
 #[test]
 fn deleting_a_finalized_plan_leaves_everything_as_it_is_and_history_remembers_it() {
     let (story, _) = Story::moved("");
-    let (moved, pods) = (story.snapshot(), story.pods(GREEN));
+    let moved = story.snapshot();
+    let pods = story.pods(GREEN);
     story.repo.commit(&[(PLAN, &moving("finalized: true"))]);
     story.sync().exits(0);
     story.assert_is(&moved);

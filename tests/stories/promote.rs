@@ -76,7 +76,8 @@ fn a_whole_namespace_becomes_clean_manifests_and_a_move_that_works() {
 #[test]
 fn promoting_in_place_and_reverting_restarts_no_pod() {
     let story = lived_in();
-    let (start, pods) = (story.snapshot(), story.pods(BLUE));
+    let start = story.snapshot();
+    let pods = story.pods(BLUE);
     story.run("promote -C blue -n NS --all --in-place --name shop --out shop").exits(0);
     story.repo.commit(&[]);
     let diff = story.run("diff -o json").exits(1).json();

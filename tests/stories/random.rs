@@ -181,7 +181,8 @@ impl History {
         story.create(BLUE, &with(&story.owned_by(BLUE, "Deployment/web"), &secret("session-key", "a: owned")));
         story.create(GREEN, &secret("key", "a: greens-own"));
         await_blue_alone(&story);
-        let (commits, daemon) = (vec![story.repo.commit(&[])], Some(story.daemon()));
+        let commits = vec![story.repo.commit(&[])];
+        let daemon = Some(story.daemon());
         Self { seed, told: Vec::new(), commits, daemon, story }
     }
 
@@ -336,7 +337,8 @@ fn setting(name: &str, default: u64) -> u64 {
 fn every_workload_always_serves_and_removing_the_plans_gives_the_start() {
     let first = setting("RANDOM_FIRST_SEED", 0);
     for seed in first..first + setting("RANDOM_HISTORIES", 3) {
-        let (mut history, mut random) = (History::begin(seed), Rng::with_seed(seed));
+        let mut history = History::begin(seed);
+        let mut random = Rng::with_seed(seed);
         let start = contents(&history.story);
         let mut events = Vec::from(APPS.map(|app| Event::Commit(app, Edit::random_plan(&mut random))));
         events.extend((0..EVENTS).map(|_| Event::random(&mut random)));

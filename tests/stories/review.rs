@@ -11,7 +11,8 @@ fn the_live_diffs_actions_are_the_ones_that_sync_then_takes() {
     let story = Story::shop();
     story.create(GREEN, &join(&[&settings("light"), &config_map("extra", "a: old")]));
     story.repo.remove("shop/manifests");
-    let (mut random, mut seen) = (fastrand::Rng::with_seed(4), BTreeSet::new());
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut seen = BTreeSet::new();
     for _ in 0..14 {
         let retire = random.choice(["Keep", "ScaleToZero", "Delete"]).unwrap();
         let spec = format!(
@@ -28,7 +29,8 @@ fn the_live_diffs_actions_are_the_ones_that_sync_then_takes() {
         let manifests: Vec<&str> = all.iter().map(String::as_str).filter(|_| random.u8(..3) > 0).collect();
         story.declare(&spec, &join(&[&join(&manifests), &config_map("always", "a: b")]));
 
-        let (before, diff) = (story.snapshot(), story.run("diff -o json").json());
+        let before = story.snapshot();
+        let diff = story.run("diff -o json").json();
         story.sync().exits(0);
         let after = story.snapshot();
         let changes =
@@ -37,16 +39,16 @@ fn the_live_diffs_actions_are_the_ones_that_sync_then_takes() {
             .map(|c| (format!("{} {}/{}", text(&c["cluster"]), text(&c["kind"]), text(&c["name"])), text(&c["action"])))
             .collect();
         let marked = |object: &serde_json::Value| object["metadata"]["labels"]["homeward.dev/installation"].is_string();
-        let action = |name: &String| match (before.get(name), after.get(name), name.starts_with(BLUE)) {
-            (old, new, _) if old == new => None,
-            (_, None, true) => Some("Retire"),
-            (_, Some(new), true) => {
+        let action = |name: &String| match (before.get(name), after.get(name)) {
+            (old, new) if old == new => None,
+            (_, None) if name.starts_with(BLUE) => Some("Retire"),
+            (_, Some(new)) if name.starts_with(BLUE) => {
                 Some(if new["spec"]["replicas"] == 0 && before.contains_key(name) { "Retire" } else { "Restore" })
             }
-            (None, ..) => Some("Create"),
-            (_, None, _) => Some("Delete"),
-            (Some(old), Some(new), _) if marked(new) => Some(if marked(old) { "Update" } else { "TakeOver" }),
-            (_, Some(_), _) => Some(
+            (None, _) => Some("Create"),
+            (_, None) => Some("Delete"),
+            (Some(old), Some(new)) if marked(new) => Some(if marked(old) { "Update" } else { "TakeOver" }),
+            (_, Some(_)) => Some(
                 shown
                     .iter()
                     .find(|(shown, action)| shown == name && *action == "Release")

@@ -79,7 +79,8 @@ fn a_suspension_that_is_reverted_resumes_dispatching() {
 #[test]
 fn a_suspension_by_hand_lasts_until_resume_whatever_git_says() {
     let (story, start) = Story::moved("");
-    let (moved, _daemon) = (story.snapshot(), story.daemon());
+    let moved = story.snapshot();
+    let _daemon = story.daemon();
     story.run("suspend shop").exits(0);
     story.await_phase("Suspended");
     await_works_suspended(&story);

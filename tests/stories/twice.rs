@@ -36,7 +36,8 @@ fn a_cron_job_learns_of_the_other_sides_last_run_before_it_is_resumed() {
         let story = Story::new();
         story.create(BLUE, &cron_job());
         story.create(GREEN, "");
-        let (on_blue, on_green) = (hours_ago(2), hours_ago(1));
+        let on_blue = hours_ago(2);
+        let on_green = hours_ago(1);
         last_ran(&story, BLUE, on_blue);
 
         story.declare(spec, &cron_job());

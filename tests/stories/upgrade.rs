@@ -47,7 +47,8 @@ fn footprint(story: &Story) -> Snapshot {
         footprint.insert(name, json!([work["metadata"]["uid"], work["spec"]]));
     }
     for migration in story.clusters.list(HUB, "Migration", &story.state) {
-        let (name, status) = (text(&migration["metadata"]["name"]), &migration["status"]);
+        let name = text(&migration["metadata"]["name"]);
+        let status = &migration["status"];
         let history = status["history"].as_array().into_iter().flatten();
         let versions: Vec<_> = history.map(|event| json!([event["time"], event["commit"], event["summary"]])).collect();
         footprint.insert(format!("Migration {name}"), json!([status["commit"], versions]));

@@ -25,11 +25,11 @@ fn reading_what_changed_gives_what_reading_everything_gives() {
     let mut valid = 0;
     for _ in 0..300 {
         let path = folder.path().join(random.choice(paths).unwrap());
-        let content = match (path.ends_with("plan.yaml"), random.u8(..8)) {
-            (_, 0) => None,
-            (_, 1) => Some(format!("{PLAN}{{")),
-            (true, n) => Some(PLAN.replace("shop", &format!("plan-{}", n % 3))),
-            (false, n) => Some(SETTINGS.replace("settings", &format!("settings-{n}"))),
+        let content = match random.u8(..8) {
+            0 => None,
+            1 => Some(format!("{PLAN}{{")),
+            n if path.ends_with("plan.yaml") => Some(PLAN.replace("shop", &format!("plan-{}", n % 3))),
+            n => Some(SETTINGS.replace("settings", &format!("settings-{n}"))),
         };
         path.ancestors().filter(|path| path.is_file()).for_each(|file| fs::remove_file(file).unwrap());
         fs::remove_dir_all(&path).ok();

@@ -31,7 +31,8 @@ pub fn release() -> PathBuf {
 
 fn build_the_release() -> PathBuf {
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let (kept, source) = (scratch.join(format!("homeward-{RELEASE}")), scratch.join(format!("source-{RELEASE}")));
+    let kept = scratch.join(format!("homeward-{RELEASE}"));
+    let source = scratch.join(format!("source-{RELEASE}"));
     if kept.exists() {
         return kept;
     }

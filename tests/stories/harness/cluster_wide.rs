@@ -18,7 +18,8 @@ impl Story {
 
     pub(super) fn install_object(&self, cluster: &str, object: &Value) {
         self.clusters.create(cluster, "", object);
-        let (kind, name) = (text(&object["kind"]).into(), text(&object["metadata"]["name"]).into());
+        let kind = text(&object["kind"]).into();
+        let name = text(&object["metadata"]["name"]).into();
         self.installed.borrow_mut().push(Installed { cluster: cluster.into(), kind, name });
     }
 
@@ -36,7 +37,8 @@ impl Story {
         for cluster in clusters {
             self.install_object(cluster, &crd);
         }
-        let (group, kind) = (text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"]));
+        let group = text(&crd["spec"]["group"]);
+        let kind = text(&crd["spec"]["names"]["kind"]);
         for version in crd["spec"]["versions"].as_array().unwrap() {
             let api_version = format!("{group}/{}", text(&version["name"]));
             eventually(&format!("{kind} is served in {api_version}"), || {

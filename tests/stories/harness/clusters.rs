@@ -214,7 +214,8 @@ impl Clusters {
     }
 
     pub fn replace(&self, cluster: &str, object: &Value) {
-        let (kind, metadata) = (text(&object["kind"]), &object["metadata"]);
+        let kind = text(&object["kind"]);
+        let metadata = &object["metadata"];
         let path = format!("{}/{}", path(kind, text(&metadata["namespace"])), text(&metadata["name"]));
         self.call(cluster, Method::PUT, &path, Some(object)).unwrap();
     }

@@ -50,7 +50,8 @@ pub fn https(story: &Story, password: Arc<Mutex<&'static str>>) -> (String, Stri
     thread::spawn(move || {
         for stream in listener.incoming().flatten() {
             let mut stream = StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream);
-            let (root, password) = (root.clone(), *password.lock().unwrap());
+            let root = root.clone();
+            let password = *password.lock().unwrap();
             thread::spawn(move || backend(&root, &mut stream, password));
         }
     });

@@ -21,7 +21,8 @@ impl Page {
 
     /// Whether it has the baselines of the objects with this name.
     pub fn has_baselines_of(&self, name: &str) -> bool {
-        let (content, ending) = (self.content().unwrap_or_default(), format!("/{name}"));
+        let content = self.content().unwrap_or_default();
+        let ending = format!("/{name}");
         content["entries"].as_object().is_some_and(|entries| entries.keys().any(|key| key.ends_with(&ending)))
     }
 

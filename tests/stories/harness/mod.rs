@@ -138,7 +138,8 @@ impl Story {
         let ns = format!("story-{:08x}", fastrand::u32(..));
         let scratch = tempfile::tempdir().unwrap();
         let repo = Repo::new(&scratch.path().join("plans"), &ns);
-        let (binary, installed) = (under_test(), RefCell::default());
+        let binary = under_test();
+        let installed = RefCell::default();
         Self { state: format!("{ns}-state"), ns, repo, clusters, flags: Vec::new(), scratch, binary, installed }
     }
 
@@ -201,7 +202,8 @@ impl Story {
 
     /// Writes a file in the scratch folder at once, as a kubelet updates a mounted Secret, and returns its path.
     pub fn file(&self, name: &str, content: &str) -> String {
-        let (path, new) = (self.scratch.path().join(name), self.scratch.path().join("new"));
+        let path = self.scratch.path().join(name);
+        let new = self.scratch.path().join("new");
         fs::write(&new, content).and_then(|()| fs::rename(new, &path)).unwrap();
         path.display().to_string()
     }

@@ -76,7 +76,8 @@ impl Relay {
 }
 
 pub fn pipe(from: &TcpStream, to: &TcpStream) {
-    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+    let mut from = from.try_clone().unwrap();
+    let mut to = to.try_clone().unwrap();
     to.set_nodelay(true).ok();
     thread::spawn(move || {
         copy(&mut from, &mut to).ok();
