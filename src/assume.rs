@@ -113,13 +113,13 @@ impl Builder {
                 let stamp = stop.borrow().stamp(&object, None, self.installation());
                 stop.borrow().apply(&mut object, None, self.installation());
                 self.put(key, object);
-                (Baseline::Fields(stamp), Aim::Stop)
+                (Baseline::Fields(stamp), Aim::Stopped)
             }
             (Want::Absent, _) => {
                 self.world.see(Sighting::Member(key.clone(), 1, None));
                 (
                     Baseline::Whole { uid: live.uid.clone(), digest: live.original_digest, object: live.original() },
-                    Aim::Delete,
+                    Aim::Absent,
                 )
             }
             _ => (Baseline::Intact, Aim::Intact),

@@ -38,7 +38,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 
 /// What one pass found.
 #[derive(Debug, Default)]
-pub struct Pass {
+pub struct PassResult {
     pub jobs: Vec<Job>,
     /// The plans that were looked at. One that has no report any more has gone.
     pub changed: Plans,
@@ -204,13 +204,13 @@ impl Controller {
 
     /// Plans whatever is on the agenda, and returns the tasks to start. `now` is any monotonic time. Until Git has been
     /// tried, only the ledger is read, because the head may suspend a cluster.
-    pub fn pass(&mut self, now: Duration, git_was_tried: bool) -> Pass {
+    pub fn pass(&mut self, now: Duration, git_was_tried: bool) -> PassResult {
         self.last_pass = now;
         self.queue.begin(now, &mut self.agenda);
         if !self.queue.has_backlog() || now >= self.progress_flush_at {
             std::mem::take(&mut self.deferred).iter().for_each(|lock| self.agenda.add_lock(lock));
         }
-        let mut pass = Pass::default();
+        let mut pass = PassResult::default();
         self.world.apply_the_ledger();
         if !self.reload_or_repair_the_ledger() {
             // Nothing can be planned from a ledger that is not what the hub has.
@@ -222,7 +222,7 @@ impl Controller {
             }
             pass.settled = self.is_settled();
         }
-        Pass {
+        PassResult {
             jobs: std::mem::take(&mut self.queue.jobs),
             stale_head: self.stale_head,
             wake_at: self.queue.wake_at(),

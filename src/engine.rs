@@ -20,7 +20,7 @@ pub use self::{git_reader::GitHealth, repair::StateHealth};
 use self::{git_reader::GitReader, repair::Repairs};
 use crate::{
     api::{Address, Api, Feeds, Kube, Observation},
-    controller::{Controller, Job, Pass, Ticket},
+    controller::{Controller, Job, PassResult, Ticket},
     executor::{self, Done, Lock, Transition},
     head::{Head, Source},
     object::{ObjectId, PlanName},
@@ -121,7 +121,7 @@ impl Engine {
     }
 
     /// Waits until something happens, and then plans and starts what can go.
-    pub async fn turn(&mut self) -> Result<Pass> {
+    pub async fn turn(&mut self) -> Result<PassResult> {
         self.take_in_events().await?;
         let began = Instant::now();
         let mut pass = self.controller.pass(self.started.elapsed(), self.git.was_tried);

@@ -1,4 +1,4 @@
-//! Carries out what the planner and the dispatcher have decided. It decides nothing itself.
+//! Carries out what the planner and the dispatcher have decided.
 //!
 //! Every write is guarded, and returns what it saw. So the planner's picture is never older than our own writes,
 //! and a write whose outcome is unknown is followed by a read.

@@ -49,7 +49,7 @@ pub use self::{
     outcome::Outcome,
     stage::{Outline, OutlinedChange, describe as describe_order},
     status::{Activity, ReplanAfter, Report},
-    step::{Action, Batch, Edit, Effect, Op, Planned, Step, as_manifest, resurrect},
+    step::{Action, Batch, Edit, Effect, Op, Planned, Position, Step, as_manifest, resurrect},
     warnings::{copies_that_follow, warnings},
 };
 use self::{gate::Pass, objects::Objects};

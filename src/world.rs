@@ -27,7 +27,7 @@ pub use self::{
 use crate::{
     head::Head,
     object::{Cluster, Digest, Json, Key, Name, ObjectId, PlanName, Uid},
-    state::{Ledger, Migration, migration::Decisions},
+    state::{Ledger, Migration, migration::Controls},
     work::{self, Work},
 };
 
@@ -212,8 +212,8 @@ impl World {
         self.works.by_id.is_listed() && self.migrations.is_listed()
     }
 
-    pub fn decisions(&self, plan: &PlanName) -> &Decisions {
-        static NONE: Decisions = Decisions { suspended: false, approved: Vec::new(), abandoned: Vec::new() };
+    pub fn controls(&self, plan: &PlanName) -> &Controls {
+        static NONE: Controls = Controls { suspended: false, approved: Vec::new(), abandoned: Vec::new() };
         self.migrations.get(plan).map_or(&NONE, |migration| &migration.spec)
     }
 }

@@ -54,7 +54,7 @@ impl<'a> Hub<'a> {
     }
 
     /// Changes a Migration's spec. The writer updates its status all the while, so a conflict is tried again.
-    async fn decide(&self, mut migration: Migration, change: impl Fn(&mut migration::Decisions)) -> Result<()> {
+    async fn decide(&self, mut migration: Migration, change: impl Fn(&mut migration::Controls)) -> Result<()> {
         for _ in 0..20 {
             let before = migration.spec.clone();
             change(&mut migration.spec);

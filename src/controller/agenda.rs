@@ -34,7 +34,7 @@ impl Agenda {
 
     pub fn add_plan(&mut self, world: &World, plan: &PlanName) {
         // The plans that shared objects with it, or depended on it, may have been waiting for it. They are added
-        // before the index is refreshed, since the change may have cut those ties.
+        // before the index is refreshed, since the change may have cut those links.
         self.plans.extend(self.index.neighbours(plan).cloned().chain([plan.clone()]));
         self.index.refresh(world, plan);
     }
@@ -103,7 +103,7 @@ impl Agenda {
             return (Scope::Everything, planner::plan(world, &Scope::Everything));
         }
         plans.extend(self.index.watchers(&objects).cloned());
-        // Plans that are tied are planned together. A Namespace may be shared by plans that have no other tie, and
+        // Plans that are linked are planned together. A Namespace may be shared by plans that have no other link, and
         // a step on it needs them all. So if the planner names such a Namespace, its plans join, and it plans again.
         loop {
             let closed = self.index.close(world, plans);

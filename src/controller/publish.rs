@@ -5,7 +5,7 @@ use crate::{
     executor::{Close, Lock, Publish, Task},
     object::PlanName,
     planner::{Activity, Plans, Report},
-    state::migration::{ClusterState, Decisions},
+    state::migration::{ClusterState, Controls},
 };
 
 impl Controller {
@@ -51,9 +51,9 @@ impl Controller {
             return;
         }
         let existing = self.world.migrations.get(plan);
-        let decisions = remaining_decisions(self.world.decisions(plan), report);
+        let controls = remaining_controls(self.world.controls(plan), report);
         let is_up_to_date = existing.is_some_and(|migration| {
-            migration.spec == decisions && migration.shows(&report.progress, report.event.as_ref())
+            migration.spec == controls && migration.shows(&report.progress, report.event.as_ref())
         });
         if is_up_to_date {
             return;
@@ -73,7 +73,7 @@ impl Controller {
             let publish = Publish {
                 plan: plan.clone(),
                 existing: existing.cloned(),
-                decisions,
+                controls,
                 progress: report.progress.clone(),
                 event: report.event.clone(),
             };
@@ -83,14 +83,14 @@ impl Controller {
 }
 
 /// Approvals end when the plan comes to rest, so that a later step cannot use them.
-fn remaining_decisions(decisions: &Decisions, report: &Report) -> Decisions {
-    let mut decisions = decisions.clone();
+fn remaining_controls(controls: &Controls, report: &Report) -> Controls {
+    let mut controls = controls.clone();
     if !report.activity.has_work_left() {
-        decisions.approved.clear();
+        controls.approved.clear();
         let clusters = &report.progress.clusters;
-        decisions.abandoned.retain(|name| {
+        controls.abandoned.retain(|name| {
             clusters.iter().any(|cluster| cluster.name == *name && cluster.state == ClusterState::Unknown)
         });
     }
-    decisions
+    controls
 }

@@ -122,8 +122,8 @@ impl Queue {
 
     /// When there is something to do even if nothing happens.
     pub fn wake_at(&self) -> Option<Duration> {
-        // A lane lets more in when one of its tasks ends. But those that it let in last may have needed no task, and
-        // then nothing would wake the rest.
+        // Those that wait for a lane are woken when one of its tasks ends. If the ones that were woken last started no
+        // task, the lane is idle and nothing will end. So the rest are woken now.
         let is_stranded = |(lane, locks): (&Lane, &BTreeSet<Lock>)| {
             !locks.is_empty() && !matches!(lane, Lane::Shared(_)) && self.load.get(lane).is_none_or(|load| *load == 0)
         };

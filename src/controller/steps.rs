@@ -17,10 +17,10 @@ use crate::{
 impl Controller {
     /// Starts those steps of the batch that may go now, as one task. The others are planned again later.
     pub(super) fn start_steps(&mut self, mut batch: Batch) {
-        // The executor reads each copy in `checks` again before it takes anything down. If one of our own tasks is
+        // The executor reads each copy in `rechecks` again before it takes anything down. If one of our own tasks is
         // writing to such a copy, that read could come just before the change. So the batch waits, and its objects
         // are kept from the dispatcher meanwhile.
-        if batch.checks.iter().any(|(key, _)| self.queue.is_busy(&Lock::Key(key.clone()))) {
+        if batch.rechecks.iter().any(|(key, _)| self.queue.is_busy(&Lock::Key(key.clone()))) {
             self.queue.reserve(batch.steps.iter().map(|step| Lock::Key(step.key.clone())));
             return;
         }
@@ -42,8 +42,8 @@ impl Controller {
 
     /// `starting_too` is how many other steps of its batch have been let through already.
     fn may_start_step(&mut self, step: &Step, request: &LockRequest, starting_too: usize) -> bool {
-        // A cluster's first Work may have to create the namespace for the others. Counting all other places as taken
-        // makes it wait until nothing else is in flight there.
+        // A cluster's first Work may have to create `karmada-es-<cluster>`, so it starts only when nothing else is in
+        // flight for that cluster. We get that by pretending that all places but one are taken.
         let is_first_work = matches!(step.op, Op::PutWork { .. }) && !self.world.works.has_any(&step.key.cluster);
         let places_taken = if is_first_work { STEPS_PER_CLUSTER - 1 } else { starting_too };
         if !self.queue.may_start(request, places_taken) {

@@ -27,9 +27,9 @@ impl<A: Api> Executor<'_, A> {
         };
         let mut migration = match publish.existing.as_deref() {
             None => write(Write::Create, Migration::blank(&publish.plan, &self.settings.installation)).await?,
-            Some(existing) if existing.spec == publish.decisions => existing.clone(),
+            Some(existing) if existing.spec == publish.controls => existing.clone(),
             Some(existing) => {
-                write(Write::Replace, Migration { spec: publish.decisions.clone(), ..existing.clone() }.to_object())
+                write(Write::Replace, Migration { spec: publish.controls.clone(), ..existing.clone() }.to_object())
                     .await?
             }
         };

@@ -40,8 +40,8 @@ fn require_unaltered(written: Value, installation: &str) -> Result<()> {
 }
 
 impl<A: Api> Executor<'_, A> {
-    pub(super) async fn batch(&self, Batch { checks, steps }: Batch) {
-        let reads: Vec<_> = checks.iter().map(|(key, seen)| self.check(key, seen)).collect();
+    pub(super) async fn batch(&self, Batch { rechecks, steps }: Batch) {
+        let reads: Vec<_> = rechecks.iter().map(|(key, seen)| self.check(key, seen)).collect();
         let checked: Result<()> = stream::iter(reads).buffer_unordered(CHECKS_AT_ONCE).try_collect().await;
         let run = async |step: &Step| {
             let result = match &checked {

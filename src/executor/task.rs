@@ -10,7 +10,7 @@ use crate::{
     state::{
         Ledger, LedgerIndex, Migration, Page, Revision,
         history::Event,
-        migration::{Decisions, Progress},
+        migration::{Controls, Progress},
     },
     work::Applied,
     world::{DryRunResult, Receipt, Sighting, Subject, Survey},
@@ -64,7 +64,7 @@ pub struct Done {
 pub struct Publish {
     pub plan: PlanName,
     pub existing: Option<Arc<Migration>>,
-    pub decisions: Decisions,
+    pub controls: Controls,
     pub progress: Progress,
     pub event: Option<Event>,
 }

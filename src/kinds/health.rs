@@ -13,7 +13,7 @@ pub enum Health {
     Healthy,
     /// Not up, and why.
     Unhealthy(String),
-    /// A claim that no pod has asked for yet. It is healthy if this storage class binds on first use.
+    /// A volume claim that no pod has asked for yet. It is healthy if this storage class binds on first use.
     Unbound {
         class: String,
     },
@@ -151,7 +151,7 @@ pub fn address(object: &Value) -> Health {
     }
 }
 
-pub fn claim(object: &Value) -> Health {
+pub fn volume_claim(object: &Value) -> Health {
     let consumed = object.annotation("volume.kubernetes.io/selected-node").is_some() || object.has("/spec/volumeName");
     match (object.text("/status/phase"), object.text("/spec/storageClassName")) {
         ("Bound", _) => Healthy,

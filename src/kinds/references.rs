@@ -100,7 +100,7 @@ pub fn mounts_volume(object: &Value) -> bool {
     })
 }
 
-/// Whether a StatefulSet deletes its claims on `event`, which is `whenScaled` or `whenDeleted`.
+/// Whether a StatefulSet deletes its volume claims on `event`, which is `whenScaled` or `whenDeleted`.
 pub fn deletes_volumes(object: &Value, event: &str) -> bool {
     !object.items("/spec/volumeClaimTemplates").is_empty()
         && object.at("/spec/persistentVolumeClaimRetentionPolicy").get(event).is_some_and(|policy| policy == "Delete")

@@ -31,7 +31,7 @@ pub struct Kind {
     pub namespaced: Option<bool>,
     pub tier: Tier,
     /// It holds data, so it is retained where another kind would be deleted.
-    pub guarded: bool,
+    pub holds_data: bool,
     pub stop: Option<Stop>,
     /// Where its pod spec is.
     pub pod: Option<&'static str>,
@@ -47,7 +47,7 @@ pub struct Kind {
 const CUSTOM: Kind = Kind {
     namespaced: None,
     tier: Tier::Dependent,
-    guarded: false,
+    holds_data: false,
     stop: None,
     pod: None,
     health: custom::conventional,
@@ -59,7 +59,7 @@ const NAMESPACED: Kind = Kind { namespaced: Some(true), tier: Tier::Support, hea
 const GLOBAL: Kind = Kind { namespaced: Some(false), ..NAMESPACED };
 const WORKLOAD: Kind = Kind { tier: Tier::Workload, pod: Some("/spec/template/spec"), ..NAMESPACED };
 const REPLICATED: Kind = Kind { stop: Some(Stop::Replicas), ..WORKLOAD };
-const FOUNDATION: Kind = Kind { tier: Tier::Foundation, guarded: true, ..GLOBAL };
+const FOUNDATION: Kind = Kind { tier: Tier::Foundation, holds_data: true, ..GLOBAL };
 const WEBHOOK: Kind = Kind { tier: Tier::Dependent, owned: fields::keep_ca_bundles, ..GLOBAL };
 
 impl Kind {
@@ -71,14 +71,14 @@ impl Kind {
             }
 
             ("", "PersistentVolumeClaim") => Self {
-                guarded: true,
-                health: health::claim,
+                holds_data: true,
+                health: health::volume_claim,
                 generated: fields::drop_binding_notes,
                 allocated: fields::drop_volume_name,
                 owned: fields::keep_binding,
                 ..NAMESPACED
             },
-            ("", "PersistentVolume") => Self { guarded: true, owned: fields::keep_claim_ref, ..GLOBAL },
+            ("", "PersistentVolume") => Self { holds_data: true, owned: fields::keep_claim_ref, ..GLOBAL },
             ("", "Secret") => Self { generated: fields::drop_token, owned: fields::keep_token, ..NAMESPACED },
             ("", "ServiceAccount") => {
                 Self { generated: fields::drop_token_references, owned: fields::keep_account_secrets, ..NAMESPACED }
@@ -168,8 +168,8 @@ impl Kind {
     pub fn owned_volumes_scope<'a>(&self, id: &'a ObjectId) -> Option<&'a str> {
         match id {
             _ if id.is_namespace() => Some(&id.name),
-            // Few things own a claim from outside its namespace, and watching for that is costly.
-            _ if self.namespaced == Some(false) || self.guarded => None,
+            // Few things own a volume claim from outside its namespace, and watching for that is costly.
+            _ if self.namespaced == Some(false) || self.holds_data => None,
             _ => Some(&id.namespace),
         }
     }

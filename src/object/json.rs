@@ -99,7 +99,7 @@ pub fn child(parent: &str, key: &str) -> String {
     format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 
-fn unescape(token: &str) -> Cow<'_, str> {
+pub fn unescape(token: &str) -> Cow<'_, str> {
     if token.bytes().any(|byte| byte == b'~') {
         token.replace("~1", "/").replace("~0", "~").into()
     } else {

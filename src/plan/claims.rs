@@ -101,7 +101,7 @@ fn claim_on_source(version: &mut Version, cluster: &Cluster, retire: Retire, obj
         let kind = Kind::of(&id.kind);
         let want = match retire {
             Retire::ScaleToZero if kind.stop.is_some() => Want::Stopped,
-            Retire::Delete if !kind.guarded => Want::Absent,
+            Retire::Delete if !kind.holds_data => Want::Absent,
             _ => Want::Intact,
         };
         let mut claim = Claim::new(want, Origin::Declared, &manifest.api_version, version.policy);

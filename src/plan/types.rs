@@ -14,7 +14,10 @@ use crate::{
         is_quantity,
         schema::{BUILT_IN, KUBERNETES},
     },
-    object::{Json, json::child},
+    object::{
+        Json,
+        json::{child, unescape},
+    },
 };
 
 #[derive(Debug)]
@@ -53,7 +56,7 @@ impl Flaw {
         for token in pointer.split('/').skip(1) {
             match token.parse::<usize>() {
                 Ok(index) => field += &format!("[{index}]"),
-                Err(_) => field += &format!(".{}", token.replace("~1", "/").replace("~0", "~")),
+                Err(_) => field += &format!(".{}", unescape(token)),
             }
         }
         let message = match field.strip_prefix('.') {

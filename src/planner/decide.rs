@@ -12,7 +12,6 @@ mod autoscale;
 mod borrow;
 mod clusters;
 mod cronjob;
-mod dependents;
 mod drain;
 mod health;
 mod in_use;
@@ -21,6 +20,7 @@ mod nearby;
 mod owned;
 mod record;
 mod revert;
+mod side_effects;
 mod source;
 mod stall;
 mod stateful_set;
@@ -33,10 +33,11 @@ mod wake;
 
 pub use self::{
     autoscale::is_autoscaled,
-    dependents::may_need_any_workload,
+    side_effects::may_need_any_workload,
     source::retirement_after_release,
     survey::{is_unsurveyed, purpose as survey_purpose, survey},
     target::unknown_fields,
+    teardown::place_in_teardown,
 };
 use super::{
     admit::ChangedCluster,
@@ -53,6 +54,22 @@ pub struct Decided {
     pub ledger: Vec<Change>,
 }
 
+/// Returns the decision as it is, unless the object needs something else first.
+type Precondition = fn(&ObjectState<'_>, &Objects<'_>, Decision) -> Decision;
+
+/// What any goal may need before its own step. If an object needs several, the last in this list comes first.
+const PRECONDITIONS: &[Precondition] = &[
+    autoscale::match_the_outgoing_side, // It runs as many replicas as the copy that it replaces.
+    side_effects::unless_something_depends_on_it, // Nothing else is lost or broken with it.
+    cronjob::skip_the_other_sides_runs, // It does not repeat a run that the other side has made.
+    owned::restore,                     // What it owned is back.
+    marks::while_stripped,              // Our marks stay on it.
+    upkeep::comes_first,                // Its Work and its record are in order.
+];
+
+/// A decision is built from the inside out, and is final once this returns. First comes the step towards the goal, and
+/// then [`PRECONDITIONS`]. Three holds take precedence over those, in rising order: for a cluster that has changed, for
+/// volumes with old data, and for a rollback that has waited too long.
 pub fn decide(objects: &Objects<'_>) -> Decided {
     let mut ledger = Vec::new();
     let decide_one = |object| volumes::unless_on_old_data(object, objects, for_object(object, objects), &mut ledger);
@@ -68,7 +85,10 @@ fn for_object(object: &ObjectState<'_>, objects: &Objects<'_>) -> Decision {
     if let Some(decision) = clusters::under_two_names(object, objects) {
         return decision;
     }
-    let decision = with_what_goes_with_it(object, objects, towards_its_goal(object, objects));
+    let mut decision = towards_its_goal(object, objects);
+    for precondition in PRECONDITIONS {
+        decision = precondition(object, objects, decision);
+    }
     match objects.admission.changed_clusters.get(&object.key.cluster) {
         None => decision,
         Some(ChangedCluster::Held(hold)) => clusters::held(object, decision, hold),
@@ -95,14 +115,4 @@ fn towards_its_goal(object: &ObjectState<'_>, objects: &Objects<'_>) -> Decision
         _ => None,
     };
     Decision { begins, ..decision }
-}
-
-/// What any goal may need before its own step. Each of these leaves the decision as it is, unless it has such a need.
-fn with_what_goes_with_it(object: &ObjectState<'_>, objects: &Objects<'_>, decision: Decision) -> Decision {
-    let decision = autoscale::match_the_outgoing_side(object, objects, decision);
-    let decision = dependents::unless_something_depends_on_it(object, objects, decision);
-    let decision = cronjob::skip_the_other_sides_runs(object, objects, decision);
-    let decision = owned::restore(object, objects, decision);
-    let decision = marks::while_stripped(object, objects, decision);
-    upkeep::comes_first(object, objects, decision)
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     reason::{Block, Hold, Wait},
-    step::{Action, Check, Intent, Op},
+    step::{Action, Intent, Op, Recheck, Teardown},
 };
 use crate::{object::ObjectId, state::ObjectRecord, world::Live};
 
@@ -32,24 +32,6 @@ pub enum Direction {
     Neither,
     /// They forget a source that is back. That comes last, since the targets go down only while it is seen to be up.
     ForgetSource,
-}
-
-/// The order in which a plan's objects go down on one cluster. It is the reverse of the order in which they came up.
-/// Objects that are restored in place fit in between.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Teardown {
-    /// Storing baselines and letting go of Works. Deleting one object can delete others, so this comes first.
-    Preparations,
-    /// Ingresses, autoscalers, webhooks, custom resources, and whatever needs an operator to take a finalizer off.
-    Dependents,
-    Workloads,
-    /// The old settings come back before the old workloads that read them.
-    RestoredSettings,
-    RestoredWorkloads,
-    /// What only the workloads that have gone needed.
-    Support,
-    Crds,
-    Namespaces,
 }
 
 /// Whether this copy is up, so that the copies which it replaces may go down.
@@ -99,7 +81,7 @@ pub struct Decision {
     /// The step only keeps Homeward's own marks and records in order. It waits for no other step.
     pub is_upkeep: bool,
     /// What to read afresh before the step.
-    pub checks: Vec<Check>,
+    pub rechecks: Vec<Recheck>,
     /// A hold that the object will meet after this step. It shows now, so that it can be approved ahead.
     pub hold_ahead: Option<Hold>,
     /// The member refuses the step. It is tried again all the same, and approving this hold calls it off.
@@ -111,7 +93,7 @@ pub struct Decision {
     /// What the garbage collector takes with the object.
     pub goes_with: Vec<ObjectId>,
     /// The pod that the step deletes.
-    pub deletes_pod: Option<Check>,
+    pub deletes_pod: Option<Recheck>,
     /// No plan claims the object, but it stays while a pod uses it. Its plan does not wait for that.
     pub lingers: bool,
     pub stalled: Option<Stalled>,
@@ -197,7 +179,7 @@ impl Decision {
     /// The same intent, which has to wait for `first`. If the intended step is held, that hold still shows.
     pub fn after(self, first: Next) -> Self {
         let hold_ahead = if let Next::Hold(hold) = self.next { Some(hold) } else { self.hold_ahead };
-        Self { next: first, hold_ahead, checks: Vec::new(), ..self }
+        Self { next: first, hold_ahead, rechecks: Vec::new(), ..self }
     }
 
     pub fn action(&self) -> Option<Action> {

@@ -2,6 +2,8 @@
 //!
 //! A gate changes no decision, and a step that one gate has stopped is not shown to the next. So the reason that a
 //! person sees is that of the first closed gate. The stages say which gates a step has to pass, and in which order.
+//!
+//! A gate that needs something remembered, such as when a delay began, leaves a [`Note`]. `rollout` stores it.
 
 pub mod cutover;
 pub mod dependents;
@@ -13,6 +15,7 @@ pub mod survey;
 pub mod teardown;
 pub mod tiers;
 pub mod turn;
+pub mod whole_plan;
 pub mod window;
 pub mod writing;
 

@@ -50,13 +50,14 @@ impl Index {
         if same_keys && same_dependencies {
             return;
         }
-        let ids = |keys: &[Key], linking: bool| -> BTreeSet<ObjectId> {
-            keys.iter().map(|key| &key.id).filter(|id| links_plans(id) == linking).cloned().collect()
+        let unlinking = |keys: &[Key]| -> BTreeSet<ObjectId> {
+            keys.iter().map(|key| &key.id).filter(|id| !links_plans(id)).cloned().collect()
         };
         let old_keys = self.keys.remove(plan).unwrap_or_default();
-        self.unlinked.replace(plan, &ids(&old_keys, false), &ids(&keys, false));
-        self.links
-            .set(plan, PlanLinks { objects: Vec::from_iter(ids(&keys, true)), namespaces: Vec::new(), depends_on });
+        self.unlinked.replace(plan, &unlinking(&old_keys), &unlinking(&keys));
+        let linking: BTreeSet<&ObjectId> = keys.iter().map(|key| &key.id).filter(|id| links_plans(id)).collect();
+        let objects = linking.into_iter().cloned().collect();
+        self.links.set(plan, PlanLinks { objects, namespaces: Vec::new(), depends_on });
         if !keys.is_empty() {
             self.keys.insert(plan.clone(), keys);
         }

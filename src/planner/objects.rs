@@ -50,7 +50,7 @@ impl<'a> Objects<'a> {
                 by_plan.entry(plan).or_default().push(object.index);
             }
         }
-        let approved = admission.plans.keys().flat_map(|plan| &world.decisions(plan).approved);
+        let approved = admission.plans.keys().flat_map(|plan| &world.controls(plan).approved);
         let invalid = admission.plans.iter().filter(|(_, plan)| matches!(plan.issue, Some(Issue::Invalid(_))));
         Self {
             world,
@@ -129,9 +129,12 @@ impl<'a> Objects<'a> {
 
     /// Whether a person has agreed to leave the object as it is, and to lose its baseline.
     pub fn is_given_up(&self, object: &ObjectState<'_>) -> bool {
-        // An approval is bound to the kind of hold, and not to its message.
-        let reasons = [HoldReason::Refused, HoldReason::Stuck].map(|reason| reason(object.key.clone(), String::new()));
-        reasons.into_iter().any(|reason| self.hold(object, reason).is_none())
+        self.is_approved(object, HoldReason::Refused) || self.is_approved(object, HoldReason::Stuck)
+    }
+
+    /// For a hold that has a message. An approval is bound to the kind of hold, so the message does not matter here.
+    pub fn is_approved(&self, object: &ObjectState<'_>, kind: fn(Key, String) -> HoldReason) -> bool {
+        self.hold(object, kind(object.key.clone(), String::new())).is_none()
     }
 
     /// The name that the object's Work has, or is to get.

@@ -50,12 +50,12 @@ impl Agreed<'_> {
     /// Its Work, as far as Git alone decides that.
     pub fn shape(&self, key: &Key) -> Shape {
         let claims = || self.claims.iter().map(|one| one.claim).filter(|claim| !claim.is_source());
-        let guarded = Kind::of(&key.id.kind).guarded;
+        let holds_data = Kind::of(&key.id.kind).holds_data;
         Shape {
             plan: self.claims[0].plan.clone(),
             declared: self.manifest.digest,
             overwrite: claims().all(|claim| claim.conflict == ConflictResolution::Overwrite),
-            preserve: claims().any(|claim| claim.exit != Exit::Revert || (guarded && !claim.disposable)),
+            preserve: claims().any(|claim| claim.exit != Exit::Revert || (holds_data && !claim.disposable)),
             suspended: self.claims.iter().any(|one| one.version.suspension.covers(&key.cluster)),
             retain_replicas: claims().any(|claim| claim.autoscaled),
             replicas: None,

@@ -1,6 +1,7 @@
 //! Collects what a pass has found, for the controller to act on and for a diff to show.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -9,13 +10,13 @@ use jiff::Timestamp;
 
 use super::{
     decide,
-    decision::Next,
+    decision::{Direction, Next},
     gate::{Pass, Proposal, cutover, incoming_side, survey},
     links::Dependents,
     objects::ObjectState,
     rollout::{self, Advances},
     status::{self, Report},
-    step::{Action, Batch, Intent, Op, Planned, Step},
+    step::{Action, Batch, Intent, Op, Planned, Position, Step},
 };
 use crate::{
     object::{Key, ObjectId, PlanName},
@@ -51,7 +52,7 @@ pub struct Outcome {
     pub dependents: Dependents,
 }
 
-/// The steps that take something down, by the plans that have the object. Those plans' checks are made once for all.
+/// The steps that take something down, by the plans that have the object. Those plans' rechecks are made once for all.
 type DownSteps<'a> = BTreeMap<Vec<&'a PlanName>, Vec<Step>>;
 
 impl Outcome {
@@ -82,7 +83,7 @@ impl Outcome {
             outcome.add_step(pass, proposal, &mut down);
         }
         for (plans, steps) in down {
-            outcome.batches.push(Batch { checks: incoming_side::checks_for(pass, &plans), steps });
+            outcome.batches.push(Batch { rechecks: incoming_side::rechecks_for(pass, &plans), steps });
         }
         outcome
     }
@@ -109,6 +110,7 @@ impl Outcome {
             live: object.live().cloned(),
             down: proposal.goes_down() || action == Action::Retire,
             wave: object.claim().wave,
+            position: position(proposal, action),
             cuts_over: cutover::cuts_over(object, pass.objects),
             goes_with: decision.goes_with.clone(),
         };
@@ -133,27 +135,39 @@ impl Outcome {
             op: op.clone(),
         };
         if let Some(probe) = &decision.probe {
-            self.batches.push(Batch { checks: Vec::new(), steps: vec![step(probe)] });
+            self.batches.push(Batch { rechecks: Vec::new(), steps: vec![step(probe)] });
         }
         match proposal.next() {
             Next::Store(record) => {
                 let record = record.clone().map(|record| dated(record, object).into());
                 self.ledger.push(Change::Object(object.key.clone(), record));
             }
-            // A drain has checks of its own, and their failing must not hold up the plan's other workloads.
+            // A drain has rechecks of its own, and their failing must not hold up the plan's other workloads.
             Next::Do(op) if proposal.goes_down() && op.drains() => {
-                let mut checks = incoming_side::checks_for(pass, &Vec::from_iter(object.plans()));
-                checks.extend(decision.checks.iter().cloned());
-                self.batches.push(Batch { checks, steps: vec![step(op)] });
+                let mut rechecks = incoming_side::rechecks_for(pass, &Vec::from_iter(object.plans()));
+                rechecks.extend(decision.rechecks.iter().cloned());
+                self.batches.push(Batch { rechecks, steps: vec![step(op)] });
             }
             Next::Do(op) if proposal.goes_down() && op.writes_to_member() && !decision.is_upkeep => {
                 down.entry(object.plans().collect()).or_default().push(step(op));
             }
-            Next::Do(op) => self.batches.push(Batch { checks: decision.checks.clone(), steps: vec![step(op)] }),
+            Next::Do(op) => self.batches.push(Batch { rechecks: decision.rechecks.clone(), steps: vec![step(op)] }),
             Next::Wait(wait) => self.loading |= wait.is_loading(),
             Next::Done | Next::Hold(_) | Next::Block(_) => {}
         }
     }
+}
+
+fn position(Proposal { object, decision, .. }: Proposal<'_>, action: Action) -> Position {
+    let wave = object.claim().wave;
+    let cluster = object.key.cluster.clone();
+    let place = match decision.direction {
+        Direction::Down(place) => place,
+        // A source is not on its way down until its record is stored, and a diff is made before that.
+        _ if action == Action::Retire => decide::place_in_teardown(object),
+        _ => return Position::Incoming { wave, cluster, tier: object.kind.tier },
+    };
+    Position::Outgoing { wave: Reverse(wave), cluster, place }
 }
 
 /// Gives a new baseline its time. Deciding leaves that out, so that it can compare a record with the stored one.

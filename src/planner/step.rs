@@ -3,9 +3,11 @@
 mod change;
 mod edit;
 mod op;
+mod position;
 
 pub use self::{
     change::{Action, Effect, Intent, Planned},
     edit::{Edit, as_manifest, resurrect},
-    op::{Batch, Check, Op, Step},
+    op::{Batch, Op, Recheck, Step},
+    position::{Position, Teardown},
 };

@@ -83,7 +83,7 @@ fn left_as_it_is(object: &ObjectState<'_>) -> Option<String> {
         Retire::ScaleToZero if object.kind.is_custom() || object.kind.pod.is_some() => {
             Some(format!("{key} is left running, since ScaleToZero cannot stop its kind"))
         }
-        Retire::Delete if object.kind.guarded => Some(format!("{key} is retained, since it may hold data")),
+        Retire::Delete if object.kind.holds_data => Some(format!("{key} is retained, since it may hold data")),
         Retire::Keep if object.is_cron_job() && !live.pods.is_stopped() => {
             Some(format!("{key} stays active, so its copies on the targets stay suspended until it is retired"))
         }
@@ -156,7 +156,7 @@ fn was_unhealthy(object: &ObjectState<'_>) -> Option<String> {
 fn gaps_in_the_survey(object: &ObjectState<'_>) -> Option<String> {
     let survey = object.world.surveys.get(object.key)?;
     let mut gaps = survey.unchecked.clone();
-    if survey.of.1 == Purpose::Remove && !survey.unlisted.is_empty() {
+    if survey.purpose == Purpose::Remove && !survey.unlisted.is_empty() {
         gaps.push(format!("{} may not be listed", some(&survey.unlisted, 5)));
     }
     if gaps.is_empty() {

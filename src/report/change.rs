@@ -11,7 +11,7 @@ use super::mask;
 use crate::{
     dispatcher, kinds,
     object::{Cluster, ObjectId, PlanName},
-    planner::{self, Action, Effect, Op, Planned},
+    planner::{self, Action, Effect, Op, Planned, Position},
     work::Shape,
 };
 
@@ -41,6 +41,8 @@ pub struct Change {
     pub down: bool,
     #[serde(skip)]
     pub wave: u32,
+    #[serde(skip)]
+    pub position: Position,
     #[serde(skip)]
     pub cuts_over: bool,
     /// The object's content stays as it is.
@@ -118,6 +120,7 @@ impl Change {
             id,
             down: planned.down,
             wave: planned.wave,
+            position: planned.position.clone(),
             cuts_over: planned.cuts_over,
             work_only,
         }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::{diff::Diff, find_dangers, order};
 use crate::{
-    kinds::Kind,
     object::PlanName,
     plan::Suspension,
     planner::{Action, Outcome},
@@ -14,13 +13,7 @@ use crate::{
 
 impl Diff {
     pub(super) fn conclude(mut self, world: &World, outcome: &Outcome) -> Self {
-        self.changes.sort_by_cached_key(|change| {
-            let wave = i64::from(change.wave);
-            let tier = Kind::of(&change.id.kind).tier as i8;
-            // What goes down goes in the reverse of the order in which it came up.
-            let (wave, tier) = if change.down { (-wave, -tier) } else { (wave, tier) };
-            (change.plan.clone(), change.down, wave, change.cluster.clone(), tier)
-        });
+        self.changes.sort_by(|a, b| (&a.plan, &a.position).cmp(&(&b.plan, &b.position)));
         self.blocked.sort_by(|a, b| a.plan.cmp(&b.plan));
         self.dangers.extend(find_dangers::find(&self, world, outcome));
         self.dangers.sort();

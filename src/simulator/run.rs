@@ -285,7 +285,7 @@ impl Simulation<'_> {
                 .filter(|plan| !plan.invalid)
                 .and_then(|plan| plan.suspended);
             let covered = |key: &&Key| {
-                !key.id.is_namespace() && (world.decisions(&name).suspended || in_git == Some(key.cluster.as_str()))
+                !key.id.is_namespace() && (world.controls(&name).suspended || in_git == Some(key.cluster.as_str()))
             };
             keys.extend(record.version.claims.keys().filter(covered).cloned());
         }
@@ -312,7 +312,7 @@ impl Simulation<'_> {
                 }
                 (sabotage, task_now) => {
                     if let (Sabotage::Gate, Task::Steps(batch)) = (sabotage, task_now) {
-                        batch.checks.clear();
+                        batch.rechecks.clear();
                     }
                     Box::pin(executor::run(task, self.fake, self.settings, time))
                 }

@@ -17,7 +17,7 @@ pub struct Migration {
     #[schemars(skip)]
     pub metadata: Metadata,
     #[serde(default)]
-    pub spec: Decisions,
+    pub spec: Controls,
     pub status: Option<Status>,
 }
 
@@ -38,7 +38,7 @@ pub struct Metadata {
 /// What people have decided about a plan, outside Git.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Decisions {
+pub struct Controls {
     /// Set by `homeward suspend`, and cleared by `homeward resume`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub suspended: bool,
@@ -227,7 +227,7 @@ impl Migration {
     pub fn parse(object: &Value) -> Option<Self> {
         let mut metadata: Metadata = Deserialize::deserialize(object.at("/metadata")).ok()?;
         metadata.rest.remove("managedFields");
-        let spec = Decisions::deserialize(object.at("/spec")).unwrap_or_default();
+        let spec = Controls::deserialize(object.at("/spec")).unwrap_or_default();
         Some(Self { metadata, spec, status: Status::deserialize(object.at("/status")).ok() })
     }
 

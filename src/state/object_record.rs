@@ -59,15 +59,18 @@ pub struct ObjectRecord {
     pub work_name: Option<String>,
 }
 
-/// What Homeward has set out to do with the object.
+/// The goal that Homeward has set out for, as it is stored. It stays until the object's next record, even if the plans
+/// come to want something else in between.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Aim {
     /// Run a manifest there.
     Run,
     /// Leave it as it was, or put it back so.
     Intact,
-    Stop,
-    Delete,
+    #[serde(rename = "Stop")]
+    Stopped,
+    #[serde(rename = "Delete")]
+    Absent,
     /// Let go of it, since no plan claims it any more.
     Leave,
 }

@@ -69,7 +69,7 @@ pub enum Checkpoint {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Clock {
     pub wave: u32,
-    /// Before `since`.
+    /// The unhealthy time that was counted before the clock last started.
     pub spent: Duration,
     /// None while it is stopped.
     pub since: Option<Timestamp>,

@@ -26,7 +26,9 @@ pub struct Subject {
 
 #[derive(Clone, Debug)]
 pub struct Survey {
-    pub of: (Uid, Purpose),
+    /// Of the object that was surveyed.
+    pub uid: Uid,
+    pub purpose: Purpose,
     /// When its answer came in.
     pub at: Timestamp,
     /// What the garbage collector would take with it, owners before what they own.
@@ -61,7 +63,8 @@ impl Survey {
     /// One that has found nothing so far.
     pub fn of(subject: &Subject, at: Timestamp) -> Self {
         Self {
-            of: (subject.live.uid.clone(), subject.purpose),
+            uid: subject.live.uid.clone(),
+            purpose: subject.purpose,
             at,
             dependents: Vec::new(),
             serves: Vec::new(),

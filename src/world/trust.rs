@@ -37,7 +37,7 @@ impl World {
         self.receipts.retain(|key, receipt| {
             ledger.object_record(key).is_some_and(|record| match receipt {
                 Receipt::Unmarked => record.loses_its_marks() && record.aim == Aim::Leave,
-                Receipt::OwnedRestored(_) => !record.owned.is_empty() && record.aim != Aim::Delete,
+                Receipt::OwnedRestored(_) => !record.owned.is_empty() && record.aim != Aim::Absent,
             })
         });
         self.members.recognised.clear();

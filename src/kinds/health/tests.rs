@@ -67,9 +67,9 @@ fn only_a_load_balancer_needs_an_address() {
 #[test]
 fn a_claim_that_a_pod_has_asked_for_must_be_bound() {
     let mut object = json!({"spec": {"storageClassName": "local"}, "status": {"phase": "Pending"}});
-    assert_eq!(claim(&object), Health::Unbound { class: "local".into() });
+    assert_eq!(volume_claim(&object), Health::Unbound { class: "local".into() });
     object.set_annotation("volume.kubernetes.io/selected-node", "node");
-    assert_eq!(claim(&object), Unhealthy("it is not bound".into()));
+    assert_eq!(volume_claim(&object), Unhealthy("it is not bound".into()));
 }
 
 #[test]

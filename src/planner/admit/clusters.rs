@@ -61,7 +61,7 @@ fn judge(world: &World, cluster: &Cluster) -> ChangedCluster {
     let mut to_approve = Vec::new();
     for (plan, record) in world.ledger.plan_records() {
         let knew_the_old_one = record.clusters.get(cluster).is_some_and(|known| known != identity);
-        if knew_the_old_one && !for_anyone.is_approved(world.decisions(&plan)) {
+        if knew_the_old_one && !for_anyone.is_approved(world.controls(&plan)) {
             to_approve.push(plan);
         }
     }

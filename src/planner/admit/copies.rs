@@ -141,8 +141,8 @@ impl<'a> Copier<'a> {
         let mut records = to_retire.filter_map(|(key, _)| self.world.ledger.object_record(key));
         Some(Source {
             cluster,
-            is_retiring: records.any(|record| matches!(record.aim, Aim::Stop | Aim::Delete)),
-            is_abandoned: self.world.decisions(plan).abandoned.contains(cluster),
+            is_retiring: records.any(|record| matches!(record.aim, Aim::Stopped | Aim::Absent)),
+            is_abandoned: self.world.controls(plan).abandoned.contains(cluster),
         })
     }
 

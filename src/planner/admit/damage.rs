@@ -88,7 +88,7 @@ pub fn hold(world: &World, affected: Plans, admission: &mut Admission) {
     let hold = |plan: &PlanName, to_approve: &[PlanName]| {
         Hold::on_plan(HoldReason::StateDamaged { lost: lost.clone(), to_approve: to_approve.to_vec() }, plan, &lost)
     };
-    let has_approved = |plan: &PlanName| hold(plan, &[]).is_approved(world.decisions(plan));
+    let has_approved = |plan: &PlanName| hold(plan, &[]).is_approved(world.controls(plan));
     let to_approve: Vec<PlanName> = affected.iter().filter(|plan| !has_approved(plan)).cloned().collect();
     if to_approve.is_empty() {
         // The page goes last. Once it has, nothing shows which plans lost something with it.

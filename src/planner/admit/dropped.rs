@@ -58,7 +58,7 @@ impl InForce<'_> {
         if self.claimed.contains(key) {
             return true;
         }
-        let is_abandoned = world.decisions(name).abandoned.contains(&key.cluster);
+        let is_abandoned = world.controls(name).abandoned.contains(&key.cluster);
         // Karmada may have written to the new cluster. That shows only once the change of cluster has been approved.
         if world.members.replaced().any(|cluster| *cluster == key.cluster) {
             return is_abandoned;

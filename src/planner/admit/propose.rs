@@ -98,7 +98,7 @@ impl Proposer<'_> {
     fn emptied_file(&self, name: &PlanName, record: &PlanRecord) -> Option<Issue> {
         let Some(Doubt::Emptied(file)) = &trace(self.head, name, record)?.doubt else { return None };
         let hold = Hold::on_plan(HoldReason::Emptied(file.clone()), name, &format!("{} {file}", record.version.digest));
-        (!hold.is_approved(self.world.decisions(name))).then_some(Issue::Held(hold))
+        (!hold.is_approved(self.world.controls(name))).then_some(Issue::Held(hold))
     }
 
     /// Everything that would stop `version`. A cluster that is down stops nothing here: the others go ahead, and that
@@ -112,7 +112,7 @@ impl Proposer<'_> {
         }
 
         let mut blocks = Vec::new();
-        let abandoned = &world.decisions(plan).abandoned;
+        let abandoned = &world.controls(plan).abandoned;
         for (key, claim) in &version.claims {
             let loading = || Some(Issue::Waiting(Some(key.clone()), Wait::Loading));
             match world.members.seen(key) {

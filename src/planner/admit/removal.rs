@@ -89,7 +89,7 @@ fn hold_suspended_rollbacks(world: &World, head: &Head, admission: &mut Admissio
             continue;
         }
         let hold = Hold::on_plan(HoldReason::RemovedWhileSuspended, name, &record.commit);
-        if hold.is_approved(world.decisions(name)) {
+        if hold.is_approved(world.controls(name)) {
             Arc::make_mut(record).suspension = Suspension::None;
         } else {
             plan.issue = Some(Issue::Held(hold));
@@ -145,24 +145,24 @@ fn objection(world: &World, plan: &Vanished<'_>, trace: &Trace) -> Option<Issue>
         }
     }
     let mut holds = reasons.into_iter().map(|reason| Hold::on_plan(reason, name, &record.commit));
-    holds.find(|hold| !hold.is_approved(world.decisions(name))).map(Issue::Held)
+    holds.find(|hold| !hold.is_approved(world.controls(name))).map(Issue::Held)
 }
 
 fn was_suspended(world: &World, plan: &Vanished<'_>, trace: &Trace) -> bool {
     let in_git = trace.skipped.as_ref().map_or(&plan.record.suspension, |skipped| &skipped.suspension);
     // A new name carries the suspension on, but not for the objects that the old one was still letting go of.
     let is_carried_on = plan.renamed && plan.record.dropped.is_empty();
-    world.decisions(plan.name).suspended || (*in_git != Suspension::None && !is_carried_on)
+    world.controls(plan.name).suspended || (*in_git != Suspension::None && !is_carried_on)
 }
 
 /// The first source that `version` retires and that is still there. The error is one that is still being read.
 fn source_not_retired<'a>(world: &World, name: &PlanName, version: &'a Version) -> Result<Option<&'a Key>, &'a Key> {
-    let abandoned = &world.decisions(name).abandoned;
+    let abandoned = &world.controls(name).abandoned;
     let mut running = None;
     for (key, claim) in version.claims.iter().filter(|(key, _)| !abandoned.contains(&key.cluster)) {
         let aim = match claim.want {
-            Want::Stopped => Aim::Stop,
-            Want::Absent => Aim::Delete,
+            Want::Stopped => Aim::Stopped,
+            Want::Absent => Aim::Absent,
             Want::Run(_) | Want::Intact => continue,
         };
         let is_retired = match world.members.seen(key) {
@@ -170,7 +170,7 @@ fn source_not_retired<'a>(world: &World, name: &PlanName, version: &'a Version) 
             Seen::Unknown(_) => world.ledger.object_record(key).is_some_and(|record| record.has_reached(aim)),
             Seen::Absent => true,
             Seen::Present(live) => {
-                live.terminating || (aim == Aim::Stop && (live.pods.is_stopped() || live.pods.is_finished()))
+                live.terminating || (aim == Aim::Stopped && (live.pods.is_stopped() || live.pods.is_finished()))
             }
         };
         if !is_retired {

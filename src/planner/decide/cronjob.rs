@@ -12,7 +12,7 @@ use crate::{
         decision::{Decision, Next},
         objects::{Goal, ObjectState, Objects},
         reason::{HoldReason, Prerequisite, Wait},
-        step::{Check, Edit, Op},
+        step::{Edit, Op, Recheck},
     },
     state::{Aim, Baseline},
     world::{Live, Seen},
@@ -77,7 +77,7 @@ fn keeps_parked(copy: &ObjectState<'_>, target: &ObjectState<'_>) -> bool {
         // While the copy cannot be read, the target stays as it is.
         Seen::Loading | Seen::Unknown(_) => {
             let is_retired =
-                copy.record.is_some_and(|record| record.has_reached(Aim::Stop) || record.has_reached(Aim::Delete));
+                copy.record.is_some_and(|record| record.has_reached(Aim::Stopped) || record.has_reached(Aim::Absent));
             has_not_started && !is_retired
         }
         Seen::Absent => !copy.works.is_empty() || (has_not_started && has_pods_left(copy)),
@@ -114,8 +114,8 @@ fn double_run(object: &ObjectState<'_>, objects: &Objects<'_>, copy: &ObjectStat
 }
 
 /// The copies that have to be still suspended at the moment when this CronJob starts.
-pub fn stopped_copies(object: &ObjectState<'_>, objects: &Objects<'_>) -> Vec<Check> {
-    objects.copies(object).filter_map(ObjectState::check).filter(|(_, live)| live.pods.is_stopped()).collect()
+pub fn stopped_copies(object: &ObjectState<'_>, objects: &Objects<'_>) -> Vec<Recheck> {
+    objects.copies(object).filter_map(ObjectState::recheck).filter(|(_, live)| live.pods.is_stopped()).collect()
 }
 
 /// What keeps a source's CronJob from waking, if anything.

@@ -191,8 +191,8 @@ impl<'a> Drainer<'a> {
         if wanted <= 0 || Some(wanted) >= self.live.pods.replicas {
             return None;
         }
-        let checks = self.alive().map(|replica| (replica.key.clone(), replica.live.clone())).collect();
-        Some(Decision { checks, ..self.edit(Edit::Resize(wanted)) })
+        let rechecks = self.alive().map(|replica| (replica.key.clone(), replica.live.clone())).collect();
+        Some(Decision { rechecks, ..self.edit(Edit::Resize(wanted)) })
     }
 
     /// When the pod times out. Its time starts now, unless it has started already.

@@ -22,11 +22,8 @@ pub fn sickness(object: &ObjectState<'_>, objects: &Objects<'_>, live: &Live) ->
     }
     match symptom(object, objects, live) {
         Ok(None) => None,
-        Ok(Some(symptom)) => {
-            let is_excused =
-                objects.hold(object, HoldReason::SourceUnhealthy(object.key.clone(), String::new())).is_none();
-            (!is_excused).then_some(Wait::Unhealthy(symptom))
-        }
+        Ok(Some(_)) if objects.is_approved(object, HoldReason::SourceUnhealthy) => None,
+        Ok(Some(symptom)) => Some(Wait::Unhealthy(symptom)),
         Err(wait) => Some(wait),
     }
 }
@@ -35,7 +32,7 @@ fn symptom(object: &ObjectState<'_>, objects: &Objects<'_>, live: &Live) -> Resu
     match &live.health {
         Health::Healthy => Ok(missing_report(object, objects, live)),
         Health::Unhealthy(symptom) => Ok(Some(format!("{symptom}{}", cause_in_its_pods(object, live)?))),
-        // Under such a class a claim is bound only once a pod uses it, and that pod comes in a later tier.
+        // Under such a class a volume claim is bound only once a pod uses it, and that pod comes in a later tier.
         Health::Unbound { class } => {
             let classes = nearby::list(object, STORAGE_CLASS, "")?;
             let binds_late = classes.iter().any(|(key, live)| *key.id.name == **class && live.binds_late());

@@ -1,4 +1,5 @@
-//! A ConfigMap, a Secret, an account or a claim is not deleted from under a pod. The pod could not start again.
+//! A ConfigMap, a Secret, a ServiceAccount or a volume claim is not deleted from under a pod, since the pod could not
+//! start again.
 
 use super::nearby;
 use crate::{

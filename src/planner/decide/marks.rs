@@ -57,7 +57,7 @@ fn missing_mark(object: &ObjectState<'_>, objects: &Objects<'_>, record: &Object
         return Some(Edit::Mark { work: objects.work_name(object) });
     }
     let Baseline::Fields(stamp) = &record.baseline else { return None };
-    let lacks_its_stamp = record.has_reached(Aim::Stop) && live.pods.is_stopped() && live.stamp.is_none();
+    let lacks_its_stamp = record.has_reached(Aim::Stopped) && live.pods.is_stopped() && live.stamp.is_none();
     lacks_its_stamp.then(|| Edit::Stamp(Some(stamp.clone())))
 }
 
@@ -86,7 +86,8 @@ pub fn while_stripped(object: &ObjectState<'_>, objects: &Objects<'_>, decision:
         _ => return decision,
     };
     let op = Op::Edit(live.clone(), edit);
-    let stopped = Decision { readiness: Readiness::Coming, begins: None, intent: None, checks: Vec::new(), ..decision };
+    let stopped =
+        Decision { readiness: Readiness::Coming, begins: None, intent: None, rechecks: Vec::new(), ..decision };
     if !last_write_was_stripped(object) {
         return Decision { next: Next::Do(op), ..stopped }.as_upkeep();
     }

@@ -25,7 +25,7 @@ struct Owner<'a> {
 }
 
 pub fn restore(object: &ObjectState<'_>, objects: &Objects<'_>, decision: Decision) -> Decision {
-    let Some(record) = object.record.filter(|record| !record.owned.is_empty() && record.aim != Aim::Delete) else {
+    let Some(record) = object.record.filter(|record| !record.owned.is_empty() && record.aim != Aim::Absent) else {
         return decision;
     };
     let own_step_comes_first = matches!(decision.next, Next::Store(Some(_)) | Next::Hold(_) | Next::Block(_));
@@ -105,7 +105,7 @@ impl Owner<'_> {
         let key = owned.id().on(&self.object.key.cluster);
         // If it still seems to be there, its own steps may take it as untouched just as the garbage collector takes it.
         let is_deleted = world.members.seen(&key).live().is_none()
-            || world.ledger.object_record(&key).is_some_and(|record| record.aim == Aim::Delete);
+            || world.ledger.object_record(&key).is_some_and(|record| record.aim == Aim::Absent);
         if is_deleted && world.ledger.has_whole_baseline(&key) {
             Owned::link(&owned.object, &owned.uid())
         } else {

@@ -23,22 +23,24 @@ use crate::{
 
 pub fn decide(object: &ObjectState<'_>, objects: &Objects<'_>) -> Decision {
     let aim = match object.goal {
-        Goal::Stopped => Aim::Stop,
-        Goal::Absent => Aim::Delete,
+        Goal::Stopped => Aim::Stopped,
+        Goal::Absent => Aim::Absent,
         _ => Aim::Intact,
     };
     if let Some(wait) = Wait::to_know(object.seen) {
         return while_unread(object, aim, wait);
     }
-    if let Some(block) = claims::conflict(object.world, object.key, object.claim(), object.claim().conflict, true) {
+    let is_a_source = true;
+    let claim = object.claim();
+    if let Some(block) = claims::conflict(object.world, object.key, claim, claim.conflict, is_a_source) {
         return Decision::block(block);
     }
     let Some(record) = record_as_found(object, objects) else { return only_drop_its_work(object) };
 
     let decision = match (aim, object.live()) {
         (Aim::Intact, _) => keep::as_it_was(object, objects, &record),
-        (Aim::Stop, Some(live)) => retire::stop(object, objects, &record, live),
-        (Aim::Stop, None) => keep::recreate_stopped(object, &record),
+        (Aim::Stopped, Some(live)) => retire::stop(object, objects, &record, live),
+        (Aim::Stopped, None) => keep::recreate_stopped(object, &record),
         (_, Some(live)) => retire::delete(object, objects, &record, live),
         (_, None) => retire::deleted(object, &record),
     };
@@ -76,7 +78,7 @@ fn record_as_found(object: &ObjectState<'_>, objects: &Objects<'_>) -> Option<Ob
             ObjectRecord { content: Content::AsFound, ..stored.clone() }
         }
         (Some(stored), _) => stored.clone(),
-        (None, Some(live)) if live.stamp.is_some() => first_record(object, live, Aim::Stop),
+        (None, Some(live)) if live.stamp.is_some() => first_record(object, live, Aim::Stopped),
         (None, Some(live)) => first_record(object, live, Aim::Intact).reached(),
         (None, None) => return None,
     };

@@ -16,11 +16,12 @@ pub fn hold_overdue_rollbacks(objects: &Objects<'_>, mut decisions: Vec<Decision
     for plan in objects.plans() {
         let record = objects.plan_record(plan);
         let mut stalled = Vec::new();
-        for object in objects.of_plan(plan).filter(|object| is_going_back(object, record)) {
+        for object in objects.of_plan(plan).filter(|object| is_part_of_a_rollback(object, record)) {
             let Some(reason) = what_it_waits_for(object, &decisions[object.index]) else { continue };
             match objects.hold(object, reason) {
                 Some(hold) => stalled.push((object, hold)),
-                // The steps that let go of an object act on the approval themselves.
+                // A person has approved going on without it. `revert` then lets go of an object that is leaving. Any other
+                // counts as done, so that nothing waits for it.
                 None if object.is_leaving() => {}
                 None => decisions[object.index] = Decision::done().going(Direction::APPLIED),
             }
@@ -38,7 +39,7 @@ pub fn hold_overdue_rollbacks(objects: &Objects<'_>, mut decisions: Vec<Decision
 }
 
 /// A version that is on trial has a clock of its own, and fails instead.
-fn is_going_back(object: &ObjectState<'_>, record: &PlanRecord) -> bool {
+fn is_part_of_a_rollback(object: &ObjectState<'_>, record: &PlanRecord) -> bool {
     object.is_leaving() || (!record.rollout_state.ready && !record.is_on_trial())
 }
 
@@ -65,7 +66,7 @@ fn what_it_waits_for(object: &ObjectState<'_>, decision: &Decision) -> Option<Ho
         Wait::Unhealthy(symptom) if object.is_home() => Some(HoldReason::SourceUnhealthy(key, symptom)),
         Wait::Unhealthy(symptom) => Some(HoldReason::TargetUnhealthy(key, symptom)),
         Wait::Applying(Some(_)) | Wait::Terminating(_) | Wait::Draining | Wait::PodLeft(_) | Wait::Controller => {
-            Some(HoldReason::Stuck(key, wait.describe(object.key)))
+            Some(HoldReason::Stuck(key, wait.describe(object.key, object.plan())))
         }
         _ => None,
     }

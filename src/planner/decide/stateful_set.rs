@@ -7,7 +7,7 @@ use crate::{
         decision::{Decision, Next},
         objects::ObjectState,
         reason::Wait,
-        step::{Check, Op},
+        step::{Op, Recheck},
     },
     world::Live,
 };
@@ -24,7 +24,7 @@ pub fn delete_stuck_pod(object: &ObjectState<'_>, live: &Live) -> Option<Decisio
     }
 }
 
-fn stuck_pod(object: &ObjectState<'_>, set: &Live) -> Result<Option<Check>, Wait> {
+fn stuck_pod(object: &ObjectState<'_>, set: &Live) -> Result<Option<Recheck>, Wait> {
     let Some(revisions) = set.revisions() else { return Ok(None) };
     if set.health == Health::Healthy {
         return Ok(None);

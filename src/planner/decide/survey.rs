@@ -27,7 +27,7 @@ pub fn purpose(decision: &Decision) -> Option<Purpose> {
 /// The answer, if there is one for this incarnation of the object.
 pub fn survey<'a>(object: &ObjectState<'a>, purpose: Purpose) -> Option<&'a Survey> {
     let live = object.live()?;
-    object.world.surveys.get(object.key).filter(|survey| survey.of.0 == live.uid && survey.of.1 == purpose)
+    object.world.surveys.get(object.key).filter(|survey| survey.uid == live.uid && survey.purpose == purpose)
 }
 
 pub fn is_unsurveyed(object: &ObjectState<'_>, decision: &Decision) -> bool {
@@ -62,8 +62,8 @@ fn note_dependent(record: &mut ObjectRecord, dependent: &Dependent) {
         record.pod_owners.insert(if is_a_pod { dependent.owner.clone() } else { dependent.uid.clone() });
     }
     let Some(content) = &dependent.object else { return };
-    // No baseline can hold a volume's data. Letting a claim go takes an approval instead.
-    if kind.guarded {
+    // No baseline can hold a volume's data. Letting a volume claim go takes an approval instead.
+    if kind.holds_data {
         return;
     }
     // What a plan runs has a baseline of its own. Anything else is stored in full even if a plan deletes it too, since

@@ -24,7 +24,7 @@ use crate::{
         karmada,
         objects::{ObjectState, Objects},
         reason::{Block, HoldReason, Wait},
-        step::{Action, Check, Edit, Effect, Intent, Op},
+        step::{Action, Edit, Effect, Intent, Op, Recheck},
     },
     state::{Aim, Baseline, Finished, ObjectRecord},
     words::some,
@@ -227,7 +227,7 @@ impl Target<'_> {
             existing: object.work().map(|(work, _)| work.clone()),
             live: object.live().cloned(),
         };
-        Some(Decision { checks: self.checks_before_the_work(), ..rising(Next::Do(put)) })
+        Some(Decision { rechecks: self.rechecks_before_the_work(), ..rising(Next::Do(put)) })
     }
 
     /// An object that an earlier revert retained gets our marks back, or the dispatcher would see a conflict.
@@ -239,20 +239,20 @@ impl Target<'_> {
         Some(Next::Do(Op::Edit(live.clone(), Edit::Mark { work: self.objects.work_name(self.object) })))
     }
 
-    fn checks_before_the_work(&self) -> Vec<Check> {
+    fn rechecks_before_the_work(&self) -> Vec<Recheck> {
         let Self { object, objects, .. } = *self;
-        let mut checks = Vec::new();
+        let mut rechecks = Vec::new();
         if self.shape.suspended {
-            return checks;
+            return rechecks;
         }
         // A takeover overwrites the object, so the baseline must be what is there at this moment.
         if object.live().is_some_and(|live| karmada::takeover_is_unguarded(object.world, live)) {
-            checks.extend(object.check());
+            rechecks.extend(object.recheck());
         }
         if object.is_cron_job() && !self.shape.parked && !self.work_has_the_content() {
-            checks.extend(cronjob::stopped_copies(object, objects));
+            rechecks.extend(cronjob::stopped_copies(object, objects));
         }
-        checks
+        rechecks
     }
 
     /// The Work is right, and the member does not have its content.

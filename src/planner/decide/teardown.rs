@@ -4,8 +4,9 @@ use super::autoscale;
 use crate::{
     kinds::{Health, Stop, Tier},
     planner::{
-        decision::{Direction, Teardown},
+        decision::Direction,
         objects::{Goal, ObjectState, Objects},
+        step::Teardown,
     },
     state::Aim,
     world::Live,
@@ -13,17 +14,21 @@ use crate::{
 
 /// For an object that is stopped or deleted.
 pub fn going_down(object: &ObjectState<'_>) -> Direction {
+    Direction::Down(place_in_teardown(object))
+}
+
+pub fn place_in_teardown(object: &ObjectState<'_>) -> Teardown {
     // An operator has to be running to take its finalizer off, so such an object goes before any workload.
     let needs_an_operator =
         || object.is_to_be_deleted() && object.live().is_some_and(|live| live.operator_finalizers().next().is_some());
-    Direction::Down(match object.kind.tier {
+    match object.kind.tier {
         Tier::Workload | Tier::Support if needs_an_operator() => Teardown::Dependents,
         Tier::Dependent => Teardown::Dependents,
         Tier::Workload => Teardown::Workloads,
         Tier::Support => Teardown::Support,
         Tier::Foundation if object.key.id.is_namespace() => Teardown::Namespaces,
         Tier::Foundation => Teardown::Crds,
-    })
+    }
 }
 
 /// For a target that was taken over. Restoring it takes down what the plan ran there.

@@ -3,10 +3,10 @@
 use super::{drain, marks};
 use crate::{
     planner::{
-        decision::{Decision, Direction, Next, Readiness, Teardown},
+        decision::{Decision, Direction, Next, Readiness},
         karmada,
         objects::{ObjectState, Objects},
-        step::Op,
+        step::{Op, Teardown},
     },
     state::{ObjectRecord, OnRemoval},
 };

@@ -53,7 +53,7 @@ pub fn wake(object: &ObjectState<'_>, objects: &Objects<'_>, live: &Arc<Live>, s
             next: cronjob::before_waking(object, objects).unwrap_or(next),
             direction: Direction::APPLIED,
             readiness: if object.suspended { Readiness::Sick(Wait::Suspended) } else { Readiness::Up },
-            checks: cronjob::stopped_copies(object, objects),
+            rechecks: cronjob::stopped_copies(object, objects),
             intent,
             ..Decision::default()
         };

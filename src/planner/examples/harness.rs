@@ -180,7 +180,7 @@ impl Example {
         let is_the_one = |key: &Key| key.cluster.as_str() == cluster && &*key.id.name == name;
         let step = pass.all().find(|step| is_the_one(step.object.key)).expect("no plan has that object");
         match step.next() {
-            Next::Wait(wait) => wait.describe(step.object.key),
+            Next::Wait(wait) => wait.describe(step.object.key, step.object.plan()),
             Next::Hold(hold) => format!("held: {}", hold.reason.name()),
             other => panic!("{} does not wait: {other:?}", step.object.key),
         }

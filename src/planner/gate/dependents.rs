@@ -37,19 +37,22 @@ pub fn dependent_that_goes_first<'p>(pass: &'p Pass<'_>, object: &ObjectState<'_
         dependents
             .find(|dependent| !object.is_in(dependent) && has_yet_to_go(pass, dependent, plan, object.is_leaving()))
     };
-    object.plans().map(in_plan).min().flatten()
+    if object.plans().any(|plan| in_plan(plan).is_none()) {
+        return None;
+    }
+    object.plans().filter_map(in_plan).min()
 }
 
-/// Whether `dependent` has something to take down on the same side of the move: targets if `going_back`, and otherwise
+/// Whether `dependent` has something to take down on the same side of the move: its `targets`, or else its
 /// sources. What it shares with `plan` does not count, or the two would wait for each other.
-fn has_yet_to_go(pass: &Pass<'_>, dependent: &PlanName, plan: &PlanName, going_back: bool) -> bool {
+fn has_yet_to_go(pass: &Pass<'_>, dependent: &PlanName, plan: &PlanName, targets: bool) -> bool {
     let is_pending = |step: Proposal<'_>| {
         let object = step.object;
-        let may_turn_out_to = !object.seen.is_known() && !step.is_done() && object.is_source() != going_back;
-        (holds_up_others(step) || may_turn_out_to) && object.is_leaving() == going_back && !object.is_in(plan)
+        let may_turn_out_to = !object.seen.is_known() && !step.is_done() && object.is_source() != targets;
+        (holds_up_others(step) || may_turn_out_to) && object.is_leaving() == targets && !object.is_in(plan)
     };
     let candidate = pass.objects.admission.plans.get(dependent).and_then(|admitted| admitted.candidate.as_ref());
-    let is_about_to_retire = !going_back && candidate.is_some_and(|version| version.retires());
+    let is_about_to_retire = !targets && candidate.is_some_and(|version| version.retires());
     is_about_to_retire || pass.of_plan(dependent).any(is_pending)
 }
 

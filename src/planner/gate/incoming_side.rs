@@ -13,8 +13,8 @@ use crate::{
         admit::Issue,
         decision::{Next, Readiness},
         objects::ObjectState,
-        reason::{HoldReason, Prerequisite, Wait},
-        step::Check,
+        reason::{Prerequisite, Wait},
+        step::Recheck,
     },
     state::Checkpoint,
 };
@@ -38,21 +38,27 @@ pub fn no_step_is_stopped(pass: &Pass<'_>, plan: &PlanName) -> Verdict {
 /// All that the plan brings up is healthy, and so is every wanted copy of what it takes down, in any plan.
 pub fn incoming_side_is_up(pass: &Pass<'_>, plan: &PlanName) -> Verdict {
     let needed = needed_copies(pass).get(plan).into_iter().flatten();
-    let verdicts = needed.map(|index| verdict_on_copy(pass.at(*index), plan)).filter(|verdict| *verdict != Verdict::Go);
-    let most_telling = verdicts.max_by_key(|verdict| match verdict {
-        Verdict::Wait(wait) => (false, Some(wait.importance())),
-        _ => (true, None),
-    });
-    let Some(verdict) = most_telling else { return Verdict::Go };
+    let mut waits = Vec::new();
+    let mut hold = None;
+    for index in needed {
+        match verdict_on_copy(pass.at(*index), plan) {
+            Verdict::Go => {}
+            Verdict::Wait(wait) => waits.push(wait),
+            Verdict::Hold(found) => hold = Some(found),
+        }
+    }
+    if let Some(hold) = hold {
+        return Verdict::Hold(hold);
+    }
+    let Some(wait) = waits.into_iter().max_by_key(Wait::importance) else { return Verdict::Go };
 
     // The cutover's delay is time with the new side healthy, so it begins again. Not knowing yet, as after a restart,
     // is no reason for that.
-    let is_sick =
-        matches!(&verdict, Verdict::Wait(wait) if matches!(wait.root(), Wait::Unhealthy(_) | Wait::Unreachable(_)));
+    let is_sick = matches!(wait.root(), Wait::Unhealthy(_) | Wait::Unreachable(_));
     if is_sick && pass.plan_record(plan).awaits(Checkpoint::Cutover) {
         pass.note(plan, Note::DelayIsInterrupted);
     }
-    verdict
+    Verdict::Wait(wait)
 }
 
 fn verdict_on_copy(copy: Proposal<'_>, plan: &PlanName) -> Verdict {
@@ -60,8 +66,8 @@ fn verdict_on_copy(copy: Proposal<'_>, plan: &PlanName) -> Verdict {
         (Readiness::NotNeeded | Readiness::Up, _) => return Verdict::Go,
         (Readiness::Gone(hold), _) => return Verdict::Hold(hold.clone()),
         (Readiness::Sick(wait), _) | (Readiness::Coming, Next::Wait(wait)) => wait.clone(),
-        (Readiness::Coming, Next::Hold(_) | Next::Block(_)) => Wait::For(Prerequisite::Released),
-        (Readiness::Coming, _) if copy.decision.refused.is_some() => Wait::For(Prerequisite::Released),
+        (Readiness::Coming, Next::Hold(_) | Next::Block(_)) => Wait::For(Prerequisite::Unblocked),
+        (Readiness::Coming, _) if copy.decision.refused.is_some() => Wait::For(Prerequisite::Unblocked),
         (Readiness::Coming, _) => Wait::Applying(None),
     };
     // The real cause then shows only in the other plan's status, so this one points there.
@@ -75,22 +81,6 @@ fn verdict_on_copy(copy: Proposal<'_>, plan: &PlanName) -> Verdict {
 pub fn no_blocked_plan_replaces_it(pass: &Pass<'_>, plan: &PlanName) -> Verdict {
     let blocked = replaceable(pass, plan).filter_map(|object| pass.objects.awaited.get(&object.key.id)).min();
     Verdict::unless(blocked.map(|blocked| Wait::Wanted((*blocked).clone())))
-}
-
-/// The plan's own gates are open, for this stage and for those before it.
-pub fn plan_may_go_on(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
-    if step.is_due() { pass.verdict_on_plans_of(step.object).clone() } else { Verdict::Go }
-}
-
-/// The part of [`plan_may_go_on`] that has to be asked before a step waits for dependent plans. They may be waiting for
-/// the very source that is gone, and then nobody would be asked about it.
-pub fn no_source_is_gone(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
-    match plan_may_go_on(pass, step) {
-        Verdict::Hold(hold) if matches!(hold.reason, HoldReason::SourceGone(_) | HoldReason::OnlyCopy(_)) => {
-            Verdict::Hold(hold)
-        }
-        _ => Verdict::Go,
-    }
 }
 
 /// A source that is back keeps its record until the last target has gone, since it has to be healthy until then.
@@ -111,10 +101,10 @@ pub fn source_is_no_longer_needed(pass: &Pass<'_>, step: Proposal<'_>) -> Verdic
 }
 
 /// What to read afresh just before these plans take anything down.
-pub fn checks_for(pass: &Pass<'_>, plans: &[&PlanName]) -> Vec<Check> {
+pub fn rechecks_for(pass: &Pass<'_>, plans: &[&PlanName]) -> Vec<Recheck> {
     let needed: BTreeSet<usize> =
         plans.iter().filter_map(|plan| needed_copies(pass).get(*plan)).flatten().copied().collect();
-    needed.into_iter().filter_map(|index| pass.at(index).object.check()).collect()
+    needed.into_iter().filter_map(|index| pass.at(index).object.recheck()).collect()
 }
 
 /// Namespaces and CRDs are on every cluster, and replace nothing.

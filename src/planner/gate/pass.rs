@@ -14,9 +14,10 @@ use crate::{
     object::{Cluster, Key, PlanName},
     plan::window::Opening,
     planner::{
-        decision::{Decision, Next, Teardown},
+        decision::{Decision, Next},
         links::Dependents,
         objects::{ObjectState, Objects},
+        step::Teardown,
     },
     state::{Checkpoint, PlanRecord},
 };

@@ -10,11 +10,14 @@ use super::{
 use crate::{
     kinds::Tier,
     planner::{
-        decision::{Direction, Next, Teardown},
+        decision::{Direction, Next},
         reason::{Prerequisite, Wait},
-        step::Action,
+        step::{Action, Teardown},
     },
 };
+
+const EVERYTHING_WAITS: Teardown = Teardown::Preparations;
+const ONLY_NAMESPACES_WAIT: Teardown = Teardown::Crds;
 
 /// An object that plans share waits for its turn in every one of them.
 pub fn earlier_objects_have_gone(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
@@ -40,12 +43,13 @@ fn first_to_go_down<'p>(pass: &'p Pass<'_>) -> &'p FirstPending<Teardown> {
     pass.memo.first_to_go_down.get_or_init(|| FirstPending::new(pending()))
 }
 
-/// The place in the order at which the object is unfinished, if it is.
+/// Objects that come later in the teardown wait for an unfinished one. This gives the place after which they do, which
+/// is normally the object's own. None if nothing waits for it.
 fn holds_up_what_follows(pass: &Pass<'_>, step: Proposal<'_>) -> Option<Teardown> {
     let object = step.object;
     let Direction::Down(place) = step.decision.direction else {
         if is_yet_to_be_retired(step) {
-            return Some(Teardown::Preparations);
+            return Some(EVERYTHING_WAITS);
         }
         // A Namespace must outlast whatever a dispatcher may still put in it.
         let may_be_dispatched = object.is_leaving() && !object.works.is_empty() && object.kind.tier > Tier::Foundation;
@@ -56,15 +60,15 @@ fn holds_up_what_follows(pass: &Pass<'_>, step: Proposal<'_>) -> Option<Teardown
     if cluster_is_not_suspended(pass, step) != Verdict::Go {
         return Some(place);
     }
-    // The dependent plan may in turn be waiting for any step here, through an object that they share. So only the
-    // Namespace waits for this one.
+    // It waits for a dependent plan, which may in turn be waiting for any step here, through an object that they share.
+    // If those steps waited for this one, that would be a deadlock.
     if dependents_have_gone(pass, step) != Verdict::Go {
-        return (!object.key.id.is_namespace()).then_some(Teardown::Crds);
+        return (!object.key.id.is_namespace()).then_some(ONLY_NAMESPACES_WAIT);
     }
     // Deleting one object can delete others, so every baseline is stored before the first goes.
     let is_being_stored = matches!(step.decision.next, Next::Store(_)) || awaits_the_ledger(pass, step);
     if is_being_stored && later_waves_have_gone(pass, step) == Verdict::Go {
-        return Some(Teardown::Preparations);
+        return Some(EVERYTHING_WAITS);
     }
     Some(place)
 }

@@ -26,13 +26,16 @@ pub fn earlier_tiers_are_applied(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict
     if !reaches_the_member {
         return Verdict::Go;
     }
-    // One plan is enough for an object that plans share, since another may depend on that plan.
-    let in_this_role = object.claims.iter().filter(|one| one.claim.is_source() == object.claim().is_source());
-    let earlier = in_this_role.map(|one| first_tiers(pass).before(one.plan, &object.key.cluster, object.kind.tier));
-    match earlier.collect::<Option<Vec<_>>>().as_deref() {
-        Some([other, ..]) => Verdict::Wait(Wait::For(Prerequisite::Applied((*other).clone()))),
-        _ => Verdict::Go,
+    // An object that plans share waits only if each of them has an earlier tier unfinished. If it waited for all of
+    // them, a plan and its dependency could wait for each other.
+    let mut waits_for = None;
+    for one in object.claims.iter().filter(|one| one.claim.is_source() == object.claim().is_source()) {
+        let Some(earlier) = first_tiers(pass).before(one.plan, &object.key.cluster, object.kind.tier) else {
+            return Verdict::Go;
+        };
+        waits_for.get_or_insert(earlier);
     }
+    Verdict::unless(waits_for.map(|earlier| Wait::For(Prerequisite::Applied(earlier.clone()))))
 }
 
 fn first_tiers<'p>(pass: &'p Pass<'_>) -> &'p FirstPending<Tier> {
@@ -42,8 +45,8 @@ fn first_tiers<'p>(pass: &'p Pass<'_>) -> &'p FirstPending<Tier> {
 
 fn pending_tier(object: &ObjectState<'_>, decision: &Decision) -> Option<Tier> {
     match &decision.next {
-        // While a workload is held for its data, its claims may come, so that the data can be moved into them. No other
-        // workload starts without it.
+        // A workload that is held for its data counts as unfinished one tier early. Its volume claims are still applied,
+        // so that a person can copy the data in, but all of the plan's workloads on that cluster wait.
         Next::Hold(hold) if matches!(hold.reason, HoldReason::VolumeWrites(_)) => Some(Tier::Support),
         _ if decision.direction == Direction::RISING => Some(object.kind.tier),
         _ => None,

@@ -56,7 +56,8 @@ fn before_waking(pass: &Pass<'_>, &PlanClaim { plan, version, .. }: &PlanClaim<'
     if let Some(other) = version.rollout.depends_on.iter().find(|other| waking_plans(pass).contains(*other)) {
         return Some(Wait::Dependency(other.clone()));
     }
-    wait_for_a_window(pass, plan, true)
+    let going_back = true;
+    wait_for_a_window(pass, plan, going_back)
 }
 
 fn before_releasing(pass: &Pass<'_>, plan: &PlanName) -> Option<Wait> {
@@ -67,7 +68,7 @@ fn before_releasing(pass: &Pass<'_>, plan: &PlanName) -> Option<Wait> {
     wait_to_pass(pass, plan, Checkpoint::Wave(0))
 }
 
-/// With the version that Git has.
+/// Whether the head's version of `plan` is in force, and all of its targets are up.
 fn has_healthy_targets(pass: &Pass<'_>, plan: &PlanName) -> bool {
     let Some(admitted) = pass.objects.admission.plans.get(plan) else { return false };
     let record = pass.plan_record(plan);

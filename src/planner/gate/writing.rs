@@ -52,8 +52,10 @@ pub fn plan_has_no_conflict(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
         unread_targets(pass).get(plan, &object.key.cluster).map(|(_, other)| Prerequisite::Read(other.clone()))
     };
     // An object that plans share goes as soon as one of them may write.
-    let obstacles: Option<Vec<Prerequisite>> = object.plans().map(obstacle).collect();
-    Verdict::unless(obstacles.and_then(|all| all.into_iter().next()).map(Wait::For))
+    if object.plans().any(|plan| obstacle(plan).is_none()) {
+        return Verdict::Go;
+    }
+    Verdict::unless(obstacle(object.plan()).map(Wait::For))
 }
 
 /// A dry run writes nothing, and suspending a Work is how a suspension takes effect. Neither ever waits.

@@ -62,7 +62,7 @@ fn uses(world: &World, plan: &PlanName) -> BTreeSet<(Key, Use)> {
         if !key.id.is_namespace() {
             return;
         }
-        let suspended = world.decisions(plan).suspended || suspension.is_some_and(|in_git| in_git.covers(&key.cluster));
+        let suspended = world.controls(plan).suspended || suspension.is_some_and(|in_git| in_git.covers(&key.cluster));
         let implies = Use::Implies { as_source: claim.is_source(), dropped, suspended };
         uses.insert((key.clone(), if claim.origin == Origin::Implied { implies } else { Use::Declares }));
     };

@@ -110,7 +110,7 @@ impl WatchSet {
         if id.kind == VOLUME_CLAIM.kind() {
             self.add_every(STORAGE_CLASS, "", cluster);
         }
-        let may_be_deleted = (leaving || claim.want == Want::Absent) && (!kind.guarded || claim.disposable);
+        let may_be_deleted = (leaving || claim.want == Want::Absent) && (!kind.holds_data || claim.disposable);
         if may_be_deleted && let Some(namespace) = kind.owned_volumes_scope(id) {
             self.add_every(VOLUME_CLAIM, namespace, cluster);
             if kind.is_custom() {
@@ -139,8 +139,8 @@ impl WatchSet {
         for (key, claim) in version.claims.iter().filter(|(key, _)| Kind::of(&key.id.kind).stop == Some(Stop::Replicas))
         {
             let aim = match claim.want {
-                Want::Stopped => Aim::Stop,
-                Want::Absent => Aim::Delete,
+                Want::Stopped => Aim::Stopped,
+                Want::Absent => Aim::Absent,
                 Want::Run(_) | Want::Intact => continue,
             };
             if world.ledger.object_record(key).is_none_or(|record| !record.has_reached(aim)) {

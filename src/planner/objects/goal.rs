@@ -1,6 +1,6 @@
 //! From the claims on an object to its goal.
 //!
-//! There is no code for rolling back. An object that has lost its last claim gets the goal [`Goal::Leave`].
+//! A rollback is not a separate mode. An object that has lost its last claim gets the goal [`Goal::Leave`].
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -95,7 +95,7 @@ impl<'a> Builder<'a> {
             seen: world.members.seen(key),
             works: world.works.holding(key).filter_map(|work| Some((work, work.own.as_ref()?))).collect(),
             suspended: next_plan_is_suspended || self.is_suspended(key, goal, &claims),
-            abandoned: claims.iter().all(|one| world.decisions(one.plan).abandoned.contains(&key.cluster)),
+            abandoned: claims.iter().all(|one| world.controls(one.plan).abandoned.contains(&key.cluster)),
             claims,
         }
     }
@@ -137,7 +137,7 @@ impl<'a> Builder<'a> {
 
     fn suspends(&self, claim: &PlanClaim<'_>, key: &Key) -> bool {
         let in_git = self.plan_record(claim).is_some_and(|record| record.suspension.covers(&key.cluster));
-        in_git || self.world.decisions(claim.plan).suspended
+        in_git || self.world.controls(claim.plan).suspended
     }
 
     fn is_suspended(&self, key: &Key, goal: Goal<'_>, claims: &[PlanClaim<'_>]) -> bool {

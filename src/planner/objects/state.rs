@@ -8,7 +8,7 @@ use crate::{
     plan::{Claim, Exit, Manifest},
     planner::{
         claims::{self, PlanClaim},
-        step::Check,
+        step::Recheck,
     },
     state::{Aim, Baseline, ObjectRecord},
     work::{Own, Shape, Work},
@@ -92,7 +92,7 @@ impl<'a> ObjectState<'a> {
     }
 
     /// For reading it afresh before a step that relies on it.
-    pub fn check(&self) -> Option<Check> {
+    pub fn recheck(&self) -> Option<Recheck> {
         Some((self.key.clone(), self.live()?.clone()))
     }
 
@@ -139,7 +139,7 @@ impl<'a> ObjectState<'a> {
             Goal::Absent => true,
             Goal::Leave => {
                 let was_created = self.record.is_some_and(|record| record.baseline == Baseline::Absent);
-                was_created && self.exit() == Exit::Revert && !self.is_guarded()
+                was_created && self.exit() == Exit::Revert && !self.has_data_to_keep()
             }
             _ => false,
         }
@@ -173,8 +173,8 @@ impl<'a> ObjectState<'a> {
     }
 
     /// Whether it may hold data, and so is retained where another object would be deleted.
-    pub fn is_guarded(&self) -> bool {
-        self.kind.guarded && !self.claims.iter().all(|one| one.claim.disposable)
+    pub fn has_data_to_keep(&self) -> bool {
+        self.kind.holds_data && !self.claims.iter().all(|one| one.claim.disposable)
     }
 
     pub fn ignores_health(&self) -> bool {

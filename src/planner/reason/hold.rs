@@ -3,7 +3,7 @@
 use crate::{
     object::{Cluster, Digest, Key, ObjectId, PlanName, Uid},
     plan::Problem,
-    state::migration::Decisions,
+    state::migration::Controls,
     words::some,
 };
 
@@ -51,7 +51,7 @@ pub enum HoldReason {
     RemovedWhileSuspended,
     /// A finalized plan was removed while this source still runs.
     NotRetired(Key),
-    /// The cutover is manual. With the clusters on which something is to go down.
+    /// The cutover is manual. With the clusters that traffic has to be moved off.
     Cutover(String),
     /// With the pod.
     DrainTimedOut(Key, String),
@@ -104,8 +104,8 @@ impl Hold {
         Self::new(reason, &format!("{cluster} {identity}"))
     }
 
-    pub fn is_approved(&self, decisions: &Decisions) -> bool {
-        decisions.approved.contains(&self.token)
+    pub fn is_approved(&self, controls: &Controls) -> bool {
+        controls.approved.contains(&self.token)
     }
 
     fn new(reason: HoldReason, subject: &str) -> Self {

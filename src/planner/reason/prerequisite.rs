@@ -25,7 +25,7 @@ pub enum Prerequisite {
     /// The plan's newest version has to be accepted.
     NewVersion,
     /// The object's own step has to be approved or unblocked.
-    Released,
+    Unblocked,
     /// The targets of the plan's new version have to be healthy.
     HealthyTargets,
     /// The copies that this source replaces have to go down.
@@ -47,7 +47,7 @@ impl Prerequisite {
                 format!("{key} stays until {other} can go on, since a plan goes down whole or not at all")
             }
             Self::NewVersion => format!("{key} stays until the latest change to its plan can go ahead"),
-            Self::Released => format!("{key} has to come up first, and its step is held or blocked"),
+            Self::Unblocked => format!("{key} has to come up first, and its step is held or blocked"),
             Self::HealthyTargets => format!("{key} is kept until the new version is healthy, in case that rolls back"),
             Self::TargetsGone => format!("{key} is watched until the copies that it replaces have gone"),
         }

@@ -133,13 +133,13 @@ impl Wait {
         }
     }
 
-    /// `key` is the object that waits.
-    pub fn describe(&self, key: &Key) -> String {
+    /// `key` is the object that waits, and `plan` is whose status this is for.
+    pub fn describe(&self, key: &Key, plan: &PlanName) -> String {
         let cluster = &key.cluster;
         match self {
             Self::Loading => format!("reading {cluster}"),
             Self::Unreachable(outage) => format!(
-                "{cluster} cannot be read: {}; if it is gone for good, run `homeward approve PLAN --abandon {cluster}`, \
+                "{cluster} cannot be read: {}; if it is gone for good, run `homeward approve {plan} --abandon {cluster}`, \
                  and see that it is not among the targets",
                 outage.message
             ),
@@ -162,8 +162,10 @@ impl Wait {
                 "waiting for a window, and a Deny window covers all in sight; change spec.windows".into()
             }
             Self::Delay(time) => format!("the new side is healthy, and the cutover's delay ends at {time:.0}"),
-            Self::Dependency(plan) => format!("waiting for the plan {plan}, which this one depends on, to be healthy"),
-            Self::Dependent(plan) => format!("waiting for the plan {plan}, which depends on this one, to go first"),
+            Self::Dependency(other) => {
+                format!("waiting for the plan {other}, which this one depends on, to be healthy")
+            }
+            Self::Dependent(other) => format!("waiting for the plan {other}, which depends on this one, to go first"),
             Self::Terminating(finalizers) if finalizers.is_empty() => format!("waiting for {key} to be deleted"),
             Self::Terminating(finalizers) => format!(
                 "waiting for {key} to be deleted; if this lasts, see to what should take off its finalizer {}",
@@ -173,9 +175,9 @@ impl Wait {
                 format!("waiting for Karmada to stop dispatching {key}; if this lasts, look at its controller manager")
             }
             Self::Suspended => format!("{key} waits until {cluster} is resumed"),
-            Self::Wanted(plan) => format!("{key} stays until the plan {plan}, which takes its place, can go ahead"),
+            Self::Wanted(other) => format!("{key} stays until the plan {other}, which takes its place, can go ahead"),
             Self::Git => format!("{key} stays until Git can be read, since another plan may be taking its place"),
-            Self::Behind(other, wait) => wait.describe(other),
+            Self::Behind(other, wait) => wait.describe(other, plan),
         }
     }
 }

@@ -8,10 +8,11 @@ pub struct Stage {
     pub name: &'static str,
     /// Whether a step belongs to this stage. The first stage that says so has it.
     pub has_step: fn(Proposal<'_>) -> bool,
-    /// While one of these is closed, the plan is in this stage. That stops each step, of this stage or a later one,
-    /// which has `plan_may_go_on` among its own gates.
+    /// While one of these is closed, the plan is in this stage. That stops its steps in this stage and in all
+    /// later ones.
     pub plan_gates: &'static [PlanGate],
-    /// What each of this stage's steps has to pass, in order.
+    /// What each of this stage's steps has to pass, in order. Every stage with steps lists `plan_may_go_on` here, which is
+    /// how the plan's gates reach them.
     pub step_gates: &'static [StepGate],
     /// Whether the stage is not over because of this object.
     pub waits_for: fn(Proposal<'_>) -> bool,

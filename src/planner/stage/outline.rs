@@ -52,7 +52,7 @@ impl<'a> Outline<'a> {
     }
 
     /// Whether it tries a version out, as opposed to going back to one that has been Ready, or to none.
-    pub(super) fn is_a_trial(&self) -> bool {
+    pub(super) fn tries_a_new_version(&self) -> bool {
         self.record.removal.is_none() && !self.record.is_returning()
     }
 

@@ -10,7 +10,7 @@ use crate::{
     planner::{
         claims::PlanClaim,
         decision::Direction,
-        gate::{Proposal, tiers, turn, writing},
+        gate::{Proposal, tiers, turn, whole_plan, writing},
     },
     words::some,
 };
@@ -20,6 +20,7 @@ pub const STAGE: Stage = Stage {
     has_step: comes_before_any_workload,
     plan_gates: &[],
     step_gates: &[
+        whole_plan::plan_may_go_on,
         writing::version_is_stored,
         writing::plan_has_no_conflict,
         turn::its_turn_has_come,
@@ -44,7 +45,7 @@ fn describe(outline: &Outline<'_>) -> Vec<String> {
     lines.extend(windows(outline, WindowKind::Deny).map(|windows| format!("Start nothing during: {windows}.")));
 
     let dependencies = &outline.record.version.rollout.depends_on;
-    if !dependencies.is_empty() && outline.is_a_trial() && !outline.incoming().is_empty() {
+    if !dependencies.is_empty() && outline.tries_a_new_version() && !outline.incoming().is_empty() {
         lines.push(format!("Wait until the targets of {} are healthy.", some(dependencies, NAMED)));
     }
     lines

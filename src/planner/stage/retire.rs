@@ -7,7 +7,7 @@ use super::{
 use crate::{
     object::PlanName,
     planner::{
-        gate::{Pass, Proposal, Verdict, cutover, dependents, incoming_side, survey, teardown, tiers, window, writing},
+        gate::{Pass, Proposal, Verdict, cutover, dependents, survey, teardown, tiers, whole_plan, window, writing},
         reason::Wait,
     },
     state::Checkpoint,
@@ -21,9 +21,9 @@ pub const STAGE: Stage = Stage {
     // The gates that may ask a person come before the one for the stored version. A diff is made before the version is
     // stored, and so still shows their holds.
     step_gates: &[
-        incoming_side::no_source_is_gone,
+        whole_plan::no_source_is_gone,
         dependents::dependents_have_gone,
-        incoming_side::plan_may_go_on,
+        whole_plan::plan_may_go_on,
         dependents::later_waves_have_gone,
         writing::version_is_stored,
         tiers::webhook_has_its_pods,
@@ -39,14 +39,16 @@ fn window_is_open(pass: &Pass<'_>, plan: &PlanName) -> Verdict {
     if !record.awaits(Checkpoint::Cutover) {
         return Verdict::Go;
     }
-    // The window is for when the plan's own steps can go, so it is not used up while all of them wait for dependents.
+    // Passing the window is stored, and is not undone when the window shuts. So it is not passed while every outgoing
+    // step still waits for a dependent plan.
     let outgoing = pass.of_plan(plan).filter(Proposal::goes_down);
     let waited_for: Option<Vec<_>> =
         outgoing.map(|step| dependents::dependent_that_goes_first(pass, step.object)).collect();
     if let Some([dependent, ..]) = waited_for.as_deref() {
         return Verdict::Wait(Wait::Dependent((*dependent).clone()));
     }
-    // If nothing serves so far, the pause has been skipped. It is kept for a copy that turns out to serve after all.
+    // If no outgoing copy serves traffic, the approval and the delay have been skipped. The earlier checkpoint is then
+    // stored, so that they still apply if a copy starts to serve.
     let keeps_its_pause =
         record.rollout_state.cutover.pauses() && cutover::clusters_with_traffic(pass, plan).is_empty();
     let checkpoint = if keeps_its_pause { Checkpoint::BeforeCutover } else { Checkpoint::Cutover };

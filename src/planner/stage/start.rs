@@ -7,7 +7,7 @@ use super::{
 use crate::{
     plan::{rollout::show_duration, spec::OnFailure},
     planner::{
-        gate::{Proposal, tiers, turn, writing},
+        gate::{Proposal, tiers, turn, whole_plan, writing},
         step::Action,
     },
     words::gather,
@@ -18,6 +18,7 @@ pub const STAGE: Stage = Stage {
     has_step: |step| step.decision.direction.is_up(),
     plan_gates: &[],
     step_gates: &[
+        whole_plan::plan_may_go_on,
         writing::version_is_stored,
         writing::plan_has_no_conflict,
         turn::its_turn_has_come,
@@ -51,7 +52,7 @@ fn describe(outline: &Outline<'_>) -> Vec<String> {
 
 fn wait_for_health(outline: &Outline<'_>) -> String {
     let rollout = &outline.record.version.rollout;
-    if rollout.on_failure == OnFailure::Rollback && outline.is_a_trial() {
+    if rollout.on_failure == OnFailure::Rollback && outline.tries_a_new_version() {
         return format!("Wait until that is healthy, or roll back after {}.", show_duration(rollout.health_timeout));
     }
     "Wait until that is healthy.".into()

@@ -25,7 +25,8 @@ pub const STAGE: Stage = Stage {
     describe,
 };
 
-/// Nobody is asked to move traffic, and no delay or window is used up, until the outgoing side could then go down.
+/// Nobody is asked to move traffic, and no delay begins, until the outgoing side could then go down: each of its objects
+/// has been read, none waits for the ledger, and at least one has a step ready.
 fn outgoing_side_could_go(pass: &Pass<'_>, plan: &PlanName) -> Verdict {
     if !pass.plan_record(plan).awaits(Checkpoint::Cutover) {
         return Verdict::Go;
@@ -48,14 +49,14 @@ fn cutover_is_approved(pass: &Pass<'_>, plan: &PlanName) -> Verdict {
     // An approval is for one version, and for one direction.
     let subject = format!("{} {} {}", record.commit, record.version.digest, record.rollout_state.going_back);
     let hold = Hold::on_plan(HoldReason::Cutover(clusters.join(" and ")), plan, &subject);
-    if hold.is_approved(pass.objects.world.decisions(plan)) { Verdict::Go } else { Verdict::Hold(hold) }
+    if hold.is_approved(pass.objects.world.controls(plan)) { Verdict::Go } else { Verdict::Hold(hold) }
 }
 
 fn describe(outline: &Outline<'_>) -> Vec<String> {
     let mut lines = Vec::new();
     // Otherwise Start has said so already.
     if outline.has_traffic() && outline.incoming().is_empty() {
-        lines.push("Check that the other side is healthy.".into());
+        lines.push("Recheck that the other side is healthy.".into());
     }
     if outline.pause().manual {
         lines.push("Hold until someone has moved traffic and approves.".into());

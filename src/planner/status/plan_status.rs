@@ -146,7 +146,7 @@ impl<'a> PlanStatus<'a> {
     }
 
     fn is_suspended_by_hand(&self) -> bool {
-        self.pass.objects.world.decisions(self.name).suspended
+        self.pass.objects.world.controls(self.name).suspended
     }
 
     fn phase(&self) -> Phase {
@@ -185,7 +185,7 @@ impl<'a> PlanStatus<'a> {
             Phase::Failed => message::failed(self.record, self.advance.failed.as_deref().unwrap_or_default()),
             Phase::RolledBack if !self.has_work_left() => String::new(),
             _ => match self.tally.main_wait() {
-                Some((key, wait)) => wait.describe(key).replace("approve PLAN", &format!("approve {name}")),
+                Some((key, wait)) => wait.describe(key, name),
                 None => "storing the plan's state".into(),
             },
         };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::op::Op;
+use super::{op::Op, position::Position};
 use crate::{
     object::{Key, ObjectId, PlanName},
     plan::Manifest,
@@ -72,6 +72,7 @@ pub struct Planned {
     /// It takes a copy down, so it comes after the rest is healthy.
     pub down: bool,
     pub wave: u32,
+    pub position: Position,
     /// The copy serves traffic, so the cutover's pause comes before it goes down.
     pub cuts_over: bool,
     /// What the garbage collector takes with it.

@@ -14,12 +14,12 @@ use crate::{
 };
 
 /// An object to read afresh before a step, and how the planner saw it.
-pub type Check = (Key, Arc<Live>);
+pub type Recheck = (Key, Arc<Live>);
 
 /// Steps that may run side by side, but only if a fresh read finds each check as the planner saw it.
 #[derive(Debug)]
 pub struct Batch {
-    pub checks: Vec<Check>,
+    pub rechecks: Vec<Recheck>,
     pub steps: Vec<Step>,
 }
 

@@ -84,7 +84,7 @@ impl Oracle {
 
     /// Whether the write carries out `retire: Delete`.
     fn deletes_a_source(&self, key: &Key, change: &Change) -> bool {
-        is_deleted(&change.after) && self.pages.object_record(key).is_some_and(|record| record.aim == Aim::Delete)
+        is_deleted(&change.after) && self.pages.object_record(key).is_some_and(|record| record.aim == Aim::Absent)
     }
 
     fn judge_the_cutover(&self, git: &Git, key: &Key, change: &Change) -> Verdict {

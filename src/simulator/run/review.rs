@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Simulation, ties::Ties};
 use crate::{
-    controller::Pass,
+    controller::PassResult,
     executor::Task,
     object::{Json, Key, PlanName, borrowed::Stamp, marks},
     planner::{self, Action, Activity, Batch, Outcome, Report, Scope, Step},
@@ -39,7 +39,7 @@ fn explanations(before: &Value, after: &Value) -> Option<&'static [Action]> {
 
 /// Whether a pass over every plan would take this step too, after the same checks.
 fn is_planned(full: &Outcome, batch: &Batch, step: &Step) -> bool {
-    let checked = |batch: &Batch| batch.checks.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>();
+    let checked = |batch: &Batch| batch.rechecks.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>();
     full.batches.iter().any(|other| {
         checked(other) == checked(batch)
             && other.steps.iter().any(|s| s.key == step.key && s.op.verb() == step.op.verb())
@@ -48,7 +48,7 @@ fn is_planned(full: &Outcome, batch: &Batch, step: &Step) -> bool {
 
 impl Simulation<'_> {
     /// Call this right after the pass.
-    pub(super) fn audit(&self, pass: &Pass) -> Verdict {
+    pub(super) fn audit(&self, pass: &PassResult) -> Verdict {
         let controller = &self.process.controller;
         let full = planner::plan(&controller.world, &Scope::Everything);
         let ties = self.ties(&full);

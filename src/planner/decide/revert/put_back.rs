@@ -203,10 +203,10 @@ impl PutBack<'_> {
     fn remove(&mut self, live: &Arc<Live>) -> Decision {
         let object = self.object;
         let write = |action, op| Decision::write(action, op).going(going_down(object));
-        if object.is_guarded() && object.key.id.is_namespace() {
+        if object.has_data_to_keep() && object.key.id.is_namespace() {
             return write(Action::Delete, Op::Sweep(live.clone()));
         }
-        if object.is_guarded() {
+        if object.has_data_to_keep() {
             return write(Action::Retain, Op::Edit(live.clone(), Edit::Retain));
         }
         survey::take_stock(self.record, object, live, Purpose::Remove);

@@ -57,8 +57,8 @@ pub fn as_it_was(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &Objec
 
 /// An earlier version deleted it, and this one wants it stopped.
 pub fn recreate_stopped(object: &ObjectState<'_>, stored: &ObjectRecord) -> Decision {
-    let record = stored.aiming_at(Aim::Stop);
-    let was_deleted_by_us = !record.is_reached() && (stored.aim == Aim::Delete || stored.uid.is_none());
+    let record = stored.aiming_at(Aim::Stopped);
+    let was_deleted_by_us = !record.is_reached() && (stored.aim == Aim::Absent || stored.uid.is_none());
     if !was_deleted_by_us {
         return Decision::done();
     }

@@ -32,7 +32,7 @@ pub fn stop(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectReco
     }
     let borrowing = Borrowing {
         borrow: stop.borrow(),
-        aim: Aim::Stop,
+        aim: Aim::Stopped,
         live,
         is_set: live.pods.is_stopped(),
         is_gradual: stored.drain.is_some(),
@@ -48,7 +48,7 @@ pub fn delete(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectRe
     if live.terminating {
         return Decision::wait(Wait::to_go(live)).going(going_down(object));
     }
-    if stored.aim == Aim::Delete && !stored.is_about(&live.uid) {
+    if stored.aim == Aim::Absent && !stored.is_about(&live.uid) {
         return brought_back(object, live);
     }
     let op = Op::Delete(live.clone());
@@ -61,7 +61,7 @@ pub fn delete(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectRe
 
 /// For a source that is to be deleted, and is not there.
 pub fn deleted(object: &ObjectState<'_>, stored: &ObjectRecord) -> Decision {
-    if stored.aim == Aim::Delete {
+    if stored.aim == Aim::Absent {
         return await_its_pods(object, ObjectRecord { drain: None, ..stored.clone().reached() });
     }
     await_its_pods(object, stored.clone())
@@ -73,7 +73,7 @@ fn brought_back(object: &ObjectState<'_>, live: &Live) -> Decision {
 }
 
 fn record_before_deleting(object: &ObjectState<'_>, stored: &ObjectRecord, live: &Live) -> ObjectRecord {
-    let mut record = about(stored.aiming_at(Aim::Delete), live);
+    let mut record = about(stored.aiming_at(Aim::Absent), live);
     let is_as_we_found_it = match record.baseline {
         Baseline::Intact | Baseline::Fields(_) => true,
         Baseline::Whole { .. } => !record.has_our_content() && (record.is_home() || stored.uid == record.uid),
@@ -163,15 +163,15 @@ impl Retirement<'_> {
         reasons
     }
 
-    /// A stamp on a running workload is left from an earlier move. Once the new aim is stored, it would look as if
-    /// someone had undone this retiring.
+    /// A running workload may still have a stamp from an earlier move. That comes off before the aim to stop is stored.
+    /// Otherwise the next pass would conclude that we had stopped the workload, and someone had started it again.
     fn clear_an_old_stamp(&self, record: &ObjectRecord) -> Option<Op> {
         let live = self.live;
         let stamp = live.stamp.as_ref()?;
         if !self.scales_down() || record.drain.is_some() {
             return None;
         }
-        // If a drain was called off halfway, the stamp alone has the count that it began with.
+        // A stamp with more replicas than are set means that a drain was called off halfway. They are put back first.
         if stamp.replicas() > live.pods.replicas && !live.is_marked() {
             return Some(borrow::give_back(live, stamp, None));
         }

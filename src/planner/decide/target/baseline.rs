@@ -37,7 +37,7 @@ fn to_create(object: &ObjectState<'_>, record: ObjectRecord) -> ObjectRecord {
     if record.baseline.is_in_place() {
         return ObjectRecord { baseline: baseline_of_absent(object), side: Side::Away, uid: None, ..record };
     }
-    let was_deleted_by_us = object.record.is_some_and(|stored| stored.aim == Aim::Delete);
+    let was_deleted_by_us = object.record.is_some_and(|stored| stored.aim == Aim::Absent);
     if was_deleted_by_us { ObjectRecord { uid: None, content: Content::AsFound, ..record } } else { record }
 }
 

@@ -22,7 +22,7 @@ pub fn wanted(
         declared: manifest.digest,
         // Whatever the plan's policy, a dispatcher may overwrite only what has been stored.
         overwrite: record.baseline.is_whole(),
-        preserve: record.baseline != Baseline::Absent || object.exit() != Exit::Revert || object.is_guarded(),
+        preserve: record.baseline != Baseline::Absent || object.exit() != Exit::Revert || object.has_data_to_keep(),
         // A finished Job must not be created again if it is deleted.
         suspended: object.suspended || record.finished.is_some(),
         retain_replicas: false,

@@ -88,14 +88,14 @@ fn unplanned_losses<'a>(object: &ObjectState<'_>, objects: &Objects<'_>, survey:
 fn losses(object: &ObjectState<'_>, survey: &Survey, unplanned: &[&Dependent]) -> Vec<HoldReason> {
     let key = || object.key.clone();
     let (data, others): (Vec<&Dependent>, Vec<_>) =
-        unplanned.iter().partition(|dependent| Kind::of(&dependent.id.kind).guarded);
+        unplanned.iter().partition(|dependent| Kind::of(&dependent.id.kind).holds_data);
     let mut reasons = Vec::new();
     if !data.is_empty() {
         reasons.push(HoldReason::DeletesVolumes(key(), None));
     }
     // On a source they are stored. On a target nothing comes back, so only what a controller made for it may go.
     let lost: Vec<_> = others.iter().filter(|other| other.older || !other.controlled).map(|other| &other.id).collect();
-    match survey.of.1 {
+    match survey.purpose {
         Purpose::Remove if !lost.is_empty() => reasons.push(HoldReason::DeletesOwned(key(), some(lost, NAMED))),
         Purpose::Retire if !survey.unlisted.is_empty() => {
             reasons.push(HoldReason::MayDeleteOwned(key(), some(&survey.unlisted, 5)));
@@ -125,7 +125,7 @@ fn no_operator(object: &ObjectState<'_>, objects: &Objects<'_>, live: &Live) -> 
     let may_be_its_operator = |key: &Key, record: &ObjectRecord| {
         let is_beside = key.cluster == object.key.cluster && key != object.key;
         let is_a_server = Kind::of(&key.id.kind).stop.is_some() && &*key.id.kind.group != "batch";
-        is_beside && is_a_server && record.was_running() && matches!(record.aim, Aim::Stop | Aim::Delete)
+        is_beside && is_a_server && record.was_running() && matches!(record.aim, Aim::Stopped | Aim::Absent)
     };
     let in_its_plans = objects.in_the_plans_of(object).find(|other| {
         other.record.is_some_and(|record| may_be_its_operator(other.key, record))
