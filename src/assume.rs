@@ -31,7 +31,7 @@ pub fn world(base: &BTreeMap<PlanName, Arc<PlanRecord>>, head: Head, settings: S
     let mut builder =
         Builder { world: World { members: Members::all_known(), ..World::new(settings) }, ledger: Vec::new() };
     let agreement = planner::reconcile_offline(base.iter().map(|(name, record)| (name, &record.version)));
-    let names = work::names(agreement.works.keys().copied(), |_, _| false);
+    let names = work::names(agreement.works.keys().copied());
     for (key, offline) in agreement.works.iter().filter(|(_, work)| work.claims[0].claim.origin != Origin::Implied) {
         let kept = |version: &Version| version.source.is_some() && !version.retires();
         let schedule = Kind::of(&key.id.kind).stop == Some(Stop::Schedule) && !offline.manifest.stopped;

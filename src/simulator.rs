@@ -91,7 +91,7 @@ fn the_work_that_is_seen_to_be_gone_is_the_one_that_was_written() {
     run_on(&fake, &History::parse(history.to_string()).unwrap(), Sabotage::None).unwrap_or_else(|why| panic!("{why}"));
 
     let was_read = |name: &str| fake.0.borrow().reads.contains(&work::id(&key.cluster, name));
-    assert!(was_read(&work::names([&key], |_, _| false)[&key]));
+    assert!(was_read(&work::names([&key])[&key]));
     assert!(!was_read(&work::karmada_name(&key.id)));
 }
 

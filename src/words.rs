@@ -16,6 +16,12 @@ pub fn gather<K: Ord + Clone, V>(items: impl IntoIterator<Item = (K, V)>) -> Vec
     groups
 }
 
+/// Whether `word` is `meant`, but for at most `typos` letters that are wrong, missing, extra or swapped.
+pub fn is_within_typos(word: &str, meant: &str, typos: usize) -> bool {
+    // Lengths rule out most words, and cost far less to compare.
+    word.chars().count().abs_diff(meant.chars().count()) <= typos && strsim::damerau_levenshtein(word, meant) <= typos
+}
+
 /// A list in words, with at most `most` of its items named.
 pub fn some(items: impl IntoIterator<Item = impl std::fmt::Display>, most: usize) -> String {
     let mut names: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();

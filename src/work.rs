@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use self::{
-    name::{karmada_name, names},
+    name::{karmada_name, names, unusual_names},
     resource::{Applied, Condition, ManifestStatus, Resource, Status},
 };
 use crate::{

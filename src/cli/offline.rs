@@ -99,7 +99,7 @@ fn print_works(
         problems.iter().for_each(complain);
         return Ok(ERROR);
     }
-    let names = work::names(agreement.works.keys().copied(), |_, _| false);
+    let names = work::names(agreement.works.keys().copied());
     let mut works = BTreeMap::new();
     for (key, agreed) in &agreement.works {
         let shape = agreed.shape(key);

@@ -17,6 +17,8 @@ use crate::threads;
 
 /// The largest file that is read. The largest public CRD bundles are about a quarter of this.
 const MAX_FILE_BYTES: usize = 32 << 20;
+/// How much is read from a repository before it is worked on.
+const BATCH_BYTES: usize = 1 << 20;
 const MAX_LINKS: usize = 40;
 
 /// Why a path has no content. It is the user's to fix, unlike a failure to read the repository.
@@ -320,12 +322,31 @@ impl<'a> Files<'a> {
         })
     }
 
-    /// What `work` makes of each file, in order. A working tree is read on every core.
+    /// What `work` makes of each file, in order. It runs on every core.
     pub fn read_each<R: Send>(&self, files: &[&File], work: impl Fn(&File, Bytes) -> R + Sync) -> Result<Vec<R>> {
-        let Some(root) = &self.root else { return files.iter().map(|file| Ok(work(file, self.read(file)?))).collect() };
+        let Some(root) = &self.root else { return self.read_each_from_git(files, work) };
         threads::map(files, |file| Ok(work(file, file.outcome(read_from_disk(&file.on_disk(root)))?)))?
             .into_iter()
             .collect()
+    }
+
+    /// A repository can be used by only one thread, so this one reads a batch, and then all of them work on it.
+    fn read_each_from_git<R: Send>(&self, files: &[&File], work: impl Fn(&File, Bytes) -> R + Sync) -> Result<Vec<R>> {
+        let mut results = Vec::with_capacity(files.len());
+        let mut files = files.iter().peekable();
+        while files.peek().is_some() {
+            let mut batch = Vec::new();
+            let mut size = 0;
+            while size < BATCH_BYTES
+                && let Some(file) = files.next()
+            {
+                let bytes = self.read(file)?;
+                size += bytes.as_ref().map_or(0, Vec::len);
+                batch.push((*file, bytes));
+            }
+            results.extend(threads::map(&batch, |(file, bytes)| work(file, bytes.clone()))?);
+        }
+        Ok(results)
     }
 }
 

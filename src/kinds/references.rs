@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::table::Kind;
+use super::{neighbour::AUTOSCALER, table::Kind};
 use crate::object::{GroupKind, Json, ObjectId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -114,11 +114,13 @@ pub fn takes_traffic(object: &Value) -> bool {
 
 /// The workload whose replicas a HorizontalPodAutoscaler owns.
 pub fn scale_target(object: &Value) -> Option<ObjectId> {
+    if !object.has("/spec/scaleTargetRef") || GroupKind::of(object) != AUTOSCALER.kind() {
+        return None;
+    }
     let target = object.at("/spec/scaleTargetRef");
     let api_version = Some(target.text("/apiVersion")).filter(|version| !version.is_empty()).unwrap_or("apps/v1");
     let kind = GroupKind::from_api_version(api_version, target.text("/kind"));
-    (GroupKind::of(object) == super::neighbour::AUTOSCALER.kind())
-        .then(|| ObjectId::new(kind, object.text("/metadata/namespace"), target.text("/name")))
+    Some(ObjectId::new(kind, object.text("/metadata/namespace"), target.text("/name")))
 }
 
 #[cfg(test)]

@@ -57,11 +57,18 @@ pub trait Json {
     }
 
     fn set_label(&mut self, key: &str, value: impl Into<String>) {
-        self.set(&child(LABELS, key), value.into());
+        self.set_key(LABELS, key, value.into());
     }
 
     fn set_annotation(&mut self, key: &str, value: impl Into<String>) {
-        self.set(&child(ANNOTATIONS, key), value.into());
+        self.set_key(ANNOTATIONS, key, value.into());
+    }
+
+    fn set_key(&mut self, map: &str, key: &str, value: String) {
+        match self.at_mut(map).and_then(Value::as_object_mut) {
+            Some(fields) => drop(fields.insert(key.into(), value.into())),
+            None => self.set(map, Map::from_iter([(key.into(), value.into())])),
+        }
     }
 
     /// Removes labels or annotations, and the map itself once it is empty, as the API server does.
@@ -160,8 +167,13 @@ pub struct Packed(Arc<RawValue>);
 
 impl Packed {
     pub fn new(mut value: Value) -> Self {
+        Self::sorting(&mut value)
+    }
+
+    /// For a value that is still needed afterwards.
+    pub fn sorting(value: &mut Value) -> Self {
         value.sort_all_objects();
-        Self(serde_json::value::to_raw_value(&value).unwrap_or_default().into())
+        Self(serde_json::value::to_raw_value(value).unwrap_or_default().into())
     }
 
     pub fn unpack(&self) -> Value {

@@ -20,6 +20,7 @@ use super::{
 use crate::{
     git::{self, File, Files, Unreadable},
     object::{Json, Name, PlanName},
+    words::is_within_typos,
 };
 
 /// A document that is meant as a plan, not yet checked.
@@ -88,8 +89,8 @@ pub fn is_data_file(path: &str) -> bool {
 pub fn is_plan(document: &Value) -> bool {
     let group = document.text("/apiVersion").split('/').next().unwrap_or_default().to_lowercase();
     let kind = document.text("/kind");
-    let our_kind = strsim::damerau_levenshtein(&kind.to_lowercase(), &KIND.to_lowercase()) <= 2;
-    let no_other_owner = !group.contains('.') || strsim::damerau_levenshtein(&group, GROUP) <= 3;
+    let our_kind = is_within_typos(&kind.to_lowercase(), &KIND.to_lowercase(), 2);
+    let no_other_owner = !group.contains('.') || is_within_typos(&group, GROUP, 3);
     // `kubectl get migrations -o yaml`, saved as a backup, is not a misspelt plan.
     let exported = kind == "Migration" && !document.has("/spec/resources") && !document.has("/spec/targets");
     (group == GROUP && !exported) || (our_kind && no_other_owner)
@@ -241,7 +242,8 @@ fn scan(file: &File, bytes: Result<Vec<u8>, Unreadable>) -> Contents {
         Err(why) => return Contents { suspects: vec![unreadable(&file.path, &why)], ..contents },
     };
     let Some(text) = yaml::decode(&bytes) else {
-        let looks_like_a_plan = mentions_plan(&String::from_utf8_lossy(&bytes));
+        // It is refused in any case. A NUL beside each letter, as in UTF-16, must not hide that it was meant as a plan.
+        let looks_like_a_plan = mentions_plan(&String::from_utf8_lossy(&bytes).replace('\0', ""));
         return Contents {
             suspects: vec![Suspect { problem: yaml::not_unicode(&file.path, &bytes), looks_like_a_plan }],
             ..contents

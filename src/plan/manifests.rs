@@ -1,6 +1,6 @@
 //! Reads and checks the manifests that a plan lists.
 
-use std::{collections::BTreeSet, rc::Rc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 use base64::{
@@ -21,7 +21,7 @@ use super::{
     yaml::{self, Document},
 };
 use crate::{
-    git::{File, Files},
+    git::{File, Files, Unreadable},
     object::{
         GroupKind, Json, is_dns_label, is_dns_subdomain,
         json::{ANNOTATIONS, LABELS, child},
@@ -34,7 +34,7 @@ use crate::{
 pub struct Declared {
     pub object: Value,
     pub instructions: Instructions,
-    document: Rc<Document>,
+    document: Arc<Document>,
     /// Where it is in the document, which may be a List.
     pointer: String,
 }
@@ -70,6 +70,31 @@ impl Declared {
     }
 }
 
+/// The manifest files of one plan, read but not yet parsed. Unlike a repository, they can go to another thread.
+pub struct Unparsed(Vec<(File, Result<Vec<u8>, Unreadable>)>);
+
+impl Unparsed {
+    pub fn read(inputs: &Inputs, files: &Files<'_>) -> Result<Self> {
+        let read = inputs.manifests.iter().map(|file| Ok((file.clone(), files.read(file)?)));
+        Ok(Self(read.collect::<Result<_>>()?))
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.iter().flat_map(|(_, bytes)| bytes).map(Vec::len).sum()
+    }
+
+    pub fn parse(&self) -> Manifests {
+        let mut manifests = Manifests::default();
+        for (file, bytes) in &self.0 {
+            match bytes {
+                Ok(bytes) => manifests.add_file(file, bytes),
+                Err(why) => manifests.problems.push(Problem::in_file(&file.path, format!("this {why}"))),
+            }
+        }
+        manifests
+    }
+}
+
 #[derive(Default)]
 pub struct Manifests {
     pub objects: Vec<Declared>,
@@ -82,11 +107,9 @@ pub struct Manifests {
 }
 
 impl Manifests {
-    pub fn read(inputs: &Inputs, files: &Files<'_>) -> Result<Self> {
-        let mut manifests = Self::default();
-        for file in &inputs.manifests {
-            manifests.read_file(file, files)?;
-        }
+    /// Adds what the plan's kustomizations build.
+    pub fn with_kustomizations(self, inputs: &Inputs, files: &Files<'_>) -> Result<Self> {
+        let mut manifests = self;
         for kustomization in &inputs.kustomizations {
             let known = manifests.problems.len();
             let built = kustomization.build(files)?;
@@ -114,20 +137,16 @@ impl Manifests {
     pub fn from_values(objects: Vec<Value>) -> Self {
         let mut manifests = Self::default();
         for object in objects {
-            manifests.add(&Rc::new(yaml::parse("", &object.to_string()).remove(0).unwrap()), String::new(), None);
+            manifests.add(&Arc::new(yaml::parse("", &object.to_string()).remove(0).unwrap()), String::new(), None);
         }
         manifests
     }
 
-    fn read_file(&mut self, file: &File, files: &Files<'_>) -> Result<()> {
+    fn add_file(&mut self, file: &File, bytes: &[u8]) {
         let known = self.problems.len();
-        let bytes = files.read(file)?.unwrap_or_else(|why| {
-            self.problems.push(Problem::in_file(&file.path, format!("this {why}")));
-            Vec::new()
-        });
-        let text = yaml::decode(&bytes);
+        let text = yaml::decode(bytes);
         match &text {
-            None => self.problems.push(yaml::not_unicode(&file.path, &bytes)),
+            None => self.problems.push(yaml::not_unicode(&file.path, bytes)),
             Some(text) => {
                 for document in yaml::parse(&file.path, text) {
                     match document {
@@ -138,13 +157,12 @@ impl Manifests {
             }
         }
         if self.problems.len() > known {
-            self.words.extend(words(&text.unwrap_or_else(|| String::from_utf8_lossy(&bytes).into())));
+            self.words.extend(words(&text.unwrap_or_else(|| String::from_utf8_lossy(bytes).into())));
         }
-        Ok(())
     }
 
     /// `implied` is the API version and kind of a list's items. An API server's own lists name them only once.
-    fn add(&mut self, document: &Rc<Document>, pointer: String, implied: Option<(&str, &str)>) {
+    fn add(&mut self, document: &Arc<Document>, pointer: String, implied: Option<(&str, &str)>) {
         let written = document.value.at(&pointer);
         if is_plan(written) {
             return;

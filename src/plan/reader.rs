@@ -11,6 +11,7 @@ use super::{
     catalog::{Catalog, Invalid, Plan},
     discover::{self, Discovery, Draft, Finder, Suspect},
     inputs::Inputs,
+    manifests::{Manifests, Unparsed},
     problem::Problem,
     render::{self, Scopes, render},
     version::Origin,
@@ -18,7 +19,11 @@ use super::{
 use crate::{
     git::{self, File, Files},
     object::{Name, ObjectId, PlanName},
+    threads,
 };
+
+/// How much YAML is parsed at once, on every core. Parsed, it takes some twenty times the memory.
+const BATCH_BYTES: usize = 512 << 10;
 
 #[derive(Default)]
 pub struct Reader {
@@ -49,6 +54,14 @@ impl Ingredients {
         let plan_files = drafts.iter().map(|draft| draft.file.clone()).collect();
         Ok(Self { plan_files, inputs: Inputs::of(&drafts[0], files)? })
     }
+}
+
+/// A plan that is still to be rendered.
+struct Pending<'a> {
+    name: PlanName,
+    drafts: &'a [Draft],
+    from: Ingredients,
+    manifests: Unparsed,
 }
 
 fn touches(changed: &BTreeSet<String>, path: &String) -> bool {
@@ -110,11 +123,27 @@ impl Reader {
         plans: &mut Plans,
         files: &Files<'_>,
     ) -> Result<Catalog> {
+        let mut batch = Vec::new();
+        let mut batch_bytes = 0;
         for (name, drafts) in drafts {
-            if !plans.contains_key(name) {
-                plans.insert(name.clone(), self.plan(name.clone(), drafts, files)?);
+            if plans.contains_key(name) {
+                continue;
+            }
+            let from = Ingredients::of(drafts, files)?;
+            if let Some(plan) = self.already_rendered(name, &from) {
+                plans.insert(name.clone(), plan);
+                continue;
+            }
+            let manifests = Unparsed::read(&from.inputs, files)?;
+            batch_bytes += manifests.size();
+            batch.push(Pending { name: name.clone(), drafts, from, manifests });
+            if batch_bytes >= BATCH_BYTES {
+                self.render_batch(std::mem::take(&mut batch), plans, files)?;
+                batch_bytes = 0;
             }
         }
+        self.render_batch(batch, plans, files)?;
+
         let mut plans = plans.clone();
         refuse_cycles(&mut plans);
         let nameless =
@@ -127,10 +156,34 @@ impl Reader {
 
     pub fn plan(&mut self, name: PlanName, drafts: &[Draft], files: &Files<'_>) -> Result<Arc<Plan>> {
         let from = Ingredients::of(drafts, files)?;
-        if let Some(known) = self.rendered.get(&name).filter(|known| known.from == from) {
-            return Ok(known.plan.clone());
+        if let Some(plan) = self.already_rendered(&name, &from) {
+            return Ok(plan);
         }
-        let plan = Arc::new(render(drafts, &from.inputs, files, &self.scopes)?);
+        let parsed = Unparsed::read(&from.inputs, files)?.parse();
+        self.render(name, drafts, from, parsed, files)
+    }
+
+    fn already_rendered(&self, name: &PlanName, from: &Ingredients) -> Option<Arc<Plan>> {
+        self.rendered.get(name).filter(|known| known.from == *from).map(|known| known.plan.clone())
+    }
+
+    fn render_batch(&mut self, batch: Vec<Pending<'_>>, plans: &mut Plans, files: &Files<'_>) -> Result<()> {
+        let parsed = threads::map(&batch, |pending| pending.manifests.parse())?;
+        for (Pending { name, drafts, from, .. }, parsed) in batch.into_iter().zip(parsed) {
+            plans.insert(name.clone(), self.render(name, drafts, from, parsed, files)?);
+        }
+        Ok(())
+    }
+
+    fn render(
+        &mut self,
+        name: PlanName,
+        drafts: &[Draft],
+        from: Ingredients,
+        parsed: Manifests,
+        files: &Files<'_>,
+    ) -> Result<Arc<Plan>> {
+        let plan = Arc::new(render(drafts, &from.inputs, parsed, files, &self.scopes)?);
         if !plan.version.as_ref().is_err_and(|invalid| invalid.not_run) {
             self.rendered.insert(name, Rendered { from, plan: plan.clone() });
         }

@@ -9,7 +9,7 @@ use super::{
     claims::{self, Objects},
     discover::Draft,
     inputs::Inputs,
-    manifests::{Declared, Manifests},
+    manifests::{Declared, Manifests, Unparsed},
     patch::Patch,
     problem::Problem,
     spec::{MigrationPlan, Spec},
@@ -29,9 +29,17 @@ const MAX_MANIFEST_BYTES: usize = 1_500_000;
 pub type Scopes = BTreeMap<GroupKind, bool>;
 
 /// `drafts` are the documents that have this plan's name. There should be one, and `inputs` are its.
-pub fn render(drafts: &[Draft], inputs: &Inputs, files: &Files<'_>, scopes: &Scopes) -> Result<Plan> {
+/// `parsed` is from its manifest files.
+pub fn render(
+    drafts: &[Draft],
+    inputs: &Inputs,
+    parsed: Manifests,
+    files: &Files<'_>,
+    scopes: &Scopes,
+) -> Result<Plan> {
     let draft = &drafts[0];
-    let Manifests { objects, mut problems, mut warnings, mut words, not_run } = Manifests::read(inputs, files)?;
+    let Manifests { objects, mut problems, mut warnings, mut words, not_run } =
+        parsed.with_kustomizations(inputs, files)?;
     problems.extend(inputs.problems.iter().cloned());
     for twin in &drafts[1..] {
         problems.push(
@@ -84,7 +92,8 @@ pub fn render(drafts: &[Draft], inputs: &Inputs, files: &Files<'_>, scopes: &Sco
 /// The start of a problem at each object that the plan declares. Finding a line costs a second parse, so
 /// [`render`] keeps none.
 pub fn places(draft: &Draft, files: &Files<'_>, scopes: &Scopes) -> Result<BTreeMap<ObjectId, Problem>> {
-    let declared = Manifests::read(&Inputs::of(draft, files)?, files)?.objects;
+    let inputs = Inputs::of(draft, files)?;
+    let declared = Unparsed::read(&inputs, files)?.parse().with_kustomizations(&inputs, files)?.objects;
     let objects = identify(declared, draft.namespace(), scopes, &mut Vec::new());
     Ok(objects.into_iter().map(|(id, (_, declared))| (id, declared.problem("", ""))).collect())
 }

@@ -111,6 +111,17 @@ fn utf16_without_a_byte_order_mark_or_cut_short_is_refused() {
 }
 
 #[test]
+fn a_plan_in_utf16_without_a_byte_order_mark_is_an_error_and_not_passed_over() {
+    for byte_order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let folder = folder(&[("plan.yaml", &utf16(PLAN, byte_order)), ("manifests/a.yaml", SETTINGS.as_bytes())]);
+        assert_eq!(
+            errors(&read(folder.path())),
+            "plan.yaml:1:1: this is not UTF-8 text, nor UTF-16 with a byte order mark; save the file as UTF-8"
+        );
+    }
+}
+
+#[test]
 fn json_may_be_indented_with_tabs_or_come_as_a_stream() {
     let object = |name: &str| {
         format!(

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     kinds::{self, Kind, Reference},
-    object::{Cluster, Digest, GroupKind, Json, Key, ObjectId, Packed},
+    object::{Cluster, Digest, Json, Key, ObjectId, Packed},
 };
 
 /// What a plan wants of one copy of an object.
@@ -185,28 +185,34 @@ pub struct Facts {
 }
 
 impl Manifest {
-    pub fn new(object: Value) -> Self {
-        Packed::new(object).into()
+    pub fn new(mut object: Value) -> Self {
+        Self::with_facts(Packed::sorting(&mut object), &object)
     }
 
     pub fn namespace(name: &str) -> Self {
         Self::new(serde_json::json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
+    }
+
+    /// `packed` and `object` have the same content.
+    fn with_facts(packed: Packed, object: &Value) -> Self {
+        let id = ObjectId::of(object);
+        Self(Arc::new(Facts {
+            digest: packed.digest(),
+            object: packed,
+            api_version: object.text("/apiVersion").into(),
+            replicas: object.int("/spec/replicas"),
+            stopped: Kind::of(&id.kind).stop.is_some_and(|stop| stop.is_set(object)),
+            sheds_volumes: kinds::deletes_volumes(object, "whenScaled"),
+            references: kinds::references(object),
+            id,
+        }))
     }
 }
 
 impl From<Packed> for Manifest {
     fn from(packed: Packed) -> Self {
         let object = packed.unpack();
-        Self(Arc::new(Facts {
-            digest: packed.digest(),
-            object: packed,
-            id: ObjectId::of(&object),
-            api_version: object.text("/apiVersion").into(),
-            replicas: object.int("/spec/replicas"),
-            stopped: Kind::of(&GroupKind::of(&object)).stop.is_some_and(|stop| stop.is_set(&object)),
-            sheds_volumes: kinds::deletes_volumes(&object, "whenScaled"),
-            references: kinds::references(&object),
-        }))
+        Self::with_facts(packed, &object)
     }
 }
 

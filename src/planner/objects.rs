@@ -36,7 +36,7 @@ pub struct Objects<'a> {
     /// Some two names lead to one cluster.
     pub has_aliases: bool,
     approved: HashSet<&'a str>,
-    new_work_names: OnceCell<HashMap<Key, String>>,
+    unusual_work_names: OnceCell<HashMap<Key, String>>,
 }
 
 impl<'a> Objects<'a> {
@@ -62,7 +62,7 @@ impl<'a> Objects<'a> {
             invalid_plans: invalid.collect(),
             has_aliases: admit::same_cluster(world, world.identities.keys()).is_some(),
             approved: approved.map(String::as_str).collect(),
-            new_work_names: OnceCell::new(),
+            unusual_work_names: OnceCell::new(),
         }
     }
 
@@ -139,16 +139,24 @@ impl<'a> Objects<'a> {
 
     /// The name that the object's Work has, or is to get.
     pub fn work_name(&self, object: &ObjectState<'_>) -> String {
-        if let Some((work, _)) = object.work() {
-            return work.name.clone();
+        match object.work() {
+            Some((work, _)) => work.name.clone(),
+            None => self.unusual_work_name(object).unwrap_or_else(|| work::karmada_name(&object.key.id)),
         }
-        let names = self.new_work_names.get_or_init(|| {
+    }
+
+    /// That name, unless it is the one that Karmada would give.
+    pub fn unusual_work_name(&self, object: &ObjectState<'_>) -> Option<String> {
+        if let Some((work, _)) = object.work() {
+            return (work.name != work::karmada_name(&object.key.id)).then(|| work.name.clone());
+        }
+        let names = self.unusual_work_names.get_or_init(|| {
             let unnamed = self.all.iter().filter(|other| other.is_to_run() && other.works.is_empty());
             let is_taken = |cluster: &_, name: &_| self.world.works.is_taken(cluster, name);
-            let names = work::names(unnamed.map(|other| other.key), is_taken);
+            let names = work::unusual_names(unnamed.map(|other| other.key), is_taken);
             names.into_iter().map(|(key, name)| (key.clone(), name)).collect()
         });
-        names.get(object.key).cloned().unwrap_or_else(|| work::karmada_name(&object.key.id))
+        names.get(object.key).cloned()
     }
 }
 

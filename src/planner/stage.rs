@@ -38,6 +38,8 @@ const FOR_FORGETTING_A_SOURCE: &[StepGate] = &[incoming_side::source_is_no_longe
 pub fn run_gates(pass: &mut Pass<'_>) {
     pass.ask(FOR_EVERY_STEP, &steps(pass, |_| true));
     pass.ask(FOR_BOOKKEEPING, &steps(pass, |step| step.decision.direction == Direction::Neither));
+    let positions: Vec<Option<usize>> = pass.all().map(position_of).collect();
+    let position_of = |step: Proposal<'_>| positions[step.object.index];
     for (position, stage) in STAGES.iter().enumerate() {
         for plan in pass.objects.plans() {
             if !stage.plan_gates.is_empty() && pass.of_plan(plan).any(|step| position_of(step) >= Some(position)) {

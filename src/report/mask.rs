@@ -2,10 +2,13 @@
 
 use serde_json::Value;
 
-use crate::object::{
-    GroupKind, Json,
-    json::{ANNOTATIONS, child},
-    marks,
+use crate::{
+    object::{
+        GroupKind, Json,
+        json::{ANNOTATIONS, child},
+        marks,
+    },
+    words::is_within_typos,
 };
 
 const HIDDEN: &str = "(hidden)";
@@ -17,7 +20,7 @@ const PLAIN_METADATA: [&str; 6] = ["name", "namespace", "labels", "annotations",
 /// A Secret, or what was meant as one.
 fn is_secret(object: &Value) -> bool {
     let kind = GroupKind::of(object);
-    !kind.group.contains('.') && strsim::damerau_levenshtein(&kind.kind.to_lowercase(), "secret") <= 2
+    !kind.group.contains('.') && is_within_typos(&kind.kind.to_lowercase(), "secret", 2)
 }
 
 /// The pointers to everything in a Secret that could give a value away.

@@ -1,6 +1,9 @@
 //! The names of Works. Karmada recreates a deleted object only if its Work has the name that Karmada would give it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{HashMap, HashSet},
+    rc::Rc,
+};
 
 use crate::object::{Cluster, Digest, Key, ObjectId, is_dns_subdomain, json::fnv1a};
 
@@ -24,19 +27,36 @@ fn own_name(id: &ObjectId) -> String {
     format!("{}-{}", stem.trim_matches('-'), Digest::of_bytes(identity.as_bytes()))
 }
 
-/// Names the Works of `keys`. Where two would collide, the first keeps Karmada's name.
-pub fn names<'a>(
+/// The names of the Works of `keys`, where none exist yet.
+pub fn names<'a>(keys: impl IntoIterator<Item = &'a Key> + Clone) -> HashMap<&'a Key, String> {
+    let mut names = unusual_names(keys.clone(), |_, _| false);
+    for key in keys {
+        names.entry(key).or_insert_with(|| karmada_name(&key.id));
+    }
+    names
+}
+
+/// Names only those Works that cannot have Karmada's name. Where two would collide, the first keeps it.
+pub fn unusual_names<'a>(
     keys: impl IntoIterator<Item = &'a Key>,
-    taken: impl Fn(&Cluster, &str) -> bool,
-) -> BTreeMap<&'a Key, String> {
-    let mut given = BTreeSet::new();
-    let name = |key: &'a Key| {
-        let name = karmada_name(&key.id);
-        let usable =
-            is_dns_subdomain(&name) && !taken(&key.cluster, &name) && given.insert((&key.cluster, name.clone()));
-        (key, if usable { name } else { own_name(&key.id) })
-    };
-    keys.into_iter().map(name).collect()
+    is_taken: impl Fn(&Cluster, &str) -> bool,
+) -> HashMap<&'a Key, String> {
+    // An object has the same name on every cluster, so that is worked out once.
+    let mut valid_names: HashMap<&ObjectId, Option<Rc<str>>> = HashMap::new();
+    let mut given = HashSet::new();
+    let mut unusual = HashMap::new();
+    for key in keys {
+        let name = valid_names.entry(&key.id).or_insert_with(|| {
+            let name = karmada_name(&key.id);
+            is_dns_subdomain(&name).then(|| name.into())
+        });
+        let is_usable =
+            name.clone().is_some_and(|name| !is_taken(&key.cluster, &name) && given.insert((&key.cluster, name)));
+        if !is_usable {
+            unusual.insert(key, own_name(&key.id));
+        }
+    }
+    unusual
 }
 
 #[cfg(test)]
@@ -45,7 +65,7 @@ mod tests {
 
     fn named(keys: &[&str]) -> Vec<String> {
         let keys: Vec<Key> = keys.iter().map(|key| key.parse().unwrap()).collect();
-        let names = names(&keys, |_, _| false);
+        let names = names(&keys);
         keys.iter().map(|key| names[key].clone()).collect()
     }
 
@@ -77,6 +97,6 @@ mod tests {
         ];
         let names = named(&keys);
         assert!(names.iter().all(|name| is_dns_subdomain(name)), "{names:?}");
-        assert_eq!(names.iter().collect::<BTreeSet<_>>().len(), keys.len());
+        assert_eq!(names.iter().collect::<HashSet<_>>().len(), keys.len());
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The parts are `load`, `fleet`, `review` and `planner`. It uses a sandbox, or the clusters that
 //! `HOMEWARD_TEST_KUBECONFIG` names. On a Karmada hub, `load` compares with a PropagationPolicy. `APPS` is the size of
-//! the load, and the other parts are in proportion.
+//! the load, and the other parts are in proportion. `HOMEWARD_TEST_BINARY` names another build to measure.
 
 #[expect(dead_code, unused_imports, reason = "the stories use the rest")]
 #[path = "../stories/harness/mod.rs"]
@@ -17,7 +17,7 @@ use std::{
 };
 
 use self::{
-    harness::{BLUE, Clusters, GREEN, Repo, Story, call, eventually, homeward},
+    harness::{BLUE, Clusters, GREEN, Repo, Story, call, eventually, free_of_settings, under_test},
     load::Load,
     measure::{Run, median, peak_megabytes, row, servers_cpu},
 };
@@ -131,7 +131,7 @@ fn fleet(apps: usize) {
 
 /// A repository of plans, with no clusters. Returns a command that runs in it.
 fn offline(folder: &tempfile::TempDir, line: &str) -> Command {
-    let mut command = homeward();
+    let mut command = free_of_settings(Command::new(under_test()));
     command.args(line.split(' ')).current_dir(folder.path());
     command
 }

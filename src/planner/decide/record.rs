@@ -10,7 +10,6 @@ use crate::{
         objects::{ObjectState, Objects},
     },
     state::{Aim, Baseline, Content, FoundAs, ObjectRecord, Side},
-    work,
     world::{Live, Owner},
 };
 
@@ -28,12 +27,6 @@ pub fn store_before(object: &ObjectState<'_>, record: &ObjectRecord, step: Next)
 pub fn drop_work(object: &ObjectState<'_>) -> Option<Next> {
     let (work, own) = object.work()?;
     Some(karmada::drop_work(object.world, work, own, object.abandoned))
-}
-
-/// For [`ObjectRecord::work_name`].
-pub fn unusual_work_name(object: &ObjectState<'_>, objects: &Objects<'_>) -> Option<String> {
-    let name = objects.work_name(object);
-    (name != work::karmada_name(&object.key.id)).then_some(name)
 }
 
 /// All of `live` as a baseline. The stored one is reused if the object has not changed.

@@ -10,7 +10,7 @@ mod readiness;
 
 use super::{
     cronjob,
-    record::{drop_work, first_record, is_the_only_original, store, unusual_work_name},
+    record::{drop_work, first_record, is_the_only_original, store},
     teardown::going_down,
 };
 use crate::{
@@ -83,7 +83,7 @@ fn without_a_record(object: &ObjectState<'_>, objects: &Objects<'_>) -> Decision
 fn let_go(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectRecord) -> Decision {
     let mut record = stored.aiming_at(Aim::Leave);
     if !object.works.is_empty() {
-        record.work_name = unusual_work_name(object, objects);
+        record.work_name = objects.unusual_work_name(object);
     }
     let putting_back = put_back::decide(object, objects, &mut record);
     let decision = readiness::add(object, objects, putting_back);

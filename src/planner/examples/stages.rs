@@ -2,7 +2,7 @@
 
 use super::{
     harness::Example,
-    manifests::{MOVE, config_map, deployment},
+    manifests::{DEPLOY, MOVE, config_map, deployment},
 };
 use crate::state::migration::Phase;
 
@@ -118,4 +118,29 @@ fn a_revert_goes_through_the_stages_with_the_sides_swapped() {
         ]
     );
     assert!(example.plan().records.is_empty());
+}
+
+#[test]
+fn a_diff_lists_a_revert_in_the_order_of_its_steps() {
+    let mut example = Example::new();
+    let (mut old_web, mut old_settings) = (deployment("web"), config_map("settings"));
+    old_web["spec"]["replicas"] = 1.into();
+    old_settings["data"]["theme"] = "light".into();
+    example.given("green", &[old_web, old_settings]);
+    let objects = [config_map("extra"), config_map("settings"), deployment("web"), deployment("worker")];
+    example.commit("shop", &format!("{DEPLOY}, conflictResolution: Overwrite"), &objects);
+    example.run_to_the_end();
+
+    example.revert("shop");
+    let mut changes = example.plan().changes;
+    changes.sort_by(|a, b| a.position.cmp(&b.position));
+    let listed: Vec<&str> = changes.iter().map(|change| &*change.key.id.name).collect();
+    assert_eq!(listed, ["worker", "settings", "web", "extra"]);
+
+    let mut writes = example.run_to_the_end();
+    writes.retain(|write| !write.starts_with("drop the Work"));
+    assert_eq!(
+        writes,
+        ["delete worker on green", "restore settings on green", "restore web on green", "delete extra on green"]
+    );
 }

@@ -31,9 +31,11 @@ pub const STAGE: Stage = Stage {
 };
 
 fn comes_before_any_workload(Proposal { object, decision, .. }: Proposal<'_>) -> bool {
+    if !decision.direction.is_up() || object.kind.tier >= Tier::Workload {
+        return false;
+    }
     let PlanClaim { claim, version, .. } = object.claims[0];
-    let is_in_the_first_wave = || claim.wave == 0 || claim.wave == version.first_wave();
-    decision.direction.is_up() && object.kind.tier < Tier::Workload && is_in_the_first_wave()
+    claim.wave == 0 || claim.wave == version.first_wave()
 }
 
 /// What the plan waits for before it begins. Start's lines count this stage's objects with their wave.

@@ -3,7 +3,7 @@
 use crate::{
     plan::Manifest,
     planner::{
-        decide::record::{first_record, unusual_work_name, whole_baseline},
+        decide::record::{first_record, whole_baseline},
         karmada,
         objects::{ObjectState, Objects},
     },
@@ -17,7 +17,7 @@ pub fn record_to_store(object: &ObjectState<'_>, objects: &Objects<'_>, manifest
         (None, Some(live)) => first_record(object, live, Aim::Run),
         (None, None) => ObjectRecord::new(baseline_of_absent(object), Aim::Run, &manifest.api_version),
     };
-    record.work_name = unusual_work_name(object, objects);
+    record.work_name = objects.unusual_work_name(object);
     // A Job runs again if its manifest changes.
     record.finished = record.finished.filter(|finished| finished.manifest == manifest.digest);
     match object.live() {
