@@ -6,6 +6,8 @@
 mod name;
 mod resource;
 
+use std::sync::LazyLock;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -40,7 +42,8 @@ pub fn namespace(cluster: &Cluster) -> String {
 }
 
 pub fn id(cluster: &Cluster, name: &str) -> ObjectId {
-    ObjectId::new(GroupKind::from_api_version(API_VERSION, KIND), &namespace(cluster), name)
+    static WORK: LazyLock<GroupKind> = LazyLock::new(|| GroupKind::from_api_version(API_VERSION, KIND));
+    ObjectId::new(WORK.clone(), &namespace(cluster), name)
 }
 
 /// All that decides a Work's content. A Work is rewritten only when this changes.

@@ -57,7 +57,6 @@ pub struct Pass<'a> {
 /// says what each is.
 #[derive(Default)]
 pub(super) struct Memo {
-    pub unsaved_objects: OnceCell<HashSet<Key>>,
     pub conflicts: OnceCell<HashMap<PlanName, Key>>,
     pub unread_targets: OnceCell<FirstPending<()>>,
     pub first_unhealthy_waves: OnceCell<HashMap<PlanName, u32>>,

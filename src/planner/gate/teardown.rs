@@ -66,7 +66,7 @@ fn holds_up_what_follows(pass: &Pass<'_>, step: Proposal<'_>) -> Option<Teardown
         return (!object.key.id.is_namespace()).then_some(ONLY_NAMESPACES_WAIT);
     }
     // Deleting one object can delete others, so every baseline is stored before the first goes.
-    let is_being_stored = matches!(step.decision.next, Next::Store(_)) || awaits_the_ledger(pass, step);
+    let is_being_stored = matches!(step.decision.next, Next::Store(_)) || awaits_the_ledger(step);
     if is_being_stored && later_waves_have_gone(pass, step) == Verdict::Go {
         return Some(EVERYTHING_WAITS);
     }

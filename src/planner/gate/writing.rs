@@ -1,6 +1,6 @@
 //! Whether a plan may write at all: its version is stored, it is not suspended, and nothing blocks it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::{
     first_pending::FirstPending,
@@ -17,14 +17,14 @@ use crate::{
 };
 
 /// Nothing is done for a version until its record is on the hub. After a crash, nothing else would say what to revert.
-pub fn version_is_stored(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
-    if awaits_its_record(pass, step) { Verdict::Wait(Wait::Saving) } else { Verdict::Go }
+pub fn version_is_stored(_: &Pass<'_>, step: Proposal<'_>) -> Verdict {
+    if awaits_its_record(step) { Verdict::Wait(Wait::Saving) } else { Verdict::Go }
 }
 
 /// A suspended cluster gets no write, and loses no Work. Its Works may still be written, since they say to suspend.
-pub fn cluster_is_not_suspended(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
+pub fn cluster_is_not_suspended(_: &Pass<'_>, step: Proposal<'_>) -> Verdict {
     // A record that is still to be stored may be about to end the suspension.
-    if !step.object.suspended || !can_be_delayed(step) || awaits_its_record(pass, step) {
+    if !step.object.suspended || !can_be_delayed(step) || awaits_its_record(step) {
         return Verdict::Go;
     }
     let has_to_wait = match &step.decision.next {
@@ -68,20 +68,12 @@ fn can_be_delayed(step: Proposal<'_>) -> bool {
 }
 
 /// Whether the step waits for a write to the ledger: of a plan's record, or of a note that deciding has made.
-pub fn awaits_the_ledger(pass: &Pass<'_>, step: Proposal<'_>) -> bool {
-    awaits_its_record(pass, step) || matches!(step.decision.next, Next::Wait(Wait::Saving))
+pub fn awaits_the_ledger(step: Proposal<'_>) -> bool {
+    awaits_its_record(step) || matches!(step.decision.next, Next::Wait(Wait::Saving))
 }
 
-fn awaits_its_record(pass: &Pass<'_>, step: Proposal<'_>) -> bool {
-    can_be_delayed(step) && unsaved_objects(pass).contains(step.object.key)
-}
-
-/// Those of the plans whose records this pass is still to store.
-fn unsaved_objects<'p>(pass: &'p Pass<'_>) -> &'p HashSet<Key> {
-    pass.memo.unsaved_objects.get_or_init(|| {
-        let unsaved = pass.objects.admission.plans.values().filter(|plan| !plan.saved).flat_map(|plan| &plan.record);
-        unsaved.flat_map(|record| record.claims()).map(|(key, _)| key.clone()).collect()
-    })
+fn awaits_its_record(step: Proposal<'_>) -> bool {
+    can_be_delayed(step) && step.object.has_unsaved_plan
 }
 
 /// For each plan, its first target that is blocked, or whose dry run has not been answered.

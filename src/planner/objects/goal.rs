@@ -27,6 +27,7 @@ struct Claims<'a> {
     is_to_be_preserved: bool,
     /// A finalized plan has yet to release it.
     is_to_be_released: bool,
+    has_unsaved_plan: bool,
 }
 
 struct Builder<'a> {
@@ -52,12 +53,16 @@ fn claims_by_key<'a>(world: &World, admission: &'a Admission) -> BTreeMap<&'a Ke
     let mut by_key: BTreeMap<&Key, Claims<'_>> = BTreeMap::new();
     for (plan, record) in admission.records() {
         let version = &*record.version;
+        let is_unsaved = !admission.plans[plan].saved;
         for (key, claim) in &version.claims {
-            by_key.entry(key).or_default().current.push(PlanClaim { plan, claim, version });
+            let claims = by_key.entry(key).or_default();
+            claims.current.push(PlanClaim { plan, claim, version });
+            claims.has_unsaved_plan |= is_unsaved;
         }
         for (key, dropped) in &record.dropped {
             let claims = by_key.entry(key).or_default();
             claims.dropped.push(PlanClaim { plan, claim: &dropped.claim, version });
+            claims.has_unsaved_plan |= is_unsaved;
             claims.is_to_be_preserved |= dropped.preserves;
             claims.is_to_be_released |=
                 world.ledger.object_record(key).is_some_and(|record| dropped.is_to_release(record));
@@ -68,7 +73,7 @@ fn claims_by_key<'a>(world: &World, admission: &'a Admission) -> BTreeMap<&'a Ke
 
 impl<'a> Builder<'a> {
     fn state(&self, index: usize, key: &'a Key, claims: Claims<'a>) -> ObjectState<'a> {
-        let Claims { current, dropped, is_to_be_preserved, is_to_be_released } = claims;
+        let Claims { current, dropped, is_to_be_preserved, is_to_be_released, has_unsaved_plan } = claims;
         let world = self.world;
         let record = world.ledger.object_record(key).map(|record| &**record);
 
@@ -90,6 +95,7 @@ impl<'a> Builder<'a> {
             kind: Kind::of(&key.id.kind),
             goal,
             is_to_be_preserved,
+            has_unsaved_plan,
             next_claim,
             record,
             seen: world.members.seen(key),

@@ -45,6 +45,8 @@ pub struct ObjectState<'a> {
     pub claims: Vec<PlanClaim<'a>>,
     /// A plan that shared it is letting go with `preserve`.
     pub is_to_be_preserved: bool,
+    /// This pass is still to store the record of a plan that claims it, or that has dropped it.
+    pub has_unsaved_plan: bool,
     /// The claim of a plan that has it as its source, and is waiting for a finalized plan to release it.
     pub next_claim: Option<PlanClaim<'a>>,
     pub record: Option<&'a ObjectRecord>,

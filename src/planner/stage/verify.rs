@@ -32,7 +32,7 @@ fn outgoing_side_could_go(pass: &Pass<'_>, plan: &PlanName) -> Verdict {
         return Verdict::Go;
     }
     let outgoing = || pass.of_plan(plan).filter(Proposal::goes_down);
-    let mut obstacle = outgoing().find(|step| !step.object.seen.is_known() || writing::awaits_the_ledger(pass, *step));
+    let mut obstacle = outgoing().find(|step| !step.object.seen.is_known() || writing::awaits_the_ledger(*step));
     if obstacle.is_none() && !outgoing().any(|step| step.is_due()) {
         obstacle = outgoing().next();
     }
