@@ -43,6 +43,7 @@ impl Prerequisite {
             Self::Recreated(other) => format!("{key} waits until {other} is back, to restore its owner references"),
             Self::NoConflict(other) => format!("{key} is not written until it is clear that {other} can be too"),
             Self::Read(other) => format!("{key} waits until {other} has been read"),
+            Self::WholePlan(other) if other == key => format!("{key} stays until all of its plan can go down"),
             Self::WholePlan(other) => {
                 format!("{key} stays until {other} can go on, since a plan goes down whole or not at all")
             }
