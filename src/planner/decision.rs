@@ -172,7 +172,7 @@ impl Decision {
         Self { readiness, ..self }
     }
 
-    pub fn as_upkeep(self) -> Self {
+    pub fn into_upkeep(self) -> Self {
         Self { is_upkeep: true, ..self }
     }
 

@@ -52,5 +52,5 @@ pub fn start_afresh(object: &ObjectState<'_>, decision: Decision) -> Decision {
         // Admission stores the new identity once every object has come this far.
         None => Next::Wait(Wait::Saving),
     };
-    Decision::new(next).with_readiness(decision.readiness).as_upkeep()
+    Decision::new(next).with_readiness(decision.readiness).into_upkeep()
 }

@@ -89,7 +89,7 @@ pub fn while_stripped(object: &ObjectState<'_>, objects: &Objects<'_>, decision:
     let stopped =
         Decision { readiness: Readiness::Coming, begins: None, intent: None, rechecks: Vec::new(), ..decision };
     if !last_write_was_stripped(object) {
-        return Decision { next: Next::Do(op), ..stopped }.as_upkeep();
+        return Decision { next: Next::Do(op), ..stopped }.into_upkeep();
     }
     // It goes on trying, to find out when the webhook has been mended.
     let probe = if object.suspended { None } else { Some(op) };

@@ -61,7 +61,7 @@ impl Owner<'_> {
         }
         match self.wait_before_linking() {
             // Linking starts nothing, so it waits for no window.
-            None => self.write(self.to_write(), Some(uid), decision).as_upkeep(),
+            None => self.write(self.to_write(), Some(uid), decision).into_upkeep(),
             // The owner's other steps go ahead. Only its record has to stay, since the links are in it.
             Some(wait) if matches!(decision.next, Next::Store(None)) => {
                 decision.after(Next::Wait(wait)).going(Direction::Neither)
@@ -71,7 +71,7 @@ impl Owner<'_> {
     }
 
     fn forget_them(&self, decision: Decision) -> Decision {
-        decision.after(Next::store(ObjectRecord { owned: Vec::new(), ..self.record.clone() })).as_upkeep()
+        decision.after(Next::store(ObjectRecord { owned: Vec::new(), ..self.record.clone() })).into_upkeep()
     }
 
     fn was_written(&self, uid: Option<&Uid>) -> bool {

@@ -13,7 +13,7 @@ use crate::{
 
 pub fn comes_first(object: &ObjectState<'_>, objects: &Objects<'_>, decision: Decision) -> Decision {
     if let Some((work, _)) = object.works.iter().find(|(_, own)| object.suspended && !own.suspended) {
-        return put_first(Next::Do(Op::SuspendWork((*work).clone())), decision).as_upkeep();
+        return put_first(Next::Do(Op::SuspendWork((*work).clone())), decision).into_upkeep();
     }
     // Two processes have each written a Work for it. Dropping one waits for the gates, as dropping any Work does.
     if let Some((duplicate, own)) = object.works.get(1) {
@@ -28,7 +28,7 @@ pub fn comes_first(object: &ObjectState<'_>, objects: &Objects<'_>, decision: De
         // While its pods are marked, their operator may yet delete them.
         let readiness =
             if let Readiness::Up = decision.readiness { Readiness::Coming } else { decision.readiness.clone() };
-        return decision.after(step).with_readiness(readiness).as_upkeep();
+        return decision.after(step).with_readiness(readiness).into_upkeep();
     }
     decision
 }

@@ -101,7 +101,7 @@ fn await_its_pods(object: &ObjectState<'_>, mut record: ObjectRecord) -> Decisio
     };
     let decision = match store(object, &record) {
         // It is down already, so storing that needs no healthy target. What goes after it still has to wait.
-        Some(step) => Decision::new(step).as_upkeep(),
+        Some(step) => Decision::new(step).into_upkeep(),
         None => Decision::wait(wait),
     };
     decision.going(going_down(object))
