@@ -22,7 +22,7 @@ use crate::{
     threads,
 };
 
-/// How much YAML is parsed at once, on every core. Parsed, it takes some twenty times the memory.
+/// How much YAML is parsed at once, on every core. Parsed, it takes many times the memory.
 const BATCH_BYTES: usize = 512 << 10;
 
 #[derive(Default)]

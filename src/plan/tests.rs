@@ -122,6 +122,22 @@ fn a_plan_in_utf16_without_a_byte_order_mark_is_an_error_and_not_passed_over() {
 }
 
 #[test]
+fn plans_that_are_parsed_in_several_batches_each_get_their_own_manifests() {
+    let padding = format!("# {}\n", "x".repeat(1200));
+    let mut files = Vec::new();
+    for number in 0..700 {
+        files.push((format!("{number}/plan.yaml"), padding.clone() + &PLAN.replace("shop", &format!("p{number}"))));
+        files.push((format!("{number}/manifests/a.yaml"), format!("{padding}{SETTINGS}  namespace: n{number}\n")));
+    }
+    let files: Vec<_> = files.iter().map(|(path, text)| (&path[..], text.as_bytes())).collect();
+    let catalog = read(folder(&files).path());
+    for number in 0..700 {
+        let version = catalog.version(&format!("p{number}").as_str().into()).unwrap();
+        assert!(version.manifests.values().any(|manifest| *manifest.id.namespace == format!("n{number}")));
+    }
+}
+
+#[test]
 fn json_may_be_indented_with_tabs_or_come_as_a_stream() {
     let object = |name: &str| {
         format!(
