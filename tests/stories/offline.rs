@@ -1,4 +1,4 @@
-//! `validate` and `render`, which need no cluster.
+//! `validate`, `render` and `diff --base`, which need no cluster.
 
 use serde_json::json;
 
@@ -27,6 +27,18 @@ error: shop/plan.yaml:5:3: spec.preserveResourceOnDeletion: unknown field; did y
 error: shop/plan.yaml:6:13: spec.cutover.delay: give a length of time such as 30s, 10m or 1h30m, up to a year
 ";
     assert_eq!((&*ran.err, &*ran.out), (expected, "1 plan checked, 3 errors.\n"));
+}
+
+#[test]
+fn a_diff_that_only_retires_says_that_the_other_side_is_checked_first() {
+    let scratch = tempfile::tempdir().unwrap();
+    let repo = Repo::new(scratch.path(), "shop");
+    let web = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {replicas: 1}\n";
+    repo.commit(&[(PLAN, &moving("").replace("ScaleToZero", "Keep")), ("shop/manifests/web.yaml", web)]);
+    repo.commit(&[(PLAN, &moving(""))]);
+    Ran::of(homeward().args(["diff", "--base", "HEAD~1"]).current_dir(scratch.path()))
+        .exits(1)
+        .says("1. Check that the other side is healthy.\n  2. On blue: retire 1.");
 }
 
 #[test]

@@ -123,8 +123,9 @@ fn a_revert_goes_through_the_stages_with_the_sides_swapped() {
 #[test]
 fn a_diff_lists_a_revert_in_the_order_of_its_steps() {
     let mut example = Example::new();
-    let (mut old_web, mut old_settings) = (deployment("web"), config_map("settings"));
+    let mut old_web = deployment("web");
     old_web["spec"]["replicas"] = 1.into();
+    let mut old_settings = config_map("settings");
     old_settings["data"]["theme"] = "light".into();
     example.given("green", &[old_web, old_settings]);
     let objects = [config_map("extra"), config_map("settings"), deployment("web"), deployment("worker")];

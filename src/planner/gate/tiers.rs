@@ -26,8 +26,8 @@ pub fn earlier_tiers_are_applied(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict
     if !reaches_the_member {
         return Verdict::Go;
     }
-    // An object that plans share waits only if each of them has an earlier tier unfinished. If it waited for all of
-    // them, a plan and its dependency could wait for each other.
+    // An object that plans share waits only if each of them has an earlier tier unfinished. If one were enough to
+    // stop it, a plan and its dependency could wait for each other.
     let mut waits_for = None;
     for one in object.claims.iter().filter(|one| one.claim.is_source() == object.claim().is_source()) {
         let Some(earlier) = first_tiers(pass).before(one.plan, &object.key.cluster, object.kind.tier) else {

@@ -56,7 +56,7 @@ fn describe(outline: &Outline<'_>) -> Vec<String> {
     let mut lines = Vec::new();
     // Otherwise Start has said so already.
     if outline.has_traffic() && outline.incoming().is_empty() {
-        lines.push("Recheck that the other side is healthy.".into());
+        lines.push("Check that the other side is healthy.".into());
     }
     if outline.pause().manual {
         lines.push("Hold until someone has moved traffic and approves.".into());

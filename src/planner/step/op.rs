@@ -16,7 +16,7 @@ use crate::{
 /// An object to read afresh before a step, and how the planner saw it.
 pub type Recheck = (Key, Arc<Live>);
 
-/// Steps that may run side by side, but only if a fresh read finds each check as the planner saw it.
+/// Steps that may run side by side, but only if a fresh read finds each of `rechecks` as the planner saw it.
 #[derive(Debug)]
 pub struct Batch {
     pub rechecks: Vec<Recheck>,
