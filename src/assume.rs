@@ -65,7 +65,7 @@ impl Builder {
     }
 
     fn add_target(&mut self, key: &Key, work: Value) {
-        let live = self.put(key, dispatcher::replacement(work.at("/spec/workload/manifests/0").clone(), None));
+        let live = self.put(key, dispatcher::replacement(work.at("/spec/workload/manifests/0").clone(), &[], None));
         let record = ObjectRecord::new(Baseline::Absent, Aim::Run, &live.api_version);
         let record = ObjectRecord {
             progress: AimProgress::Reached,

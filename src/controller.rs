@@ -26,7 +26,8 @@ use self::{agenda::Agenda, queue::Queue};
 use crate::{
     executor::Lock,
     head::Head,
-    object::{Cluster, Key, Name, ObjectId, PlanName, Uid},
+    kinds::Scale,
+    object::{Cluster, GroupKind, Key, Name, ObjectId, PlanName, Uid},
     planner::{Activity, Index, Outcome, Plans, Report, Scope},
     work::Applied,
     world::{Outage, Place, Seen, Sighting, World},
@@ -129,6 +130,16 @@ impl Controller {
             self.replan_everything();
         }
         self.world.identify(cluster, identity)
+    }
+
+    pub fn set_scale(&mut self, cluster: Cluster, kind: GroupKind, scale: Option<Scale>) {
+        let old = match scale.clone() {
+            Some(scale) => self.world.scales.insert((cluster, kind), scale),
+            None => self.world.scales.remove(&(cluster, kind)),
+        };
+        if old != scale {
+            self.replan_everything();
+        }
     }
 
     /// A new commit takes over at once, whatever was backing off.

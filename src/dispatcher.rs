@@ -2,10 +2,13 @@
 //!
 //! It creates, updates and reports, and never deletes. This module only decides; the executor writes.
 
+mod ownership;
+
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use self::ownership::Ownership;
 use crate::{
     kinds::{self, Health},
     object::{
@@ -15,7 +18,7 @@ use crate::{
     },
     plan::Manifest,
     work::{Applied, Condition, ManifestStatus, Own, Shape, Status, Work},
-    world::{Live, Owner, World},
+    world::{Live, Owner, Settings, World},
 };
 
 #[derive(Debug)]
@@ -52,7 +55,8 @@ pub fn next(
     }
     let own = work.own.as_ref()?;
     let live = seen.live();
-    let unreported = unreported.or_else(|| applied_in_another_version(own, live?));
+    let still_holds = || with_a_new_fingerprint(unreported.or(own.status.applied)?, own, live?);
+    let unreported = still_holds().or(unreported);
     let last_applied = unreported.or(own.status.applied);
     let is_in_step = live.is_some_and(|live| live.terminating || last_applied == Some(applied(own, live)));
     // A Work with no shape has been edited by someone, and the planner has to put it right first.
@@ -72,13 +76,33 @@ pub fn next(
     })
 }
 
-/// If the object has this Work's manifest but is now read in another API version, its fingerprint changes although
-/// nobody has edited it. This returns the new one, so that only the status is updated and the object is not written.
-fn applied_in_another_version(own: &Own, live: &Live) -> Option<Applied> {
-    let old = own.status.applied?;
+/// An object's fingerprint also changes without drift: when the member adds a field, or when the object comes to be
+/// read in another API version. This returns the new one then, so that only the status is updated.
+fn with_a_new_fingerprint(old: Applied, own: &Own, live: &Live) -> Option<Applied> {
     let now = applied(own, live);
     let has_this_manifest = old.manifest == now.manifest && live.is_marked() && live.applied == own.digest;
-    (has_this_manifest && old.converted != now.converted).then_some(now)
+    (has_this_manifest && old != now && !has_drifted(old, own, live)).then_some(now)
+}
+
+/// Whether someone has edited the object since `last` was applied, other than in the member's own fields.
+pub fn has_drifted(last: Applied, own: &Own, live: &Live) -> bool {
+    last.is_outdated_by(applied(own, live)) && !is_intact(own, live)
+}
+
+/// Whether the object has all that its Work declares, and no hand edit. If admission rewrites a declared field, the
+/// answer is always no. That costs a write which changes nothing, and the fingerprint then shows that all is well.
+pub fn is_intact(own: &Own, live: &Live) -> bool {
+    let Some(shape) = &own.shape else { return false };
+    if live.managers.is_empty() || live.api_version != own.api_version {
+        return false;
+    }
+    let update = Update::new(own.manifest(), &shape.members_fields, live);
+    Ownership::new(&update.declared, live).is_intact(&update.wanted)
+}
+
+/// The JSON pointers of the fields that other controllers have added to `live`.
+pub fn additions(manifest: &Value, live: &Live) -> Vec<String> {
+    Ownership::new(manifest, live).additions()
 }
 
 pub fn applied(own: &Own, live: &Live) -> Applied {
@@ -98,8 +122,30 @@ fn refusal(own: &Own, live: Option<&Live>) -> Option<&'static str> {
     }
 }
 
-/// What to send to the member: the manifest, with what the member owns of `live` kept.
-pub fn replacement(mut manifest: Value, live: Option<&Live>) -> Value {
+/// A manifest, as it bears on an object that exists.
+struct Update {
+    /// The manifest, with the member's values in the fields that are left to it.
+    wanted: Value,
+    /// The manifest without those fields.
+    declared: Value,
+}
+
+impl Update {
+    fn new(manifest: Value, members_fields: &[String], live: &Live) -> Self {
+        let object = live.object.unpack();
+        let mut wanted = manifest.clone();
+        kinds::carry_over(&mut wanted, &object, members_fields);
+        let mut declared = manifest;
+        for field in members_fields {
+            declared.at_mut(field).map(Value::take);
+        }
+        Self { wanted: kinds::merge(wanted, &object), declared }
+    }
+}
+
+/// What to send to the member: the manifest, with what the member owns of `live` kept. That includes `members_fields`,
+/// whatever the manifest says of them.
+pub fn replacement(mut manifest: Value, members_fields: &[String], live: Option<&Live>) -> Value {
     // Like Karmada, note which labels and annotations the manifest sets. When a later manifest drops one, it can then
     // be told from those that the member has added. The list of annotations includes its own key.
     let keys =
@@ -107,16 +153,21 @@ pub fn replacement(mut manifest: Value, live: Option<&Live>) -> Value {
     manifest.set_annotation(marks::MANAGED_LABELS, keys(&manifest, LABELS));
     manifest.set_annotation(marks::MANAGED_ANNOTATIONS, "");
     manifest.set_annotation(marks::MANAGED_ANNOTATIONS, keys(&manifest, ANNOTATIONS));
-    match live {
-        Some(live) => kinds::merge(manifest, &live.object.unpack()),
-        None => manifest,
-    }
+    let Some(live) = live else { return manifest };
+    let Update { mut wanted, declared } = Update::new(manifest, members_fields, live);
+    Ownership::new(&declared, live).complete(&mut wanted);
+    wanted
 }
 
-/// What either dispatcher would send for a Work that does not exist yet.
-pub fn preview(key: &Key, manifest: &Manifest, shape: &Shape, live: Option<&Live>, installation: &str) -> Value {
-    let work = shape.build(shape.content(manifest), &key.cluster, "", installation);
-    replacement(work.at("/spec/workload/manifests/0").clone(), live)
+/// What the hub's dispatcher would send for a Work that does not exist yet.
+pub fn preview(key: &Key, manifest: &Manifest, shape: &Shape, live: Option<&Live>, settings: &Settings) -> Value {
+    let work = shape.build(shape.content(manifest), &key.cluster, "", &settings.installation);
+    let manifest = work.at("/spec/workload/manifests/0").clone();
+    match live {
+        // Karmada does not look at who owns a field.
+        Some(live) if settings.karmada => Update::new(manifest, &shape.members_fields, live).wanted,
+        _ => replacement(manifest, &shape.members_fields, live),
+    }
 }
 
 /// The Work's status, after an `attempt` to apply it or without one.

@@ -227,6 +227,7 @@ impl Engine {
                 }
                 self.controller.lose(&place, &ids, &outage);
             }
+            Observation::Scale(cluster, kind, scale) => self.controller.set_scale(cluster, kind, scale),
             Observation::Scope { kind, namespaced } => self.git.note_scope(kind, namespaced),
             Observation::HubServes { api_version, kind, served } => {
                 self.controller.world.hub_serves.insert((api_version, kind), served);

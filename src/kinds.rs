@@ -13,6 +13,7 @@ mod karmada;
 pub mod neighbour;
 mod quantity;
 mod references;
+mod scale;
 pub mod schema;
 mod status;
 mod stop;
@@ -20,11 +21,11 @@ mod table;
 
 pub use self::{
     backends::{CALLERS, backends, selects},
-    by_products::{has_run, is_report},
+    by_products::{has_run, is_generated, is_report},
     defaults::remove_defaults,
-    dropped::{dropped_fields, unknown_fields},
+    dropped::{dropped_fields, has_all_of, unknown_fields},
     evidence::Evidence,
-    fields::{inherit_class, is_token},
+    fields::{carry_over, inherit_class, is_token},
     forms::{clean, merge, portable, prune, unallocated, unplaced, without_server_fields},
     health::Health,
     immutable::immutable_change,
@@ -33,6 +34,7 @@ pub use self::{
     references::{
         Reference, can_be_named_by_a_pod, deletes_volumes, mounts_volume, references, scale_target, takes_traffic,
     },
+    scale::Scale,
     stop::Stop,
     table::{Kind, Tier},
 };

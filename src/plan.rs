@@ -6,6 +6,7 @@ mod claims;
 mod digest;
 mod discover;
 mod inputs;
+mod instructions;
 mod kustomize;
 mod manifests;
 mod patch;

@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use crate::{
     api::{Address, Api, Cause, Resource, Silent},
-    executor::namespace::is_generated,
-    kinds::{self, Kind},
+    kinds::{self, Kind, is_generated},
     object::{Cluster, Json, ObjectId, PlanName, borrowed::Stamp},
     plan::{
         spec::{self, Approval, ConflictResolution, Cutover, Metadata, MigrationPlan, Retire, Source, Spec, Target},

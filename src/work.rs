@@ -36,6 +36,9 @@ const PLAN: &str = "homeward.dev/plan";
 pub const DECLARED: &str = "homeward.dev/declared";
 const REPLICAS: &str = "homeward.dev/start-replicas";
 const PARKED: &str = "homeward.dev/parked";
+/// Annotations: the fields that are left to the member, and the digest of the manifest once it has their values.
+const MEMBERS_FIELDS: &str = "homeward.dev/members-fields";
+const WITH_MEMBERS_FIELDS: &str = "homeward.dev/digest-with-members-fields";
 
 pub fn namespace(cluster: &Cluster) -> String {
     format!("{NAMESPACE_PREFIX}{cluster}")
@@ -60,6 +63,8 @@ pub struct Shape {
     pub replicas: Option<i64>,
     /// A CronJob that is kept suspended, because another copy is still active.
     pub parked: bool,
+    /// The JSON pointers of the fields that are set on creation, and are the member's after that.
+    pub members_fields: Vec<String>,
 }
 
 impl Shape {
@@ -75,6 +80,11 @@ impl Shape {
             object.set(stop.field(), stop.value());
         }
         object
+    }
+
+    /// Whether both put the same object on the member. Their policies may differ.
+    pub fn has_the_content_of(&self, other: &Self) -> bool {
+        (self.declared, self.replicas, self.parked) == (other.declared, other.replicas, other.parked)
     }
 
     /// The Work named `name` that holds `object`, which comes from [`Self::content`].
@@ -106,7 +116,19 @@ impl Shape {
         if self.parked {
             work.set_annotation(PARKED, "true");
         }
+        if !self.members_fields.is_empty() {
+            work.set_annotation(MEMBERS_FIELDS, self.members_fields.join(","));
+        }
         work
+    }
+
+    /// Puts the member's values into a Work from [`Self::build`], for a dispatcher that would not keep them. The digest
+    /// in its manifest stays as it is, so the member's object does not change.
+    pub fn add_members_fields(&self, work: &mut Value, live: &Value) {
+        let Some(manifest) = work.at_mut(MANIFEST).filter(|_| !self.members_fields.is_empty()) else { return };
+        kinds::carry_over(manifest, live, &self.members_fields);
+        let digest = Digest::of(&kinds::prune(manifest.clone()));
+        work.set_annotation(WITH_MEMBERS_FIELDS, digest);
     }
 
     /// None if the Work is not as we wrote it.
@@ -121,11 +143,13 @@ impl Shape {
             retain_replicas: manifest.label(marks::RETAIN_REPLICAS) == Some("true"),
             replicas: work.annotation(REPLICAS).and_then(|replicas| replicas.parse().ok()),
             parked: work.annotation(PARKED).is_some(),
+            members_fields: marks::list(work.annotation(MEMBERS_FIELDS)),
         };
         let mut marked = manifest.clone();
         mark(&mut marked, cluster, work.text("/metadata/name"), installation);
+        let digest = work.annotation(WITH_MEMBERS_FIELDS).or(manifest.annotation(marks::DIGEST));
         let intact = marked == *manifest
-            && manifest.annotation(marks::DIGEST).and_then(Digest::parse) == Some(Digest::of(&kinds::prune(marked)))
+            && digest.and_then(Digest::parse) == Some(Digest::of(&kinds::prune(marked)))
             && work.items("/spec/workload/manifests").len() == 1;
         intact.then_some(shape)
     }
@@ -215,7 +239,7 @@ impl Own {
     /// `replacement`, as an update of this Work. It keeps what others added, such as Karmada's permanent ID.
     pub fn update(&self, mut replacement: Value) -> Value {
         let mut work = self.whole();
-        work.unset_keys(ANNOTATIONS, &[REPLICAS, PARKED]);
+        work.unset_keys(ANNOTATIONS, &[REPLICAS, PARKED, MEMBERS_FIELDS, WITH_MEMBERS_FIELDS]);
         for map in [LABELS, ANNOTATIONS] {
             for (key, value) in replacement.fields(map) {
                 work.set(&child(map, key), value.clone());

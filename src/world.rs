@@ -26,7 +26,8 @@ pub use self::{
 };
 use crate::{
     head::Head,
-    object::{Cluster, Digest, Json, Key, Name, ObjectId, PlanName, Uid},
+    kinds::Scale,
+    object::{Cluster, Digest, GroupKind, Json, Key, Name, ObjectId, PlanName, Uid},
     state::{Ledger, Migration, migration::Controls},
     work::{self, Work},
 };
@@ -146,6 +147,8 @@ pub struct World {
     pub receipts: BTreeMap<Key, Receipt>,
     /// The cluster that each name leads to now. It is known before any of that cluster's objects is.
     pub identities: BTreeMap<Cluster, Uid>,
+    /// The custom kinds that have a scale subresource. That too is known before any object of the kind is.
+    pub scales: BTreeMap<(Cluster, GroupKind), Scale>,
 }
 
 impl World {
@@ -164,6 +167,7 @@ impl World {
             surveys: BTreeMap::new(),
             receipts: BTreeMap::new(),
             identities: BTreeMap::new(),
+            scales: BTreeMap::new(),
             now: Timestamp::UNIX_EPOCH,
         }
     }
@@ -210,6 +214,13 @@ impl World {
     /// Nothing can be planned until this holds: a Work that is not known may still be dispatched.
     pub fn knows_the_hub(&self) -> bool {
         self.works.by_id.is_listed() && self.migrations.is_listed()
+    }
+
+    pub fn scale(&self, key: &Key) -> Option<&Scale> {
+        if self.scales.is_empty() {
+            return None;
+        }
+        self.scales.get(&(key.cluster.clone(), key.id.kind.clone()))
     }
 
     pub fn controls(&self, plan: &PlanName) -> &Controls {

@@ -74,6 +74,10 @@ impl Server {
             .items("/resources")
             .iter()
             .filter(|resource| !resource.text("/name").contains('/') && can(resource, "list"));
+        let has_subresource = |resource: &serde_json::Value, suffix: &str| {
+            let mut names = answer.items("/resources").iter().map(|other| other.text("/name"));
+            names.any(|name| name.strip_suffix(suffix) == Some(resource.text("/name")))
+        };
         let describe = |resource: &serde_json::Value| Resource {
             api_version: api_version.into(),
             kind: GroupKind::from_api_version(api_version, resource.text("/kind")),
@@ -86,8 +90,8 @@ impl Server {
                 .collect(),
             namespaced: resource.flag("/namespaced"),
             stored: can(resource, "delete"),
-            status_apart: (answer.items("/resources").iter())
-                .any(|other| other.text("/name").strip_suffix("/status") == Some(resource.text("/name"))),
+            status_apart: has_subresource(resource, "/status"),
+            scales: has_subresource(resource, "/scale"),
         };
         let is_storage = |resource: &serde_json::Value| {
             resource.text("/storageVersionHash") == storage_version_hash(api_version, resource.text("/kind"))

@@ -21,7 +21,7 @@ use super::{
     server::Server,
 };
 use crate::{
-    kinds::Kind,
+    kinds::{Kind, Scale},
     object::{Cluster, GroupKind, Json, Name, ObjectId, Uid},
     world::{Outage, Place, Sighting},
 };
@@ -42,6 +42,8 @@ pub enum Observation {
     Seen(Sighting),
     /// Which cluster a name leads to. It comes before each list of that cluster.
     Identity(Cluster, Uid),
+    /// A custom kind's scale subresource. It comes before each list of that kind.
+    Scale(Cluster, GroupKind, Option<Scale>),
     /// The hub does not serve a kind that is watched there.
     HubLacks(Name),
     /// Those of `ids` that are not among `found` were absent at `revision`.
@@ -176,18 +178,25 @@ impl Feed {
         self.send(Observation::Listed { place: self.scope.place.clone(), ids, revision, found }).await;
     }
 
-    /// Finds out afresh which cluster this is, if it is a member, and in which version to read the kind.
+    /// Finds out afresh which cluster this is, if it is a member, and how it serves the kind.
     async fn read_identity_and_version(&self, server: &Server) -> Result<(Option<Uid>, Resource)> {
         let mut identity = None;
         if let Place::Member(cluster) = &self.scope.place {
             let uid = identity.insert(server.read_identity().await?);
             self.send(Observation::Identity(cluster.clone(), uid.clone())).await;
         }
-        if Kind::of(&self.scope.id.kind).is_custom() {
+        let is_custom = Kind::of(&self.scope.id.kind).is_custom();
+        if is_custom {
             server.forget(&self.scope.id.kind);
         }
         let sample = self.ids.iter().find(|id| !id.is_every()).unwrap_or(&self.scope.id).clone();
-        Ok((identity, server.stored_resource(&Address { id: sample, ..self.scope.clone() }).await?))
+        let resource = server.stored_resource(&Address { id: sample, ..self.scope.clone() }).await?;
+        if let Place::Member(cluster) = &self.scope.place
+            && is_custom
+        {
+            self.send(Observation::Scale(cluster.clone(), resource.kind.clone(), server.scale(&resource).await?)).await;
+        }
+        Ok((identity, resource))
     }
 
     /// Lists once, and then watches until something fails or a new list is needed.

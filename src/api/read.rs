@@ -19,7 +19,10 @@ use super::{
     resource::{Resource, escape},
     server::{Call, DEADLINE, JSON, Server, parse, silent},
 };
-use crate::object::{Json, ObjectId, Uid};
+use crate::{
+    kinds::Scale,
+    object::{Json, ObjectId, Uid},
+};
 
 /// The server ends a watch after this long, so one that stays silent for longer is dead.
 pub(super) const WATCH: Duration = Duration::from_secs(45);
@@ -118,6 +121,22 @@ impl Server {
                 (Some(more), ()) => text = more,
                 (None, ()) => return Ok(Listing { revision, items }),
             }
+        }
+    }
+
+    /// Reads the kind's CRD, if it has a scale subresource. A kind that has no CRD, or one that may not be read, has none.
+    pub async fn scale(&self, resource: &Resource) -> Result<Option<Scale>> {
+        if !resource.scales {
+            return Ok(None);
+        }
+        let name = format!("{}.{}", resource.plural, resource.kind.group);
+        let crd = Address::hub("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &name);
+        let at = Address { place: self.place.clone(), ..crd };
+        let scale_of = |crd: Value, _| Scale::of(&crd, &resource.api_version);
+        match self.list(&at, ListOptions::default(), |_| true, scale_of).await {
+            Ok(mut listing) => Ok(listing.items.pop().flatten()),
+            Err(error) if error.is_refusal() => Ok(None),
+            Err(error) => Err(error),
         }
     }
 

@@ -17,6 +17,8 @@ pub struct Resource {
     pub stored: bool,
     /// Its status is a subresource, which is written apart from the rest.
     pub status_apart: bool,
+    /// It has a scale subresource.
+    pub scales: bool,
 }
 
 /// An API version that a server names, but whose kinds it did not give.

@@ -14,9 +14,10 @@ use super::{
 };
 use crate::{
     api::{Address, Api, Kube, Write},
-    executor::{namespace::is_generated, store},
+    executor::store,
     git::Scratch,
     kinds,
+    kinds::is_generated,
     object::{Cluster, Json, Key, ObjectId},
     plan::yaml,
     report::{BOLD, DIM, GREEN, paint, table},

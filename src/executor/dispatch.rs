@@ -73,7 +73,8 @@ impl<A: Api> Executor<'_, A> {
             before = Some(Live::new(converted, installation).into());
         }
         let (how, verb) = if live.is_some() { (Write::Replace, "update") } else { (Write::Create, "create") };
-        let object = dispatcher::replacement(own.manifest(), before.as_deref());
+        let members_fields = own.shape.as_ref().map_or(&[][..], |shape| &shape.members_fields);
+        let object = dispatcher::replacement(own.manifest(), members_fields, before.as_deref());
         let written = self.write(&Place::Member(key.cluster.clone()), how, &object).await?;
         if written.revision() != object.revision() {
             tracing::info!("{verb} {key}");

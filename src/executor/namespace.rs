@@ -5,27 +5,10 @@ use serde_json::Value;
 
 use crate::{
     api::{Address, Api, Result},
+    kinds::is_generated,
     object::{GroupKind, Json, Key, ObjectId},
     world::Place,
 };
-
-/// Whether Kubernetes put the object there by itself.
-pub fn is_generated(object: &Value) -> bool {
-    let id = ObjectId::of(object);
-    match (&*id.kind.group, &*id.kind.kind, &*id.name) {
-        ("", "ConfigMap", "kube-root-ca.crt") | ("" | "events.k8s.io", "Event", _) => true,
-        ("", "ServiceAccount", "default") => {
-            !object.has("/imagePullSecrets") && !object.has("/automountServiceAccountToken")
-        }
-        ("", "Secret", name) => crate::kinds::is_token(object) && name.starts_with("default-token-"),
-        ("", "Endpoints", _) => {
-            object.label("endpoints.kubernetes.io/managed-by").is_some()
-                || object.annotation("endpoints.kubernetes.io/last-change-trigger-time").is_some()
-                || !object.has("/subsets")
-        }
-        _ => false,
-    }
-}
 
 /// The objects that would be lost with the Namespace `key`. None if some kind cannot be listed.
 pub async fn residents(api: &impl Api, key: &Key) -> Result<Option<Vec<ObjectId>>> {

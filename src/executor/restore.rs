@@ -6,7 +6,7 @@ use super::Executor;
 use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
     kinds::{self, Kind},
-    object::Json,
+    object::{FieldManagers, Json, borrowed::Stamp, marks},
     planner,
     state::Owned,
     world::Place,
@@ -80,7 +80,15 @@ impl<A: Api> Executor<'_, A> {
                 add_owner(&mut references, reference);
             }
         }
-        if references != object.items(OWNERS) {
+        let managers = FieldManagers::of(&object);
+        if is_ours_to_create
+            && managers.include_us()
+            && object.label(marks::INSTALLATION).is_none()
+            && Stamp::of(&object).is_none()
+        {
+            managers.handed_back(&item.managers, object.text("/apiVersion")).put(&mut object);
+        }
+        if references != object.items(OWNERS) || FieldManagers::of(&object) != managers {
             object.set(OWNERS, references);
             self.write(member, Write::Replace, &object).await?;
         }

@@ -8,7 +8,7 @@ use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
     dispatcher,
     kinds::{self, neighbour::VOLUME_CLAIM},
-    object::{GroupKind, Json, Key, ObjectId, marks},
+    object::{FieldManagers, GroupKind, Json, Key, ObjectId, marks},
     planner::{self, Batch, Edit, Op, Step},
     work::{self, Own, Work},
     world::{DryRunResult, Live, Place, Receipt},
@@ -77,7 +77,10 @@ impl<A: Api> Executor<'_, A> {
                 if self.settings.karmada {
                     adapt_to_karmada(&mut content, key, live.as_deref());
                 }
-                let work = shape.build(content, &key.cluster, name, installation);
+                let mut work = shape.build(content, &key.cluster, name, installation);
+                if let Some(live) = live.as_ref().filter(|_| self.settings.karmada) {
+                    shape.add_members_fields(&mut work, &live.object.unpack());
+                }
                 let written = self.put_work(work, existing.as_deref()).await?;
                 require_unaltered(written, installation)
             }
@@ -116,7 +119,7 @@ impl<A: Api> Executor<'_, A> {
             Op::Shield(all) => self.edit_pods(&member, all, pods::shield).await,
             Op::Unmark(all) => self.edit_pods(&member, all, pods::unmark).await,
             Op::DryRun { manifest, shape, live } => {
-                let object = dispatcher::preview(key, manifest, shape, Some(live), installation);
+                let object = dispatcher::preview(key, manifest, shape, Some(live), self.settings);
                 let refusal = self.dry_run(&Address::member(key, api_version), live, &object).await?;
                 let result = DryRunResult { of: (manifest.digest, live.original_digest), refusal, at: self.now };
                 self.note(|done| done.dry_runs.push((key.clone(), result)));
@@ -175,6 +178,10 @@ impl<A: Api> Executor<'_, A> {
         match edit {
             Edit::Mark { .. } if written.label(marks::INSTALLATION).is_none() => return stripped(),
             Edit::Stamp(Some(_)) if written.annotation(marks::STAMP).is_none() => return stripped(),
+            Edit::HandBack(_) if FieldManagers::of(&written).include_us() => {
+                return Err(Error::new(Cause::Refused, "something keeps Homeward among its field managers"));
+            }
+            Edit::HandBack(_) => return Ok(()),
             Edit::Restore { .. } | Edit::Release | Edit::Retain if live.is_stripped() => {
                 self.note(|done| done.receipts.push((key.clone(), Receipt::Unmarked)));
             }

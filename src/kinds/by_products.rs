@@ -1,9 +1,9 @@
-//! Owned objects that a revert does not create again.
+//! Objects that a cluster or a controller makes by itself, and that neither a move nor a revert makes again.
 
 use serde_json::Value;
 
-use super::table::Kind;
-use crate::object::{GroupKind, Json};
+use super::{fields::is_token, table::Kind};
+use crate::object::{GroupKind, Json, ObjectId};
 
 /// Kyverno and Trivy keep a report beside each object that they have looked at, and make that object its owner.
 const REPORT_GROUPS: [&str; 4] = ["wgpolicyk8s.io", "openreports.io", "reports.kyverno.io", "aquasecurity.github.io"];
@@ -26,6 +26,24 @@ pub fn has_run(object: &Value) -> bool {
         return matches!(object.text("/status/phase"), "Succeeded" | "Failed");
     }
     Kind::of(&kind).is_custom() && END_TIMES.iter().any(|field| !object.text(&format!("/status/{field}")).is_empty())
+}
+
+/// Whether Kubernetes put the object there by itself.
+pub fn is_generated(object: &Value) -> bool {
+    let id = ObjectId::of(object);
+    match (&*id.kind.group, &*id.kind.kind, &*id.name) {
+        ("", "ConfigMap", "kube-root-ca.crt") | ("" | "events.k8s.io", "Event", _) => true,
+        ("", "ServiceAccount", "default") => {
+            !object.has("/imagePullSecrets") && !object.has("/automountServiceAccountToken")
+        }
+        ("", "Secret", name) => is_token(object) && name.starts_with("default-token-"),
+        ("", "Endpoints", _) => {
+            object.label("endpoints.kubernetes.io/managed-by").is_some()
+                || object.annotation("endpoints.kubernetes.io/last-change-trigger-time").is_some()
+                || !object.has("/subsets")
+        }
+        _ => false,
+    }
 }
 
 #[cfg(test)]

@@ -129,6 +129,23 @@ pub fn unknown_fields(message: &str) -> Vec<String> {
     quoted.filter_map(|rest| rest.split_once('"')).map(|(path, _)| path.to_owned()).collect()
 }
 
+/// Whether `stored` has every field of `declared`, with the same value. It may have further fields, and further items
+/// in a list of objects.
+pub fn has_all_of(stored: &Value, declared: &Value) -> bool {
+    match (declared, stored) {
+        (Value::Null, _) => true,
+        (_, Value::Null) => is_empty(declared),
+        (Value::Object(fields), Value::Object(_)) => {
+            fields.iter().all(|(name, field)| has_all_of(&stored[name], field))
+        }
+        (Value::Array(declared), Value::Array(stored)) if declared.iter().all(Value::is_object) => {
+            let mut rest = stored.iter();
+            declared.iter().all(|item| rest.any(|candidate| has_all_of(candidate, item)))
+        }
+        _ => declared == stored,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

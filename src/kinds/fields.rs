@@ -17,6 +17,23 @@ pub fn keep(desired: &mut Value, live: &Value, fields: &[&str]) {
     }
 }
 
+/// Makes these fields of `desired` as they are in `live`, even if that lacks them.
+pub fn carry_over(desired: &mut Value, live: &Value, fields: &[String]) {
+    for field in fields {
+        // Setting a field of an item that `desired` does not have would turn its list into a map.
+        let item = field.match_indices('/').map(|(end, _)| &field[..end]).rfind(|parent| live.at(parent).is_array());
+        let lacks_the_item = item.is_some_and(|list| {
+            let index = field[list.len() + 1..].split('/').next().unwrap_or_default();
+            !desired.has(&format!("{list}/{index}"))
+        });
+        if !live.has(field) {
+            desired.unset(field);
+        } else if !lacks_the_item {
+            desired.set(field, live.at(field).clone());
+        }
+    }
+}
+
 fn keep_unless_declared(desired: &mut Value, live: &Value, fields: &[&str]) {
     let undeclared: Vec<&str> = fields.iter().copied().filter(|field| !desired.has(field)).collect();
     keep(desired, live, &undeclared);

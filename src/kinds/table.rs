@@ -33,6 +33,8 @@ pub struct Kind {
     /// It holds data, so it is retained where another kind would be deleted.
     pub holds_data: bool,
     pub stop: Option<Stop>,
+    /// A field that admission may fill in when the object is created, and never again.
+    pub admitted: Option<&'static str>,
     /// Where its pod spec is.
     pub pod: Option<&'static str>,
     health: fn(&Value) -> Health,
@@ -49,6 +51,7 @@ const CUSTOM: Kind = Kind {
     tier: Tier::Dependent,
     holds_data: false,
     stop: None,
+    admitted: None,
     pod: None,
     health: custom::conventional,
     generated: |_| {},
@@ -85,6 +88,7 @@ impl Kind {
             }
             ("", "Service") => Self {
                 health: health::service,
+                admitted: Some("/spec/loadBalancerClass"),
                 generated: fields::drop_cluster_ips,
                 allocated: fields::drop_node_ports,
                 owned: fields::keep_addresses,
@@ -123,7 +127,12 @@ impl Kind {
                 ..WORKLOAD
             },
 
-            ("networking.k8s.io", "Ingress") => Self { tier: Tier::Dependent, health: health::address, ..NAMESPACED },
+            ("networking.k8s.io", "Ingress") => Self {
+                tier: Tier::Dependent,
+                health: health::address,
+                admitted: Some("/spec/ingressClassName"),
+                ..NAMESPACED
+            },
             ("autoscaling", "HorizontalPodAutoscaler") => {
                 Self { tier: Tier::Dependent, generated: fields::drop_autoscaler_status, ..NAMESPACED }
             }

@@ -146,6 +146,11 @@ impl ObjectId {
         self.kind.is("", "Namespace")
     }
 
+    /// Every Namespace has this ServiceAccount, and gets it again if it is deleted.
+    pub fn is_the_default_account(&self) -> bool {
+        self.kind.is("", "ServiceAccount") && &*self.name == "default"
+    }
+
     pub fn is_secret(&self) -> bool {
         self.kind.is("", "Secret")
     }

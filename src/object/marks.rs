@@ -27,6 +27,7 @@ pub const MANAGED_ANNOTATIONS: &str = "resourcetemplate.karmada.io/managed-annot
 pub const ON_REMOVAL: &str = "homeward.dev/on-removal";
 pub const HEALTH: &str = "homeward.dev/health";
 pub const CIPHERTEXT: &str = "homeward.dev/ciphertext";
+pub const IGNORE_FIELDS: &str = "homeward.dev/ignore-fields";
 
 /// On a pod, as Koordinator has them: the request to its owner to delete it, and the label that picks a policy.
 pub const SOFT_EVICTION: &str = "scheduling.koordinator.sh/soft-eviction";
@@ -41,6 +42,11 @@ pub fn initiator(installation: &str) -> String {
 }
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The items of an annotation that lists them with commas.
+pub fn list(annotation: Option<&str>) -> Vec<String> {
+    annotation.unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect()
+}
 
 /// Removes every label and annotation of Homeward's or Karmada's making.
 pub fn strip(object: &mut Value) {

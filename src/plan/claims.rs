@@ -91,6 +91,7 @@ fn claim_on_target(version: &mut Version, spec: &Spec, cluster: &Cluster, object
         claim.exit = instructions.preserve.map_or(claim.exit, |preserve| exit(spec, preserve));
         claim.disposable = instructions.preserve == Some(false);
         claim.ignore_health = instructions.ignore_health;
+        claim.ignored_fields.clone_from(&instructions.ignored_fields);
         claim.autoscaled = autoscaled.contains(id) || object.label(marks::RETAIN_REPLICAS) == Some("true");
     }
 }

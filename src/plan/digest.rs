@@ -100,13 +100,25 @@ struct ClaimForm<'a> {
     ignore_health: bool,
     autoscaled: bool,
     wave: u32,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    ignored_fields: &'a [String],
 }
 
 impl<'a> ClaimForm<'a> {
     fn of(claim: &'a Claim) -> Self {
-        let &Claim { want, origin, ref api_version, conflict, exit, disposable, ignore_health, autoscaled, wave } =
-            claim;
-        Self { want, origin, api_version, conflict, exit, disposable, ignore_health, autoscaled, wave }
+        let &Claim {
+            want,
+            origin,
+            ref api_version,
+            conflict,
+            exit,
+            disposable,
+            ignore_health,
+            autoscaled,
+            wave,
+            ref ignored_fields,
+        } = claim;
+        Self { want, origin, api_version, conflict, exit, disposable, ignore_health, autoscaled, wave, ignored_fields }
     }
 }
 

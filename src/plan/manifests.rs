@@ -14,9 +14,9 @@ use super::{
     ciphertext,
     discover::{is_plan, words},
     inputs::Inputs,
+    instructions::{Instructions, take_instructions},
     kustomize::Unbuilt,
     problem::Problem,
-    spec::ConflictResolution,
     types::{self, Fault, Flaw},
     yaml::{self, Document},
 };
@@ -25,7 +25,6 @@ use crate::{
     object::{
         GroupKind, Json, is_dns_label, is_dns_subdomain,
         json::{ANNOTATIONS, LABELS, child},
-        marks,
     },
 };
 
@@ -37,13 +36,6 @@ pub struct Declared {
     document: Arc<Document>,
     /// Where it is in the document, which may be a List.
     pointer: String,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Instructions {
-    pub conflict: Option<ConflictResolution>,
-    pub preserve: Option<bool>,
-    pub ignore_health: bool,
 }
 
 impl Declared {
@@ -311,42 +303,4 @@ fn is_base64(text: &str) -> bool {
     const AS_GO: GeneralPurpose =
         GeneralPurpose::new(&alphabet::STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
     AS_GO.decode(text).is_ok()
-}
-
-fn take_instructions(object: &mut Value, flaws: &mut Vec<Flaw>) -> Instructions {
-    use ConflictResolution::{Abort, Overwrite};
-    if !object.has(ANNOTATIONS) {
-        return Instructions::default();
-    }
-    let instructions = Instructions {
-        conflict: take(object, marks::CONFLICT_RESOLUTION, &[("overwrite", Overwrite), ("abort", Abort)], flaws),
-        preserve: take(object, marks::ON_REMOVAL, &[("preserve", true), ("delete", false)], flaws),
-        ignore_health: take(object, marks::HEALTH, &[("ignore", ())], flaws).is_some(),
-    };
-    // The search for ciphertext has obeyed this one already.
-    take(object, marks::CIPHERTEXT, &[("allow", ())], flaws);
-    // A misspelt `on-removal: preserve` would otherwise end in a deletion.
-    let written_by_us = [marks::DIGEST, marks::STAMP, marks::RETAINED];
-    let ours = object.fields(ANNOTATIONS).map(|(key, _)| key).filter(|key| key.starts_with("homeward.dev/"));
-    for key in ours.filter(|key| !written_by_us.contains(&key.as_str())) {
-        let message = format!(
-            "unknown annotation; Homeward's are {}, {} and {}",
-            marks::ON_REMOVAL,
-            marks::HEALTH,
-            marks::CIPHERTEXT
-        );
-        flaws.push(Flaw::new(&child(ANNOTATIONS, key), message));
-    }
-    instructions
-}
-
-fn take<T: Copy>(object: &mut Value, key: &str, choices: &[(&str, T)], flaws: &mut Vec<Flaw>) -> Option<T> {
-    let pointer = child(ANNOTATIONS, key);
-    let value = object.unset(&pointer)?;
-    let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(value.text("")));
-    if chosen.is_none() {
-        let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
-        flaws.push(Flaw::new(&pointer, format!("unknown value; use {}", names.join(" or "))));
-    }
-    chosen.map(|(_, choice)| *choice)
 }

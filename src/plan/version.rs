@@ -65,6 +65,9 @@ pub struct Claim {
     /// An autoscaler in the plan owns its replicas.
     pub autoscaled: bool,
     pub wave: u32,
+    /// The JSON pointers of the fields that are set on creation, and are the member's after that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored_fields: Vec<String>,
 }
 
 impl Claim {
@@ -79,6 +82,7 @@ impl Claim {
             ignore_health: false,
             autoscaled: false,
             wave: 0,
+            ignored_fields: Vec::new(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use super::reason::Block;
 use crate::{
+    kinds,
     object::{Cluster, Key, PlanName},
     plan::{Claim, Origin, Version, Want, spec::ConflictResolution},
     state::{Aim, ObjectRecord},
@@ -101,5 +102,7 @@ pub fn conflict(
     let is_ours = live.owner != Owner::Nobody
         || live.stamp.is_some()
         || world.ledger.object_record(key).is_some_and(|record| says_it_is_ours(record));
-    (!is_ours).then(|| Block::Conflict(key.clone()))
+    // It appears as soon as its Namespace does. While it is as the cluster made it, nobody loses anything by a takeover.
+    let is_untouched = || key.id.is_the_default_account() && kinds::is_generated(&live.object.unpack());
+    (!is_ours && !is_untouched()).then(|| Block::Conflict(key.clone()))
 }

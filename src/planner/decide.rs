@@ -13,6 +13,7 @@ mod borrow;
 mod clusters;
 mod cronjob;
 mod drain;
+mod hand_back;
 mod health;
 mod in_use;
 mod marks;
@@ -63,6 +64,7 @@ const PRECONDITIONS: &[Precondition] = &[
     side_effects::unless_something_depends_on_it, // Nothing else is lost or broken with it.
     cronjob::skip_the_other_sides_runs, // It does not repeat a run that the other side has made.
     owned::restore,                     // What it owned is back.
+    hand_back::once_it_is_let_go,       // Its fields are their old owners' again.
     marks::while_stripped,              // Our marks stay on it.
     upkeep::comes_first,                // Its Work and its record are in order.
 ];

@@ -77,10 +77,7 @@ pub fn reapply_deleted(world: &World, key: &Key, work: &Arc<Work>, own: &Own, re
     Some(Next::store(ObjectRecord { progress: AimProgress::UnderWay, ..record.clone() }))
 }
 
-/// A warning, if Karmada would fight the object's autoscaler.
-pub fn resets_replicas(world: &World, key: &Key, claim: &Claim) -> Option<String> {
-    if !world.settings.karmada || !claim.autoscaled || key.id.kind.is("apps", "Deployment") {
-        return None;
-    }
-    Some(format!("Karmada leaves replicas to an autoscaler only for Deployments, and will reset those of {key}"))
+/// Karmada obeys the label that leaves the replica count to the member only on Deployments.
+pub fn retains_replicas(key: &Key) -> bool {
+    key.id.kind.is("apps", "Deployment")
 }

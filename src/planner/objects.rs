@@ -17,7 +17,7 @@ use super::{
 use crate::{
     object::{Key, ObjectId, PlanName},
     plan::Origin,
-    state::PlanRecord,
+    state::{Aim, PlanRecord},
     work,
     world::World,
 };
@@ -36,6 +36,8 @@ pub struct Objects<'a> {
     /// Some two names lead to one cluster.
     pub has_aliases: bool,
     approved: HashSet<&'a str>,
+    /// The plans that have begun to retire their source.
+    retiring: HashSet<&'a PlanName>,
     unusual_work_names: OnceCell<HashMap<Key, String>>,
 }
 
@@ -50,6 +52,7 @@ impl<'a> Objects<'a> {
                 by_plan.entry(plan).or_default().push(object.index);
             }
         }
+        let retiring = all.iter().filter(|object| object.is_retiring()).flat_map(ObjectState::plans).collect();
         let approved = admission.plans.keys().flat_map(|plan| &world.controls(plan).approved);
         let invalid = admission.plans.iter().filter(|(_, plan)| matches!(plan.issue, Some(Issue::Invalid(_))));
         Self {
@@ -58,6 +61,7 @@ impl<'a> Objects<'a> {
             all,
             by_plan,
             by_id,
+            retiring,
             awaited: awaited_by_candidates(admission),
             invalid_plans: invalid.collect(),
             has_aliases: admit::same_cluster(world, world.identities.keys()).is_some(),
@@ -105,6 +109,25 @@ impl<'a> Objects<'a> {
     pub fn plan_record(&self, plan: &PlanName) -> &'a PlanRecord {
         static EMPTY: LazyLock<PlanRecord> = LazyLock::new(PlanRecord::default);
         self.admission.plans.get(plan).and_then(|plan| plan.record.as_deref()).unwrap_or(&EMPTY)
+    }
+
+    /// Whether it is a copied dependency that has become the target's own, so that a change to it stands. It has once its
+    /// original is no longer followed. A revert does not end that, since the target serves until the source is back.
+    pub fn is_left_to_the_target(&self, object: &ObjectState<'_>) -> bool {
+        if object.claim().origin != Origin::Copied || object.live().is_none() {
+            return false;
+        }
+        match object.goal {
+            Goal::Run(manifest) => {
+                object.record.is_some_and(|record| record.has_reached(Aim::Run))
+                    && object.shape().is_some_and(|shape| shape.declared == manifest.digest)
+                    && object.live().is_some_and(|live| {
+                        live.applied.is_none() || live.applied == object.work().and_then(|(_, own)| own.digest)
+                    })
+                    && object.plans().all(|plan| self.retiring.contains(plan))
+            }
+            _ => object.is_leaving(),
+        }
     }
 
     /// The hold on this incarnation of the object. None if a person has approved it.

@@ -60,6 +60,7 @@ impl Agreed<'_> {
             retain_replicas: claims().any(|claim| claim.autoscaled),
             replicas: None,
             parked: false,
+            members_fields: self.claims[0].claim.ignored_fields.clone(),
         }
     }
 }

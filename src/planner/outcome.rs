@@ -73,7 +73,8 @@ impl Outcome {
         for proposal in pass.all() {
             let object = proposal.object;
             if !object.works.is_empty() {
-                outcome.works.push((object.key.clone(), object.is_dispatchable()));
+                let may_apply = object.is_dispatchable() && !pass.objects.is_left_to_the_target(object);
+                outcome.works.push((object.key.clone(), may_apply));
             }
             if object.key.id.is_namespace() && !proposal.is_done() {
                 outcome.namespaces.insert(object.key.id.clone());

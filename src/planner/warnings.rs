@@ -11,11 +11,12 @@ use super::{
     step::Action,
 };
 use crate::{
+    dispatcher, kinds,
     kinds::{
         Stop,
         neighbour::{CLUSTER_ROLE_BINDING, ROLE_BINDING},
     },
-    object::{Cluster, Key, ObjectId, PlanName},
+    object::{Cluster, Json, Key, ObjectId, PlanName, marks},
     plan::{Exit, Origin, spec::Retire},
     state::{Aim, Baseline},
     words::some,
@@ -32,7 +33,7 @@ pub fn warnings(world: &World) -> Vec<String> {
             left_as_it_is(object),
             not_on_the_source(object),
             job_runs_again(object, &objects),
-            karmada::resets_replicas(world, object.key, object.claim()),
+            karmada_replaces_it_whole(object, &objects),
             loses_its_autoscaler(object, &objects),
             account_lacks_its_bindings(object, &objects),
             was_unhealthy(object),
@@ -89,6 +90,41 @@ fn left_as_it_is(object: &ObjectState<'_>) -> Option<String> {
         }
         _ => None,
     }
+}
+
+/// What Karmada cannot leave to the member. The source's copy shows what is likely to be added on a target.
+fn karmada_replaces_it_whole(object: &ObjectState<'_>, objects: &Objects<'_>) -> Option<String> {
+    let Goal::Run(manifest) = object.goal else { return None };
+    if !object.world.settings.karmada || object.claim().origin != Origin::Declared {
+        return None;
+    }
+    let key = object.key;
+    let ignored = &object.claim().ignored_fields;
+    let mut declared = manifest.object.unpack();
+    let mut found = BTreeSet::new();
+    for live in objects.copies(object).chain([object]).filter_map(ObjectState::live) {
+        let content = live.object.unpack();
+        kinds::carry_over(&mut declared, &content, ignored);
+        // Karmada keeps some fields by itself, such as a claim's volume.
+        let kept = kinds::merge(declared.clone(), &content);
+        let additions = dispatcher::additions(&declared, live).into_iter();
+        found.extend(additions.filter(|field| !kept.has(field) && field != "/spec/replicas"));
+    }
+    if !found.is_empty() {
+        return Some(format!(
+            "Karmada replaces whole objects, so on {key} it will undo what others write to {}; list that in the \
+ annotation {}",
+            some(found, 3),
+            marks::IGNORE_FIELDS
+        ));
+    }
+    let rests = ignored.iter().any(|field| field != "/spec/replicas" || !karmada::retains_replicas(key));
+    (rests && object.record.is_none()).then(|| {
+        format!(
+            "Karmada cannot ignore fields, so the Work of {key} is kept suspended between changes, and its drift is \
+ repaired only while Homeward runs"
+        )
+    })
 }
 
 fn not_on_the_source(object: &ObjectState<'_>) -> Option<String> {

@@ -13,6 +13,7 @@ use crate::{
     object::{Cluster, ObjectId, PlanName},
     planner::{self, Action, Effect, Op, Planned, Position},
     work::Shape,
+    world::Settings,
 };
 
 #[derive(Debug, Serialize)]
@@ -58,13 +59,13 @@ pub struct Sides {
 
 impl Sides {
     /// `after` is what would be sent to the member.
-    pub fn of(Planned { key, effect, live, .. }: &Planned, installation: &str) -> Self {
+    pub fn of(Planned { key, effect, live, .. }: &Planned, settings: &Settings) -> Self {
         let before = live.as_ref().map(|live| live.object.unpack()).unwrap_or_default();
         let after = match effect {
             Effect::Apply { manifest, shape, .. } => {
-                dispatcher::preview(key, manifest, shape, live.as_deref(), installation)
+                dispatcher::preview(key, manifest, shape, live.as_deref(), settings)
             }
-            Effect::Write(Op::Edit(live, edit)) => edit.apply(key, live, installation),
+            Effect::Write(Op::Edit(live, edit)) => edit.apply(key, live, &settings.installation),
             Effect::Write(Op::Recreate { baseline, .. }) => planner::as_manifest(baseline),
             Effect::Write(_) => Value::Null,
         };

@@ -92,7 +92,7 @@ struct Described {
 /// One change as the diff shows it, with what its member says to a dry run of it.
 async fn describe(api: &impl Api, world: &World, outcome: &Outcome, planned: &Planned) -> Described {
     let converted = in_the_manifests_version(api, world, planned).await;
-    let mut sides = Sides::of(converted.as_ref().unwrap_or(planned), &world.settings.installation);
+    let mut sides = Sides::of(converted.as_ref().unwrap_or(planned), &world.settings);
     let mut unknown_fields = Vec::new();
 
     // The executor retains a Namespace that holds anything else, so the diff must not show it as deleted.

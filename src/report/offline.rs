@@ -37,7 +37,7 @@ pub fn preview(Comparison { base, invalid, invalid_and_gone, head, plans }: Comp
     diff.errors
         .extend(missing.into_iter().filter(|error| diff.blocked.iter().all(|blocked| blocked.message != *error)));
     for planned in &outcome.changes {
-        let mut sides = Sides::of(planned, &world.settings.installation);
+        let mut sides = Sides::of(planned, &world.settings);
         if planned.action == Action::TakeOver {
             sides.before = Value::Null;
         }

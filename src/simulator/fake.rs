@@ -267,6 +267,7 @@ impl Api for Fake {
             namespaced: kind != "Namespace",
             stored: true,
             status_apart: true,
+            scales: false,
         };
         let resources: Vec<Resource> = kinds.into_iter().map(resource).collect();
         self.call(place, |_| Ok((resources, Vec::new()))).await

@@ -67,6 +67,7 @@ fn reconcile(servers: &mut Servers, work: &Value, agreed: &mut BTreeSet<(u64, u6
         return false;
     }
     let how = if live.is_some() { Write::Replace } else { Write::Create };
-    let object = dispatcher::replacement(manifest.clone(), live.map(|live| Live::new(live.clone(), STATE)).as_ref());
+    let object =
+        dispatcher::replacement(manifest.clone(), &[], live.map(|live| Live::new(live.clone(), STATE)).as_ref());
     servers.write(&place, how, &object).is_ok()
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     kinds::{self, Evidence},
-    object::{Digest, GroupKind, Json, ObjectId, Packed, Uid, borrowed::Stamp},
+    object::{Digest, FieldManagers, GroupKind, Json, ObjectId, Packed, Uid, borrowed::Stamp},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +53,9 @@ pub struct Owned {
     /// It was one run, which had ended. It is kept for a person to read, and is not created again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_run: bool,
+    /// Who owned its fields.
+    #[serde(default, skip_serializing_if = "FieldManagers::is_empty")]
+    pub managers: FieldManagers,
 }
 
 impl Owned {
@@ -64,7 +67,7 @@ impl Owned {
             link.set(field, object.at(field).clone());
         }
         link.set("/metadata/uid", uid.as_str());
-        Self { object: Packed::new(link), link_only: true, has_run: false }
+        Self { object: Packed::new(link), link_only: true, has_run: false, managers: FieldManagers::default() }
     }
 
     /// A reference does not say whether the owner is in the object's namespace or in none, so each is here both ways.

@@ -9,7 +9,7 @@ use super::{
     baseline::{Baseline, Owned, PriorHealth},
     flags::{AimProgress, Content, FoundAs, Marks, OnRemoval, Side, Volumes, is_default},
 };
-use crate::object::{Digest, Uid};
+use crate::object::{Digest, FieldManagers, Uid};
 
 /// It is stored before the object is first changed, and deleted after the last change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +57,10 @@ pub struct ObjectRecord {
     /// The name of its Work, if that is not the one that Karmada would give it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work_name: Option<String>,
+    /// Who is to have the fields that Homeward has written, once it lets go. They are the object's managers from before
+    /// that, or for an object that Homeward created, those that apply the source's copy.
+    #[serde(default, skip_serializing_if = "FieldManagers::is_empty")]
+    pub managers: FieldManagers,
 }
 
 /// The goal that Homeward has set out for, as it is stored. It stays until the object's next record, even if the plans
@@ -117,6 +121,7 @@ impl ObjectRecord {
             marks: Marks::Stay,
             volumes: Volumes::Current,
             work_name: None,
+            managers: FieldManagers::default(),
         }
     }
 

@@ -75,7 +75,7 @@ pub struct ManifestStatus {
     pub status: Option<Packed>,
 }
 
-/// What the member made of a manifest, with its defaults and its webhooks' changes. Any other content is drift.
+/// What the member made of a manifest, with its defaults and its webhooks' changes. Any other content may be drift.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Applied {
     pub manifest: Digest,
@@ -86,9 +86,9 @@ pub struct Applied {
 }
 
 impl Applied {
-    /// Whether the object has been edited since `self`, given what it is `now`. A fingerprint that was taken in the
+    /// Whether the object has changed since `self`, given what it is `now`. A fingerprint that was taken in the
     /// manifest's version, as format 1 did, says nothing about the object in another.
-    pub fn has_drifted(self, now: Self) -> bool {
+    pub fn is_outdated_by(self, now: Self) -> bool {
         self.manifest == now.manifest && self.converted == now.converted && self.fingerprint != now.fingerprint
     }
 }

@@ -11,9 +11,9 @@ use super::{
     workload::Pods,
 };
 use crate::{
-    kinds::{self, Evidence, Health, Kind, Reference, Stop},
+    kinds::{self, Evidence, Health, Kind, Reference},
     object::{
-        Digest, GroupKind, Json, ObjectId, Packed, Uid,
+        Digest, FieldManagers, GroupKind, Json, ObjectId, Packed, Uid,
         borrowed::Stamp,
         json::{ANNOTATIONS, LABELS},
         marks,
@@ -69,8 +69,7 @@ pub struct Live {
     pub pods: Pods,
     detail: Option<Box<Detail>>,
     pub owners: Vec<Uid>,
-    /// Who last wrote it, or set the field that stops it.
-    pub writer: Option<String>,
+    pub managers: FieldManagers,
     /// A tool that may put the object back as it wants it.
     pub tracker: Option<&'static str>,
     /// Its status without lists, for a Work to show.
@@ -83,7 +82,9 @@ impl Live {
     pub fn new(mut object: Value, installation: &str) -> Self {
         let group_kind = GroupKind::of(&object);
         let kind = Kind::of(&group_kind);
-        let writer = writer(&object.unset("/metadata/managedFields").unwrap_or_default(), kind.stop);
+        let managers =
+            if is_only_looked_at(&object, &group_kind) { FieldManagers::default() } else { FieldManagers::of(&object) };
+        object.unset("/metadata/managedFields");
         let stamp =
             Stamp::of(&object).filter(|stamp| stamp.installation == installation && stamp.format <= Stamp::FORMAT);
         let mut answered_for = kinds::clean(object.clone());
@@ -116,7 +117,7 @@ impl Live {
             owners: object.items("/metadata/ownerReferences").iter().map(|owner| owner.text("/uid").into()).collect(),
             tracker: tracker(&object),
             summary: (!summary.is_empty()).then(|| Packed::new(summary.into())),
-            writer,
+            managers,
             stamp,
             object: Packed::new(object),
         }
@@ -125,6 +126,11 @@ impl Live {
     /// The object as a baseline: without its status, and as it was before we stopped it.
     pub fn original(&self) -> Packed {
         original(self.object.unpack(), self.stamp.as_ref())
+    }
+
+    /// Who has set this field, or else who has written last.
+    pub fn writer(&self, field: Option<&str>) -> Option<String> {
+        self.managers.writer(field, &self.object.unpack()).map(ToString::to_string)
     }
 
     pub fn is_marked(&self) -> bool {
@@ -259,12 +265,9 @@ fn evidence(object: &Value, health: &Health) -> Evidence {
     if *health == Health::Healthy { evidence } else { evidence.without_symptoms() }
 }
 
-fn writer(managed_fields: &Value, stop: Option<Stop>) -> Option<String> {
-    let field = stop.map(|stop| format!("/fieldsV1{}", stop.field().replace('/', "/f:")));
-    let writers = managed_fields.items("").iter().filter(|manager| manager.text("/subresource") != "status");
-    let last =
-        writers.max_by_key(|manager| (field.as_ref().is_some_and(|field| manager.has(field)), manager.text("/time")));
-    last.map(|manager| manager.text("/manager").to_owned())
+/// Events and the pods of workloads are many, and who owns their fields never matters.
+fn is_only_looked_at(object: &Value, kind: &GroupKind) -> bool {
+    kind.is("", "Event") || (kind.is("", "Pod") && object.has("/metadata/ownerReferences"))
 }
 
 fn tracker(object: &Value) -> Option<&'static str> {

@@ -19,6 +19,7 @@ mod dispatch;
 mod drain;
 mod failure;
 mod faults;
+mod fields;
 mod git;
 mod health;
 mod holds;

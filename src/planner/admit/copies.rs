@@ -11,7 +11,7 @@ use std::{
 use super::admission::PlanRecords;
 use crate::{
     head::Head,
-    kinds::{self, Reference},
+    kinds::{self, Kind, Reference},
     object::{Cluster, Key, ObjectId, PlanName},
     plan::{Claim, Manifest, Origin, Version, Want},
     planner::reason::{Block, Wait},
@@ -161,7 +161,7 @@ impl<'a> Copier<'a> {
             if version.claims.contains_key(&key) {
                 continue;
             }
-            match self.find(&key, source)? {
+            match self.find(&key, declared, source)? {
                 Found::Copy(manifest) => {
                     version.run(target, &manifest, Origin::Copied);
                     needs.extend(needs_of(&manifest));
@@ -175,8 +175,19 @@ impl<'a> Copier<'a> {
         Ok(missing)
     }
 
+    /// Whether the plan brings the custom resource that owns `original` to the target, where its copy would be `key`.
+    fn has_its_owner_in(&self, declared: &Version, original: &Live, key: &Key, source: &Cluster) -> bool {
+        let owns_it = |owner: &Key| {
+            let on_source = self.world.members.seen(&owner.id.on(source));
+            owner.cluster == key.cluster
+                && Kind::of(&owner.id.kind).is_custom()
+                && on_source.live().is_some_and(|live| original.owners.contains(&live.uid))
+        };
+        !original.owners.is_empty() && declared.claims.keys().any(owns_it)
+    }
+
     /// What the dependency `key` on a target is to hold.
-    fn find(&self, key: &Key, source: Option<&Source<'_>>) -> Result<Found, Obstacle> {
+    fn find(&self, key: &Key, declared: &Version, source: Option<&Source<'_>>) -> Result<Found, Obstacle> {
         let kept = self.running.get(key).filter(|(origin, _)| source.is_some() || *origin == Origin::Copied);
         let kept = kept.map(|(_, manifest)| manifest.clone());
         let Some(source) = source else { return Ok(kept.map_or(Found::LeftAlone, Found::Copy)) };
@@ -199,6 +210,10 @@ impl<'a> Copier<'a> {
         }
 
         let original = on_source.live().filter(|live| live.portable.is_some() && !live.terminating);
+        // An operator refuses an object that it did not make, so one that its resource owns is left to it.
+        if kept.is_none() && original.is_some_and(|live| self.has_its_owner_in(declared, live, key, source.cluster)) {
+            return Ok(Found::LeftAlone);
+        }
         let is_ours = self.world.ledger.object_record(key).is_some_and(|record| record.aim == Aim::Run)
             || on_target.live().is_some_and(|live| live.is_marked());
         let copy_of = |live: &Live| Found::Copy(Manifest::new(kinds::portable(live.object.unpack())));

@@ -18,7 +18,7 @@ pub fn is_autoscaled(object: &ObjectState<'_>) -> Result<bool, Wait> {
     if object.claims.iter().any(|one| one.claim.autoscaled) {
         return Ok(true);
     }
-    Ok(object.has_replicas() && max_replicas(object)?.is_some())
+    Ok((object.has_replicas() || object.scale().is_some()) && max_replicas(object)?.is_some())
 }
 
 /// The most replicas that its autoscaler on the member allows, if it has one.

@@ -3,7 +3,7 @@
 
 use crate::{
     kinds::{self, Kind},
-    object::{Json, Packed, Uid, marks},
+    object::{FieldManagers, Json, Packed, Uid, marks},
     planner::{
         decision::Decision,
         objects::ObjectState,
@@ -97,8 +97,10 @@ fn with_owners_of(earlier: &Owned, owned: Owned) -> Owned {
 
 /// Without its status and the like, so that a second survey does not make the record differ.
 fn in_full(content: &Packed, uid: &Uid) -> Owned {
-    let has_run = kinds::has_run(&content.unpack());
-    let mut content = kinds::without_server_fields(content.unpack());
+    let content = content.unpack();
+    let has_run = kinds::has_run(&content);
+    let managers = FieldManagers::of(&content).to_remember();
+    let mut content = kinds::without_server_fields(content);
     content.set("/metadata/uid", uid.as_str());
-    Owned { object: Packed::new(content), link_only: false, has_run }
+    Owned { object: Packed::new(content), link_only: false, has_run, managers }
 }

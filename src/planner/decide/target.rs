@@ -129,8 +129,7 @@ impl Target<'_> {
 
     /// Whether the Work has the object as it is to be. Its policies may differ.
     fn work_has_the_content(&self) -> bool {
-        let content = |shape: &Shape| (shape.declared, shape.replicas, shape.parked);
-        self.object.shape().is_some_and(|old| content(old) == content(&self.shape))
+        self.object.shape().is_some_and(|old| old.has_the_content_of(&self.shape))
     }
 
     fn replicas(&self) -> Option<i64> {
@@ -141,11 +140,14 @@ impl Target<'_> {
     fn applied(&self) -> Option<&Arc<Live>> {
         let live = self.object.live()?;
         let (_, own) = self.object.work()?;
-        let has_drifted =
-            || own.status.applied.is_some_and(|applied| applied.has_drifted(dispatcher::applied(own, live)));
+        if self.objects.is_left_to_the_target(self.object) {
+            return Some(live);
+        }
+        let has_drifted = || own.status.applied.is_some_and(|last| dispatcher::has_drifted(last, own, live));
         // A workload that was scaled down by hand is healthy by every other measure, and replaces nothing.
         let runs_as_declared = match self.object.kind.stop {
             Some(Stop::Replicas) => self.shape.retain_replicas || live.pods.replicas >= self.replicas(),
+            Some(stop) if self.shape.members_fields.iter().any(|field| field == stop.field()) => true,
             Some(_) => live.pods.is_stopped() == (self.manifest.stopped || self.shape.parked),
             None => true,
         };

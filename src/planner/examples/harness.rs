@@ -209,7 +209,7 @@ impl Example {
                 let work = shape.build(shape.content(&manifest), &key.cluster, &name, INSTALLATION);
                 if !shape.suspended {
                     let content = work.at("/spec/workload/manifests/0").clone();
-                    self.write(&key, dispatcher::replacement(content, live.as_deref()));
+                    self.write(&key, dispatcher::replacement(content, &shape.members_fields, live.as_deref()));
                 }
                 self.write_to_hub(work);
             }

@@ -101,7 +101,7 @@ impl WatchSet {
         let kind = Kind::of(&id.kind);
         self.objects.insert(key.clone(), claim.api_version.clone());
         self.add_owned_in_other_plans(world, key);
-        if kind.stop == Some(Stop::Replicas) {
+        if kind.stop == Some(Stop::Replicas) || world.scale(key).is_some() {
             self.add_every(AUTOSCALER, &id.namespace, cluster);
         }
         if needs_pods(world, key, claim, leaving) {

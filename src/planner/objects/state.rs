@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    kinds::{Kind, Stop},
+    kinds::{Kind, Scale, Stop},
     object::{Key, PlanName},
     plan::{Claim, Exit, Manifest},
     planner::{
@@ -114,6 +114,11 @@ impl<'a> ObjectState<'a> {
         self.kind.stop == Some(Stop::Replicas)
     }
 
+    /// The scale subresource of a custom kind.
+    pub fn scale(&self) -> Option<&'a Scale> {
+        self.world.scale(self.key)
+    }
+
     pub fn is_loading(&self) -> bool {
         matches!(self.seen, Seen::Loading)
     }
@@ -129,6 +134,11 @@ impl<'a> ObjectState<'a> {
 
     pub fn is_to_retire(&self) -> bool {
         matches!(self.goal, Goal::Stopped | Goal::Absent)
+    }
+
+    /// Whether it is to be retired, and that has begun or is over.
+    pub fn is_retiring(&self) -> bool {
+        self.is_to_retire() && self.record.is_some_and(|record| matches!(record.aim, Aim::Stopped | Aim::Absent))
     }
 
     pub fn is_leaving(&self) -> bool {

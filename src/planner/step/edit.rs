@@ -5,8 +5,9 @@ use serde_json::Value;
 use crate::{
     kinds::{self, Kind},
     object::{
-        GroupKind, Json, Key, Packed,
+        FieldManagers, GroupKind, Json, Key, Packed,
         borrowed::{Borrow, Stamp},
+        field_set::FieldSet,
         json::ANNOTATIONS,
         marks,
     },
@@ -39,6 +40,8 @@ pub enum Edit {
     Release,
     /// Releases an object that we created and do not delete, since it may hold data.
     Retain,
+    /// Gives the fields that Homeward owns to these managers, and changes no value.
+    HandBack(FieldManagers),
 }
 
 fn stop(object: &mut Value, installation: &str) {
@@ -86,6 +89,11 @@ impl Edit {
                 marks::strip(&mut object);
                 object.set_annotation(marks::RETAINED, installation);
             }
+            Self::HandBack(former) => live.managers.handed_back(former, &live.api_version).put(&mut object),
+        }
+        // Karmada's fields are known as ours by the marks among them. So as the marks come off, they become Homeward's own.
+        if live.is_marked() && object.label(marks::INSTALLATION).is_none() && live.managers.include_us() {
+            live.managers.with_ours(&live.api_version, FieldSet::default(), |_, _| true).put(&mut object);
         }
         object
     }

@@ -117,6 +117,7 @@ impl Op {
             Self::Edit(_, Edit::Restore { .. }) => "restore",
             Self::Edit(_, Edit::Release) => "release",
             Self::Edit(_, Edit::Retain) => "retain",
+            Self::Edit(_, Edit::HandBack(_)) => "hand back the fields of",
             Self::Recreate { .. } => "recreate",
             Self::Delete(_) => "delete",
             Self::Sweep(_) => "clear away",

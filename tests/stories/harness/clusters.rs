@@ -55,7 +55,7 @@ fn sandbox(members: &'static str) -> PathBuf {
 fn resource(kind: &str) -> (String, String, bool) {
     // A story's own custom kinds are written as `Kind.group` in v1, and as `Kind.version.group` in any version.
     let custom_version = |rest: &str| match rest.split_once('.') {
-        Some((version, group)) if version.starts_with("v1") => format!("{group}/{version}"),
+        Some((version, group)) if version.starts_with("v1") || version == "v2" => format!("{group}/{version}"),
         _ => format!("{rest}/v1"),
     };
     let (kind, custom) = kind.split_once('.').map_or((kind, None), |(kind, rest)| (kind, Some(custom_version(rest))));
@@ -63,7 +63,7 @@ fn resource(kind: &str) -> (String, String, bool) {
         "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => "apps/v1",
         "Job" | "CronJob" => "batch/v1",
         "HorizontalPodAutoscaler" => "autoscaling/v2",
-        "Ingress" => "networking.k8s.io/v1",
+        "Ingress" | "IngressClass" => "networking.k8s.io/v1",
         "Role" | "RoleBinding" | "ClusterRole" => "rbac.authorization.k8s.io/v1",
         "StorageClass" => "storage.k8s.io/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
@@ -81,14 +81,31 @@ fn resource(kind: &str) -> (String, String, bool) {
         name if name.ends_with('y') && !name.ends_with("ay") => name.trim_end_matches('y').to_owned() + "ies",
         name => name + "s",
     };
-    let global =
-        ["Namespace", "Cluster", "StorageClass", "PriorityClass", "CustomResource", "Validating", "Mutating", "Global"]
-            .iter()
-            .any(|start| kind.starts_with(start));
+    let global = [
+        "Namespace",
+        "ClusterRole",
+        "IngressClass",
+        "StorageClass",
+        "PriorityClass",
+        "CustomResource",
+        "Validating",
+        "Mutating",
+        "Global",
+    ]
+    .iter()
+    .any(|start| kind.starts_with(start));
     (custom.unwrap_or(api_version.into()), plural, !global)
 }
 
-fn path(kind: &str, namespace: &str) -> String {
+/// The object's kind, as [`resource`] takes it.
+pub(super) fn kind_of(object: &Value) -> String {
+    match text(&object["apiVersion"]).split_once('/') {
+        Some((group, version)) if group.contains('.') => format!("{}.{version}.{group}", text(&object["kind"])),
+        _ => text(&object["kind"]).to_owned(),
+    }
+}
+
+pub(super) fn path(kind: &str, namespace: &str) -> String {
     let (api_version, plural, namespaced) = resource(kind);
     let root = if api_version.contains('/') { "apis" } else { "api" };
     let scope = if namespaced && !namespace.is_empty() { format!("/namespaces/{namespace}") } else { String::new() };
@@ -150,7 +167,11 @@ impl Clusters {
         path: &str,
         body: Option<&Value>,
     ) -> Result<Value, (u16, String)> {
-        let content = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let content = match method {
+            Method::PATCH if path.contains("force=") => "application/apply-patch+yaml",
+            Method::PATCH => "application/merge-patch+json",
+            _ => "application/json",
+        };
         let request = http::Request::builder()
             .method(method)
             .uri(path)
@@ -198,12 +219,7 @@ impl Clusters {
     }
 
     fn post(&self, cluster: &str, namespace: &str, object: &Value, query: &str) -> Result<Value, (u16, String)> {
-        let kind = match text(&object["apiVersion"]).split_once('/') {
-            Some((group, version)) if group.contains('.') => {
-                format!("{}.{version}.{group}", text(&object["kind"]))
-            }
-            _ => text(&object["kind"]).to_owned(),
-        };
+        let kind = kind_of(object);
         let mut object = object.clone();
         object["apiVersion"] = json!(resource(&kind).0);
         self.call(cluster, Method::POST, &(path(&kind, namespace) + query), Some(&object))

@@ -6,6 +6,7 @@ mod clusters;
 mod endpoint;
 mod git_server;
 mod ledger;
+mod managers;
 mod outcomes;
 mod relay;
 mod repo;

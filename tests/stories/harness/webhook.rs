@@ -1,4 +1,4 @@
-//! An admission webhook on loopback, which sees the ConfigMaps and Deployments of one story on one cluster.
+//! An admission webhook on loopback, which sees the ConfigMaps, Deployments and Services of one story on one cluster.
 
 use std::{
     io::{Read, Write},
@@ -38,7 +38,7 @@ impl Story {
         let rule = json!({
             "apiGroups": ["", "apps"],
             "apiVersions": ["v1"],
-            "resources": ["configmaps", "deployments"],
+            "resources": ["configmaps", "deployments", "services"],
             "operations": ["CREATE", "UPDATE"],
             "scope": "Namespaced",
         });

@@ -142,6 +142,12 @@ pub fn widgets() -> String {
     custom_kind("Widget", &[("v1", ANY_FIELDS)])
 }
 
+/// The same, with a scale subresource that stands for `field` in its spec and its status.
+pub fn scalable_widgets(field: &str) -> String {
+    let scale = format!("scale: {{specReplicasPath: .spec.{field}, statusReplicasPath: .status.{field}}}");
+    widgets().replace("subresources: {", &format!("subresources: {{{scale}, "))
+}
+
 pub fn widget(spec: &str) -> String {
     object("NS.example/v1", "Widget", "w", &format!("spec: {{{spec}}}"))
 }

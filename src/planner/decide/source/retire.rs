@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crate::{
-    kinds::Health,
+    kinds::{Health, Stop},
     planner::{
         decide::{
             borrow::{self, Borrowing, Progress},
-            drain, nearby,
+            drain, hand_back, nearby,
             record::{about, store, store_before, whole_baseline},
             survey,
             teardown::{going_down, is_unreplaced},
@@ -69,7 +69,7 @@ pub fn deleted(object: &ObjectState<'_>, stored: &ObjectRecord) -> Decision {
 
 /// Homeward does not fight whoever has undone its retiring, such as a GitOps tool.
 fn brought_back(object: &ObjectState<'_>, live: &Live) -> Decision {
-    Decision::block(Block::BroughtBack(object.key.clone(), live.writer.clone()))
+    Decision::block(Block::BroughtBack(object.key.clone(), live.writer(object.kind.stop.map(Stop::field))))
 }
 
 fn record_before_deleting(object: &ObjectState<'_>, stored: &ObjectRecord, live: &Live) -> ObjectRecord {
@@ -122,6 +122,7 @@ impl Retirement<'_> {
         let Self { object, objects, live, .. } = self;
         let purpose = if let Op::Delete(_) = self.op { Purpose::Retire } else { Purpose::Stop };
         survey::take_stock(&mut record, object, live, purpose);
+        hand_back::remember(&mut record, live);
         if volumes::is_migrated(object) && volumes::had_data(object, &record) {
             record.volumes = Volumes::Outdated;
         }

@@ -3,7 +3,10 @@
 use crate::{
     plan::Manifest,
     planner::{
-        decide::record::{first_record, whole_baseline},
+        decide::{
+            hand_back,
+            record::{first_record, whole_baseline},
+        },
         karmada,
         objects::{ObjectState, Objects},
     },
@@ -20,6 +23,9 @@ pub fn record_to_store(object: &ObjectState<'_>, objects: &Objects<'_>, manifest
     record.work_name = objects.unusual_work_name(object);
     // A Job runs again if its manifest changes.
     record.finished = record.finished.filter(|finished| finished.manifest == manifest.digest);
+    if record.baseline == Baseline::Absent {
+        hand_back::inherit_from_the_source(&mut record, object);
+    }
     match object.live() {
         None => to_create(object, record),
         Some(live) if live.is_marked() => of_ours(record, live),
@@ -71,6 +77,7 @@ fn to_take_over(object: &ObjectState<'_>, mut record: ObjectRecord, live: &Live)
     if !needs_a_baseline {
         return record;
     }
+    hand_back::remember(&mut record, live);
     ObjectRecord {
         baseline: whole_baseline(object, live),
         uid: Some(live.uid.clone()),
