@@ -13,11 +13,14 @@ use serde_json::{Value, json};
 use crate::{
     dispatcher,
     head::Head,
-    kinds::{Kind, Stop},
-    object::{Json, Key, ObjectId, PlanName},
+    kinds::{Kind, Rule, Stop},
+    object::{
+        Json, Key, ObjectId, PlanName,
+        borrowed::{Borrow, Stamp},
+    },
     plan::{Claim, Origin, Version, Want, spec::ConflictResolution},
     planner,
-    state::{Aim, AimProgress, Baseline, Change, Content, FoundAs, ObjectRecord, PlanRecord, Side},
+    state::{Aim, AimProgress, Baseline, Change, Content, FoundAs, ObjectRecord, Paused, PlanRecord, Side},
     work::{self, Shape},
     world::{Live, Members, Place, Settings, Sighting, World},
 };
@@ -85,7 +88,9 @@ impl Builder {
             let object =
                 version.manifest(claim).or(manifests.get(&key.id).copied()).map(|manifest| manifest.object.unpack());
             let object = object.unwrap_or_else(|| bare(&key.id, &claim.api_version));
-            if claim.is_source() && applied {
+            if claim.want == Want::Observed {
+                self.put(key, object);
+            } else if claim.is_source() && applied {
                 self.retire(key, claim, object);
             } else if claim.is_source() || claim.origin == Origin::Implied {
                 self.put(key, object);
@@ -105,13 +110,42 @@ impl Builder {
         }
     }
 
+    /// Only a merge patch can be applied to an object that is assumed.
+    fn pause(&mut self, key: &Key, claim: &Claim, live: &Live, object: &mut Value) -> Option<Box<Paused>> {
+        let order = claim.pauses.first()?.order;
+        let patches: Vec<_> = claim.pauses.iter().map(|pause| pause.patch.clone()).collect();
+        let mut stamp = Stamp::blank(self.installation());
+        for patch in &patches {
+            let borrow = Borrow::of_merge_patch("pause", &patch.unpack());
+            stamp = borrow.stamp(object, Some(&stamp), self.installation());
+            borrow.set(object);
+        }
+        stamp.put_as_pause(object);
+        self.put(key, object.clone());
+        let uid = live.uid.clone();
+        Some(
+            Paused {
+                stamp,
+                uid,
+                order,
+                patches,
+                for_good: Vec::new(),
+                progress: AimProgress::Reached,
+                since: self.world.now,
+            }
+            .into(),
+        )
+    }
+
     fn retire(&mut self, key: &Key, claim: &Claim, mut object: Value) {
         let live = self.put(key, object.clone());
-        let stop = Kind::of(&key.id.kind).stop;
-        let (baseline, aim) = match (claim.want, stop) {
+        let by_rule = || Rule::of(&key.id.kind, claim.rule.as_deref(), None)?.stop.clone();
+        let stop = Kind::of(&key.id.kind).stop.map(Stop::borrow).or_else(by_rule);
+        let paused = self.pause(key, claim, &live, &mut object);
+        let (baseline, aim) = match (claim.want, &stop) {
             (Want::Stopped, Some(stop)) => {
-                let stamp = stop.borrow().stamp(&object, None, self.installation());
-                stop.borrow().apply(&mut object, None, self.installation());
+                let stamp = stop.stamp(&object, None, self.installation());
+                stop.apply(&mut object, None, self.installation());
                 self.put(key, object);
                 (Baseline::Fields(stamp), Aim::Stopped)
             }
@@ -130,6 +164,7 @@ impl Builder {
             progress: AimProgress::Reached,
             side: Side::Home,
             found_as,
+            paused,
             uid: Some(live.uid.clone()),
             ..record
         };

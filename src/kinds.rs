@@ -5,19 +5,23 @@ mod by_products;
 mod defaults;
 mod dropped;
 mod evidence;
+mod expression;
 mod fields;
 mod forms;
 mod health;
+pub mod helm;
 mod immutable;
 mod karmada;
 pub mod neighbour;
 mod quantity;
 mod references;
+mod rule;
 mod scale;
 pub mod schema;
 mod status;
 mod stop;
 mod table;
+pub mod tools;
 
 pub use self::{
     backends::{CALLERS, backends, selects},
@@ -34,6 +38,7 @@ pub use self::{
     references::{
         Reference, can_be_named_by_a_pod, deletes_volumes, mounts_volume, references, scale_target, takes_traffic,
     },
+    rule::{KindRule, Rule},
     scale::Scale,
     stop::Stop,
     table::{Kind, Tier},

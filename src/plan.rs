@@ -5,6 +5,7 @@ mod ciphertext;
 mod claims;
 mod digest;
 mod discover;
+pub mod hooks;
 mod inputs;
 mod instructions;
 mod kustomize;
@@ -27,10 +28,10 @@ pub mod yaml;
 pub use self::render::render_values;
 pub use self::{
     catalog::{Catalog, Invalid, Plan},
+    claims::Scopes,
     discover::{Discovery, Finder, is_data_file},
     problem::Problem,
     reader::Reader,
-    render::Scopes,
     rollout::Rollout,
-    version::{Claim, Exit, Manifest, Origin, Policy, Suspension, Version, Want},
+    version::{Claim, Exit, Manifest, Origin, Pause, Policy, Suspension, Version, Want},
 };

@@ -50,7 +50,7 @@ pub use self::{
     stage::{Outline, OutlinedChange, describe as describe_order},
     status::{Activity, ReplanAfter, Report},
     step::{Action, Batch, Edit, Effect, Op, Planned, Position, Step, as_manifest, resurrect},
-    warnings::{copies_that_follow, warnings},
+    warnings::{copies_that_follow, unpaused_applications, warnings},
 };
 use self::{gate::Pass, objects::Objects};
 use crate::world::World;

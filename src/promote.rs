@@ -196,7 +196,7 @@ fn caveat(object: &Value, request: &Request) -> Option<String> {
     let id = ObjectId::of(object);
     let live = Live::new(object.clone(), "");
     let moving = !request.targets.is_empty();
-    match (&live.owner, live.tracker) {
+    match (&live.owner, live.deployers.as_ref().map(|deployers| deployers.describe())) {
         (Owner::Foreign(owner), _) => Some(format!("{id} is managed by {owner}, which may conflict with this plan")),
         (_, Some(tool)) => {
             Some(format!("{tool} tracks {id}; stop it from doing so before Homeward changes the object"))
@@ -226,6 +226,7 @@ fn manifest(mut object: Value) -> Value {
 fn plan(request: &Request, takes_traffic: bool) -> MigrationPlan {
     let target = |cluster: &Cluster| Target {
         cluster: cluster.clone(),
+        mode: Default::default(),
         wave: 0,
         patches: Vec::new(),
         conflict_resolution: None,
@@ -239,8 +240,13 @@ fn plan(request: &Request, takes_traffic: bool) -> MigrationPlan {
         spec.preserve_resources_on_deletion = true;
     } else {
         spec.targets = request.targets.iter().collect::<BTreeSet<_>>().into_iter().map(target).collect();
-        spec.source =
-            Some(Source { cluster: request.cluster.clone(), retire: Retire::Keep, volume_data: None, eviction: None });
+        spec.source = Some(Source {
+            cluster: request.cluster.clone(),
+            retire: Retire::Keep,
+            volume_data: None,
+            eviction: None,
+            pause: Vec::new(),
+        });
         spec.cutover = takes_traffic.then_some(Cutover { approval: Approval::Manual, delay: None });
         spec.propagate_deps = true;
     }

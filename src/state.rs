@@ -24,7 +24,7 @@ pub use self::{
     index::{INDEX, LedgerIndex},
     ledger::{Change, Ledger, Revision},
     migration::Migration,
-    object_record::{Aim, Drain, Finished, Matched, ObjectRecord},
+    object_record::{Aim, Drain, Finished, Matched, ObjectRecord, Paused},
     page::Page,
     plan_record::{DroppedClaim, PlanRecord, Removal},
     rollout_state::{Checkpoint, RolloutState},

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::Kube,
     executor::store,
-    object::{Cluster, Json, Key, Packed, PlanName},
+    object::{Cluster, Json, Key, Packed, PlanName, borrowed::Stamp},
     plan::yaml,
     planner,
     report::mask,
@@ -27,7 +27,7 @@ use crate::{
 struct Stored<'a> {
     cluster: &'a Cluster,
     taken: Timestamp,
-    /// `object` is a merge patch, with only the fields that stopping it changed.
+    /// `object` is a merge patch, with only the fields that stopping or pausing it changed.
     partial: bool,
     object: Value,
 }
@@ -69,18 +69,20 @@ fn object_records_of<'a>(ledger: &'a Ledger, plan: &PlanName) -> Option<BTreeMap
 fn stored_in<'a>(ledger: &Ledger, key: &'a Key, record: &ObjectRecord) -> Vec<Stored<'a>> {
     let stored = |partial, object| Stored { cluster: &key.cluster, taken: record.taken, partial, object };
     let whole = |object: &Packed| stored(false, planner::as_manifest(object));
+    let partial = |stamp: &Stamp| {
+        let id = &key.id;
+        let metadata = json!({"name": id.name, "namespace": id.namespace});
+        let mut patch = json!({"apiVersion": record.api_version, "kind": id.kind.kind, "metadata": metadata});
+        stamp.fields.iter().for_each(|(field, old)| patch.set(field, old.clone()));
+        stored(true, patch)
+    };
+    let paused = record.paused.as_ref().map(|paused| partial(&paused.stamp));
     let own = match &record.baseline {
         Baseline::Whole { object, .. } => Some(whole(object)),
-        Baseline::Fields(stamp) => {
-            let id = &key.id;
-            let metadata = json!({"name": id.name, "namespace": id.namespace});
-            let mut patch = json!({"apiVersion": record.api_version, "kind": id.kind.kind, "metadata": metadata});
-            stamp.fields.iter().for_each(|(field, old)| patch.set(field, old.clone()));
-            Some(stored(true, patch))
-        }
+        Baseline::Fields(stamp) => Some(partial(stamp)),
         Baseline::Absent | Baseline::Intact | Baseline::Lost => None,
     };
-    own.into_iter().chain(ledger.stored_only_with(key).map(|owned| whole(&owned.object))).collect()
+    own.into_iter().chain(paused).chain(ledger.stored_only_with(key).map(|owned| whole(&owned.object))).collect()
 }
 
 fn document(Stored { cluster, taken, partial, object }: &Stored<'_>) -> Result<String> {

@@ -69,7 +69,7 @@ impl<A: Api> Executor<'_, A> {
             }
             Some(object) => object,
             None if is_ours_to_create => {
-                let object = planner::resurrect(&item.object, false, &self.settings.installation);
+                let object = planner::resurrect(&item.object, None, &self.settings.installation);
                 self.recreate(member, object).await?
             }
             None => return Ok(()),

@@ -1,5 +1,7 @@
 //! Writes to Works and members.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 use serde_json::{Value, json};
 
@@ -7,8 +9,8 @@ use super::{Executor, namespace, pods, task::Lock};
 use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
     dispatcher,
-    kinds::{self, neighbour::VOLUME_CLAIM},
-    object::{FieldManagers, GroupKind, Json, Key, ObjectId, marks},
+    kinds::{self, Kind, neighbour::VOLUME_CLAIM},
+    object::{FieldManagers, GroupKind, Json, Key, ObjectId, borrowed::Stamp, marks},
     planner::{self, Batch, Edit, Op, Step},
     work::{self, Own, Work},
     world::{DryRunResult, Live, Place, Receipt},
@@ -60,7 +62,8 @@ impl<A: Api> Executor<'_, A> {
     async fn check(&self, key: &Key, seen: &Live) -> Result<()> {
         let unreadable = |error| Error::new(Cause::Unreachable, format!("{key} must be read first: {error}"));
         let fresh = self.read(&Address::member(key, &seen.api_version)).await.map_err(unreadable)?;
-        let same = fresh.is_some_and(|fresh| Live::new(fresh, &self.settings.installation).is_like(seen));
+        let fresh = fresh.map(|fresh| Arc::new(Live::new(fresh, &self.settings.installation)));
+        let same = fresh.is_some_and(|fresh| fresh.judged_by(seen.rule()).is_like(seen));
         if same { Ok(()) } else { Err(Error::new(Cause::Stale, format!("{key} has changed"))) }
     }
 
@@ -91,8 +94,8 @@ impl<A: Api> Executor<'_, A> {
             }
             Op::DropWork(work) => self.delete(&Place::Hub, &own(work)?.object.unpack()).await,
             Op::Edit(live, edit) => self.edit(key, live, edit).await,
-            Op::Recreate { baseline, stopped } => {
-                self.recreate(&member, planner::resurrect(baseline, *stopped, installation)).await.map(drop)
+            Op::Recreate { baseline, stop } => {
+                self.recreate(&member, planner::resurrect(baseline, stop.as_ref(), installation)).await.map(drop)
             }
             Op::RestoreOwned { owned, uid, skip_refused } => {
                 self.restore_owned(&member, owned, uid.is_some(), *skip_refused).await?;
@@ -181,7 +184,19 @@ impl<A: Api> Executor<'_, A> {
             Edit::HandBack(_) if FieldManagers::of(&written).include_us() => {
                 return Err(Error::new(Cause::Refused, "something keeps Homeward among its field managers"));
             }
-            Edit::HandBack(_) => return Ok(()),
+            Edit::Pause(pause) if !pause.borrow.is_set(&written) => {
+                let message = "it does not keep all that its pause sets; check the patch against the kind's fields";
+                return Err(Error::new(Cause::Refused, message));
+            }
+            Edit::Borrow(stop) if !stop.is_set(&written) && Kind::of(&key.id.kind).is_custom() => {
+                // The stamp alone would read as a workload that someone has started again.
+                self.write(&member, Write::Replace, &undone(written)).await?;
+                return Err(Error::new(
+                    Cause::Refused,
+                    "it does not keep all that its rule's stop sets; correct that in kindRules",
+                ));
+            }
+            Edit::HandBack(_) | Edit::Pause(_) => return Ok(()),
             Edit::Restore { .. } | Edit::Release | Edit::Retain if live.is_stripped() => {
                 self.note(|done| done.receipts.push((key.clone(), Receipt::Unmarked)));
             }
@@ -221,4 +236,11 @@ impl<A: Api> Executor<'_, A> {
         }
         Ok(())
     }
+}
+
+fn undone(mut object: Value) -> Value {
+    if let Some(stamp) = Stamp::of(&object) {
+        stamp.give_back(&mut object);
+    }
+    object
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::Executor;
 use crate::{
     api::{Address, Api, Cause, Error, Result, Silent},
-    kinds::{self, Kind},
+    kinds::{self, Kind, neighbour::POD},
     object::{GroupKind, Json, ObjectId, Packed, Uid},
     world::{Dependent, Place, Purpose, Subject, Survey},
 };
@@ -40,15 +40,21 @@ impl<A: Api> Executor<'_, A> {
         let Some(first) = subjects.first() else { return Ok(()) };
         let member = Place::Member(first.key.cluster.clone());
         let deleted: Vec<&Subject> = subjects.iter().filter(|subject| is_deleted(subject)).collect();
-        let ownership = self.ownership(&member, deleted.iter().map(|subject| namespace(subject)).collect()).await?;
+        let owners = subjects.iter().filter(|subject| is_deleted(subject) || is_custom(subject));
+        let ownership = self.ownership(&member, owners.map(namespace).collect()).await?;
 
         let mut surveys = Vec::new();
         for subject in subjects {
             let mut survey = Survey::of(subject, self.now);
-            if is_deleted(subject) {
+            if is_deleted(subject) || is_custom(subject) {
                 survey.dependents = self.dependents(&member, subject, &ownership).await?;
                 survey.unlisted.extend(ownership.unlisted.iter().cloned());
+            }
+            if is_deleted(subject) {
                 note_survivors(&mut survey.dependents, &deleted, &ownership);
+            }
+            if is_custom(subject) {
+                self.look_at_its_pods(&member, &mut survey).await?;
             }
             surveys.push((subject, survey));
         }
@@ -133,6 +139,25 @@ impl<A: Api> Executor<'_, A> {
         Ok(dependents)
     }
 
+    /// Nothing in a custom resource itself says whether it runs pods, or whether those keep data.
+    async fn look_at_its_pods(&self, member: &Place, survey: &mut Survey) -> Result<()> {
+        let pods = || survey.dependents.iter().filter(|dependent| dependent.id.kind == POD.kind());
+        let uids: BTreeSet<&str> = pods().map(|pod| pod.uid.as_str()).collect();
+        for namespace in BTreeSet::from_iter(pods().map(|pod| &*pod.id.namespace)) {
+            let at = Address {
+                place: member.clone(),
+                api_version: POD.api_version.into(),
+                id: ObjectId::every(POD.kind(), namespace),
+            };
+            let listed = self.api.list(&at, "").await?.items;
+            for pod in listed.iter().filter(|pod| uids.contains(pod.text("/metadata/uid")) && !kinds::has_run(pod)) {
+                survey.runs_pods = true;
+                survey.mounts_volumes |= kinds::mounts_volume(pod);
+            }
+        }
+        Ok(())
+    }
+
     async fn backends(&self, member: &Place, namespaces: BTreeSet<&str>) -> Result<Backends> {
         let mut backends = Backends::default();
         if namespaces.is_empty() {
@@ -205,14 +230,19 @@ impl Backends {
             .iter()
             .filter(|(service, _)| is_served(service))
             .flat_map(|(_, callers)| callers)
-            .filter(|caller| !goes(caller))
+            .filter(|caller| !is_deleted(subject) || !goes(caller))
             .cloned()
             .collect()
     }
 }
 
 fn is_deleted(subject: &Subject) -> bool {
-    subject.purpose != Purpose::Stop
+    subject.purpose.deletes()
+}
+
+/// Its pods can be found only through what it owns.
+fn is_custom(subject: &Subject) -> bool {
+    Kind::of(&subject.key.id.kind).is_custom()
 }
 
 fn namespace(subject: &Subject) -> &str {

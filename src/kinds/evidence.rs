@@ -184,6 +184,11 @@ impl Evidence {
         self.content.is_none()
     }
 
+    /// Whether the status has more than a CRD's defaults could have put there.
+    pub fn has_an_answer(&self) -> bool {
+        self.content == Content::Answer
+    }
+
     /// Why this, the incoming copy, does not yet report what `expected`, a healthy outgoing copy, does.
     pub fn lacking(&self, expected: &Self) -> Option<String> {
         if self.content < expected.content {

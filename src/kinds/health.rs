@@ -13,6 +13,8 @@ pub enum Health {
     Healthy,
     /// Not up, and why.
     Unhealthy(String),
+    /// Not up, and its plan's rule says that it never will be.
+    Failed(String),
     /// A volume claim that no pod has asked for yet. It is healthy if this storage class binds on first use.
     Unbound {
         class: String,

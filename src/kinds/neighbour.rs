@@ -9,6 +9,10 @@ pub struct Neighbour {
 }
 
 impl Neighbour {
+    pub const fn new(api_version: &'static str, kind: &'static str) -> Self {
+        Self { api_version, kind }
+    }
+
     pub fn kind(self) -> GroupKind {
         GroupKind::from_api_version(self.api_version, self.kind)
     }
@@ -16,6 +20,7 @@ impl Neighbour {
 
 pub const AUTOSCALER: Neighbour = Neighbour { api_version: "autoscaling/v2", kind: "HorizontalPodAutoscaler" };
 pub const EVENT: Neighbour = Neighbour { api_version: "v1", kind: "Event" };
+pub const SECRET: Neighbour = Neighbour { api_version: "v1", kind: "Secret" };
 pub const POD: Neighbour = Neighbour { api_version: "v1", kind: "Pod" };
 pub const VOLUME_CLAIM: Neighbour = Neighbour { api_version: "v1", kind: "PersistentVolumeClaim" };
 pub const STATEFUL_SET: Neighbour = Neighbour { api_version: "apps/v1", kind: "StatefulSet" };

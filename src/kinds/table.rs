@@ -156,14 +156,7 @@ impl Kind {
             | ("flowcontrol.apiserver.k8s.io" | "node.k8s.io" | "storage.k8s.io", _)
             | ("scheduling.k8s.io", "PriorityClass") => GLOBAL,
 
-            // Custom kinds whose controller always answers, so that silence means that there is none.
-            ("gateway.networking.k8s.io", "Gateway") => Self { health: custom::gateway, ..CUSTOM },
-            ("gateway.networking.k8s.io", "GatewayClass") => Self { health: custom::gateway_class, ..CUSTOM },
-            ("gateway.networking.k8s.io", "HTTPRoute" | "GRPCRoute" | "TCPRoute" | "TLSRoute" | "UDPRoute") => {
-                Self { health: custom::gateway_route, ..CUSTOM }
-            }
             ("route.openshift.io", "Route") => Self { health: custom::openshift_route, ..CUSTOM },
-            ("argoproj.io", "Rollout") => Self { health: custom::argo_rollout, ..CUSTOM },
 
             _ => CUSTOM,
         }

@@ -8,8 +8,9 @@ use super::json::{ANNOTATIONS, Json, LABELS};
 pub const INSTALLATION: &str = "homeward.dev/installation";
 /// Annotation: the digest of the manifest that was applied. It shows which version a member has.
 pub const DIGEST: &str = "homeward.dev/digest";
-/// Annotation: the old values of the fields that Homeward has borrowed.
+/// Annotations: the old values of the fields that Homeward has borrowed, to stop a workload or to pause a manager.
 pub const STAMP: &str = "homeward.dev/stamp";
+pub const PAUSED: &str = "homeward.dev/paused";
 /// Annotation: the installation that created this object, and left it because it may hold data.
 pub const RETAINED: &str = "homeward.dev/retained";
 
@@ -27,6 +28,7 @@ pub const MANAGED_ANNOTATIONS: &str = "resourcetemplate.karmada.io/managed-annot
 pub const ON_REMOVAL: &str = "homeward.dev/on-removal";
 pub const HEALTH: &str = "homeward.dev/health";
 pub const CIPHERTEXT: &str = "homeward.dev/ciphertext";
+pub const HOOK: &str = "homeward.dev/hook";
 pub const IGNORE_FIELDS: &str = "homeward.dev/ignore-fields";
 
 /// On a pod, as Koordinator has them: the request to its owner to delete it, and the label that picks a policy.
@@ -56,6 +58,7 @@ pub fn strip(object: &mut Value) {
         &[
             DIGEST,
             STAMP,
+            PAUSED,
             RETAINED,
             WORK_NAME,
             WORK_NAMESPACE,

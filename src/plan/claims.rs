@@ -1,33 +1,58 @@
 //! Makes the version of a valid plan: one claim for each object on each of its clusters.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde_json::Value;
 
 use super::{
-    digest,
+    digest, hooks,
     manifests::Declared,
     rollout::Rollout,
-    spec::{Retire, Spec},
-    version::{Claim, Exit, Manifest, Origin, Policy, Source, Suspension, Version, Want},
+    spec::{Mode, Retire, Spec, Target},
+    version::{Claim, Exit, Manifest, Origin, Pause, Policy, Source, Suspension, Version, Want},
 };
 use crate::{
-    kinds::{self, Kind},
-    object::{Cluster, Json, ObjectId, marks},
+    kinds::{self, Kind, tools},
+    object::{Cluster, GroupKind, Json, ObjectId, Packed, marks},
 };
+
+/// Whether each custom kind is namespaced, as far as clusters have said.
+pub type Scopes = BTreeMap<GroupKind, bool>;
 
 /// Each object as it is to be applied, and as its file declares it.
 pub type Objects = BTreeMap<ObjectId, (Manifest, Declared)>;
 
 /// `patched` has the objects of the targets that have patches, by each target's index in `spec.targets`.
-pub fn version(spec: &Spec, rollout: Rollout, objects: &Objects, patched: &BTreeMap<usize, Objects>) -> Version {
+pub fn version(
+    spec: &Spec,
+    rollout: Rollout,
+    objects: &Objects,
+    patched: &BTreeMap<usize, Objects>,
+    scopes: &Scopes,
+) -> Version {
     let mut version = without_claims(spec, rollout);
+    let mut sides = Vec::new();
     claim_implied_namespaces(&mut version, spec, objects);
     for (index, target) in spec.targets.iter().enumerate() {
-        claim_on_target(&mut version, spec, &target.cluster, patched.get(&index).unwrap_or(objects));
+        let objects = patched.get(&index).unwrap_or(objects);
+        claim_on_target(&mut version, spec, target, objects);
+        sides.push((&target.cluster, objects));
     }
     if let Some(source) = &spec.source {
         claim_on_source(&mut version, &source.cluster, source.retire, objects);
+        sides.push((&source.cluster, objects));
     }
+    add_rules(&mut version, spec);
+    add_pauses(&mut version, spec, scopes);
+    // Format 1 applied every hook, and the same files have to give the same digest. So they are left out after it.
     version.digest = digest::of(&version);
+    for (cluster, objects) in sides {
+        leave_out_hooks(&mut version, cluster, objects);
+        number_sync_waves(&mut version, cluster, objects);
+    }
     version
 }
 
@@ -37,6 +62,7 @@ fn without_claims(spec: &Spec, rollout: Rollout) -> Version {
     for target in &spec.targets {
         let conflict = target.conflict_resolution.unwrap_or(policy.conflict);
         let exit = target.preserve_resources_on_deletion.map_or(policy.exit, |preserve| exit(spec, preserve));
+        let exit = if target.mode == Mode::Observe { exit.max(Exit::Preserve) } else { exit };
         targets.insert(target.cluster.clone(), Policy { conflict, exit });
     }
     Version {
@@ -71,7 +97,7 @@ fn claim_implied_namespaces(version: &mut Version, spec: &Spec, objects: &Object
         if objects.contains_key(&manifest.id) {
             continue;
         }
-        for target in &spec.targets {
+        for target in spec.targets.iter().filter(|target| target.mode == Mode::Apply) {
             version.run(&target.cluster, &manifest, Origin::Implied);
         }
         if let Some(source) = &spec.source {
@@ -82,32 +108,90 @@ fn claim_implied_namespaces(version: &mut Version, spec: &Spec, objects: &Object
 }
 
 /// An object's own annotations override the target's policy.
-fn claim_on_target(version: &mut Version, spec: &Spec, cluster: &Cluster, objects: &Objects) {
-    let autoscaled: BTreeSet<_> =
-        objects.values().filter_map(|(_, declared)| kinds::scale_target(&declared.object)).collect();
+fn claim_on_target(version: &mut Version, spec: &Spec, target: &Target, objects: &Objects) {
+    let named_by = |name: fn(&Value) -> Option<ObjectId>| -> BTreeSet<ObjectId> {
+        objects.values().filter_map(|(_, declared)| name(&declared.object)).collect()
+    };
+    let autoscaled = named_by(kinds::scale_target);
+    let scaled_by_keda = named_by(tools::scaled_by);
     for (id, (manifest, Declared { object, instructions, .. })) in objects {
-        let claim = version.run(cluster, manifest, Origin::Declared);
+        let claim = version.run(&target.cluster, manifest, Origin::Declared);
+        claim.ignore_health = instructions.ignore_health;
+        claim.runs_hook = instructions.runs_hook;
+        if target.mode == Mode::Observe {
+            claim.want = Want::Observed;
+            continue;
+        }
         claim.conflict = instructions.conflict.unwrap_or(claim.conflict);
         claim.exit = instructions.preserve.map_or(claim.exit, |preserve| exit(spec, preserve));
         claim.disposable = instructions.preserve == Some(false);
-        claim.ignore_health = instructions.ignore_health;
         claim.ignored_fields.clone_from(&instructions.ignored_fields);
         claim.autoscaled = autoscaled.contains(id) || object.label(marks::RETAIN_REPLICAS) == Some("true");
+        claim.scaled_by_keda = scaled_by_keda.contains(id);
     }
 }
 
-/// What cannot be stopped, or holds data and so must not be deleted, stays as it is.
+/// What cannot be stopped, or holds data and so must not be deleted, stays as it is. Whether a custom resource can be
+/// stopped is for the planner to say, since that may depend on its CRD.
 fn claim_on_source(version: &mut Version, cluster: &Cluster, retire: Retire, objects: &Objects) {
     for (id, (manifest, declared)) in objects {
         let kind = Kind::of(&id.kind);
         let want = match retire {
-            Retire::ScaleToZero if kind.stop.is_some() => Want::Stopped,
+            Retire::ScaleToZero if kind.stop.is_some() || kind.is_custom() => Want::Stopped,
             Retire::Delete if !kind.holds_data => Want::Absent,
             _ => Want::Intact,
         };
         let mut claim = Claim::new(want, Origin::Declared, &manifest.api_version, version.policy);
         claim.ignore_health = declared.instructions.ignore_health;
         version.claims.insert(id.on(cluster), claim);
+    }
+}
+
+fn add_rules(version: &mut Version, spec: &Spec) {
+    for rule in &spec.kind_rules {
+        let kind = rule.group_kind();
+        let rule = Arc::new(rule.clone());
+        for (_, claim) in version.claims.iter_mut().filter(|(key, _)| key.id.kind == kind) {
+            claim.rule = Some(rule.clone());
+        }
+    }
+}
+
+/// A source that is kept never stops, so nothing is paused for it.
+fn add_pauses(version: &mut Version, spec: &Spec, scopes: &Scopes) {
+    let Some(source) = spec.source.as_ref().filter(|source| source.retire != Retire::Keep) else { return };
+    for (order, pause) in (0..).zip(&source.pause) {
+        let Ok(patch) = pause.parsed_patch() else { continue };
+        let target = &pause.target;
+        let kind = target.id("").kind;
+        let namespaced = Kind::of(&kind).namespaced.or(scopes.get(&kind).copied()).unwrap_or(true);
+        let namespace = target.namespace.as_deref().or(spec.namespace.as_deref()).unwrap_or("default");
+        let key =
+            target.id(if namespaced { namespace } else { "" }).on(pause.cluster.as_ref().unwrap_or(&source.cluster));
+        version.add_pause(key, &target.api_version, Pause { order, patch: Packed::new(patch), found_for: None });
+    }
+}
+
+fn leave_out_hooks(version: &mut Version, cluster: &Cluster, objects: &Objects) {
+    for (id, (manifest, declared)) in objects {
+        if hooks::is_left_out(&declared.object, declared.instructions.runs_hook) {
+            version.claims.remove(&id.on(cluster));
+            // A patch may have asked for it on another target.
+            if version.targets.keys().all(|target| !version.claims.contains_key(&id.on(target))) {
+                version.manifests.remove(&manifest.digest);
+            }
+        }
+    }
+}
+
+fn number_sync_waves(version: &mut Version, cluster: &Cluster, objects: &Objects) {
+    let waves =
+        objects.iter().filter_map(|(id, (_, declared))| Some((id.on(cluster), hooks::sync_wave(&declared.object)?)));
+    let waves: Vec<_> = waves.filter(|(key, _)| version.claims.contains_key(key)).collect();
+    let in_order = Vec::from_iter(BTreeSet::from_iter(waves.iter().map(|(_, wave)| *wave)));
+    for (key, wave) in waves {
+        let place = in_order.binary_search(&wave).unwrap_or_default() as u32;
+        version.claims.entry(key).and_modify(|claim| claim.sync_wave = place);
     }
 }
 

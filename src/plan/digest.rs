@@ -20,10 +20,13 @@ use serde::Serialize;
 use super::{
     rollout::{Cutover, Eviction, Rate, Rollout, Share},
     spec::{ConflictResolution, EvictionPolicy, Namespaces, OnFailure, OnTimeout, Retire, VolumeData, WindowKind},
-    version::{Claim, Exit, Manifest, Origin, Policy, Source, Suspension, Version, Want},
+    version::{Claim, Exit, Manifest, Origin, Pause, Policy, Source, Suspension, Version, Want},
     window::Written,
 };
-use crate::object::{Cluster, Digest, Key, PlanName};
+use crate::{
+    kinds::{Kind, KindRule},
+    object::{Cluster, Digest, Key, PlanName},
+};
 
 pub fn of(version: &Version) -> Digest {
     Digest::of_bytes(&serde_json::to_vec(&VersionForm::of(version)).unwrap_or_default())
@@ -56,7 +59,7 @@ impl<'a> VersionForm<'a> {
             propagate_deps: *propagate_deps,
             suspension,
             rollout: RolloutForm::of(rollout),
-            claims: claims.iter().map(|(key, claim)| (key, ClaimForm::of(claim))).collect(),
+            claims: claims.iter().map(|(key, claim)| (key, ClaimForm::of(key, claim))).collect(),
             manifests,
         }
     }
@@ -102,10 +105,16 @@ struct ClaimForm<'a> {
     wave: u32,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     ignored_fields: &'a [String],
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    runs_hook: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rule: Option<&'a KindRule>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pauses: &'a [Pause],
 }
 
 impl<'a> ClaimForm<'a> {
-    fn of(claim: &'a Claim) -> Self {
+    fn of(key: &Key, claim: &'a Claim) -> Self {
         let &Claim {
             want,
             origin,
@@ -117,8 +126,30 @@ impl<'a> ClaimForm<'a> {
             autoscaled,
             wave,
             ref ignored_fields,
+            runs_hook,
+            ref rule,
+            ref pauses,
+            // These follow from the manifests.
+            sync_wave: _,
+            scaled_by_keda: _,
         } = claim;
-        Self { want, origin, api_version, conflict, exit, disposable, ignore_health, autoscaled, wave, ignored_fields }
+        // Format 1 stopped no custom resource, and the same files have to give the same digest.
+        let want = if want == Want::Stopped && Kind::of(&key.id.kind).is_custom() { Want::Intact } else { want };
+        Self {
+            want,
+            origin,
+            api_version,
+            conflict,
+            exit,
+            disposable,
+            ignore_health,
+            autoscaled,
+            wave,
+            ignored_fields,
+            runs_hook,
+            rule: rule.as_deref(),
+            pauses,
+        }
     }
 }
 

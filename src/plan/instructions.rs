@@ -18,9 +18,11 @@ pub struct Instructions {
     pub preserve: Option<bool>,
     pub ignore_health: bool,
     pub ignored_fields: Vec<String>,
+    /// It is another tool's hook, and is to run all the same.
+    pub runs_hook: bool,
 }
 
-const KNOWN: [&str; 4] = [marks::ON_REMOVAL, marks::HEALTH, marks::CIPHERTEXT, marks::IGNORE_FIELDS];
+const KNOWN: [&str; 5] = [marks::HOOK, marks::ON_REMOVAL, marks::HEALTH, marks::CIPHERTEXT, marks::IGNORE_FIELDS];
 
 pub fn take_instructions(object: &mut Value, flaws: &mut Vec<Flaw>) -> Instructions {
     use ConflictResolution::{Abort, Overwrite};
@@ -32,11 +34,12 @@ pub fn take_instructions(object: &mut Value, flaws: &mut Vec<Flaw>) -> Instructi
         preserve: take(object, marks::ON_REMOVAL, &[("preserve", true), ("delete", false)], flaws),
         ignore_health: take(object, marks::HEALTH, &[("ignore", ())], flaws).is_some(),
         ignored_fields: take_pointers(object, flaws),
+        runs_hook: take(object, marks::HOOK, &[("run", ())], flaws).is_some(),
     };
     // The search for ciphertext has obeyed this one already.
     take(object, marks::CIPHERTEXT, &[("allow", ())], flaws);
     // A misspelt `on-removal: preserve` would otherwise end in a deletion.
-    let written_by_us = [marks::DIGEST, marks::STAMP, marks::RETAINED];
+    let written_by_us = [marks::DIGEST, marks::STAMP, marks::PAUSED, marks::RETAINED];
     let ours = object.fields(ANNOTATIONS).map(|(key, _)| key).filter(|key| key.starts_with("homeward.dev/"));
     for key in ours.filter(|key| !written_by_us.contains(&key.as_str())) {
         let message = format!("unknown annotation; Homeward's are {}", some(KNOWN, KNOWN.len()));

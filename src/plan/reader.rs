@@ -9,11 +9,12 @@ use anyhow::Result;
 
 use super::{
     catalog::{Catalog, Invalid, Plan},
+    claims::Scopes,
     discover::{self, Discovery, Draft, Finder, Suspect},
     inputs::Inputs,
     manifests::{Manifests, Unparsed},
     problem::Problem,
-    render::{self, Scopes, render},
+    render::{self, render},
     version::Origin,
 };
 use crate::{

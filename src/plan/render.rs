@@ -1,18 +1,22 @@
 //! Reads a plan, its manifests and its patches, and turns them into a version or a list of problems.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use anyhow::Result;
 
 use super::{
     catalog::{Invalid, Plan},
-    claims::{self, Objects},
+    claims::{self, Objects, Scopes},
     discover::Draft,
+    hooks,
     inputs::Inputs,
     manifests::{Declared, Manifests, Unparsed},
     patch::Patch,
     problem::Problem,
-    spec::{MigrationPlan, Spec},
+    spec::{MigrationPlan, Mode, Spec},
     types::Fault,
     version::{Manifest, Suspension},
 };
@@ -24,9 +28,6 @@ use crate::{
 
 /// etcd takes 1.5 MiB, and the Work around a manifest needs some of that.
 const MAX_MANIFEST_BYTES: usize = 1_500_000;
-
-/// Whether each custom kind is namespaced, as far as clusters have said.
-pub type Scopes = BTreeMap<GroupKind, bool>;
 
 /// `drafts` are the documents that have this plan's name. There should be one, and `inputs` are its.
 /// `parsed` is from its manifest files.
@@ -76,7 +77,9 @@ pub fn render(
     let version = match plan {
         Some((plan, rollout)) if problems.is_empty() => {
             warnings.extend(suspensions_of_unused_clusters(draft, &plan.spec));
-            Ok(Arc::new(claims::version(&plan.spec, rollout, &objects, &patched)))
+            warnings.extend(unused_rules(draft, &plan.spec, &objects));
+            warnings.extend(hooks_in(&plan.spec, &objects, &patched));
+            Ok(Arc::new(claims::version(&plan.spec, rollout, &objects, &patched, scopes)))
         }
         _ => {
             problems.sort();
@@ -189,6 +192,24 @@ fn identify(declared: Vec<Declared>, namespace: Option<&str>, scopes: &Scopes, p
     objects
 }
 
+fn unused_rules(draft: &Draft, spec: &Spec, objects: &Objects) -> Vec<Problem> {
+    let rules = spec.kind_rules.iter().enumerate();
+    let unused = rules.filter(|(_, rule)| objects.keys().all(|id| id.kind != rule.group_kind()));
+    let message = "the plan has no object of this kind; check its apiVersion and kind";
+    unused.map(|(index, _)| draft.problem(&format!("/spec/kindRules/{index}"), message)).collect()
+}
+
+/// What becomes of each hook on the targets that Homeward writes to.
+fn hooks_in(spec: &Spec, objects: &Objects, patched: &BTreeMap<usize, Objects>) -> BTreeSet<Problem> {
+    let applied = spec.targets.iter().enumerate().filter(|(_, target)| target.mode == Mode::Apply);
+    let sets: BTreeSet<Option<usize>> =
+        applied.map(|(index, _)| patched.contains_key(&index).then_some(index)).collect();
+    let declared = sets.into_iter().flat_map(|index| index.map_or(objects, |index| &patched[&index]).values());
+    declared
+        .filter_map(|(_, one)| Some(one.problem("", hooks::remark(&one.object, one.instructions.runs_hook)?)))
+        .collect()
+}
+
 /// Suspending a cluster that the plan has just left is how its deletions are held, so it is not an error.
 fn suspensions_of_unused_clusters(draft: &Draft, spec: &Spec) -> Vec<Problem> {
     let Suspension::Clusters(suspended) = claims::suspension(spec) else { return Vec::new() };
@@ -206,5 +227,5 @@ pub fn render_values(spec: serde_json::Value, objects: Vec<serde_json::Value>) -
     let mut flaws = Vec::new();
     let rollout = super::rollout::Rollout::new(&spec, &mut flaws);
     assert_eq!(flaws, []);
-    claims::version(&spec, rollout, &objects, &BTreeMap::new())
+    claims::version(&spec, rollout, &objects, &BTreeMap::new(), &Scopes::new())
 }

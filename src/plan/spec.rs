@@ -1,6 +1,7 @@
 //! A plan as people write it. The doc comments here become the descriptions in the JSON Schema.
 
 mod check;
+mod tools;
 
 use std::collections::BTreeMap;
 
@@ -8,7 +9,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::object::{Cluster, PlanName, is_dns_label, is_dns_subdomain};
+pub use self::tools::{Mode, Pause};
+use crate::{
+    kinds::KindRule,
+    object::{Cluster, PlanName, is_dns_label, is_dns_subdomain},
+};
 
 pub const GROUP: &str = "homeward.dev";
 pub const API_VERSION: &str = "homeward.dev/v1alpha1";
@@ -51,6 +56,9 @@ pub struct Spec {
     /// Where the workload runs today.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
+    /// When a custom kind is healthy, and how it is stopped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kind_rules: Vec<KindRule>,
     /// Where the workload is to run.
     #[schemars(length(min = 1))]
     pub targets: Vec<Target>,
@@ -98,6 +106,10 @@ pub struct Source {
     /// Drain the source pod by pod. Without it, workloads are scaled down or deleted at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eviction: Option<Eviction>,
+    /// The tools that would undo the retiring. They are paused in this order before anything stops, and resumed in
+    /// reverse once it has woken.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pause: Vec<Pause>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -231,6 +243,8 @@ pub enum VolumeData {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Target {
     pub cluster: Cluster,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mode: Mode,
     /// Lower waves are healthy before higher ones start.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wave: u32,
@@ -296,7 +310,7 @@ pub struct SuspendedClusters {
     pub cluster_names: Vec<Cluster>,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -48,6 +48,12 @@ fn declared_manifests(version: &Version) -> BTreeMap<ObjectId, Digest> {
             manifests.insert(key.id.clone(), digest);
         }
     }
+    let observed = version.observed();
+    for manifest in version.manifests.values() {
+        if observed.iter().any(|target| version.claims.contains_key(&manifest.id.on(target))) {
+            manifests.entry(manifest.id.clone()).or_insert(manifest.digest);
+        }
+    }
     manifests
 }
 

@@ -10,10 +10,10 @@ use serde_json::Value;
 
 use super::{
     rollout::Rollout,
-    spec::{ConflictResolution, Retire, VolumeData},
+    spec::{ConflictResolution, Retire, VolumeData, is_default},
 };
 use crate::{
-    kinds::{self, Kind, Reference},
+    kinds::{self, Kind, KindRule, Reference},
     object::{Cluster, Digest, Json, Key, ObjectId, Packed},
 };
 
@@ -22,6 +22,8 @@ use crate::{
 pub enum Want {
     /// On a target: this manifest.
     Run(Digest),
+    /// On a target that another tool deploys: there, and healthy.
+    Observed,
     /// On a source: as it was.
     Intact,
     Stopped,
@@ -49,6 +51,8 @@ pub enum Origin {
     Copied,
     /// It is the Namespace of a declared object.
     Implied,
+    /// It manages the source, and is only paused.
+    Manager,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +72,33 @@ pub struct Claim {
     /// The JSON pointers of the fields that are set on creation, and are the member's after that.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored_fields: Vec<String>,
+    /// The place of its sync wave among those of the plan, from 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sync_wave: u32,
+    /// It is another tool's hook, and says to run all the same.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub runs_hook: bool,
+    /// A KEDA ScaledObject in the plan owns its replicas.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scaled_by_keda: bool,
+    /// The plan's rule for its kind. It is here so that it outlasts the plan's version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Arc<KindRule>>,
+    /// These are applied before the plan's source goes down, whatever else is wanted of the object.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pauses: Vec<Pause>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pause {
+    /// Lower ones are applied first, and undone last.
+    pub order: u32,
+    /// A merge patch, or a list of JSON 6902 operations.
+    pub patch: Packed,
+    /// The source whose manager Homeward has found by itself. None for a pause that is in Git.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found_for: Option<Key>,
 }
 
 impl Claim {
@@ -83,11 +114,32 @@ impl Claim {
             autoscaled: false,
             wave: 0,
             ignored_fields: Vec::new(),
+            sync_wave: 0,
+            runs_hook: false,
+            scaled_by_keda: false,
+            rule: None,
+            pauses: Vec::new(),
         }
     }
 
     pub fn is_source(&self) -> bool {
-        !matches!(self.want, Want::Run(_))
+        matches!(self.want, Want::Intact | Want::Stopped | Want::Absent)
+    }
+
+    /// Whether it is on a target that Homeward writes to.
+    pub fn is_applied(&self) -> bool {
+        matches!(self.want, Want::Run(_))
+    }
+
+    /// Whether it comes from what is on the source, and is not in Git.
+    pub fn is_added_by_admission(&self) -> bool {
+        let is_a_found_manager =
+            self.origin == Origin::Manager && self.pauses.iter().all(|pause| pause.found_for.is_some());
+        self.origin == Origin::Copied || is_a_found_manager
+    }
+
+    pub fn is_autoscaled(&self) -> bool {
+        self.autoscaled || self.scaled_by_keda
     }
 }
 
@@ -158,6 +210,17 @@ impl Version {
     pub fn manifest(&self, claim: &Claim) -> Option<&Manifest> {
         let Want::Run(digest) = claim.want else { return None };
         self.manifests.get(&digest)
+    }
+
+    /// The targets that another tool deploys.
+    pub fn observed(&self) -> BTreeSet<&Cluster> {
+        self.claims.iter().filter(|(_, claim)| claim.want == Want::Observed).map(|(key, _)| &key.cluster).collect()
+    }
+
+    pub fn add_pause(&mut self, key: Key, api_version: &str, pause: Pause) {
+        let only_paused =
+            Claim { ignore_health: true, ..Claim::new(Want::Intact, Origin::Manager, api_version, self.policy) };
+        self.claims.entry(key).or_insert(only_paused).pauses.push(pause);
     }
 
     /// Wants `manifest` on `cluster`, under that cluster's policies.

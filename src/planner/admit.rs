@@ -11,6 +11,7 @@ mod damage;
 mod disputes;
 mod dropped;
 mod fallback;
+mod managers;
 mod orphans;
 mod others;
 mod propose;
@@ -22,6 +23,7 @@ use self::admission::PlanRecords;
 pub use self::{
     admission::{Admission, AdmittedPlan, ChangedCluster, Issue},
     clusters::{record_for_a_new_cluster, same_cluster},
+    managers::to_read as managers_to_read,
 };
 use super::links::Plans;
 use crate::{head::Head, world::World};

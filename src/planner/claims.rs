@@ -1,13 +1,16 @@
 //! Claims that meet on one object: those of several plans, or a plan's and someone else's.
 
+use std::sync::Arc;
+
 use super::reason::Block;
 use crate::{
     kinds,
+    kinds::{Kind, KindRule, Rule, tools::SCALED_OBJECT},
     object::{Cluster, Key, PlanName},
     plan::{Claim, Origin, Version, Want, spec::ConflictResolution},
     state::{Aim, ObjectRecord},
     work,
-    world::{Owner, Seen, World},
+    world::{Live, Owner, Seen, World},
 };
 
 /// One plan's claim on an object.
@@ -43,7 +46,8 @@ impl PlanClaim<'_> {
     fn is_met_by(&self, chosen: &PlanClaim<'_>) -> bool {
         match (chosen.claim.want, self.claim.want) {
             (theirs, ours) if theirs == ours => true,
-            (Want::Run(_), Want::Intact) => true,
+            (Want::Run(_), Want::Intact | Want::Observed) | (Want::Observed, Want::Intact) => true,
+            _ if self.claim.origin == Origin::Manager => true,
             (Want::Run(_), Want::Run(_)) => {
                 let copies_the_same_original = self.claim.origin == Origin::Copied && self.source() == chosen.source();
                 self.claim.origin > chosen.claim.origin || copies_the_same_original
@@ -60,9 +64,46 @@ pub fn agree(claims: &[PlanClaim<'_>], is_outdated: impl Fn(&PlanClaim<'_>) -> b
     if claims.len() == 1 {
         return Some(0);
     }
-    let precedence = |one: &PlanClaim<'_>| (one.claim.is_source(), one.claim.origin, is_outdated(one));
+    let precedence =
+        |one: &PlanClaim<'_>| (one.claim.is_source(), !one.claim.is_applied(), one.claim.origin, is_outdated(one));
     let (index, chosen) = claims.iter().enumerate().min_by_key(|(_, one)| precedence(one))?;
     claims.iter().all(|other| other.is_met_by(chosen)).then_some(index)
+}
+
+/// The rule for a custom resource. `in_the_plan` is that of a claim on it.
+pub fn rule(world: &World, key: &Key, in_the_plan: Option<&KindRule>) -> Option<Arc<Rule>> {
+    if !Kind::of(&key.id.kind).is_custom() {
+        return None;
+    }
+    Rule::of(&key.id.kind, in_the_plan, world.scale(key))
+}
+
+/// What can be had of what a claim wants. A source that its plan's `retire` cannot reach stays intact.
+pub fn feasible_want(world: &World, key: &Key, claim: &Claim) -> Want {
+    let is_feasible = match claim.want {
+        // Its cluster would make it again at once.
+        Want::Absent => !key.id.is_the_default_account(),
+        // The workload that a ScaledObject scales is stopped in its place, if the plan has that.
+        Want::Stopped
+            if key.id.kind == SCALED_OBJECT.kind()
+                && claim.pauses.iter().any(|pause| pause.found_for.as_ref().is_some_and(|source| source != key)) =>
+        {
+            false
+        }
+        Want::Stopped if Kind::of(&key.id.kind).is_custom() => {
+            // Whether its kind scales is not known while its cluster cannot be read.
+            let was_stopped = world.ledger.object_record(key).is_some_and(|record| record.aim == Aim::Stopped);
+            was_stopped || rule(world, key, claim.rule.as_deref()).is_some_and(|rule| rule.stop.is_some())
+        }
+        _ => true,
+    };
+    if is_feasible { claim.want } else { Want::Intact }
+}
+
+/// Whether a source that is to be stopped or deleted no longer runs, as far as it can be seen.
+pub fn is_down(world: &World, key: &Key, claim: &Claim, live: &Arc<Live>) -> bool {
+    let pods = || live.judged_by(rule(world, key, claim.rule.as_deref()).as_ref()).pods;
+    live.terminating || (claim.want == Want::Stopped && (pods().is_stopped() || pods().is_finished()))
 }
 
 /// Who else manages the object, if anyone does.
@@ -84,7 +125,7 @@ pub fn conflict(
     policy: ConflictResolution,
     is_a_source: bool,
 ) -> Option<Block> {
-    if key.id.is_namespace() {
+    if key.id.is_namespace() || claim.want == Want::Observed {
         return None;
     }
     if let Some(owner) = foreign_owner(world, key) {

@@ -18,7 +18,9 @@ mod health;
 mod in_use;
 mod marks;
 mod nearby;
+mod observe;
 mod owned;
+mod pause;
 mod record;
 mod revert;
 mod side_effects;
@@ -36,7 +38,7 @@ pub use self::{
     autoscale::is_autoscaled,
     side_effects::may_need_any_workload,
     source::retirement_after_release,
-    survey::{is_unsurveyed, purpose as survey_purpose, survey},
+    survey::{is_left_running, is_unsurveyed, purpose as survey_purpose, survey},
     target::unknown_fields,
     teardown::place_in_teardown,
 };
@@ -46,7 +48,7 @@ use super::{
     objects::{Goal, ObjectState, Objects},
     reason::{Block, Wait},
 };
-use crate::state::Change;
+use crate::{plan::Want, state::Change};
 
 pub struct Decided {
     /// One for each object, in the same order.
@@ -65,6 +67,7 @@ const PRECONDITIONS: &[Precondition] = &[
     cronjob::skip_the_other_sides_runs, // It does not repeat a run that the other side has made.
     owned::restore,                     // What it owned is back.
     hand_back::once_it_is_let_go,       // Its fields are their old owners' again.
+    pause::as_its_plans_say,            // It is paused for as long as a source that it manages is retired.
     marks::while_stripped,              // Our marks stay on it.
     upkeep::comes_first,                // Its Work and its record are in order.
 ];
@@ -101,7 +104,11 @@ fn for_object(object: &ObjectState<'_>, objects: &Objects<'_>) -> Decision {
 fn towards_its_goal(object: &ObjectState<'_>, objects: &Objects<'_>) -> Decision {
     let decision = match object.goal {
         Goal::Run(manifest) => return target::decide(object, objects, manifest),
+        Goal::Observe => return observe::decide(object, objects),
         Goal::Intact | Goal::Stopped | Goal::Absent => source::decide(object, objects),
+        Goal::Leave if is_observed(object, objects) => {
+            observe::while_it_is_handed_over(revert::decide(object, objects))
+        }
         Goal::Leave => revert::decide(object, objects),
         Goal::Disputed => {
             let block = Block::Disagreement(object.key.clone(), object.plans().cloned().collect());
@@ -117,4 +124,8 @@ fn towards_its_goal(object: &ObjectState<'_>, objects: &Objects<'_>) -> Decision
         _ => None,
     };
     Decision { begins, ..decision }
+}
+
+fn is_observed(object: &ObjectState<'_>, objects: &Objects<'_>) -> bool {
+    object.claim().want == Want::Observed && objects.plan_record(object.plan()).version.claims.contains_key(object.key)
 }

@@ -86,6 +86,8 @@ pub struct Decision {
     pub hold_ahead: Option<Hold>,
     /// The member refuses the step. It is tried again all the same, and approving this hold calls it off.
     pub refused: Option<Hold>,
+    /// It has yet to be paused or resumed.
+    pub pause: Option<Box<PauseChange>>,
     /// A request that is made whatever the next step is, to find out whether a block still stands.
     pub probe: Option<Op>,
     /// When the decision changes by time alone.
@@ -99,6 +101,17 @@ pub struct Decision {
     pub stalled: Option<Stalled>,
     /// What the plan's status is to say of the object, though it stops nothing.
     pub remark: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PauseChange {
+    /// To pause it, or else to resume it.
+    pub pauses: bool,
+    pub order: u32,
+    /// The next step is for this, and not for the object's goal.
+    pub is_next: bool,
+    /// None once only its record is left to write.
+    pub intent: Option<Intent>,
 }
 
 impl Next {
@@ -180,6 +193,15 @@ impl Decision {
     pub fn after(self, first: Next) -> Self {
         let hold_ahead = if let Next::Hold(hold) = self.next { Some(hold) } else { self.hold_ahead };
         Self { next: first, hold_ahead, rechecks: Vec::new(), ..self }
+    }
+
+    /// Its place among the pauses, if it has yet to be paused.
+    pub fn to_be_paused(&self) -> Option<u32> {
+        self.pause.as_ref().filter(|change| change.pauses).map(|change| change.order)
+    }
+
+    pub fn to_be_resumed(&self) -> Option<u32> {
+        self.pause.as_ref().filter(|change| !change.pauses).map(|change| change.order)
     }
 
     pub fn action(&self) -> Option<Action> {

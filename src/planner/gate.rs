@@ -9,6 +9,7 @@ pub mod cutover;
 pub mod dependents;
 mod first_pending;
 pub mod incoming_side;
+pub mod managers;
 mod pass;
 mod proposal;
 pub mod survey;

@@ -17,7 +17,7 @@ use crate::{
 
 /// The API version and kind that the hub has to serve for this claim. Karmada dispatches only kinds that it knows.
 pub fn kind_that_the_hub_needs(world: &World, key: &Key, claim: &Claim) -> Option<(Arc<str>, Name)> {
-    let is_needed = world.settings.karmada && !claim.is_source() && Kind::of(&key.id.kind).is_custom();
+    let is_needed = world.settings.karmada && claim.is_applied() && Kind::of(&key.id.kind).is_custom();
     is_needed.then(|| (claim.api_version.clone(), key.id.kind.kind.clone()))
 }
 

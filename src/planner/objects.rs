@@ -15,7 +15,7 @@ use super::{
     reason::{Hold, HoldReason},
 };
 use crate::{
-    object::{Key, ObjectId, PlanName},
+    object::{Digest, Key, ObjectId, PlanName},
     plan::Origin,
     state::{Aim, PlanRecord},
     work,
@@ -38,6 +38,8 @@ pub struct Objects<'a> {
     approved: HashSet<&'a str>,
     /// The plans that have begun to retire their source.
     retiring: HashSet<&'a PlanName>,
+    /// Of each plan that has any.
+    pause_digests: HashMap<&'a PlanName, Digest>,
     unusual_work_names: OnceCell<HashMap<Key, String>>,
 }
 
@@ -52,6 +54,7 @@ impl<'a> Objects<'a> {
                 by_plan.entry(plan).or_default().push(object.index);
             }
         }
+        let pause_digests = pause_digests(&all);
         let retiring = all.iter().filter(|object| object.is_retiring()).flat_map(ObjectState::plans).collect();
         let approved = admission.plans.keys().flat_map(|plan| &world.controls(plan).approved);
         let invalid = admission.plans.iter().filter(|(_, plan)| matches!(plan.issue, Some(Issue::Invalid(_))));
@@ -62,6 +65,7 @@ impl<'a> Objects<'a> {
             by_plan,
             by_id,
             retiring,
+            pause_digests,
             awaited: awaited_by_candidates(admission),
             invalid_plans: invalid.collect(),
             has_aliases: admit::same_cluster(world, world.identities.keys()).is_some(),
@@ -130,6 +134,11 @@ impl<'a> Objects<'a> {
         }
     }
 
+    /// It changes whenever a pause of the object's plan does.
+    pub fn pause_digest(&self, object: &ObjectState<'_>) -> Option<Digest> {
+        self.pause_digests.get(object.plan()).copied()
+    }
+
     /// The hold on this incarnation of the object. None if a person has approved it.
     pub fn hold(&self, object: &ObjectState<'_>, reason: HoldReason) -> Option<Hold> {
         let uid = object.live().map(|live| &live.uid).or(object.record.and_then(|record| record.uid.as_ref()));
@@ -181,6 +190,16 @@ impl<'a> Objects<'a> {
         });
         names.get(object.key).cloned()
     }
+}
+
+fn pause_digests<'a>(all: &[ObjectState<'a>]) -> HashMap<&'a PlanName, Digest> {
+    let mut pauses: HashMap<&PlanName, Vec<_>> = HashMap::new();
+    for object in all {
+        for one in object.claims.iter().filter(|one| !one.claim.pauses.is_empty()) {
+            pauses.entry(one.plan).or_default().push((object.key, &one.claim.pauses));
+        }
+    }
+    pauses.into_iter().map(|(plan, pauses)| (plan, Digest::of(&serde_json::json!(pauses)))).collect()
 }
 
 fn awaited_by_candidates(admission: &Admission) -> HashMap<&ObjectId, &PlanName> {

@@ -49,7 +49,7 @@ pub struct Agreed<'a> {
 impl Agreed<'_> {
     /// Its Work, as far as Git alone decides that.
     pub fn shape(&self, key: &Key) -> Shape {
-        let claims = || self.claims.iter().map(|one| one.claim).filter(|claim| !claim.is_source());
+        let claims = || self.claims.iter().map(|one| one.claim).filter(|claim| claim.is_applied());
         let holds_data = Kind::of(&key.id.kind).holds_data;
         Shape {
             plan: self.claims[0].plan.clone(),
@@ -57,7 +57,7 @@ impl Agreed<'_> {
             overwrite: claims().all(|claim| claim.conflict == ConflictResolution::Overwrite),
             preserve: claims().any(|claim| claim.exit != Exit::Revert || (holds_data && !claim.disposable)),
             suspended: self.claims.iter().any(|one| one.version.suspension.covers(&key.cluster)),
-            retain_replicas: claims().any(|claim| claim.autoscaled),
+            retain_replicas: claims().any(|claim| claim.is_autoscaled()),
             replicas: None,
             parked: false,
             members_fields: self.claims[0].claim.ignored_fields.clone(),

@@ -21,7 +21,7 @@ use super::{
 use crate::{
     object::{Key, ObjectId, PlanName},
     state::{Baseline, Change, ObjectRecord, PlanRecord},
-    world::Subject,
+    world::{Purpose, Subject},
 };
 
 #[derive(Debug, Default)]
@@ -80,6 +80,7 @@ impl Outcome {
                 outcome.namespaces.insert(object.key.id.clone());
             }
             outcome.add_survey(pass, proposal);
+            outcome.add_look(pass, object);
             outcome.add_changes(pass, proposal);
             outcome.add_step(pass, proposal, &mut down);
         }
@@ -99,6 +100,17 @@ impl Outcome {
         if decide::is_unsurveyed(object, decision) {
             self.unsurveyed.push(subject());
         }
+    }
+
+    /// A review always looks for the pods that a move leaves running. A writer does only while the move is under way.
+    fn add_look(&mut self, pass: &Pass<'_>, object: &ObjectState<'_>) {
+        let is_wanted = || decide::is_left_running(object) && decide::survey(object, Purpose::Look).is_none();
+        let Some(live) = object.live().filter(|_| is_wanted()) else { return };
+        let subject = Subject { key: object.key.clone(), live: live.clone(), purpose: Purpose::Look };
+        if !pass.plan_record(object.plan()).rollout_state.ready && object.failure().is_none() {
+            self.surveys.push(subject.clone());
+        }
+        self.unsurveyed.push(subject);
     }
 
     fn add_changes(&mut self, pass: &Pass<'_>, proposal: Proposal<'_>) {
@@ -121,6 +133,21 @@ impl Outcome {
         }
         if let Some(intent) = &decision.intent {
             self.changes.push(planned(object.plan(), intent.clone()));
+        }
+        if let Some(change) = &decision.pause
+            && let Some(intent) = &change.intent
+        {
+            let order = change.order;
+            let position =
+                if change.pauses { Position::Paused { order } } else { Position::Resumed { order: Reverse(order) } };
+            let planned = planned(object.plan(), intent.clone());
+            self.changes.push(Planned {
+                position,
+                down: change.pauses,
+                cuts_over: false,
+                goes_with: Vec::new(),
+                ..planned
+            });
         }
         if let Some((plan, intent)) = decide::retirement_after_release(object) {
             self.changes.push(planned(plan, intent));
@@ -163,10 +190,10 @@ fn position(Proposal { object, decision, .. }: Proposal<'_>, action: Action) -> 
     let wave = object.claim().wave;
     let cluster = object.key.cluster.clone();
     let place = match decision.direction {
-        Direction::Down(place) => place,
+        Direction::Down(place) if decision.to_be_paused().is_none() => place,
         // A source is not on its way down until its record is stored, and a diff is made before that.
         _ if action == Action::Retire => decide::place_in_teardown(object),
-        _ => return Position::Incoming { wave, cluster, tier: object.kind.tier },
+        _ => return Position::Incoming { wave, cluster, sync_wave: object.claim().sync_wave, tier: object.kind.tier },
     };
     Position::Outgoing { wave: Reverse(wave), cluster, place }
 }

@@ -15,7 +15,7 @@ use self::definition::Stage;
 pub use self::outline::{Outline, OutlinedChange};
 use super::{
     decision::Direction,
-    gate::{Pass, Proposal, StepGate, incoming_side, turn, writing},
+    gate::{Pass, Proposal, StepGate, incoming_side, managers, turn, writing},
 };
 use crate::object::PlanName;
 
@@ -30,7 +30,8 @@ const STAGES: &[Stage] = &[
 /// Every step passes this first, whatever its stage.
 const FOR_EVERY_STEP: &[StepGate] = &[writing::cluster_is_not_suspended];
 /// For the steps that bring nothing up and take nothing down, and so are in no stage.
-const FOR_BOOKKEEPING: &[StepGate] = &[writing::version_is_stored, turn::its_turn_has_come];
+const FOR_BOOKKEEPING: &[StepGate] =
+    &[writing::version_is_stored, turn::its_turn_has_come, managers::sources_have_woken];
 /// For the step that comes after the last stage of a revert.
 const FOR_FORGETTING_A_SOURCE: &[StepGate] = &[incoming_side::source_is_no_longer_needed, writing::version_is_stored];
 

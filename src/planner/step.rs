@@ -7,7 +7,7 @@ mod position;
 
 pub use self::{
     change::{Action, Effect, Intent, Planned},
-    edit::{Edit, as_manifest, resurrect},
+    edit::{Edit, PauseEdit, as_manifest, resurrect},
     op::{Batch, Op, Recheck, Step},
     position::{Position, Teardown},
 };

@@ -1,22 +1,24 @@
 //! What a reviewer should know about a plan, though it stops nothing.
 
+mod tools;
+
 use std::collections::{BTreeSet, HashMap};
 
+pub use self::tools::unpaused_applications;
 use super::{
     admit::{self, Scope},
-    decide::is_autoscaled,
-    karmada,
+    decide::{is_autoscaled, survey},
     objects::{Goal, ObjectState, Objects},
     outcome::Outcome,
     step::Action,
 };
 use crate::{
-    dispatcher, kinds,
     kinds::{
         Stop,
         neighbour::{CLUSTER_ROLE_BINDING, ROLE_BINDING},
+        tools::deploys_others,
     },
-    object::{Cluster, Json, Key, ObjectId, PlanName, marks},
+    object::{Cluster, Key, ObjectId, PlanName},
     plan::{Exit, Origin, spec::Retire},
     state::{Aim, Baseline},
     words::some,
@@ -29,11 +31,15 @@ pub fn warnings(world: &World) -> Vec<String> {
     let mut warnings = BTreeSet::new();
     for object in objects.all() {
         let found = [
-            tracked_by_another_tool(object),
+            tools::fights_over_a_target(object),
+            tools::cannot_be_paused(object),
+            tools::is_paused_whole(object),
+            tools::stays_paused(object),
+            tools::runs_twice(object, &objects),
             left_as_it_is(object),
             not_on_the_source(object),
             job_runs_again(object, &objects),
-            karmada_replaces_it_whole(object, &objects),
+            tools::karmada_replaces_it_whole(object, &objects),
             loses_its_autoscaler(object, &objects),
             account_lacks_its_bindings(object, &objects),
             was_unhealthy(object),
@@ -61,18 +67,6 @@ pub fn copies_that_follow(outcome: &Outcome) -> Vec<String> {
     warnings
 }
 
-fn tracked_by_another_tool(object: &ObjectState<'_>) -> Option<String> {
-    let live = object.live()?;
-    let is_to_change = (object.is_to_run() || object.is_to_retire()) && !object.key.id.is_namespace();
-    if !is_to_change || live.is_marked() {
-        return None;
-    }
-    Some(format!(
-        "{} tracks {}, and may undo changes to it; stop it from managing the object first",
-        live.tracker?, object.key
-    ))
-}
-
 /// A source that its plan's `retire` does not reach.
 fn left_as_it_is(object: &ObjectState<'_>) -> Option<String> {
     let live = object.live()?;
@@ -81,7 +75,13 @@ fn left_as_it_is(object: &ObjectState<'_>) -> Option<String> {
     }
     let key = object.key;
     match object.claims[0].version.source.as_ref()?.retire {
-        Retire::ScaleToZero if object.kind.is_custom() || object.kind.pod.is_some() => {
+        Retire::ScaleToZero if deploys_others(&key.id.kind) => {
+            Some(format!("what {key} has deployed is left running; add those workloads to the plan"))
+        }
+        Retire::ScaleToZero if survey(object, Purpose::Look).is_some_and(|survey| survey.runs_pods) => {
+            Some(format!("{key} is left running, since ScaleToZero cannot stop its kind; give it a stop in kindRules"))
+        }
+        Retire::ScaleToZero if object.kind.pod.is_some() => {
             Some(format!("{key} is left running, since ScaleToZero cannot stop its kind"))
         }
         Retire::Delete if object.kind.holds_data => Some(format!("{key} is retained, since it may hold data")),
@@ -90,41 +90,6 @@ fn left_as_it_is(object: &ObjectState<'_>) -> Option<String> {
         }
         _ => None,
     }
-}
-
-/// What Karmada cannot leave to the member. The source's copy shows what is likely to be added on a target.
-fn karmada_replaces_it_whole(object: &ObjectState<'_>, objects: &Objects<'_>) -> Option<String> {
-    let Goal::Run(manifest) = object.goal else { return None };
-    if !object.world.settings.karmada || object.claim().origin != Origin::Declared {
-        return None;
-    }
-    let key = object.key;
-    let ignored = &object.claim().ignored_fields;
-    let mut declared = manifest.object.unpack();
-    let mut found = BTreeSet::new();
-    for live in objects.copies(object).chain([object]).filter_map(ObjectState::live) {
-        let content = live.object.unpack();
-        kinds::carry_over(&mut declared, &content, ignored);
-        // Karmada keeps some fields by itself, such as a claim's volume.
-        let kept = kinds::merge(declared.clone(), &content);
-        let additions = dispatcher::additions(&declared, live).into_iter();
-        found.extend(additions.filter(|field| !kept.has(field) && field != "/spec/replicas"));
-    }
-    if !found.is_empty() {
-        return Some(format!(
-            "Karmada replaces whole objects, so on {key} it will undo what others write to {}; list that in the \
- annotation {}",
-            some(found, 3),
-            marks::IGNORE_FIELDS
-        ));
-    }
-    let rests = ignored.iter().any(|field| field != "/spec/replicas" || !karmada::retains_replicas(key));
-    (rests && object.record.is_none()).then(|| {
-        format!(
-            "Karmada cannot ignore fields, so the Work of {key} is kept suspended between changes, and its drift is \
- repaired only while Homeward runs"
-        )
-    })
 }
 
 fn not_on_the_source(object: &ObjectState<'_>) -> Option<String> {
@@ -192,7 +157,7 @@ fn was_unhealthy(object: &ObjectState<'_>) -> Option<String> {
 fn gaps_in_the_survey(object: &ObjectState<'_>) -> Option<String> {
     let survey = object.world.surveys.get(object.key)?;
     let mut gaps = survey.unchecked.clone();
-    if survey.purpose == Purpose::Remove && !survey.unlisted.is_empty() {
+    if survey.purpose != Purpose::Retire && !survey.unlisted.is_empty() {
         gaps.push(format!("{} may not be listed", some(&survey.unlisted, 5)));
     }
     if gaps.is_empty() {

@@ -11,7 +11,7 @@ use super::mask;
 use crate::{
     dispatcher, kinds,
     object::{Cluster, ObjectId, PlanName},
-    planner::{self, Action, Effect, Op, Planned, Position},
+    planner::{self, Action, Edit, Effect, Op, Planned, Position},
     work::Shape,
     world::Settings,
 };
@@ -101,6 +101,7 @@ impl Change {
             (Effect::Apply { shape, .. }, _) if shape.parked => {
                 Some("it stays suspended until the other side has stopped")
             }
+            (Effect::Write(Op::Edit(_, Edit::Pause(_))), Action::Release) => Some("it stays paused"),
             (_, Action::Retain) => Some("it may hold data"),
             (_, Action::TakeOver) if diff.is_empty() => Some("it is already as declared"),
             _ => None,

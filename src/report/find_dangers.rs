@@ -14,6 +14,7 @@ use crate::{
         rollout::Eviction,
         spec::{ConflictResolution, OnFailure, OnTimeout, WindowKind},
     },
+    planner,
     planner::{Action, Outcome},
     state::{Checkpoint, PlanRecord, migration::Phase},
     words::{gather, some},
@@ -37,6 +38,8 @@ pub fn find(diff: &Diff, world: &World, outcome: &Outcome) -> Vec<Danger> {
     for held in diff.blocked.iter().filter(|blocked| blocked.phase == Phase::Held) {
         dangers.insert(Danger { kind: Kind::Hold, plan: held.plan.clone(), message: held.message.clone() });
     }
+    let unpaused = planner::unpaused_applications(outcome).into_iter();
+    dangers.extend(unpaused.map(|(plan, message)| Danger { kind: Kind::NotPaused, plan, message }));
     dangers.extend(weakened(world, outcome));
     dangers.into_iter().collect()
 }

@@ -31,6 +31,8 @@ pub fn preview(Comparison { base, invalid, invalid_and_gone, head, plans }: Comp
     let mut diff = Diff::begin(&world, &outcome);
     // Whether a manual cutover is due already depends on health. It is among the dangers either way.
     diff.blocked.retain(|blocked| blocked.reason != "Cutover");
+    // A JSON 6902 pause cannot be tried without the object that it is for.
+    let untried: Vec<_> = diff.blocked.extract_if(.., |blocked| blocked.reason == "CannotPause").collect();
     for blocked in diff.blocked.iter_mut().filter(|blocked| blocked.phase == Phase::Blocked) {
         blocked.phase = Phase::Invalid;
     }
@@ -58,6 +60,8 @@ pub fn preview(Comparison { base, invalid, invalid_and_gone, head, plans }: Comp
     }));
     diff.unseen = invalid_and_gone;
     diff.unknowns = unknowns(&diff, &invalid, &world, &outcome);
+    let untried = BTreeSet::from_iter(untried.into_iter().map(|blocked| blocked.plan));
+    diff.unknowns.extend(untried.iter().map(|plan| format!("What the JSON 6902 pauses of {plan} change.")));
     diff.conclude(&world, &outcome)
 }
 

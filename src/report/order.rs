@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::change::Change;
 use crate::{
     object::PlanName,
-    planner::{self, Outcome, Outline, OutlinedChange},
+    planner::{self, Outcome, Outline, OutlinedChange, Position},
     words::gather,
 };
 
@@ -35,5 +35,6 @@ pub fn of(changes: &[Change], outcome: &Outcome) -> Vec<Order> {
 
 fn outlined(change: &Change) -> OutlinedChange<'_> {
     let &Change { ref cluster, action, wave, down, cuts_over, work_only, .. } = change;
-    OutlinedChange { cluster, action, wave, down, cuts_over, work_only }
+    let sync_wave = if let Position::Incoming { sync_wave, .. } = change.position { sync_wave } else { 0 };
+    OutlinedChange { cluster, action, wave, sync_wave, down, cuts_over, work_only }
 }

@@ -277,7 +277,7 @@ impl Ledger {
         let records = self.pages.iter().flat_map(|page| page.plans.values());
         let claims = records.filter(|record| record.rollout_state.ready).flat_map(|record| &record.version.claims);
         claims
-            .filter(|(key, claim)| claim.origin == Origin::Declared && !claim.is_source() && !key.id.is_namespace())
+            .filter(|(key, claim)| claim.origin == Origin::Declared && claim.is_applied() && !key.id.is_namespace())
             .map(|(key, _)| page_of_key(key))
             .collect()
     }

@@ -9,7 +9,7 @@ use super::{
     baseline::{Baseline, Owned, PriorHealth},
     flags::{AimProgress, Content, FoundAs, Marks, OnRemoval, Side, Volumes, is_default},
 };
-use crate::object::{Digest, FieldManagers, Uid};
+use crate::object::{Digest, FieldManagers, Packed, Uid, borrowed::Stamp};
 
 /// It is stored before the object is first changed, and deleted after the last change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +61,29 @@ pub struct ObjectRecord {
     /// that, or for an object that Homeward created, those that apply the source's copy.
     #[serde(default, skip_serializing_if = "FieldManagers::is_empty")]
     pub managers: FieldManagers,
+    /// It is stored before the object is paused, whatever its aim, and goes once the object is resumed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused: Option<Box<Paused>>,
+    /// The digest of its plan's pauses when it was retired or paused. If someone has undone that, it is done again
+    /// only once those have changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub under_pauses: Option<Digest>,
+}
+
+/// The fields that are borrowed to pause a manager.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Paused {
+    /// Their baseline. The stamp on the object is only a copy, since whatever manages the manager may take that off.
+    pub stamp: Stamp,
+    pub uid: Uid,
+    pub order: u32,
+    /// Those of every plan that pauses the object.
+    pub patches: Vec<Packed>,
+    /// Those of them that a finalized plan has left. They are never undone.
+    pub for_good: Vec<Packed>,
+    pub progress: AimProgress,
+    pub since: Timestamp,
 }
 
 /// The goal that Homeward has set out for, as it is stored. It stays until the object's next record, even if the plans
@@ -122,6 +145,8 @@ impl ObjectRecord {
             volumes: Volumes::Current,
             work_name: None,
             managers: FieldManagers::default(),
+            paused: None,
+            under_pauses: None,
         }
     }
 

@@ -5,12 +5,13 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{
+    flags::AimProgress,
     object_record::{Aim, ObjectRecord},
     rollout_state::{Checkpoint, RolloutState},
 };
 use crate::{
     git::Commit,
-    object::{Cluster, Key, Uid},
+    object::{Cluster, Key, Packed, Uid},
     plan::{Claim, Exit, Suspension, Version, rollout::DEFAULT_HEALTH_TIMEOUT, spec::OnFailure},
 };
 
@@ -70,7 +71,17 @@ impl DroppedClaim {
     /// Whether it is a finalized plan's target that has yet to be released. That has to happen before another plan
     /// has the object as its source, so that the object gets a fresh baseline there.
     pub fn is_to_release(&self, record: &ObjectRecord) -> bool {
-        self.claim.exit == Exit::Finalize && !self.claim.is_source() && matches!(record.aim, Aim::Run | Aim::Leave)
+        self.claim.exit == Exit::Finalize && self.claim.is_applied() && matches!(record.aim, Aim::Run | Aim::Leave)
+    }
+
+    /// The pauses of a finalized plan that the object's record does not yet say are for good.
+    pub fn pauses_to_leave<'a>(&'a self, record: &'a ObjectRecord) -> impl Iterator<Item = &'a Packed> {
+        let paused = record.paused.as_deref().filter(|paused| paused.progress == AimProgress::Reached);
+        let is_left = move |patch: &&Packed| {
+            self.claim.exit == Exit::Finalize
+                && paused.is_some_and(|paused| paused.patches.contains(patch) && !paused.for_good.contains(patch))
+        };
+        self.claim.pauses.iter().map(|pause| &pause.patch).filter(is_left)
     }
 }
 

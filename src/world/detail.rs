@@ -13,6 +13,8 @@ use crate::{
 pub enum Detail {
     Pod(Pod),
     Autoscaler(Autoscaler),
+    /// KEDA's, with the workload that it scales.
+    ScaledObject(ObjectId),
     /// A StatefulSet that updates its pods by itself, and whose controller has seen its spec.
     RollingStatefulSet(Revisions),
     /// A RoleBinding or a ClusterRoleBinding, with the ServiceAccounts that it names.
@@ -54,6 +56,7 @@ impl Detail {
             ("", "Event") => refusal(object).map(Self::RefusalEvent),
             ("apps", "StatefulSet") if pods.is_observed() => revisions(object).map(Self::RollingStatefulSet),
             ("autoscaling", "HorizontalPodAutoscaler") => autoscaler(object).map(Self::Autoscaler),
+            ("keda.sh", "ScaledObject") => kinds::tools::scaled_by(object).map(Self::ScaledObject),
             ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => {
                 Some(Self::Binding(accounts(object)))
             }

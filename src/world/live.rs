@@ -1,6 +1,6 @@
 //! A member's object, with the facts that the planner asks about worked out once.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -11,14 +11,28 @@ use super::{
     workload::Pods,
 };
 use crate::{
-    kinds::{self, Evidence, Health, Kind, Reference},
-    object::{
-        Digest, FieldManagers, GroupKind, Json, ObjectId, Packed, Uid,
-        borrowed::Stamp,
-        json::{ANNOTATIONS, LABELS},
-        marks,
-    },
+    kinds::{self, Evidence, Health, Kind, Reference, Rule, tools::Deployers},
+    object::{Digest, FieldManagers, GroupKind, Json, ObjectId, Packed, Uid, borrowed::Stamp, marks},
 };
+
+/// Which rule a custom resource has been judged by. A watch does not know the plans, so it uses the built-in one.
+#[derive(Clone, Debug, Default)]
+struct Judgement {
+    rule: Option<Arc<Rule>>,
+    health_is_assumed: bool,
+    /// The same object, as another rule has judged it. That may have a further one in turn.
+    next: OnceLock<Arc<Live>>,
+}
+
+impl Judgement {
+    fn afresh(&self) -> Self {
+        Self { next: OnceLock::new(), ..self.clone() }
+    }
+
+    fn assuming_health(&self) -> Self {
+        Self { health_is_assumed: true, ..self.afresh() }
+    }
+}
 
 /// Whose marks an object carries.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,8 +84,10 @@ pub struct Live {
     detail: Option<Box<Detail>>,
     pub owners: Vec<Uid>,
     pub managers: FieldManagers,
-    /// A tool that may put the object back as it wants it.
-    pub tracker: Option<&'static str>,
+    pub deployers: Option<Box<Deployers>>,
+    /// What the fields held that we have borrowed to pause it.
+    pub pause_stamp: Option<Box<Stamp>>,
+    judgement: Judgement,
     /// Its status without lists, for a Work to show.
     pub summary: Option<Packed>,
     /// See [`Self::dropped_from`].
@@ -85,8 +101,9 @@ impl Live {
         let managers =
             if is_only_looked_at(&object, &group_kind) { FieldManagers::default() } else { FieldManagers::of(&object) };
         object.unset("/metadata/managedFields");
-        let stamp =
-            Stamp::of(&object).filter(|stamp| stamp.installation == installation && stamp.format <= Stamp::FORMAT);
+        let is_ours = |stamp: &Stamp| stamp.installation == installation && stamp.format <= Stamp::FORMAT;
+        let stamp = Stamp::of(&object).filter(is_ours);
+        let pause_stamp = Stamp::of_pause(&object).filter(is_ours).map(Box::new);
         let mut answered_for = kinds::clean(object.clone());
         if object.label(marks::RETAIN_REPLICAS) == Some("true") {
             answered_for.unset("/spec/replicas");
@@ -96,7 +113,7 @@ impl Live {
         let summary: serde_json::Map<_, _> = scalars.map(|(field, value)| (field.clone(), value.clone())).collect();
         let health = kind.health(&object);
         let pods = Pods::of(&object, kind.stop);
-        Self {
+        let mut live = Self {
             api_version: object.text("/apiVersion").into(),
             uid: object.text("/metadata/uid").into(),
             terminating: object.has("/metadata/deletionTimestamp"),
@@ -108,24 +125,56 @@ impl Live {
             dropped: OnceLock::new(),
             owner: owner(&object, stamp.is_some(), installation),
             applied: object.annotation(marks::DIGEST).and_then(Digest::parse),
-            original_digest: original(object.clone(), stamp.as_ref()).digest(),
+            original_digest: original(object.clone(), stamp.as_ref(), pause_stamp.as_deref()).digest(),
             fingerprint: Packed::new(answered_for).digest(),
             portable: dependency.then(|| Packed::new(kinds::portable(object.clone())).digest()),
             references: if dependency { kinds::references(&object) } else { Vec::new() },
             detail: Detail::of(&object, &group_kind, &pods, installation).map(Box::new),
             pods,
             owners: object.items("/metadata/ownerReferences").iter().map(|owner| owner.text("/uid").into()).collect(),
-            tracker: tracker(&object),
+            deployers: Deployers::of(&object, &managers).map(Box::new),
+            pause_stamp,
+            judgement: Judgement::default(),
             summary: (!summary.is_empty()).then(|| Packed::new(summary.into())),
             managers,
             stamp,
-            object: Packed::new(object),
+            object: Packed::sorting(&mut object),
+        };
+        if kind.is_custom()
+            && let Some(rule) = Rule::built_in(&group_kind)
+        {
+            live.judge(rule, &object);
         }
+        live
     }
 
-    /// The object as a baseline: without its status, and as it was before we stopped it.
+    fn judge(&mut self, rule: Arc<Rule>, object: &Value) {
+        if !self.judgement.health_is_assumed {
+            self.health = rule.health(object);
+        }
+        self.evidence = (!rule.has_the_last_word).then(|| evidence(object, &self.health).into());
+        self.pods = self.pods.by_rule(&rule, object);
+        self.judgement = Judgement { rule: Some(rule), ..self.judgement.afresh() };
+    }
+
+    /// The object with its health, and whether it is stopped, as `rule` has them. That is worked out only once.
+    pub fn judged_by<'a>(self: &'a Arc<Self>, rule: Option<&Arc<Rule>>) -> &'a Arc<Self> {
+        let Some(rule) = rule.filter(|rule| self.rule() != Some(rule)) else { return self };
+        let judged = self.judgement.next.get_or_init(|| {
+            let mut live = (**self).clone();
+            live.judge(rule.clone(), &self.object.unpack());
+            live.into()
+        });
+        judged.judged_by(Some(rule))
+    }
+
+    pub fn rule(&self) -> Option<&Arc<Rule>> {
+        self.judgement.rule.as_ref()
+    }
+
+    /// The object as a baseline: without its status, and as it was before we stopped or paused it.
     pub fn original(&self) -> Packed {
-        original(self.object.unpack(), self.stamp.as_ref())
+        original(self.object.unpack(), self.stamp.as_ref(), self.pause_stamp.as_deref())
     }
 
     /// Who has set this field, or else who has written last.
@@ -143,7 +192,7 @@ impl Live {
 
     /// The same object, taken to be healthy whatever its status says.
     pub fn assumed_healthy(self) -> Self {
-        Self { health: Health::Healthy, ..self }
+        Self { health: Health::Healthy, judgement: self.judgement.assuming_health(), ..self }
     }
 
     /// If it is a Pod itself.
@@ -155,6 +204,12 @@ impl Live {
     pub fn autoscaler(&self) -> Option<&Autoscaler> {
         let Detail::Autoscaler(autoscaler) = self.detail.as_deref()? else { return None };
         Some(autoscaler)
+    }
+
+    /// The workload that a KEDA ScaledObject scales.
+    pub fn scales(&self) -> Option<&ObjectId> {
+        let Detail::ScaledObject(workload) = self.detail.as_deref()? else { return None };
+        Some(workload)
     }
 
     pub fn revisions(&self) -> Option<&Revisions> {
@@ -189,7 +244,7 @@ impl Live {
     /// For an object with no record: whether there is anything to let go of. There is if it has our marks, and is not
     /// being deleted anyway.
     pub fn is_ours_to_let_go(&self) -> bool {
-        (self.is_marked() || self.stamp.is_some()) && !self.terminating
+        (self.is_marked() || self.stamp.is_some() || self.pause_stamp.is_some()) && !self.terminating
     }
 
     /// It lacks our label, and no other installation has it. Karmada's label alone may be what is left of our marks.
@@ -199,7 +254,7 @@ impl Live {
 
     /// The object as it would be if a webhook had not stripped it: with our label if `labelled`, and with `stamp`.
     pub(super) fn recognised(&self, labelled: bool, stamp: Option<&Stamp>) -> Self {
-        let mut live = Self { known_by: KnownBy::TheLedger, ..self.clone() };
+        let mut live = Self { known_by: KnownBy::TheLedger, judgement: self.judgement.afresh(), ..self.clone() };
         if labelled {
             live.owner = Owner::Us;
         }
@@ -238,10 +293,13 @@ impl Live {
     }
 }
 
-fn original(object: Value, stamp: Option<&Stamp>) -> Packed {
+fn original(object: Value, stamp: Option<&Stamp>, pause_stamp: Option<&Stamp>) -> Packed {
     let mut object = kinds::without_server_fields(object);
     if let Some(stamp) = stamp {
         stamp.give_back(&mut object);
+    }
+    if let Some(stamp) = pause_stamp {
+        stamp.resume(&mut object);
     }
     Packed::new(object)
 }
@@ -268,10 +326,4 @@ fn evidence(object: &Value, health: &Health) -> Evidence {
 /// Events and the pods of workloads are many, and who owns their fields never matters.
 fn is_only_looked_at(object: &Value, kind: &GroupKind) -> bool {
     kind.is("", "Event") || (kind.is("", "Pod") && object.has("/metadata/ownerReferences"))
-}
-
-fn tracker(object: &Value) -> Option<&'static str> {
-    let marks = [("argocd.argoproj.io/", "Argo CD"), ("toolkit.fluxcd.io/", "Flux"), ("meta.helm.sh/", "Helm")];
-    let has = |mark: &str| object.fields(LABELS).chain(object.fields(ANNOTATIONS)).any(|(key, _)| key.contains(mark));
-    marks.into_iter().find(|(mark, _)| has(mark)).map(|(_, tool)| tool)
 }

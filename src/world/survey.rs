@@ -9,11 +9,19 @@ use crate::object::{Key, ObjectId, Packed, Uid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
+    /// Finding out whether a custom resource that cannot be stopped runs any pods.
+    Look,
     Stop,
     /// Deleting it on a source. A revert must bring back what it owns.
     Retire,
     /// Deleting it on a target, where Homeward created it.
     Remove,
+}
+
+impl Purpose {
+    pub fn deletes(self) -> bool {
+        matches!(self, Self::Retire | Self::Remove)
+    }
 }
 
 /// An object to be surveyed.
@@ -33,6 +41,9 @@ pub struct Survey {
     pub at: Timestamp,
     /// What the garbage collector would take with it, owners before what they own.
     pub dependents: Vec<Dependent>,
+    /// A custom resource owns pods that have not ended, and some of those mount a volume claim.
+    pub runs_pods: bool,
+    pub mounts_volumes: bool,
     /// The fail-closed webhooks, APIServices and converting CRDs that it serves.
     pub serves: Vec<ObjectId>,
     /// The kinds that could not be listed, and so may hide dependents.
@@ -67,6 +78,8 @@ impl Survey {
             purpose: subject.purpose,
             at,
             dependents: Vec::new(),
+            runs_pods: false,
+            mounts_volumes: false,
             serves: Vec::new(),
             unlisted: Vec::new(),
             unchecked: Vec::new(),

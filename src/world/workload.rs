@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    kinds::{self, Stop},
+    kinds::{self, Rule, Stop},
     object::Json,
 };
 
@@ -78,6 +78,13 @@ impl Pods {
             creation: Creation::of(object),
             volumes: Volumes::of(object),
         }
+    }
+
+    /// For a custom resource.
+    pub fn by_rule(self, rule: &Rule, object: &Value) -> Self {
+        let is_stopped = rule.stop.as_ref().is_some_and(|stop| stop.is_set(object));
+        let state = if is_stopped { State::Stopped } else { State::Running };
+        Self { state, drained: rule.has_stopped(object).unwrap_or(true), ..self }
     }
 
     /// Whether its spec says to run none. Some may still be ending.

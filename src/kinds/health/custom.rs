@@ -1,4 +1,4 @@
-//! The health of custom resources: by the conventions that most follow, and by their own rules for a few kinds.
+//! The health of custom resources: by the conventions that most follow. A kind that has a rule goes by that.
 
 #[cfg(test)]
 mod tests;
@@ -44,14 +44,17 @@ const UNHEALTHY_PHASES: &[&str] = &[
 
 /// The kstatus conventions, and others that are widespread. An object that follows none is healthy once it exists.
 pub fn conventional(object: &Value) -> Health {
-    let observed = status::observed_generation(object);
-    if observed.is_some() && observed < object.int("/metadata/generation") {
-        return Unhealthy(NOT_SEEN.into());
-    }
-    failing_condition(object)
+    unobserved(object)
+        .or_else(|| failing_condition(object))
         .or_else(|| failing_phase(object))
         .or_else(|| failing_nested_condition(object))
         .unwrap_or(Healthy)
+}
+
+/// The health of an object whose status is about an earlier version of it.
+pub fn unobserved(object: &Value) -> Option<Health> {
+    let observed = status::observed_generation(object);
+    (observed.is_some() && observed < object.int("/metadata/generation")).then(|| Unhealthy(NOT_SEEN.into()))
 }
 
 fn failing_condition(object: &Value) -> Option<Health> {
@@ -102,61 +105,10 @@ fn has_condition(entry: &Value, kind: &str) -> bool {
     entry.items("/conditions").iter().any(|condition| condition.text("/type") == kind)
 }
 
-/// A route of the Gateway API. Each parent must accept it: a parent that does not exist reports nothing at all.
-pub fn gateway_route(route: &Value) -> Health {
-    let health = conventional(route);
-    if health != Healthy {
-        return health;
-    }
-    for parent in route.items("/spec/parentRefs") {
-        let accepts = |entry: &Value| status::is_for_parent(route, entry, parent) && has_condition(entry, "Accepted");
-        if !route.items("/status/parents").iter().any(accepts) {
-            return Unhealthy(format!("{NO_ANSWER} for its parent {}", parent.text("/name")));
-        }
-    }
-    Healthy
-}
-
-pub fn gateway(object: &Value) -> Health {
-    with_required_conditions(object, &["Accepted", "Programmed"])
-}
-
-pub fn gateway_class(object: &Value) -> Health {
-    with_required_conditions(object, &["Accepted"])
-}
-
-fn with_required_conditions(object: &Value, required: &[&str]) -> Health {
-    let health = conventional(object);
-    if health != Healthy {
-        return health;
-    }
-    for kind in required {
-        match object.condition(kind) {
-            None => return Unhealthy(NO_ANSWER.into()),
-            Some(condition) if is_outdated(object, condition) => return Unhealthy(NOT_SEEN.into()),
-            Some(_) => {}
-        }
-    }
-    Healthy
-}
-
 /// An OpenShift Route serves nothing until a router has admitted it.
 pub fn openshift_route(route: &Value) -> Health {
     if !route.items("/status/ingress").iter().any(|router| has_condition(router, "Admitted")) {
         return Unhealthy(NO_ANSWER.into());
     }
     conventional(route)
-}
-
-/// An Argo Rollout is done only in the phase Healthy. One that is paused halfway is Available too.
-pub fn argo_rollout(rollout: &Value) -> Health {
-    let phase = rollout.text("/status/phase");
-    if phase.is_empty() && rollout.items("/status/conditions").is_empty() {
-        return Unhealthy(NO_ANSWER.into());
-    }
-    let health = conventional(rollout);
-    if health == Healthy && phase != "Healthy" && status::is_word(phase) {
-        return Unhealthy(format!("its phase is {phase}"));
-    }
-    health
 }

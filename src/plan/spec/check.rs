@@ -38,6 +38,7 @@ impl MigrationPlan {
         let plan = Self::deserialize(&value).map_err(|error| flaws.push(Flaw::new("", error))).ok().map(|plan| {
             let mut further = Vec::new();
             plan.check(&mut further);
+            super::tools::check(&plan.spec, &mut further);
             let rollout = Rollout::new(&plan.spec, &mut further);
             further.retain(|flaw| !blanks.iter().any(|blank| git::is_under(&flaw.pointer, blank)));
             flaws.append(&mut further);

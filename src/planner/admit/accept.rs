@@ -115,7 +115,7 @@ impl Succession<'_> {
             let last_in_git = self.trace.and_then(|trace| trace.last_claims.get(key));
             claim.disposable &= last_in_git.is_none_or(|last| last.disposable);
             claim.exit = self.safest_exit(version, key, &claim).max(last_in_git.map_or(Exit::Revert, |last| last.exit));
-            let is_preserved_target = claim.exit != Exit::Revert && !claim.is_source();
+            let is_preserved_target = claim.exit != Exit::Revert && claim.is_applied();
             let preserves = (is_preserved_target && self.others.runs_for_another(key, self.name))
                 || dropped.get(key).is_some_and(|earlier| earlier.preserves);
             dropped.insert(key.clone(), DroppedClaim { claim, preserves });
@@ -134,7 +134,7 @@ impl Succession<'_> {
     /// Once a source is let go of for good there is nothing to go back to, so its copies outlast any later revert.
     fn preserve_copies_of_finalized_sources(&self, dropped: &mut BTreeMap<Key, DroppedClaim>) {
         let Some(source) = &self.old.version.source else { return };
-        for (key, claim) in self.old.version.claims.iter().filter(|(_, claim)| !claim.is_source()) {
+        for (key, claim) in self.old.version.claims.iter().filter(|(_, claim)| claim.is_applied()) {
             let original = key.id.on(&source.cluster);
             let is_finalized = dropped.get(&original).is_some_and(|original| original.claim.exit == Exit::Finalize);
             if is_finalized && !self.others.is_claimed_at_head(&original) {

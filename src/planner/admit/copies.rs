@@ -86,15 +86,19 @@ impl<'a> Copier<'a> {
         in_force: Option<&Arc<Version>>,
     ) -> Result<Arc<Version>, Obstacle> {
         let ours_on_the_source = self.ours_on_the_source(declared);
-        let has_copies = in_force.is_some_and(|version| version.claims.len() != declared.claims.len());
+        let has_copies =
+            in_force.is_some_and(|version| version.claims.values().any(|claim| claim.origin == Origin::Copied));
         if self.running.is_empty() && !declared.propagate_deps && !has_copies && ours_on_the_source.is_empty() {
             return Ok(in_force.unwrap_or(declared).clone());
         }
 
+        // A version keeps the claims with which it was accepted, even if an earlier release made those.
+        let declared = &in_force.map_or_else(|| (**declared).clone(), |in_force| without_copies(in_force, declared));
         let source = self.source(plan, declared);
-        let mut version = (**declared).clone();
+        let observed = declared.observed();
+        let mut version = declared.clone();
         let mut missing = Vec::new();
-        for target in declared.targets.keys() {
+        for target in declared.targets.keys().filter(|target| !observed.contains(target)) {
             missing.extend(self.add_copies(declared, target, source.as_ref(), &mut version)?);
         }
         if !missing.is_empty() {
@@ -231,6 +235,18 @@ impl<'a> Copier<'a> {
             (None, None, None) => Found::LeftAlone,
         })
     }
+}
+
+fn without_copies(in_force: &Version, in_git: &Version) -> Version {
+    let mut version = in_force.clone();
+    for (_, copy) in version.claims.extract_if(.., |_, claim| claim.origin == Origin::Copied) {
+        if let Want::Run(digest) = copy.want
+            && !in_git.manifests.contains_key(&digest)
+        {
+            version.manifests.remove(&digest);
+        }
+    }
+    version
 }
 
 /// What the manifest names, each with the manifest's own identity for an error to show.

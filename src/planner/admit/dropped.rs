@@ -53,7 +53,8 @@ impl InForce<'_> {
         if let Some(record) = world.ledger.object_record(key) {
             let is_yet_to_be_released = dropped.is_to_release(record) && !self.targets.contains(key);
             let preserve_is_noted = record.is_preserved() || !dropped.preserves;
-            return self.claimed.contains(key) && preserve_is_noted && !is_yet_to_be_released;
+            let pauses_are_noted = dropped.pauses_to_leave(record).next().is_none();
+            return self.claimed.contains(key) && preserve_is_noted && pauses_are_noted && !is_yet_to_be_released;
         }
         if self.claimed.contains(key) {
             return true;

@@ -7,6 +7,7 @@ use super::{
     admission::{Admission, Issue, PlanRecords, trace},
     clusters,
     copies::{Copier, Obstacle},
+    managers::ManagerFinder,
 };
 use crate::{
     head::{Doubt, Head},
@@ -23,7 +24,14 @@ use crate::{
 pub fn candidates(world: &World, head: &Head, stored: &PlanRecords, admission: &mut Admission) {
     let claims = head.catalog.versions().flat_map(|(_, version)| &version.claims);
     let sources = claims.filter(|(_, claim)| claim.is_source()).map(|(key, _)| key).collect();
-    let proposer = Proposer { world, head, stored, sources, copier: Copier::new(world, head, stored) };
+    let proposer = Proposer {
+        world,
+        head,
+        stored,
+        sources,
+        copier: Copier::new(world, head, stored),
+        managers: ManagerFinder::new(world, stored),
+    };
     for (name, plan) in &head.catalog.plans {
         let Proposed { candidate, issue } = proposer.propose(name, plan);
         admission.stale_head |= matches!(issue, Some(Issue::Waiting(None, Wait::Loading)));
@@ -46,6 +54,7 @@ struct Proposer<'a> {
     /// Every object that some plan at the head has as its source.
     sources: BTreeSet<&'a Key>,
     copier: Copier<'a>,
+    managers: ManagerFinder<'a>,
 }
 
 impl Proposer<'_> {
@@ -70,7 +79,9 @@ impl Proposer<'_> {
             return Proposed::default();
         }
 
-        let version = match self.copier.complete(name, declared, same_in_git) {
+        let with_copies = self.copier.complete(name, declared, same_in_git);
+        let still_being_read = |key| Obstacle::Unknown(key, Wait::Loading.into());
+        let version = match with_copies.and_then(|version| self.managers.complete(version).map_err(still_being_read)) {
             Ok(version) => version,
             Err(obstacle) => return Proposed { candidate: Some(declared.clone()), issue: Some(issue_for(obstacle)) },
         };

@@ -10,8 +10,11 @@ use crate::{
     git,
     head::{Doubt, Head, Trace},
     object::{Key, PlanName},
-    plan::{Exit, Origin, Suspension, Version, Want},
-    planner::reason::{Block, Hold, HoldReason, Wait},
+    plan::{Exit, Suspension, Version, Want},
+    planner::{
+        claims,
+        reason::{Block, Hold, HoldReason, Wait},
+    },
     state::{Aim, PlanRecord, Removal},
     world::{Seen, World},
 };
@@ -62,7 +65,7 @@ fn vanished_plans<'a>(head: &Head, stored: &'a PlanRecords) -> Vec<Vanished<'a>>
     }
     let at_head: BTreeSet<&Key> = head.catalog.versions().flat_map(|(_, version)| version.claims.keys()).collect();
     let is_renamed = |record: &PlanRecord| {
-        record.version.claims.iter().all(|(key, claim)| claim.origin == Origin::Copied || at_head.contains(key))
+        record.version.claims.iter().all(|(key, claim)| claim.is_added_by_admission() || at_head.contains(key))
     };
     gone.into_iter().map(|(name, record)| Vanished { name, record, renamed: is_renamed(record) }).collect()
 }
@@ -160,18 +163,16 @@ fn source_not_retired<'a>(world: &World, name: &PlanName, version: &'a Version) 
     let abandoned = &world.controls(name).abandoned;
     let mut running = None;
     for (key, claim) in version.claims.iter().filter(|(key, _)| !abandoned.contains(&key.cluster)) {
-        let aim = match claim.want {
+        let aim = match claims::feasible_want(world, key, claim) {
             Want::Stopped => Aim::Stopped,
             Want::Absent => Aim::Absent,
-            Want::Run(_) | Want::Intact => continue,
+            Want::Run(_) | Want::Observed | Want::Intact => continue,
         };
         let is_retired = match world.members.seen(key) {
             Seen::Loading => return Err(key),
             Seen::Unknown(_) => world.ledger.object_record(key).is_some_and(|record| record.has_reached(aim)),
             Seen::Absent => true,
-            Seen::Present(live) => {
-                live.terminating || (aim == Aim::Stopped && (live.pods.is_stopped() || live.pods.is_finished()))
-            }
+            Seen::Present(live) => claims::is_down(world, key, claim, live),
         };
         if !is_retired {
             running.get_or_insert(key);

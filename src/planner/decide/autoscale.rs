@@ -15,7 +15,7 @@ use crate::{
 
 /// By an autoscaler in the plan, or by one that only the member has.
 pub fn is_autoscaled(object: &ObjectState<'_>) -> Result<bool, Wait> {
-    if object.claims.iter().any(|one| one.claim.autoscaled) {
+    if object.claims.iter().any(|one| one.claim.is_autoscaled()) {
         return Ok(true);
     }
     Ok((object.has_replicas() || object.scale().is_some()) && max_replicas(object)?.is_some())

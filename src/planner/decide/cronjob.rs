@@ -62,7 +62,7 @@ pub fn must_be_parked(object: &ObjectState<'_>, objects: &Objects<'_>) -> bool {
 }
 
 fn keeps_parked(copy: &ObjectState<'_>, target: &ObjectState<'_>) -> bool {
-    let is_another_target = copy.is_to_run() && !is_a_running_source(copy, target);
+    let is_another_target = copy.is_target() && !is_a_running_source(copy, target);
     let is_an_old_target = copy.is_leaving() && !copy.is_home();
     let is_left_running = is_an_old_target && (copy.exit() != Exit::Revert || copy.record.is_none());
     if copy.abandoned || is_another_target || is_left_running {
@@ -89,7 +89,7 @@ fn keeps_parked(copy: &ObjectState<'_>, target: &ObjectState<'_>) -> bool {
 /// Whether a parked CronJob is due to start: every copy that it waits for is being stopped, deleted or let go of.
 pub fn other_side_will_stop(object: &ObjectState<'_>, objects: &Objects<'_>) -> bool {
     let will_stop = |copy: &ObjectState<'_>| match (copy.goal, copy.live()) {
-        (Goal::Run(_) | Goal::Stopped | Goal::Absent | Goal::Leave, _) => true,
+        (Goal::Run(_) | Goal::Observe | Goal::Stopped | Goal::Absent | Goal::Leave, _) => true,
         (_, Some(live)) => is_still(live) && (live.stamp.is_none() || copy.exit() == Exit::Finalize),
         (_, None) => copy.record.is_none_or(|record| record.baseline == Baseline::Intact),
     };
@@ -135,6 +135,8 @@ fn keeps_asleep(copy: &ObjectState<'_>, source: &ObjectState<'_>, objects: &Obje
         _ if !copy.seen.is_known() => {
             Wait::to_know(copy.seen).map(|wait| Next::Wait(Wait::Behind(copy.key.clone(), wait.into())))
         }
+        // Homeward cannot suspend what another tool deploys.
+        Goal::Observe if is_active => double_run(source, objects, copy),
         // `preserve` leaves the copy running.
         Goal::Leave if copy.exit() != Exit::Revert && is_active => double_run(source, objects, copy),
         // The copy is no longer ours.

@@ -30,7 +30,11 @@ pub fn sickness(object: &ObjectState<'_>, objects: &Objects<'_>, live: &Live) ->
 
 fn symptom(object: &ObjectState<'_>, objects: &Objects<'_>, live: &Live) -> Result<Option<String>, Wait> {
     match &live.health {
+        Health::Healthy if has_yet_to_start_again(object, live) => {
+            Ok(Some("its status still says that it is stopped".into()))
+        }
         Health::Healthy => Ok(missing_report(object, objects, live)),
+        Health::Failed(symptom) => Ok(Some(symptom.clone())),
         Health::Unhealthy(symptom) => Ok(Some(format!("{symptom}{}", cause_in_its_pods(object, live)?))),
         // Under such a class a volume claim is bound only once a pod uses it, and that pod comes in a later tier.
         Health::Unbound { class } => {
@@ -41,9 +45,17 @@ fn symptom(object: &ObjectState<'_>, objects: &Objects<'_>, live: &Live) -> Resu
     }
 }
 
+/// A custom resource's status may go on saying that all is well while it is stopped, as a hibernated database's does.
+fn has_yet_to_start_again(object: &ObjectState<'_>, live: &Live) -> bool {
+    let was_stopped =
+        object.record.is_some_and(|record| record.was_running() && matches!(record.baseline, Baseline::Fields(_)));
+    let says_so = || object.rule.as_ref().and_then(|rule| rule.has_stopped(&live.object.unpack()));
+    was_stopped && !live.pods.is_stopped() && says_so() == Some(true)
+}
+
 /// How a source was before the move. A target has to be healthy, whatever was there before it.
 fn prior<'a>(object: &ObjectState<'a>) -> Option<&'a PriorHealth> {
-    if object.is_to_run() {
+    if object.is_target() {
         return None;
     }
     object.record?.prior_health.as_deref()
@@ -62,15 +74,20 @@ fn missing_report(object: &ObjectState<'_>, objects: &Objects<'_>, live: &Live) 
         return evidence.lacking(&prior.evidence);
     }
     // A source that was left alone, with no past of its own on record, is not compared with anything.
-    if !object.is_to_run() && object.record.is_none_or(|record| record.baseline == Baseline::Intact) {
+    if !object.is_target() && object.record.is_none_or(|record| record.baseline == Baseline::Intact) {
         return None;
     }
-    let replaced = objects.copies(object).filter(|copy| !(object.is_to_run() && copy.is_to_run()));
+    let replaced = objects.copies(object).filter(|copy| !(object.is_target() && copy.is_target()));
     replaced.filter_map(evidence_of).find_map(|expected| evidence.lacking(expected))
 }
 
 fn evidence_of<'a>(copy: &ObjectState<'a>) -> Option<&'a Evidence> {
-    let now = copy.live().and_then(|live| live.evidence.as_deref()).filter(|evidence| !evidence.is_empty());
+    // What a stopped copy reports is not asked of one that runs.
+    let now = copy
+        .live()
+        .filter(|live| live.stamp.is_none())
+        .and_then(|live| live.evidence.as_deref())
+        .filter(|evidence| !evidence.is_empty());
     now.or(prior(copy).map(|prior| &prior.evidence))
 }
 
@@ -108,7 +125,7 @@ fn if_readable(listed: Listed<'_>) -> Listed<'_> {
 
 /// What to remember of an object that Homeward has not changed.
 pub fn as_found(live: &Live) -> Option<Box<PriorHealth>> {
-    let healthy = !matches!(live.health, Health::Unhealthy(_));
+    let healthy = !matches!(live.health, Health::Unhealthy(_) | Health::Failed(_));
     if healthy && live.evidence.is_none() {
         return None;
     }

@@ -137,6 +137,6 @@ fn stays_retired(object: &ObjectState<'_>) -> bool {
     match object.goal {
         Goal::Absent | Goal::Disputed | Goal::Wanted(_) => true,
         Goal::Leave => object.exit() == Exit::Finalize,
-        Goal::Run(_) | Goal::Intact | Goal::Stopped => false,
+        Goal::Run(_) | Goal::Observe | Goal::Intact | Goal::Stopped => false,
     }
 }

@@ -2,7 +2,7 @@
 
 use super::health;
 use crate::{
-    kinds::Stop,
+    object::borrowed::Borrow,
     plan::Origin,
     planner::{
         decision::Next,
@@ -56,14 +56,14 @@ pub fn first_record(object: &ObjectState<'_>, live: &Live, aim: Aim) -> ObjectRe
         prior_health: if is_untouched { health::as_found(live) } else { None },
         content: if live.is_marked() { Content::Ours } else { Content::AsFound },
         side: if object.is_source() || live.stamp.is_some() { Side::Home } else { Side::Away },
-        found_as: object.kind.stop.map_or(FoundAs::NotRunning, |stop| found_as(stop, live)),
+        found_as: object.stop().map_or(FoundAs::NotRunning, |stop| found_as(&stop, live)),
         ..ObjectRecord::new(baseline, aim, &live.api_version)
     }
 }
 
-fn found_as(stop: Stop, live: &Live) -> FoundAs {
+fn found_as(stop: &Borrow, live: &Live) -> FoundAs {
     let was_stopped = match &live.stamp {
-        Some(stamp) => stop.borrow().was_so_before(stamp),
+        Some(stamp) => stop.was_so_before(stamp),
         None => live.pods.is_stopped(),
     };
     if was_stopped { FoundAs::NotRunning } else { FoundAs::Running }

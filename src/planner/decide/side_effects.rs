@@ -32,12 +32,12 @@ pub fn unless_something_depends_on_it(
     let Some((purpose, live)) = survey::purpose(&decision).zip(object.live()) else { return decision };
     let mut reasons = Vec::new();
     if let Some(survey) = survey::survey(object, purpose) {
-        let unplanned = unplanned_losses(object, objects, survey);
+        let unplanned = if purpose.deletes() { unplanned_losses(object, objects, survey) } else { Vec::new() };
         reasons.extend(losses(object, survey, &unplanned));
         reasons.extend(api_outage(object, objects, survey));
         decision.goes_with = unplanned.iter().map(|dependent| dependent.id.clone()).collect();
     }
-    if purpose != Purpose::Stop {
+    if purpose.deletes() {
         reasons.extend(no_operator(object, objects, live));
         match in_use::usage(object, objects, &decision.goes_with) {
             Usage::Unused => {}

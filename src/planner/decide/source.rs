@@ -108,9 +108,9 @@ pub fn retirement_after_release<'a>(object: &ObjectState<'a>) -> Option<(&'a Pla
     let next = object.next_claim?;
     let live = object.live()?.clone();
     let op = match next.claim.want {
-        Want::Stopped => Op::Edit(live, Edit::Borrow(object.kind.stop?.borrow())),
+        Want::Stopped => Op::Edit(live, Edit::Borrow(object.stop()?)),
         Want::Absent => Op::Delete(live),
-        Want::Run(_) | Want::Intact => return None,
+        Want::Run(_) | Want::Observed | Want::Intact => return None,
     };
     Some((next.plan, Intent::write(Action::Retire, op)))
 }

@@ -4,9 +4,10 @@
 use crate::{
     kinds::{self, Kind},
     object::{FieldManagers, Json, Packed, Uid, marks},
+    plan::{Origin, spec::Retire},
     planner::{
         decision::Decision,
-        objects::ObjectState,
+        objects::{Goal, ObjectState},
         step::{Action, Edit, Effect, Intent, Op},
     },
     state::{ObjectRecord, Owned},
@@ -22,6 +23,16 @@ pub fn purpose(decision: &Decision) -> Option<Purpose> {
         (Action::Delete, Op::Delete(_)) => Some(Purpose::Remove),
         _ => None,
     }
+}
+
+/// Whether it is a custom resource that `ScaleToZero` has no way to stop. It is surveyed for pods, to warn of those.
+pub fn is_left_running(object: &ObjectState<'_>) -> bool {
+    let scales_to_zero =
+        object.claims[0].version.source.as_ref().is_some_and(|source| source.retire == Retire::ScaleToZero);
+    matches!(object.goal, Goal::Intact)
+        && object.kind.is_custom()
+        && object.claim().origin == Origin::Declared
+        && scales_to_zero
 }
 
 /// The answer, if there is one for this incarnation of the object.

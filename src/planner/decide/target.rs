@@ -87,7 +87,7 @@ fn without_a_work(object: &ObjectState<'_>, manifest: &Manifest) -> Option<Decis
         }
     }
     let claims = || object.claims.iter().map(|one| one.claim);
-    let all_overwrite = claims().all(|claim| claim.is_source() || claim.conflict == ConflictResolution::Overwrite);
+    let all_overwrite = claims().all(|claim| !claim.is_applied() || claim.conflict == ConflictResolution::Overwrite);
     let policy = if all_overwrite { ConflictResolution::Overwrite } else { ConflictResolution::Abort };
     let is_a_source = claims().any(|claim| claim.is_source());
     let block = claims::conflict(object.world, object.key, object.claim(), policy, is_a_source)?;
@@ -277,8 +277,15 @@ impl Target<'_> {
     fn await_health(&self, live: &Arc<Live>) -> Decision {
         let Self { object, objects, .. } = *self;
         // It was a source that had been stopped, and the Work has woken it.
-        if live.stamp.is_some() {
-            return rising(Next::Do(Op::Edit(live.clone(), Edit::Stamp(None))));
+        if let Some(stamp) = &live.stamp {
+            // A dispatcher keeps the member's annotations, so one that stopped the object has to be given back here.
+            let mut stamp = stamp.clone();
+            stamp
+                .fields
+                .retain(|field, _| field.starts_with("/metadata/") && !self.manifest.object.unpack().has(field));
+            let edit =
+                if stamp.fields.is_empty() { Edit::Stamp(None) } else { Edit::GiveBack { stamp, replicas: None } };
+            return rising(Next::Do(Op::Edit(live.clone(), edit)));
         }
         let is_healthy = live.health == Health::Healthy;
         // A custom resource cannot be created until its CRD is established.

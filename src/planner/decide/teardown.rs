@@ -40,12 +40,16 @@ pub fn restored_in_place(object: &ObjectState<'_>) -> Direction {
 /// Whether it runs pods, and no target that is to take its place does. Health does not show that, since a workload
 /// with no pods is healthy.
 pub fn is_unreplaced(object: &ObjectState<'_>, objects: &Objects<'_>, live: &Live) -> bool {
-    let runs = object.kind.stop.is_some() && !live.pods.is_stopped() && !live.pods.is_finished();
+    let runs = object.stop().is_some() && !live.pods.is_stopped() && !live.pods.is_finished();
     runs && objects.copies(object).all(|copy| will_run_nothing(copy, live))
 }
 
 fn will_run_nothing(copy: &ObjectState<'_>, replaced: &Live) -> bool {
-    let Goal::Run(manifest) = copy.goal else { return true };
+    let manifest = match copy.goal {
+        Goal::Run(manifest) => manifest,
+        Goal::Observe => return copy.live().is_some_and(|live| live.pods.is_stopped()),
+        _ => return true,
+    };
     let is_applied = copy.record.is_some_and(|record| record.has_reached(Aim::Run));
     match (copy.kind.stop, copy.live()) {
         // An autoscaler leaves a workload at zero alone.
@@ -56,6 +60,7 @@ fn will_run_nothing(copy: &ObjectState<'_>, replaced: &Live) -> bool {
         (Some(Stop::NodeSelector), Some(live)) if is_applied && live.health == Health::Healthy => {
             manifest.stopped || (live.pods.drained && !replaced.pods.drained)
         }
+        (None, _) => copy.stop().is_some_and(|stop| stop.is_set(&manifest.object.unpack())),
         _ => manifest.stopped,
     }
 }

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use super::{autoscale, borrow, cronjob};
 use crate::{
     kinds::Stop,
-    object::{Json, borrowed::Stamp},
+    object::{
+        Json,
+        borrowed::{Borrow, Stamp},
+    },
     planner::{
         decision::{Decision, Direction, Next, Readiness},
         objects::{ObjectState, Objects},
@@ -18,7 +21,7 @@ use crate::{
 
 /// The record to store, and then the step that creates a deleted object again. None if its baseline is not whole, or
 /// if it is a finished Job, which would run again.
-pub fn recreate(record: &ObjectRecord, stopped: bool) -> Option<(ObjectRecord, Op)> {
+pub fn recreate(record: &ObjectRecord, stop: Option<Borrow>) -> Option<(ObjectRecord, Op)> {
     let Baseline::Whole { object, uid, .. } = &record.baseline else { return None };
     if record.finished.is_some() {
         return None;
@@ -28,7 +31,7 @@ pub fn recreate(record: &ObjectRecord, stopped: bool) -> Option<(ObjectRecord, O
     if object.unpack().has("/metadata/ownerReferences") {
         record.add_link(Owned::link(object, uid));
     }
-    Some((record, Op::Recreate { baseline: object.clone(), stopped }))
+    Some((record, Op::Recreate { baseline: object.clone(), stop }))
 }
 
 /// Starts a stopped source again, by giving back the fields that stopped it.

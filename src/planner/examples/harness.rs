@@ -219,8 +219,8 @@ impl Example {
                 self.world.see(Sighting::Work(id, self.revision, None));
             }
             Op::Edit(live, edit) => self.write(&key, edit.apply(&key, &live, INSTALLATION)),
-            Op::Recreate { baseline, stopped } => {
-                self.write(&key, planner::resurrect(&baseline, stopped, INSTALLATION));
+            Op::Recreate { baseline, stop } => {
+                self.write(&key, planner::resurrect(&baseline, stop.as_ref(), INSTALLATION));
             }
             Op::Delete(_) => self.delete(&key),
             Op::DryRun { manifest, live, .. } => {

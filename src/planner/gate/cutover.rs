@@ -13,7 +13,7 @@ use crate::{
 
 /// Whether traffic may have to be moved before this copy goes down: it serves, and another takes its place.
 pub fn cuts_over(object: &ObjectState<'_>, objects: &Objects<'_>) -> bool {
-    serves(object) && objects.copies(object).any(|copy| copy.is_to_run() || copy.is_back_home())
+    serves(object) && objects.copies(object).any(|copy| copy.is_target() || copy.is_back_home())
 }
 
 fn serves(object: &ObjectState<'_>) -> bool {

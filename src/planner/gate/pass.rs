@@ -2,6 +2,7 @@
 
 use std::{
     cell::{OnceCell, RefCell},
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
 };
 
@@ -62,12 +63,14 @@ pub(super) struct Memo {
     pub first_unhealthy_waves: OnceCell<HashMap<PlanName, u32>>,
     pub waking_plans: OnceCell<HashSet<PlanName>>,
     pub openings: RefCell<HashMap<(PlanName, bool), Opening>>,
-    pub first_tiers: OnceCell<FirstPending<Tier>>,
+    pub first_tiers: OnceCell<FirstPending<(u32, Tier)>>,
+    pub first_unhealthy_sync_waves: OnceCell<FirstPending<u32>>,
+    pub first_to_pause: OnceCell<HashMap<PlanName, (u32, Key)>>,
     pub needed_copies: OnceCell<HashMap<PlanName, BTreeSet<usize>>>,
     pub needed_by_any_plan: OnceCell<HashSet<usize>>,
     pub loading_plans: OnceCell<HashSet<PlanName>>,
     pub leaving_waves: OnceCell<HashMap<PlanName, HashMap<Cluster, u32>>>,
-    pub first_to_go_down: OnceCell<FirstPending<Teardown>>,
+    pub first_to_go_down: OnceCell<FirstPending<(Teardown, Reverse<u32>)>>,
     pub plans_awaiting_surveys: OnceCell<HashSet<PlanName>>,
 }
 

@@ -1,5 +1,7 @@
 //! The order in which a plan's objects go down on one cluster, which [`Teardown`] lists.
 
+use std::cmp::Reverse;
+
 use super::{
     dependents::{dependents_have_gone, later_waves_have_gone},
     first_pending::FirstPending,
@@ -11,6 +13,7 @@ use crate::{
     kinds::Tier,
     planner::{
         decision::{Direction, Next},
+        objects::ObjectState,
         reason::{Prerequisite, Wait},
         step::{Action, Teardown},
     },
@@ -27,6 +30,7 @@ pub fn earlier_objects_have_gone(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict
     if !op.writes_to_member() {
         return Verdict::Go;
     }
+    let place = with_its_sync_wave(step.object, place);
     let earlier =
         step.object.plans().find_map(|plan| first_to_go_down(pass).before(plan, &step.object.key.cluster, place));
     Verdict::unless(earlier.map(|other| Wait::For(Prerequisite::TakenDown(other.clone()))))
@@ -38,8 +42,14 @@ pub fn is_yet_to_be_retired(step: Proposal<'_>) -> bool {
     step.object.is_to_retire() && (is_unread || step.decision.action() == Some(Action::Retire))
 }
 
-fn first_to_go_down<'p>(pass: &'p Pass<'_>) -> &'p FirstPending<Teardown> {
-    let pending = || pass.all().filter_map(|step| Some((step.object, holds_up_what_follows(pass, step)?)));
+/// Workloads go down in the reverse order of their sync waves, so that an application stops before its database.
+fn with_its_sync_wave(object: &ObjectState<'_>, place: Teardown) -> (Teardown, Reverse<u32>) {
+    (place, Reverse(if place == Teardown::Workloads { object.claim().sync_wave } else { 0 }))
+}
+
+fn first_to_go_down<'p>(pass: &'p Pass<'_>) -> &'p FirstPending<(Teardown, Reverse<u32>)> {
+    let place_of = |step: Proposal<'_>| Some(with_its_sync_wave(step.object, holds_up_what_follows(pass, step)?));
+    let pending = || pass.all().filter_map(|step| Some((step.object, place_of(step)?)));
     pass.memo.first_to_go_down.get_or_init(|| FirstPending::new(pending()))
 }
 

@@ -15,7 +15,8 @@ use crate::{
     },
 };
 
-/// Namespaces and CRDs come first, then what pods need, then workloads, and then what points at workloads.
+/// Namespaces and CRDs come first, then what pods need, then workloads, and then what points at workloads. If the
+/// objects have sync waves, that is the order within each, and a wave waits until those before it are healthy.
 pub fn earlier_tiers_are_applied(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
     let object = step.object;
     let reaches_the_member = match &step.decision.next {
@@ -30,17 +31,40 @@ pub fn earlier_tiers_are_applied(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict
     // stop it, a plan and its dependency could wait for each other.
     let mut waits_for = None;
     for one in object.claims.iter().filter(|one| one.claim.is_source() == object.claim().is_source()) {
-        let Some(earlier) = first_tiers(pass).before(one.plan, &object.key.cluster, object.kind.tier) else {
-            return Verdict::Go;
+        let cluster = &object.key.cluster;
+        let sync_wave = one.claim.sync_wave;
+        let unapplied = first_tiers(pass).before(one.plan, cluster, (sync_wave, object.kind.tier));
+        let unhealthy = || first_unhealthy_sync_waves(pass).before(one.plan, cluster, sync_wave);
+        let earlier = match unapplied {
+            Some(earlier) => Prerequisite::Applied(earlier.clone()),
+            None if sync_wave > 0
+                && let Some(earlier) = unhealthy() =>
+            {
+                Prerequisite::SyncWave(earlier.clone())
+            }
+            None => return Verdict::Go,
         };
         waits_for.get_or_insert(earlier);
     }
-    Verdict::unless(waits_for.map(|earlier| Wait::For(Prerequisite::Applied(earlier.clone()))))
+    Verdict::unless(waits_for.map(Wait::For))
 }
 
-fn first_tiers<'p>(pass: &'p Pass<'_>) -> &'p FirstPending<Tier> {
-    let pending = || pass.all().filter_map(|step| Some((step.object, pending_tier(step.object, step.decision)?)));
-    pass.memo.first_tiers.get_or_init(|| FirstPending::new(pending()))
+fn first_tiers<'p>(pass: &'p Pass<'_>) -> &'p FirstPending<(u32, Tier)> {
+    pass.memo.first_tiers.get_or_init(|| {
+        let pending = pass.all().filter_map(|step| Some((step.object, pending_tier(step.object, step.decision)?)));
+        FirstPending::by_claim(pending.flat_map(|(object, tier)| {
+            object.claims.iter().map(move |one| (object, one.plan, (one.claim.sync_wave, tier)))
+        }))
+    })
+}
+
+fn first_unhealthy_sync_waves<'p>(pass: &'p Pass<'_>) -> &'p FirstPending<u32> {
+    pass.memo.first_unhealthy_sync_waves.get_or_init(|| {
+        let not_up = pass.all().filter(|step| step.decision.readiness.is_awaited() && !step.goes_down());
+        FirstPending::by_claim(not_up.flat_map(|Proposal { object, .. }| {
+            object.claims.iter().map(move |one| (object, one.plan, one.claim.sync_wave))
+        }))
+    })
 }
 
 fn pending_tier(object: &ObjectState<'_>, decision: &Decision) -> Option<Tier> {
@@ -68,6 +92,8 @@ pub fn webhook_has_its_pods(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
     let may_serve_it = |workload: &&ObjectState<'_>| {
         workload.has_replicas()
             && workload.key.cluster == webhook.key.cluster
+// One of a later sync wave waits for the webhook.
+&& workload.claim().sync_wave <= webhook.claim().sync_wave
             && services.iter().any(|service| service.namespace == workload.key.id.namespace)
     };
     let has_no_pods_yet = |workload: &&ObjectState<'_>| {

@@ -28,7 +28,7 @@ pub fn its_turn_has_come(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
     let mut waits = Vec::new();
     for claim in &step.object.claims {
         let wait = match begins {
-            Begins::Target if claim.claim.is_source() => continue,
+            Begins::Target if !claim.claim.is_applied() => continue,
             Begins::Target => before_a_target(pass, claim),
             Begins::Wake => before_waking(pass, claim),
             Begins::Release => before_releasing(pass, claim.plan),
@@ -77,7 +77,7 @@ fn has_healthy_targets(pass: &Pass<'_>, plan: &PlanName) -> bool {
 }
 
 fn is_a_target(object: &ObjectState<'_>) -> bool {
-    matches!(object.goal, Goal::Run(_) | Goal::Disputed)
+    matches!(object.goal, Goal::Run(_) | Goal::Observe | Goal::Disputed)
 }
 
 /// The objects that others are waiting for.

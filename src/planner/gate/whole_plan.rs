@@ -1,6 +1,7 @@
 //! Passes what a plan's own gates have said on to each of its steps.
 
 use super::{
+    managers,
     pass::Pass,
     proposal::{Proposal, Verdict},
 };
@@ -8,7 +9,13 @@ use crate::planner::reason::HoldReason;
 
 /// The plan's own gates are open, for this stage and for those before it.
 pub fn plan_may_go_on(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
-    if step.is_due() { pass.verdict_on_plans_of(step.object).clone() } else { Verdict::Go }
+    if !step.is_due() {
+        Verdict::Go
+    } else if managers::pauses(step) {
+        managers::some_plan_is_retiring(pass, step)
+    } else {
+        pass.verdict_on_plans_of(step.object).clone()
+    }
 }
 
 /// The part of [`plan_may_go_on`] that has to be asked before a step waits for dependent plans. They may be waiting for

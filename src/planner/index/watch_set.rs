@@ -14,8 +14,8 @@ use crate::{
         },
     },
     object::{Cluster, Key, Name, ObjectId, PlanName},
-    plan::{Claim, Version, Want},
-    planner::karmada,
+    plan::{Claim, Origin, Version, Want},
+    planner::{admit, karmada},
     state::{Aim, Baseline, PlanRecord},
     world::World,
 };
@@ -50,6 +50,10 @@ impl WatchSet {
                 set.add_claim(world, key, claim, false);
             }
             set.add_drains(world, version);
+        }
+        let in_force = record.map(|record| &*record.version).filter(|in_force| in_force.digest == version.digest);
+        for (key, api_version) in admit::managers_to_read(world, in_force.unwrap_or(version)) {
+            set.objects.entry(key).or_insert_with(|| api_version.into());
         }
         let dependencies = dependencies(world, version, record);
         set.add_dependencies(version, &dependencies);
@@ -110,7 +114,9 @@ impl WatchSet {
         if id.kind == VOLUME_CLAIM.kind() {
             self.add_every(STORAGE_CLASS, "", cluster);
         }
-        let may_be_deleted = (leaving || claim.want == Want::Absent) && (!kind.holds_data || claim.disposable);
+        let is_only_paused = claim.origin == Origin::Manager;
+        let may_be_deleted =
+            !is_only_paused && (leaving || claim.want == Want::Absent) && (!kind.holds_data || claim.disposable);
         if may_be_deleted && let Some(namespace) = kind.owned_volumes_scope(id) {
             self.add_every(VOLUME_CLAIM, namespace, cluster);
             if kind.is_custom() {
@@ -141,7 +147,7 @@ impl WatchSet {
             let aim = match claim.want {
                 Want::Stopped => Aim::Stopped,
                 Want::Absent => Aim::Absent,
-                Want::Run(_) | Want::Intact => continue,
+                Want::Run(_) | Want::Observed | Want::Intact => continue,
             };
             if world.ledger.object_record(key).is_none_or(|record| !record.has_reached(aim)) {
                 self.add_every(POD, &key.id.namespace, &key.cluster);

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, HashMap};
 use super::state::{Goal, ObjectState};
 use crate::{
     kinds::Kind,
-    object::{Key, PlanName},
-    plan::{Origin, Want},
+    object::{Key, Packed, PlanName},
+    plan::{Exit, Origin, Want},
     planner::{
         admit::Admission,
         claims::{self, PlanClaim},
@@ -27,6 +27,8 @@ struct Claims<'a> {
     is_to_be_preserved: bool,
     /// A finalized plan has yet to release it.
     is_to_be_released: bool,
+    /// The pauses that a finalized plan has left, where the object's record does not say so yet.
+    pauses_to_leave: Vec<&'a Packed>,
     has_unsaved_plan: bool,
 }
 
@@ -49,7 +51,7 @@ pub fn object_states<'a>(world: &'a World, admission: &'a Admission) -> Vec<Obje
     by_key.map(|(index, (key, claims))| builder.state(index, key, claims)).collect()
 }
 
-fn claims_by_key<'a>(world: &World, admission: &'a Admission) -> BTreeMap<&'a Key, Claims<'a>> {
+fn claims_by_key<'a>(world: &'a World, admission: &'a Admission) -> BTreeMap<&'a Key, Claims<'a>> {
     let mut by_key: BTreeMap<&Key, Claims<'_>> = BTreeMap::new();
     for (plan, record) in admission.records() {
         let version = &*record.version;
@@ -64,8 +66,10 @@ fn claims_by_key<'a>(world: &World, admission: &'a Admission) -> BTreeMap<&'a Ke
             claims.dropped.push(PlanClaim { plan, claim: &dropped.claim, version });
             claims.has_unsaved_plan |= is_unsaved;
             claims.is_to_be_preserved |= dropped.preserves;
-            claims.is_to_be_released |=
-                world.ledger.object_record(key).is_some_and(|record| dropped.is_to_release(record));
+            if let Some(record) = world.ledger.object_record(key) {
+                claims.is_to_be_released |= dropped.is_to_release(record);
+                claims.pauses_to_leave.extend(dropped.pauses_to_leave(record));
+            }
         }
     }
     by_key
@@ -73,7 +77,8 @@ fn claims_by_key<'a>(world: &World, admission: &'a Admission) -> BTreeMap<&'a Ke
 
 impl<'a> Builder<'a> {
     fn state(&self, index: usize, key: &'a Key, claims: Claims<'a>) -> ObjectState<'a> {
-        let Claims { current, dropped, is_to_be_preserved, is_to_be_released, has_unsaved_plan } = claims;
+        let Claims { current, dropped, is_to_be_preserved, is_to_be_released, pauses_to_leave, has_unsaved_plan } =
+            claims;
         let world = self.world;
         let record = world.ledger.object_record(key).map(|record| &**record);
 
@@ -83,12 +88,21 @@ impl<'a> Builder<'a> {
         let next_claim = next_claims.first().copied();
         let next_plan_is_suspended = next_claims.iter().any(|one| self.suspends(one, key));
 
+        // If other plans go on pausing the object, one that is going back keeps its own pause until it is over.
+        let going_back = dropped.iter().filter(|one| !current.is_empty() && one.claim.exit != Exit::Finalize);
+        let lingering_pauses = going_back.flat_map(|one| &one.claim.pauses).map(|pause| &pause.patch).collect();
         let (goal, claims) = if current.is_empty() || changes_hands || is_undeclared_takeover(&current, record) {
             (self.goal_without_claims(key, &dropped), if dropped.is_empty() { current } else { dropped })
         } else {
             self.goal_of_claims(key, current, record)
         };
+        let rule = claims::rule(world, key, claims.iter().find_map(|one| one.claim.rule.as_deref()));
+        let seen = world.members.seen(key);
         ObjectState {
+            live: seen.live().map(|live| live.judged_by(rule.as_ref())),
+            rule,
+            pauses_to_leave,
+            lingering_pauses,
             world,
             index,
             key,
@@ -98,7 +112,7 @@ impl<'a> Builder<'a> {
             has_unsaved_plan,
             next_claim,
             record,
-            seen: world.members.seen(key),
+            seen,
             works: world.works.holding(key).filter_map(|work| Some((work, work.own.as_ref()?))).collect(),
             suspended: next_plan_is_suspended || self.is_suspended(key, goal, &claims),
             abandoned: claims.iter().all(|one| world.controls(one.plan).abandoned.contains(&key.cluster)),
@@ -131,14 +145,23 @@ impl<'a> Builder<'a> {
         claims.swap(0, chosen);
         let PlanClaim { claim, version, .. } = claims[0];
         let has_lost_its_baseline = record.is_some_and(|record| record.baseline == Baseline::Lost);
-        let goal = match claim.want {
+        let goal = match claims::feasible_want(self.world, key, claim) {
             Want::Run(_) => version.manifest(claim).map_or(Goal::Disputed, Goal::Run),
+            Want::Observed if self.is_ours_to_hand_over(key, &claims, record) => Goal::Leave,
+            Want::Observed => Goal::Observe,
+            Want::Stopped => Goal::Stopped,
             Want::Absent if !has_lost_its_baseline => Goal::Absent,
             // What could not be created again is never deleted, so it is stopped at most.
-            Want::Stopped | Want::Absent if Kind::of(&key.id.kind).stop.is_some() => Goal::Stopped,
-            Want::Stopped | Want::Absent | Want::Intact => Goal::Intact,
+            Want::Absent if Kind::of(&key.id.kind).stop.is_some() => Goal::Stopped,
+            Want::Absent | Want::Intact => Goal::Intact,
         };
         (goal, claims)
+    }
+
+    /// Whether Homeward has written to an object that another tool is to deploy from now on. It first lets go of that.
+    fn is_ours_to_hand_over(&self, key: &Key, claims: &[PlanClaim<'_>], record: Option<&ObjectRecord>) -> bool {
+        let is_only_observed = claims.iter().all(|one| one.claim.want == Want::Observed && one.claim.pauses.is_empty());
+        is_only_observed && (record.is_some() || self.world.works.holding(key).any(|work| work.own.is_some()))
     }
 
     fn suspends(&self, claim: &PlanClaim<'_>, key: &Key) -> bool {

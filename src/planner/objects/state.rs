@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    kinds::{Kind, Scale, Stop},
-    object::{Key, PlanName},
-    plan::{Claim, Exit, Manifest},
+    kinds::{Kind, Rule, Scale, Stop},
+    object::{Key, Packed, PlanName, borrowed::Borrow},
+    plan::{Claim, Exit, Manifest, Origin, Want},
     planner::{
         claims::{self, PlanClaim},
         step::Recheck,
@@ -20,6 +20,8 @@ use crate::{
 pub enum Goal<'a> {
     /// It is a target, and is to run this manifest.
     Run(&'a Manifest),
+    /// It is a target that another tool deploys, and is to be there and healthy.
+    Observe,
     /// It is a source that stays as it was.
     Intact,
     /// It is a source that is to be stopped.
@@ -51,6 +53,13 @@ pub struct ObjectState<'a> {
     pub next_claim: Option<PlanClaim<'a>>,
     pub record: Option<&'a ObjectRecord>,
     pub seen: &'a Seen,
+    /// What is seen, as its `rule` judges it.
+    pub(super) live: Option<&'a Arc<Live>>,
+    pub rule: Option<Arc<Rule>>,
+    /// The patches of the pauses that a finalized plan has left, where the record does not say so yet.
+    pub pauses_to_leave: Vec<&'a Packed>,
+    /// Those of plans that are going back, while others still claim the object.
+    pub lingering_pauses: Vec<&'a Packed>,
     /// Ours. There is at most one, unless a race made two.
     pub works: Vec<(&'a Arc<Work>, &'a Own)>,
     pub suspended: bool,
@@ -76,7 +85,7 @@ impl<'a> ObjectState<'a> {
     }
 
     pub fn live(&self) -> Option<&'a Arc<Live>> {
-        self.seen.live()
+        self.live
     }
 
     pub fn work(&self) -> Option<(&'a Arc<Work>, &'a Own)> {
@@ -132,6 +141,21 @@ impl<'a> ObjectState<'a> {
         matches!(self.goal, Goal::Run(_))
     }
 
+    /// Whoever deploys it there.
+    pub fn is_target(&self) -> bool {
+        matches!(self.goal, Goal::Run(_) | Goal::Observe)
+    }
+
+    /// Whether its plans have it only to pause it.
+    pub fn is_only_a_manager(&self) -> bool {
+        self.claims.iter().all(|one| one.claim.origin == Origin::Manager)
+    }
+
+    /// The fields that stop it, if it can be stopped.
+    pub fn stop(&self) -> Option<Borrow> {
+        self.kind.stop.map(Stop::borrow).or_else(|| self.rule.as_ref()?.stop.clone())
+    }
+
     pub fn is_to_retire(&self) -> bool {
         matches!(self.goal, Goal::Stopped | Goal::Absent)
     }
@@ -178,6 +202,8 @@ impl<'a> ObjectState<'a> {
         let exits = || self.claims.iter().map(|one| one.claim.exit);
         let is_preserved = self.is_to_be_preserved || self.record.is_some_and(ObjectRecord::is_preserved);
         match exits().max().unwrap_or_default() {
+            // A source that Homeward retired comes back before another tool takes it over.
+            _ if self.claim().want == Want::Observed && self.is_home() => Exit::Revert,
             Exit::Finalize if self.is_source() && exits().any(|exit| exit != Exit::Finalize) => Exit::Preserve,
             Exit::Revert if is_preserved => Exit::Preserve,
             exit => exit,

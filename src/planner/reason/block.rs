@@ -17,6 +17,12 @@ pub enum Block {
     Disagreement(Key, Vec<PlanName>),
     /// A retired source is running again. This says who last wrote it.
     BroughtBack(Key, Option<String>),
+    /// A pause in Git names an object that does not exist.
+    NothingToPause(Key),
+    /// With why its patch cannot be applied.
+    PauseFails(Key, String),
+    /// A manager that was paused no longer is. This says who last wrote it.
+    PauseUndone(Key, Option<String>),
     NoRoute(Cluster, Arc<Outage>),
     /// The hub lacks the CRD of this kind.
     UnknownToKarmada(ObjectId),
@@ -41,6 +47,8 @@ impl Block {
             Self::Conflict(_) | Self::Foreign(..) => "Conflict",
             Self::Disagreement(..) => "Disagreement",
             Self::BroughtBack(..) => "BroughtBack",
+            Self::NothingToPause(_) | Self::PauseFails(..) => "CannotPause",
+            Self::PauseUndone(..) => "PauseUndone",
             Self::NoRoute(..) => "UnknownCluster",
             Self::UnknownToKarmada(_) => "UnknownKind",
             Self::MissingDependency { .. } => "MissingDependency",
@@ -77,7 +85,20 @@ impl fmt::Display for Block {
             }
             Self::BroughtBack(key, who) => write!(
                 f,
-                "{key} was retired, and {} brought it back; retire it by hand, set retire: Keep, or revert the plan",
+                "{key} was retired, and {} brought it back; add that tool to source.pause, retire it by hand, set \
+                 retire: Keep, or revert the plan",
+                who.as_deref().unwrap_or("someone")
+            ),
+            Self::NothingToPause(Key { cluster, id }) => write!(
+                f,
+                "{id} is to be paused, and is not on {cluster}; correct its cluster, namespace or name in source.pause"
+            ),
+            Self::PauseFails(key, why) => {
+                write!(f, "the pause of {key} does not fit it: {why}; correct its patch in source.pause")
+            }
+            Self::PauseUndone(key, who) => write!(
+                f,
+                "{key} was paused, and {} undid that; add what manages it to source.pause, before it, or pause it by hand",
                 who.as_deref().unwrap_or("someone")
             ),
             Self::Refused(Key { cluster, id }, answer) => {

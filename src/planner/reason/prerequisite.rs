@@ -8,6 +8,12 @@ use crate::object::Key;
 pub enum Prerequisite {
     /// This object, of an earlier tier, has to be applied.
     Applied(Key),
+    /// This object, of an earlier sync wave, has to be healthy.
+    SyncWave(Key),
+    /// This manager has to be paused.
+    Paused(Key),
+    /// This source has to be woken, or this manager resumed.
+    Woken(Key),
     /// This object has to be stored, stopped or deleted.
     TakenDown(Key),
     /// This workload, which may be what the webhook calls, has to have pods.
@@ -37,6 +43,9 @@ impl Prerequisite {
     pub fn describe(&self, key: &Key) -> String {
         match self {
             Self::Applied(other) => format!("{key} waits until {other} is applied"),
+            Self::SyncWave(other) => format!("{key} waits until {other}, of an earlier sync wave, is healthy"),
+            Self::Paused(manager) => format!("{key} waits until {manager} is paused"),
+            Self::Woken(other) => format!("{key} stays paused until {other} is back"),
             Self::TakenDown(other) => format!("{key} waits for {other}, which goes first"),
             Self::Pods(workload) => format!("{key} waits until {workload} has pods, which the webhook would refuse"),
             Self::OtherSchedule(other) => format!("{key} stays suspended until {other} has stopped"),

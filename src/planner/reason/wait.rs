@@ -26,6 +26,8 @@ pub enum Wait {
     Unhealthy(String),
     /// For the workload's controller to see that it has been restored.
     Controller,
+    /// For a manager that is being paused, and for what.
+    Manager(&'static str),
     /// For the workload's status to count no pods.
     Draining,
     /// For this pod, which has to be gone before the step is over or can begin.
@@ -126,7 +128,9 @@ impl Wait {
             Self::Unreachable(_) | Self::Applying(Some(_)) => Importance::Failure,
             Self::Suspended | Self::Wanted(_) | Self::Git => Importance::Stopped,
             Self::Unhealthy(_) | Self::Pod(..) | Self::PodLeft(_) => Importance::Health,
-            Self::Draining | Self::Terminating(_) | Self::Handshake | Self::Controller => Importance::Expected,
+            Self::Draining | Self::Terminating(_) | Self::Handshake | Self::Controller | Self::Manager(_) => {
+                Importance::Expected
+            }
             Self::Window(_) | Self::Delay(_) | Self::Dependency(_) | Self::Dependent(_) => Importance::Expected,
             Self::Loading | Self::Applying(None) | Self::Step(_) | Self::Surveying => Importance::Routine,
             Self::Saving | Self::For(_) | Self::Wave => Importance::Order,
@@ -154,6 +158,7 @@ impl Wait {
             ),
             Self::Applying(Some(failure)) => format!("{key} cannot be written: {failure}"),
             Self::Unhealthy(why) => format!("waiting for {key} to be healthy: {why}"),
+            Self::Manager(what) => format!("waiting for {key} {what}"),
             Self::Draining => format!("waiting for the pods of {key} to stop"),
             Self::Pod(pod, what) => format!("draining {key}: waiting for the pod {pod} {what}"),
             Self::Wave => format!("{key} waits for another wave"),

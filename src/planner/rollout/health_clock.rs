@@ -1,4 +1,4 @@
-//! How long a new version has been unhealthy. At `healthTimeout` it has failed.
+//! How long a new version has been unhealthy. At `healthTimeout` it has failed, or at once if a rule says so.
 //!
 //! The clock starts again for each wave. It stands still while a cluster is suspended or cannot be read, since that is
 //! no fault of the version.
@@ -8,6 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::{
+    kinds::Health,
     object::PlanName,
     plan::rollout::show_duration,
     planner::{
@@ -53,7 +54,12 @@ pub fn run(pass: &Pass<'_>, plan: &PlanName, state: &mut RolloutState) -> Readin
     let timeout = record.version.rollout.health_timeout;
     let alarms = [record.explains_after(), timeout].into_iter().filter_map(|time| state.clock.reaches(time));
     let mut reading = Reading { alarms: alarms.filter(|time| *time > now).collect(), timed_out: None };
-    if let Some(step) = sick
+    let has_failed = |step: &Proposal<'_>| {
+        symptom(*step).is_some() && step.object.live().is_some_and(|live| matches!(live.health, Health::Failed(_)))
+    };
+    if let Some(step) = incoming().find(has_failed).filter(|_| !stands_still) {
+        reading.timed_out = Some(format!("{} has failed: {}", step.object.key, symptom(step).unwrap_or_default()));
+    } else if let Some(step) = sick
         && state.clock.reading(now) >= timeout
     {
         let symptom = symptom(step).unwrap_or_default();

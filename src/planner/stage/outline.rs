@@ -24,6 +24,7 @@ pub struct OutlinedChange<'a> {
     pub cluster: &'a Cluster,
     pub action: Action,
     pub wave: u32,
+    pub sync_wave: u32,
     pub down: bool,
     pub cuts_over: bool,
     /// Only its Work changes, and the object stays as it is.

@@ -35,7 +35,7 @@ fn comes_before_any_workload(Proposal { object, decision, .. }: Proposal<'_>) ->
         return false;
     }
     let PlanClaim { claim, version, .. } = object.claims[0];
-    claim.wave == 0 || claim.wave == version.first_wave()
+    claim.sync_wave == 0 && (claim.wave == 0 || claim.wave == version.first_wave())
 }
 
 /// What the plan waits for before it begins. Start's lines count this stage's objects with their wave.

@@ -1,4 +1,5 @@
-//! Retire is over when the outgoing side has been drained, stopped, deleted or restored, and its pods are gone.
+//! Retire is over when its managers are paused, the outgoing side has been drained, stopped, deleted or restored, and
+//! its pods are gone.
 
 use super::{
     definition::Stage,
@@ -7,7 +8,10 @@ use super::{
 use crate::{
     object::PlanName,
     planner::{
-        gate::{Pass, Proposal, Verdict, cutover, dependents, survey, teardown, tiers, whole_plan, window, writing},
+        gate::{
+            Pass, Proposal, Verdict, cutover, dependents, managers, survey, teardown, tiers, whole_plan, window,
+            writing,
+        },
         reason::Wait,
     },
     state::Checkpoint,
@@ -26,6 +30,7 @@ pub const STAGE: Stage = Stage {
         whole_plan::plan_may_go_on,
         dependents::later_waves_have_gone,
         writing::version_is_stored,
+        managers::earlier_pauses_are_in_effect,
         tiers::webhook_has_its_pods,
         teardown::earlier_objects_have_gone,
         survey::cluster_has_been_surveyed,

@@ -1,8 +1,10 @@
 //! Start is over when everything on the incoming side is healthy. It goes wave by wave.
 
+use std::collections::BTreeSet;
+
 use super::{
     definition::Stage,
-    outline::{Outline, OutlinedChange},
+    outline::{NAMED, Outline, OutlinedChange},
 };
 use crate::{
     plan::{rollout::show_duration, spec::OnFailure},
@@ -10,7 +12,7 @@ use crate::{
         gate::{Proposal, tiers, turn, whole_plan, writing},
         step::Action,
     },
-    words::gather,
+    words::{gather, some},
 };
 
 pub const STAGE: Stage = Stage {
@@ -38,14 +40,23 @@ fn describe(outline: &Outline<'_>) -> Vec<String> {
     let wave = |change: &OutlinedChange<'_>| if outline.record.is_returning() { 0 } else { change.wave };
     let something_follows = !outline.outgoing().is_empty();
     let is_waited_for = |change: &&OutlinedChange<'_>| {
-        change.action != Action::Release && (something_follows || !outline.record.suspension.covers(change.cluster))
+        !matches!(change.action, Action::Release | Action::Resume)
+            && (something_follows || !outline.record.suspension.covers(change.cluster))
     };
     let mut lines = Vec::new();
     for (_, changes) in gather(outline.incoming().into_iter().map(|change| (wave(change), change))) {
         lines.extend(outline.work(&changes));
+        let sync_waves = BTreeSet::from_iter(changes.iter().map(|change| change.sync_wave)).len();
+        if sync_waves > 1 {
+            lines.push(format!("That goes in {sync_waves} sync waves, each once the one before it is healthy."));
+        }
         if changes.iter().any(is_waited_for) {
             lines.push(wait_for_health(outline));
         }
+    }
+    let observed = outline.record.version.observed();
+    if something_follows && !observed.is_empty() {
+        lines.push(format!("Wait until another tool has deployed it on {}, and it is healthy.", some(observed, NAMED)));
     }
     lines
 }

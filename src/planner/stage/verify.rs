@@ -55,7 +55,7 @@ fn cutover_is_approved(pass: &Pass<'_>, plan: &PlanName) -> Verdict {
 fn describe(outline: &Outline<'_>) -> Vec<String> {
     let mut lines = Vec::new();
     // Otherwise Start has said so already.
-    if outline.has_traffic() && outline.incoming().is_empty() {
+    if outline.has_traffic() && outline.incoming().is_empty() && outline.record.version.observed().is_empty() {
         lines.push("Check that the other side is healthy.".into());
     }
     if outline.pause().manual {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{
     kinds::{self, Kind},
     object::{
-        FieldManagers, GroupKind, Json, Key, Packed,
+        FieldManagers, Json, Key, Packed,
         borrowed::{Borrow, Stamp},
         field_set::FieldSet,
         json::ANNOTATIONS,
@@ -30,6 +30,8 @@ pub enum Edit {
         stamp: Stamp,
         replicas: Option<i64>,
     },
+    /// Pauses a manager, or resumes it.
+    Pause(Box<PauseEdit>),
     Resize(i64),
     /// Replaces the whole object with its baseline.
     Restore {
@@ -44,10 +46,15 @@ pub enum Edit {
     HandBack(FieldManagers),
 }
 
-fn stop(object: &mut Value, installation: &str) {
-    if let Some(stop) = Kind::of(&GroupKind::of(object)).stop {
-        stop.borrow().apply(object, None, installation);
-    }
+/// Takes an object from one set of pauses to another, which may be empty.
+#[derive(Clone, Debug)]
+pub struct PauseEdit {
+    /// These old values are put back first.
+    pub undo: Stamp,
+    /// What the pauses change from now on.
+    pub borrow: Borrow,
+    /// None if no plan is left to resume it.
+    pub stamp: Option<Stamp>,
 }
 
 impl Edit {
@@ -66,6 +73,13 @@ impl Edit {
             Self::Stamp(Some(stamp)) => stamp.put(&mut object),
             Self::Stamp(None) => object.unset_keys(ANNOTATIONS, &[marks::STAMP]),
             Self::Borrow(borrow) => borrow.apply(&mut object, live.stamp.as_ref(), installation),
+            Self::Pause(pause) => {
+                pause.undo.resume(&mut object);
+                pause.borrow.set(&mut object);
+                if let Some(stamp) = &pause.stamp {
+                    stamp.put_as_pause(&mut object);
+                }
+            }
             Self::Resize(replicas) => object.set("/spec/replicas", *replicas),
             Self::GiveBack { stamp, replicas } => {
                 stamp.give_back(&mut object);
@@ -80,8 +94,8 @@ impl Edit {
                 marks::strip(&mut unmarked);
                 object.set("/metadata", unmarked.at("/metadata").clone());
                 object = kinds::merge(baseline, &object);
-                if *stopped {
-                    stop(&mut object, installation);
+                if let Some(stop) = Kind::of(&key.id.kind).stop.filter(|_| *stopped) {
+                    stop.borrow().apply(&mut object, None, installation);
                 }
             }
             Self::Release => marks::strip(&mut object),
@@ -109,7 +123,7 @@ pub fn as_manifest(baseline: &Packed) -> Value {
 /// A deleted object, as it is to be created again. It asks for the addresses that it had.
 ///
 /// It has no owners. They may have new UIDs by now, and then the garbage collector would take it again.
-pub fn resurrect(baseline: &Packed, stopped: bool, installation: &str) -> Value {
+pub fn resurrect(baseline: &Packed, stop: Option<&Borrow>, installation: &str) -> Value {
     let mut object = as_manifest(baseline);
     let baseline = baseline.unpack();
     for field in ["/spec/clusterIP", "/spec/clusterIPs", "/metadata/finalizers"] {
@@ -117,8 +131,8 @@ pub fn resurrect(baseline: &Packed, stopped: bool, installation: &str) -> Value 
             object.set(field, baseline.at(field).clone());
         }
     }
-    if stopped {
-        stop(&mut object, installation);
+    if let Some(stop) = stop {
+        stop.apply(&mut object, None, installation);
     }
     object
 }

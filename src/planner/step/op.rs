@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::edit::Edit;
 use crate::{
-    object::{Key, Packed, PlanName, Uid},
+    object::{Key, Packed, PlanName, Uid, borrowed::Borrow},
     plan::{Manifest, rollout::Rate, spec::EvictionPolicy},
     state::Owned,
     work::{Shape, Work},
@@ -49,7 +49,8 @@ pub enum Op {
     /// Creates a deleted object again.
     Recreate {
         baseline: Packed,
-        stopped: bool,
+        /// The fields that stop it, if it is to come back stopped.
+        stop: Option<Borrow>,
     },
     /// Creates again what an object owned, and links each to those of its owners that exist.
     RestoreOwned {
@@ -113,6 +114,7 @@ impl Op {
             Self::DropWork(_) => "drop the Work for",
             Self::Edit(_, Edit::Mark { .. } | Edit::Stamp(_)) => "mark",
             Self::Edit(_, Edit::Borrow(borrow)) => borrow.verb,
+            Self::Edit(_, Edit::Pause(pause)) => pause.borrow.verb,
             Self::Edit(_, Edit::GiveBack { .. }) => "wake",
             Self::Edit(_, Edit::Restore { .. }) => "restore",
             Self::Edit(_, Edit::Release) => "release",

@@ -10,6 +10,7 @@ mod managers;
 mod outcomes;
 mod relay;
 mod repo;
+pub mod stand_ins;
 mod tls;
 mod webhook;
 mod yaml;

@@ -53,7 +53,7 @@ pub fn leaves_no_copy(object: &ObjectState<'_>, objects: &Objects<'_>, record: &
 /// A target that is dropped for others which run nothing, with no source to come back.
 fn gives_way_to_nothing(object: &ObjectState<'_>, objects: &Objects<'_>, record: &ObjectRecord) -> bool {
     record.baseline == Baseline::Absent
-        && objects.copies(object).any(ObjectState::is_to_run)
+        && objects.copies(object).any(ObjectState::is_target)
         && !objects.copies(object).any(ObjectState::is_back_home)
         && object.live().is_some_and(|live| teardown::is_unreplaced(object, objects, live))
 }

@@ -104,7 +104,10 @@ impl PutBack<'_> {
             return Decision::done();
         }
         let comes_back = object.exit() == Exit::Revert || (object.exit() == Exit::Preserve && object.is_source());
-        if comes_back && let Some((record, op)) = wake::recreate(self.record, self.comes_back_suspended()) {
+        if comes_back
+            && let Some((record, op)) =
+                wake::recreate(self.record, object.stop().filter(|_| self.comes_back_suspended()))
+        {
             *self.record = record;
             return self.restore(op);
         }

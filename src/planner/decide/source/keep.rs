@@ -66,7 +66,7 @@ pub fn recreate_stopped(object: &ObjectState<'_>, stored: &ObjectRecord) -> Deci
 }
 
 fn recreate(object: &ObjectState<'_>, record: &ObjectRecord, stopped: bool) -> Option<Decision> {
-    let (record, op) = wake::recreate(record, stopped)?;
+    let (record, op) = wake::recreate(record, object.stop().filter(|_| stopped))?;
     Some(Decision {
         next: store_before(object, &record, Next::Do(op.clone())),
         direction: Direction::RISING,

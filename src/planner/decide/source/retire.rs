@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    kinds::{Health, Stop},
+    kinds::Health,
     planner::{
         decide::{
             borrow::{self, Borrowing, Progress},
@@ -23,7 +23,7 @@ use crate::{
 };
 
 pub fn stop(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectRecord, live: &Arc<Live>) -> Decision {
-    let Some(stop) = object.kind.stop else { return Decision::done() };
+    let Some(stop) = object.stop() else { return Decision::done() };
     if live.pods.is_finished() {
         return Decision::done();
     }
@@ -31,7 +31,7 @@ pub fn stop(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectReco
         return Decision::wait(Wait::to_go(live));
     }
     let borrowing = Borrowing {
-        borrow: stop.borrow(),
+        borrow: stop,
         aim: Aim::Stopped,
         live,
         is_set: live.pods.is_stopped(),
@@ -40,7 +40,7 @@ pub fn stop(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectReco
     match borrowing.progress(stored, object.installation()) {
         Progress::ToDo(record, op) => Retirement { object, objects, live, op, deletes_volumes: false }.decide(record),
         Progress::Done(record) => await_its_pods(object, ObjectRecord { drain: None, ..record }),
-        Progress::Undone => brought_back(object, live),
+        Progress::Undone => brought_back(object, objects, stored, live),
     }
 }
 
@@ -49,7 +49,7 @@ pub fn delete(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectRe
         return Decision::wait(Wait::to_go(live)).going(going_down(object));
     }
     if stored.aim == Aim::Absent && !stored.is_about(&live.uid) {
-        return brought_back(object, live);
+        return brought_back(object, objects, stored, live);
     }
     let op = Op::Delete(live.clone());
     match nearby::owns_volumes(object, live) {
@@ -67,9 +67,14 @@ pub fn deleted(object: &ObjectState<'_>, stored: &ObjectRecord) -> Decision {
     await_its_pods(object, stored.clone())
 }
 
-/// Homeward does not fight whoever has undone its retiring, such as a GitOps tool.
-fn brought_back(object: &ObjectState<'_>, live: &Live) -> Decision {
-    Decision::block(Block::BroughtBack(object.key.clone(), live.writer(object.kind.stop.map(Stop::field))))
+/// Homeward does not fight whoever has undone its retiring, such as a GitOps tool. It starts over only if the plan's
+/// pauses have changed since, as they do when someone adds the one that was missing.
+fn brought_back(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectRecord, live: &Live) -> Decision {
+    if stored.under_pauses != objects.pause_digest(object) {
+        return Decision::new(Next::store(stored.aiming_at(Aim::Intact)));
+    }
+    let field = object.stop().and_then(|stop| stop.fields.into_keys().next());
+    Decision::block(Block::BroughtBack(object.key.clone(), live.writer(field.as_deref())))
 }
 
 fn record_before_deleting(object: &ObjectState<'_>, stored: &ObjectRecord, live: &Live) -> ObjectRecord {
@@ -120,9 +125,9 @@ struct Retirement<'a> {
 impl Retirement<'_> {
     fn decide(self, mut record: ObjectRecord) -> Decision {
         let Self { object, objects, live, .. } = self;
-        let purpose = if let Op::Delete(_) = self.op { Purpose::Retire } else { Purpose::Stop };
-        survey::take_stock(&mut record, object, live, purpose);
+        survey::take_stock(&mut record, object, live, self.purpose());
         hand_back::remember(&mut record, live);
+        record.under_pauses = objects.pause_digest(object);
         if volumes::is_migrated(object) && volumes::had_data(object, &record) {
             record.volumes = Volumes::Outdated;
         }
@@ -138,6 +143,10 @@ impl Retirement<'_> {
         Decision { direction: going_down(object), intent: Some(Intent::write(Action::Retire, self.op)), ..decision }
     }
 
+    fn purpose(&self) -> Purpose {
+        if let Op::Delete(_) = self.op { Purpose::Retire } else { Purpose::Stop }
+    }
+
     /// Whether a running workload is scaled down, at once or by a drain, and is not simply deleted.
     fn scales_down(&self) -> bool {
         (matches!(self.op, Op::Edit(..)) || drain::settings(self.object).is_some()) && !self.live.pods.is_stopped()
@@ -149,7 +158,9 @@ impl Retirement<'_> {
         let mut reasons = Vec::new();
         // An empty database on the target is healthy too, so the plan has to say what becomes of the data.
         let mut sources = object.claims.iter().map(|one| one.version.source.as_ref());
-        if live.pods.mount_volumes() && !sources.all(|source| source.is_some_and(|source| source.volume_data.is_some()))
+        let owns_such_pods = survey::survey(object, self.purpose()).is_some_and(|survey| survey.mounts_volumes);
+        if (live.pods.mount_volumes() || owns_such_pods)
+            && !sources.all(|source| source.is_some_and(|source| source.volume_data.is_some()))
         {
             reasons.push(HoldReason::VolumeData(key()));
         }
