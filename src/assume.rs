@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::{
     dispatcher,
     head::Head,
-    kinds::{Kind, Rule, Stop},
+    kinds::{Kind, Rule, Stop, helm, neighbour::SECRET},
     object::{
         Json, Key, ObjectId, PlanName,
         borrowed::{Borrow, Stamp},
@@ -96,6 +96,15 @@ impl Builder {
                 self.put(key, object);
             } else if claim.conflict == ConflictResolution::Overwrite && !key.id.is_namespace() {
                 self.put(key, bare(&key.id, &claim.api_version));
+            }
+        }
+        // A Helm release is assumed to be on the source.
+        for (release, source) in
+            version.helm_releases.iter().flat_map(|release| Some(release).zip(version.source.as_ref()))
+        {
+            let id = ObjectId::new(SECRET.kind(), &release.namespace, &helm::secret_name(&release.name, 1));
+            for cluster in version.targets.keys().chain([&source.cluster]) {
+                self.put(&id.on(cluster), bare(&id, "v1"));
             }
         }
         if applied || !version.propagate_deps {

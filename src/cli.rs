@@ -45,7 +45,8 @@ pub fn main() -> ExitCode {
         Err(error) => return fail(error),
     };
     let run = move || {
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
         let code = runtime.block_on(execute(command));
         runtime.shutdown_background();
         code

@@ -1,6 +1,7 @@
 //! From files to claims: finding the plans in a commit, checking them, and rendering each into a [`Version`].
 
 mod catalog;
+mod chart;
 mod ciphertext;
 mod claims;
 mod digest;
@@ -15,6 +16,9 @@ mod problem;
 mod reader;
 mod render;
 pub mod rollout;
+mod scratch;
+mod secrets;
+mod sops;
 pub mod spec;
 mod summary;
 #[cfg(test)]
@@ -33,5 +37,5 @@ pub use self::{
     problem::Problem,
     reader::Reader,
     rollout::Rollout,
-    version::{Claim, Exit, Manifest, Origin, Pause, Policy, Suspension, Version, Want},
+    version::{Claim, Exit, HelmRelease, Manifest, Origin, Pause, Policy, Suspension, Version, Want},
 };

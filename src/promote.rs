@@ -1,37 +1,32 @@
 //! From live objects to a plan and manifests that a person would be glad to review.
 
+mod argo;
+mod helm;
+mod read;
+mod request;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, bail, ensure};
-use futures::future::join_all;
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use self::read::Read;
+pub use self::request::{Choice, Request};
 use crate::{
-    api::{Address, Api, Cause, Resource, Silent},
-    kinds::{self, Kind, is_generated},
-    object::{Cluster, Json, ObjectId, PlanName, borrowed::Stamp},
+    api::Api,
+    kinds::{self, Kind, is_generated, tools::Deployers},
+    object::{Cluster, FieldManagers, Json, ObjectId, borrowed::Stamp},
     plan::{
-        spec::{self, Approval, ConflictResolution, Cutover, Metadata, MigrationPlan, Retire, Source, Spec, Target},
+        hooks,
+        spec::{
+            self, Approval, ConflictResolution, Cutover, Metadata, MigrationPlan, Mode, Pause, Retire, Source, Spec,
+            Target,
+        },
         yaml,
     },
-    world::{Live, Owner, Place},
+    words::gather,
+    world::{Live, Owner},
 };
-
-pub enum Choice {
-    /// As `KIND/NAME`.
-    Named(Vec<String>),
-    /// By a label selector. An empty one takes the whole namespace.
-    Labelled(String),
-}
-
-pub struct Request {
-    pub cluster: Cluster,
-    pub namespace: String,
-    pub choice: Choice,
-    /// Empty for a takeover in place.
-    pub targets: Vec<Cluster>,
-    pub name: PlanName,
-}
 
 pub struct Promoted {
     /// By path from the plan's folder.
@@ -41,43 +36,47 @@ pub struct Promoted {
 
 pub async fn promote(api: &impl Api, request: &Request) -> Result<Promoted> {
     let mut warnings = Vec::new();
-    let objects = read(api, request, &mut warnings).await?;
+    let Read { objects, releases } = read::read(api, request, &mut warnings).await?;
     let named = matches!(request.choice, Choice::Named(_));
     let mut kept = BTreeMap::new();
     let mut secrets = Vec::new();
+    let mut applications = BTreeSet::new();
     for object in objects {
         let id = ObjectId::of(&object);
+        let deployers = Deployers::of(&object, &FieldManagers::of(&object)).unwrap_or_default();
+        let release = deployers.release.as_deref().or(kinds::helm::revision_in(&id).map(|(name, _)| name));
+        let moves_with_its_release = release.is_some_and(|name| releases.contains(name));
         match reason_to_skip(&object) {
             Some(Skipped { why, surprising }) => {
                 if named || surprising {
                     warnings.push(format!("{id} is left out: {why}"));
                 }
             }
+            None if id.is_secret() && moves_with_its_release && *id.namespace == request.namespace => {}
             None if id.is_secret() => secrets.push(id),
             None => {
-                warnings.extend(caveat(&object, request));
-                kept.insert(id, manifest(object));
+                let caveats =
+                    [caveat(&object, request), caveat_of_deployers(&deployers, moves_with_its_release, request)];
+                warnings.extend(caveats.into_iter().flatten());
+                applications.extend(deployers.application);
+                kept.insert(id, manifest(object, request, moves_with_its_release));
             }
         }
     }
-    // The manifests name no namespace any more.
-    let in_place = |id: ObjectId| ObjectId::new(id.kind, &request.namespace, &id.name);
-    let needed: BTreeSet<_> = kept.values().flat_map(kinds::references).map(|named| in_place(named.id)).collect();
-    for secret in secrets.iter().filter(|secret| !request.targets.is_empty() && !needed.contains(secret)) {
-        warnings.push(format!(
-            "{secret} is left out, and no object names it, so it will not be copied; put it on the targets yourself"
-        ));
-    }
-    if request.targets.is_empty() && !secrets.is_empty() {
-        warnings.push("Secrets are left out of Git, and stay on the cluster as they are".into());
-    }
+    warnings.extend(secrets_left_behind(&secrets, &kept, request));
     let why = if warnings.is_empty() { "check -n and the selector".into() } else { warnings.join("; ") };
     ensure!(!kept.is_empty(), "there is nothing to promote in {} on {}: {why}", request.namespace, request.cluster);
 
-    let mut files = BTreeMap::from([(
-        "plan.yaml".to_owned(),
-        yaml::write(&plan(request, kept.values().any(kinds::takes_traffic)))?,
-    )]);
+    let mut pauses: Vec<Pause> = Vec::new();
+    for application in applications.iter().filter(|_| !request.targets.is_empty()) {
+        for pause in argo::pauses(api, request, application, &mut warnings).await? {
+            if !pauses.contains(&pause) {
+                pauses.push(pause);
+            }
+        }
+    }
+    let plan = plan(request, kept.values().any(kinds::takes_traffic), pauses, releases);
+    let mut files = BTreeMap::from([("plan.yaml".to_owned(), yaml::write(&plan)?)]);
     for (id, manifest) in kept {
         let legible = |c: char| if c.is_ascii_alphanumeric() || c == '.' { c.to_ascii_lowercase() } else { '-' };
         let stem: String = format!("{}-{}", id.kind.kind, id.name).chars().map(legible).take(120).collect();
@@ -87,86 +86,28 @@ pub async fn promote(api: &impl Api, request: &Request) -> Result<Promoted> {
             paths.take(files.len() + 1).find(|path| !files.contains_key(path)).context("no file name is free")?;
         files.insert(path, yaml::write(&manifest)?);
     }
+    let warnings =
+        gather(warnings.into_iter().map(|warning| (warning, ()))).into_iter().map(|(once, _)| once).collect();
     Ok(Promoted { files, warnings })
 }
 
-async fn read(api: &impl Api, request: &Request, warnings: &mut Vec<String>) -> Result<Vec<Value>> {
-    let cluster = &request.cluster;
-    let place = Place::Member(cluster.clone());
-    let (resources, silent) = api.resources(&place).await.with_context(|| format!("reading {cluster}"))?;
-    for Silent { api_version, .. } in silent {
-        warnings.push(format!("{cluster} does not answer for {api_version}, so its objects are left out"));
+fn secrets_left_behind(secrets: &[ObjectId], kept: &BTreeMap<ObjectId, Value>, request: &Request) -> Vec<String> {
+    if request.targets.is_empty() {
+        let warning = "Secrets are left out of Git, and stay on the cluster as they are";
+        return Vec::from_iter((!secrets.is_empty()).then(|| warning.into()));
     }
-    match &request.choice {
-        Choice::Named(names) => read_named(api, request, &resources, names).await,
-        Choice::Labelled(selector) => read_labelled(api, request, &resources, selector, warnings).await,
-    }
-}
-
-async fn read_named(api: &impl Api, request: &Request, resources: &[Resource], names: &[String]) -> Result<Vec<Value>> {
-    let cluster = &request.cluster;
-    let mut objects = Vec::new();
-    for text in names {
-        let Some((kind, name)) = text.split_once('/').filter(|(_, name)| !name.is_empty()) else {
-            bail!("{text}: write KIND/NAME");
-        };
-        let Some(resource) = resources.iter().find(|resource| answers_to(resource, kind)) else {
-            bail!("{text}: {cluster} has no kind named {kind}");
-        };
-        let at = address(request, resource, name);
-        let object = api.get(&at).await?;
-        objects.push(object.with_context(|| format!("{} is not on {cluster}; check the name and -n", at.id))?);
-    }
-    Ok(objects)
-}
-
-async fn read_labelled(
-    api: &impl Api,
-    request: &Request,
-    resources: &[Resource],
-    selector: &str,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<Value>> {
-    let kinds = resources.iter().filter(|resource| resource.namespaced && resource.stored && !is_transient(resource));
-    let addresses: Vec<Address> = kinds.map(|resource| address(request, resource, "")).collect();
-    let listings = join_all(addresses.iter().map(|at| api.list(at, selector))).await;
-    let mut objects = Vec::new();
-    for (at, listing) in addresses.iter().zip(listings) {
-        let kind = &at.id.kind.kind;
-        match listing {
-            Ok(listing) => objects.extend(listing.items),
-            Err(error) if error.cause == Cause::Forbidden => warnings.push(format!("{kind} is left out: {error}")),
-            Err(error) => bail!("listing {kind} on {}: {error}", request.cluster),
-        }
-    }
-    Ok(objects)
-}
-
-/// Whether its objects are only the running state of other things.
-fn is_transient(resource: &Resource) -> bool {
-    match &*resource.kind.kind {
-        "Event" => true,
-        "Lease" | "ControllerRevision" => !Kind::of(&resource.kind).is_custom(),
-        _ => false,
-    }
-}
-
-fn address(request: &Request, resource: &Resource, name: &str) -> Address {
-    let namespace = if resource.namespaced { request.namespace.as_str() } else { "" };
-    Address {
-        place: Place::Member(request.cluster.clone()),
-        api_version: resource.api_version.as_str().into(),
-        id: ObjectId::new(resource.kind.clone(), namespace, name),
-    }
-}
-
-/// As kubectl takes it: a kind, plural, singular or short name, with or without its group.
-fn answers_to(resource: &Resource, text: &str) -> bool {
-    let (name, group) = text.split_once('.').map_or((text, None), |(name, group)| (name, Some(group)));
-    let names = [&*resource.kind.kind, &resource.plural].into_iter().chain(resource.aliases.iter().map(String::as_str));
-    let version_and_group = resource.api_version.split('/').rev().collect::<Vec<_>>().join(".");
-    group.is_none_or(|group| group == &*resource.kind.group || group == version_and_group)
-        && names.into_iter().any(|known| !known.is_empty() && known.eq_ignore_ascii_case(name))
+    // The manifests may name no namespace any more.
+    let named_by = |(user, manifest): (&ObjectId, &Value)| {
+        let namespace = user.namespace.clone();
+        kinds::references(manifest).into_iter().map(move |named| ObjectId { namespace: namespace.clone(), ..named.id })
+    };
+    let needed: BTreeSet<ObjectId> = kept.iter().flat_map(named_by).collect();
+    let warning = |secret| {
+        format!(
+            "{secret} is left out, and no object names it, so it will not be copied; put it on the targets yourself"
+        )
+    };
+    secrets.iter().filter(|secret| !needed.contains(secret)).map(warning).collect()
 }
 
 /// Why an object does not belong in Git.
@@ -187,20 +128,34 @@ fn reason_to_skip(object: &Value) -> Option<Skipped> {
         || matches!(object.text("/status/phase"), "Succeeded" | "Failed") && object.text("/kind") == "Pod"
     {
         Some(Skipped { why: "it has finished, and would run again", surprising: true })
+    } else if hooks::is_left_out(object, false) {
+        Some(Skipped { why: "it is a hook, and would run again", surprising: true })
     } else {
         None
     }
+}
+
+/// It names no object, so that it is said once.
+fn caveat_of_deployers(deployers: &Deployers, moves_with_its_release: bool, request: &Request) -> Option<String> {
+    if *deployers == Deployers::default() {
+        return None;
+    }
+    if request.targets.is_empty() {
+        return Some(format!(
+            "{} manages objects here; stop it from doing so before Homeward takes them over",
+            deployers.describe()
+        ));
+    }
+    let release = deployers.release.as_ref().filter(|_| !moves_with_its_release)?;
+    Some(format!("Helm will not know the release {release} on the targets; to move it whole, use --release {release}"))
 }
 
 fn caveat(object: &Value, request: &Request) -> Option<String> {
     let id = ObjectId::of(object);
     let live = Live::new(object.clone(), "");
     let moving = !request.targets.is_empty();
-    match (&live.owner, live.deployers.as_ref().map(|deployers| deployers.describe())) {
-        (Owner::Foreign(owner), _) => Some(format!("{id} is managed by {owner}, which may conflict with this plan")),
-        (_, Some(tool)) => {
-            Some(format!("{tool} tracks {id}; stop it from doing so before Homeward changes the object"))
-        }
+    match &live.owner {
+        Owner::Foreign(owner) => Some(format!("{id} is managed by {owner}, which may conflict with this plan")),
         _ if moving && Kind::of(&id.kind).is_custom() => {
             Some(format!("{id} needs its CRD on the targets, and on a Karmada hub"))
         }
@@ -211,22 +166,35 @@ fn caveat(object: &Value, request: &Request) -> Option<String> {
     }
 }
 
-fn manifest(mut object: Value) -> Value {
-    // A workload that an earlier move stopped is promoted as it was.
+fn manifest(mut object: Value, request: &Request, moves_with_its_release: bool) -> Value {
+    // An object that an earlier move stopped or paused is promoted as it was.
     if let Some(stamp) = Stamp::of(&object) {
         stamp.give_back(&mut object);
     }
-    let mut manifest = kinds::portable(object);
-    manifest.unset("/metadata/namespace");
+    if let Some(stamp) = Stamp::of_pause(&object) {
+        stamp.resume(&mut object);
+    }
+    let portable = if moves_with_its_release { kinds::helm::portable_with_its_marks } else { kinds::portable };
+    let mut manifest = portable(object.clone());
+    // These give the order in which the objects are applied.
+    for key in hooks::ANNOTATIONS {
+        if let Some(value) = object.annotation(key) {
+            manifest.set_annotation(key, value);
+        }
+    }
+    hooks::keep_install_events(&mut manifest);
+    if manifest.text("/metadata/namespace") == request.namespace {
+        manifest.unset("/metadata/namespace");
+    }
     manifest.unset("/metadata/generateName");
     kinds::remove_defaults(&mut manifest);
     manifest
 }
 
-fn plan(request: &Request, takes_traffic: bool) -> MigrationPlan {
+fn plan(request: &Request, takes_traffic: bool, pause: Vec<Pause>, releases: BTreeSet<String>) -> MigrationPlan {
     let target = |cluster: &Cluster| Target {
         cluster: cluster.clone(),
-        mode: Default::default(),
+        mode: Mode::Apply,
         wave: 0,
         patches: Vec::new(),
         conflict_resolution: None,
@@ -245,7 +213,8 @@ fn plan(request: &Request, takes_traffic: bool) -> MigrationPlan {
             retire: Retire::Keep,
             volume_data: None,
             eviction: None,
-            pause: Vec::new(),
+            pause,
+            helm_releases: releases.into_iter().collect(),
         });
         spec.cutover = takes_traffic.then_some(Cutover { approval: Approval::Manual, delay: None });
         spec.propagate_deps = true;

@@ -2,7 +2,7 @@
 
 use std::{num::NonZero, panic, thread};
 
-/// Deeply nested YAML is parsed by recursion.
+/// Deeply nested YAML and CEL are parsed by recursion.
 pub const STACK_BYTES: usize = 32 << 20;
 /// Fewer items than this are not worth a thread.
 const ITEMS_PER_THREAD: usize = 256;

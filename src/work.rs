@@ -65,6 +65,8 @@ pub struct Shape {
     pub parked: bool,
     /// The JSON pointers of the fields that are set on creation, and are the member's after that.
     pub members_fields: Vec<String>,
+    /// Those of the fields that came from a decrypted value.
+    pub hidden_fields: Vec<String>,
 }
 
 impl Shape {
@@ -94,6 +96,9 @@ impl Shape {
         mark(&mut object, cluster, name, installation);
         if self.overwrite {
             object.set_annotation(marks::CONFLICT_RESOLUTION, "overwrite");
+        }
+        if !self.hidden_fields.is_empty() {
+            object.set_annotation(marks::DECRYPTED, self.hidden_fields.join(","));
         }
         if self.retain_replicas {
             object.set_label(marks::RETAIN_REPLICAS, "true");
@@ -144,6 +149,7 @@ impl Shape {
             replicas: work.annotation(REPLICAS).and_then(|replicas| replicas.parse().ok()),
             parked: work.annotation(PARKED).is_some(),
             members_fields: marks::list(work.annotation(MEMBERS_FIELDS)),
+            hidden_fields: marks::list(manifest.annotation(marks::DECRYPTED)),
         };
         let mut marked = manifest.clone();
         mark(&mut marked, cluster, work.text("/metadata/name"), installation);

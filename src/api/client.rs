@@ -21,7 +21,7 @@ use super::{
     traffic::{Shared, Traffic, lock},
 };
 use crate::{
-    object::{Cluster, Json, ObjectId, Uid},
+    object::{Cluster, Json, ObjectId, Uid, marks},
     world::Place,
 };
 
@@ -41,7 +41,7 @@ pub struct Kube {
 }
 
 fn holds_a_secret(object: &Value) -> bool {
-    object.items("/spec/workload/manifests").iter().chain([object]).any(|object| ObjectId::of(object).is_secret())
+    object.items("/spec/workload/manifests").iter().chain([object]).any(marks::holds_a_secret)
 }
 
 fn eviction_of(pod: &Value) -> Value {
@@ -79,6 +79,15 @@ impl Kube {
 
     pub fn is_hub(&self, cluster: &Cluster) -> bool {
         !self.uses_the_proxy() && lock(&self.loaded).is_hub(cluster, self.access.context.as_deref())
+    }
+
+    /// Karmada's clusters, or the contexts of the members' kubeconfig.
+    pub async fn members(&self) -> Vec<Cluster> {
+        if !self.uses_the_proxy() {
+            return lock(&self.loaded).member_names();
+        }
+        let listed = self.list(&Address::hub("cluster.karmada.io/v1alpha1", "Cluster", "", ""), "").await;
+        listed.unwrap_or_default().items.iter().map(|cluster| cluster.text("/metadata/name").into()).collect()
     }
 
     pub fn traffic(&self) -> Traffic {

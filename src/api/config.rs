@@ -9,7 +9,10 @@ use kube::{
 };
 
 use super::error::{Cause, Error};
-use crate::object::{Cluster, Digest};
+use crate::{
+    object::{Cluster, Digest},
+    plan::spec::is_cluster_name,
+};
 
 /// How long a credential plugin may take. That leaves a person time to log in with a browser.
 const PLUGIN_DEADLINE: Duration = Duration::from_secs(60);
@@ -108,6 +111,11 @@ impl Loaded {
         let known = self.members.contexts.iter().any(|context| context.name == cluster.as_str());
         ensure!(known, "the kubeconfig has no context named {cluster}; add one, or pass --members");
         context(&self.members, Some(cluster.as_str())).await
+    }
+
+    pub fn member_names(&self) -> Vec<Cluster> {
+        let names = self.members.contexts.iter().map(|context| context.name.as_str());
+        names.filter(|name| is_cluster_name(name)).map(Cluster::from).collect()
     }
 
     pub fn is_hub(&self, cluster: &Cluster, hub_context: Option<&str>) -> bool {

@@ -308,7 +308,7 @@ pub struct Limits {
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("what").required(true).args(["objects", "selector", "all"])))]
+#[command(group(ArgGroup::new("what").required(true).args(["objects", "selector", "release", "all"])))]
 #[command(group(ArgGroup::new("where").required(true).args(["to", "in_place"])))]
 pub struct Promotion {
     /// Objects by name
@@ -317,7 +317,10 @@ pub struct Promotion {
     /// Objects by label
     #[arg(short = 'l', long)]
     pub selector: Option<String>,
-    /// Everything in the namespace
+    /// The objects of a Helm release, which stays one on the targets
+    #[arg(long, value_name = "NAME")]
+    pub release: Option<String>,
+    /// Everything in the namespace, with its Helm releases whole
     #[arg(long)]
     pub all: bool,
     /// The cluster that runs them

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::Kube,
     executor::store,
-    object::{Cluster, Json, Key, Packed, PlanName, borrowed::Stamp},
+    object::{Cluster, Json, Key, ObjectId, Packed, PlanName, borrowed::Stamp},
     plan::yaml,
     planner,
     report::mask,
@@ -40,7 +40,15 @@ pub async fn baselines(common: &Common, plan: &PlanName, cluster: Option<&Cluste
     let wanted = records.into_iter().filter(|(key, _)| cluster.is_none_or(|cluster| key.cluster == *cluster));
     let mut baselines: Vec<Stored<'_>> = wanted.flat_map(|(key, record)| stored_in(&ledger, key, record)).collect();
     if !show_secrets {
-        baselines.iter_mut().for_each(|stored| mask::pair(&mut stored.object, &mut Value::Null));
+        for stored in &mut baselines {
+            let key = ObjectId::of(&stored.object).on(stored.cluster);
+            let claims = ledger.plan_record(plan).into_iter().flat_map(|record| record.claims());
+            let decrypted: Vec<String> = claims
+                .filter(|(claimed, _)| **claimed == key)
+                .flat_map(|(_, claim)| claim.hidden_fields.clone())
+                .collect();
+            mask::pair(&mut stored.object, &mut Value::Null, &decrypted);
+        }
     }
     if json {
         print_json(&json!({"plan": plan, "baselines": baselines}))?;

@@ -29,7 +29,7 @@ struct Checked<'a> {
 
 fn check(common: &Common, show: impl FnOnce(Checked<'_>) -> Result<u8>) -> Result<u8> {
     let source = common.source(true)?;
-    let mut reader = Reader::default();
+    let mut reader = Reader::offline();
     let checkout = source.checkout()?;
     let files = checkout.files()?;
     source.require_path(&checkout, &files)?;

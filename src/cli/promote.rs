@@ -17,16 +17,23 @@ use crate::{
 };
 
 pub async fn promote(common: &Common, promotion: Promotion) -> Result<u8> {
-    let Promotion { objects, selector, cluster, namespace, to, name, out, .. } = promotion;
+    let Promotion { objects, selector, release, cluster, namespace, to, name, out, .. } = promotion;
     let json = common.wants_json()?;
     ensure!(!to.contains(&cluster), "--to {cluster} is the cluster that runs the objects; use --in-place for that");
     if let Some(taken) = ["plan.yaml", "manifests"].map(|name| out.join(name)).iter().find(|path| path.exists()) {
         bail!("{} already exists; choose another --out, or remove it", taken.display());
     }
-    let choice =
-        if objects.is_empty() { Choice::Labelled(selector.unwrap_or_default()) } else { Choice::Named(objects) };
+    let choice = match release {
+        Some(name) => Choice::Release(name),
+        None if objects.is_empty() => Choice::Labelled(selector.unwrap_or_default()),
+        None => Choice::Named(objects),
+    };
     let api = Kube::connect(&common.access()).await?;
-    let promoted = promote::promote(&api, &Request { cluster, namespace, choice, targets: to, name }).await?;
+    let promoted = promote::promote(
+        &api,
+        &Request { cluster, namespace, choice, targets: to, name, members: api.members().await },
+    )
+    .await?;
     fs::create_dir_all(out.join("manifests")).with_context(|| format!("creating {}", out.display()))?;
     let mut written = Vec::new();
     for (path, text) in &promoted.files {

@@ -53,7 +53,7 @@ impl Source {
     /// branch may be squashed.
     pub fn compare(&self, base: &str) -> Result<Comparison> {
         let checkout = self.checkout()?;
-        let mut plans = plan::Reader::default();
+        let mut plans = plan::Reader::offline();
         let since = checkout.merge_base(&self.location, base)?;
         let [old_files, files] = checkout.files_beside(&since)?;
         self.require_path(&checkout, &files)?;

@@ -11,9 +11,9 @@ use serde_json::Value;
 use super::status;
 use crate::{object::Json, words::one_line};
 
-const MAX_CHARS: usize = 2000;
 /// The parser and the interpreter both recurse, and a thread's stack has to hold that.
-const MAX_DEPTH: usize = 32;
+const MAX_CHARS: usize = 2000;
+
 /// Over all of an expression's `all`, `exists` and the like. The planner waits for the answer.
 const MAX_ITERATIONS: u64 = 10_000;
 
@@ -53,7 +53,7 @@ pub fn evaluate(text: &str, object: &Value) -> Result<bool, Unanswered> {
     let program = compile(text).map_err(|_| Unanswered::Broken("it is not CEL"))?;
     let mut context = Context::with_env(ENVIRONMENT.clone());
     let references = program.references();
-    for (name, value) in object.fields("").filter(|(name, _)| references.has_variable(name)) {
+    for (name, value) in object.fields("").filter(|(name, value)| references.has_variable(name) && !value.is_null()) {
         context.add_variable_from_value(name.as_str(), as_cel(value));
     }
     match program.execute(&context) {
@@ -119,7 +119,10 @@ mod tests {
                 format!("1{}", "+1".repeat(depth)),
                 format!("a{}", ".a".repeat(depth)),
             ];
-            texts.iter().for_each(|text| assert!(evaluate(text, &json!({"a": 1})).is_err() || text.ends_with("true")));
+            let answer_all = || texts.each_ref().map(|text| evaluate(text, &json!({"a": 1})).is_ok());
+            let thread = std::thread::Builder::new().stack_size(crate::threads::STACK_BYTES);
+            let answers = std::thread::scope(|scope| thread.spawn_scoped(scope, answer_all).unwrap().join().unwrap());
+            assert!(answers.iter().zip(&texts).all(|(answered, text)| !answered || text.ends_with("true")));
         }
     }
 }

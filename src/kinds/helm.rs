@@ -12,9 +12,15 @@ pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
+const SECRET_PREFIX: &str = "sh.helm.release.v1.";
+
+pub fn secret_name(release: &str, revision: u64) -> String {
+    format!("{SECRET_PREFIX}{release}.v{revision}")
+}
+
 /// The release and the revision that a Secret of this name records.
 pub fn revision_in(id: &ObjectId) -> Option<(&str, u64)> {
-    let (release, revision) = id.name.strip_prefix("sh.helm.release.v1.")?.rsplit_once(".v")?;
+    let (release, revision) = id.name.strip_prefix(SECRET_PREFIX)?.rsplit_once(".v")?;
     id.is_secret().then_some((release, revision.parse().ok()?))
 }
 

@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use super::json::{ANNOTATIONS, Json, LABELS};
+use super::{
+    id::ObjectId,
+    json::{ANNOTATIONS, Json, LABELS},
+};
 
 /// Label: the state namespace of the installation that manages this Work or object.
 pub const INSTALLATION: &str = "homeward.dev/installation";
@@ -11,6 +14,8 @@ pub const DIGEST: &str = "homeward.dev/digest";
 /// Annotations: the old values of the fields that Homeward has borrowed, to stop a workload or to pause a manager.
 pub const STAMP: &str = "homeward.dev/stamp";
 pub const PAUSED: &str = "homeward.dev/paused";
+/// Annotation: the fields that came from a decrypted value. Whatever is said of the object leaves them out.
+pub const DECRYPTED: &str = "homeward.dev/decrypted";
 /// Annotation: the installation that created this object, and left it because it may hold data.
 pub const RETAINED: &str = "homeward.dev/retained";
 
@@ -45,6 +50,11 @@ pub fn initiator(installation: &str) -> String {
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// Whether a server's answer to a write of the object may quote a secret.
+pub fn holds_a_secret(object: &Value) -> bool {
+    ObjectId::of(object).is_secret() || object.annotation(DECRYPTED).is_some()
+}
+
 /// The items of an annotation that lists them with commas.
 pub fn list(annotation: Option<&str>) -> Vec<String> {
     annotation.unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect()
@@ -59,6 +69,7 @@ pub fn strip(object: &mut Value) {
             DIGEST,
             STAMP,
             PAUSED,
+            DECRYPTED,
             RETAINED,
             WORK_NAME,
             WORK_NAMESPACE,

@@ -68,7 +68,7 @@ pub struct Invalid {
     pub objects: BTreeSet<ObjectId>,
     /// Every word in the files that could not.
     pub words: BTreeSet<String>,
-    /// kustomize could not be run, so the plan may well be valid.
+    /// A program could not be run or a key is missing, so the plan may well be valid.
     pub not_run: bool,
 }
 

@@ -1,5 +1,5 @@
-//! Finds what is still encrypted in a manifest. Homeward decrypts nothing, so applying such a manifest would put
-//! ciphertext in the place of a working password.
+//! Finds what is still encrypted in a manifest. Applying such a manifest would put ciphertext in the place of a working
+//! password. Files that SOPS has encrypted with age have been decrypted by now.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
@@ -33,7 +33,12 @@ pub fn find(object: &Value) -> Option<Flaw> {
     } else {
         in_strings(object).or_else(|| in_base64(object))?
     };
-    Some(Flaw::new(&pointer, format!("this is encrypted with {tool}, and Homeward does not decrypt; {FIX}")))
+    Some(Flaw::new(
+        &pointer,
+        format!(
+            "this is encrypted with {tool}, and Homeward decrypts only whole SOPS files that have an age key; {FIX}"
+        ),
+    ))
 }
 
 /// The tool that encrypted `text`. It may be one value, or a whole file that Kustomize has put in a ConfigMap.

@@ -12,7 +12,7 @@ use super::{
     manifests::Declared,
     rollout::Rollout,
     spec::{Mode, Retire, Spec, Target},
-    version::{Claim, Exit, Manifest, Origin, Pause, Policy, Source, Suspension, Version, Want},
+    version::{Claim, Exit, HelmRelease, Manifest, Origin, Pause, Policy, Source, Suspension, Version, Want},
 };
 use crate::{
     kinds::{self, Kind, tools},
@@ -76,8 +76,20 @@ fn without_claims(spec: &Spec, rollout: Rollout) -> Version {
         policy,
         propagate_deps: spec.propagate_deps,
         suspension: suspension(spec),
+        helm_releases: helm_releases(spec),
         ..Version::default()
     }
+}
+
+fn helm_releases(spec: &Spec) -> Vec<HelmRelease> {
+    let release = |namespace: Option<&String>, name: &String, required: bool| HelmRelease {
+        namespace: namespace.or(spec.namespace.as_ref()).map_or("default", String::as_str).into(),
+        name: name.clone(),
+        required,
+    };
+    let named = spec.source.iter().flat_map(|source| &source.helm_releases).map(|name| release(None, name, true));
+    let of_charts = spec.charts.iter().map(|chart| release(chart.namespace.as_ref(), &chart.release_name, false));
+    named.chain(of_charts).filter(|_| spec.propagate_deps).collect()
 }
 
 fn exit(spec: &Spec, preserve: bool) -> Exit {
@@ -114,10 +126,11 @@ fn claim_on_target(version: &mut Version, spec: &Spec, target: &Target, objects:
     };
     let autoscaled = named_by(kinds::scale_target);
     let scaled_by_keda = named_by(tools::scaled_by);
-    for (id, (manifest, Declared { object, instructions, .. })) in objects {
+    for (id, (manifest, Declared { object, instructions, hidden_fields, .. })) in objects {
         let claim = version.run(&target.cluster, manifest, Origin::Declared);
         claim.ignore_health = instructions.ignore_health;
         claim.runs_hook = instructions.runs_hook;
+        claim.hidden_fields.clone_from(hidden_fields);
         if target.mode == Mode::Observe {
             claim.want = Want::Observed;
             continue;
@@ -143,6 +156,7 @@ fn claim_on_source(version: &mut Version, cluster: &Cluster, retire: Retire, obj
         };
         let mut claim = Claim::new(want, Origin::Declared, &manifest.api_version, version.policy);
         claim.ignore_health = declared.instructions.ignore_health;
+        claim.hidden_fields.clone_from(&declared.hidden_fields);
         version.claims.insert(id.on(cluster), claim);
     }
 }

@@ -20,7 +20,7 @@ use serde::Serialize;
 use super::{
     rollout::{Cutover, Eviction, Rate, Rollout, Share},
     spec::{ConflictResolution, EvictionPolicy, Namespaces, OnFailure, OnTimeout, Retire, VolumeData, WindowKind},
-    version::{Claim, Exit, Manifest, Origin, Pause, Policy, Source, Suspension, Version, Want},
+    version::{Claim, Exit, HelmRelease, Manifest, Origin, Pause, Policy, Source, Suspension, Version, Want},
     window::Written,
 };
 use crate::{
@@ -45,12 +45,24 @@ struct VersionForm<'a> {
     rollout: RolloutForm<'a>,
     claims: BTreeMap<&'a Key, ClaimForm<'a>>,
     manifests: &'a BTreeMap<Digest, Manifest>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    helm_releases: &'a [HelmRelease],
 }
 
 impl<'a> VersionForm<'a> {
     fn of(version: &'a Version) -> Self {
-        let Version { digest: _, source, targets, policy, propagate_deps, suspension, rollout, claims, manifests } =
-            version;
+        let Version {
+            digest: _,
+            source,
+            targets,
+            policy,
+            propagate_deps,
+            suspension,
+            rollout,
+            claims,
+            manifests,
+            helm_releases,
+        } = version;
         Self {
             digest: Digest::default(),
             source: source.as_ref().map(SourceForm::of),
@@ -61,6 +73,7 @@ impl<'a> VersionForm<'a> {
             rollout: RolloutForm::of(rollout),
             claims: claims.iter().map(|(key, claim)| (key, ClaimForm::of(key, claim))).collect(),
             manifests,
+            helm_releases,
         }
     }
 }
@@ -111,6 +124,8 @@ struct ClaimForm<'a> {
     rule: Option<&'a KindRule>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pauses: &'a [Pause],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    hidden_fields: &'a [String],
 }
 
 impl<'a> ClaimForm<'a> {
@@ -129,6 +144,7 @@ impl<'a> ClaimForm<'a> {
             runs_hook,
             ref rule,
             ref pauses,
+            ref hidden_fields,
             // These follow from the manifests.
             sync_wave: _,
             scaled_by_keda: _,
@@ -149,6 +165,7 @@ impl<'a> ClaimForm<'a> {
             runs_hook,
             rule: rule.as_deref(),
             pauses,
+            hidden_fields,
         }
     }
 }

@@ -35,6 +35,12 @@ impl Draft {
         self.document.value.at("/spec/namespace").as_str()
     }
 
+    /// A path that the plan gives, as a path from the repository's root.
+    pub fn path_from_root(&self, path: &str) -> String {
+        let folder = git::parent(&self.file.real_path);
+        if path.starts_with('/') || folder.is_empty() { path.to_owned() } else { format!("{folder}/{path}") }
+    }
+
     pub fn dependencies(&self) -> impl Iterator<Item = PlanName> {
         self.document.value.items("/spec/dependsOn").iter().map(|name| name.text("").into())
     }
@@ -217,7 +223,7 @@ impl Finder {
         let Some(text) = yaml::decode(&bytes) else { return Ok(Some(yaml::not_unicode(path, &bytes))) };
         Ok(yaml::parse(path, &text).into_iter().find_map(|document| match document {
             Ok(document) if ciphertext::encrypted_with(document.value.text("/kind")).is_some() => {
-                Some(document.problem("/kind", "this is encrypted, and Homeward does not decrypt; commit it as it was"))
+                Some(document.problem("/kind", "this is encrypted, and a plan cannot be; commit it as it was"))
             }
             Ok(document) if document.value.has("/apiVersion") && document.value.has("/kind") => None,
             Ok(document) => {

@@ -11,10 +11,12 @@ use crate::{
     words::one_line,
 };
 
-pub const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
-pub const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
-pub const HELM_HOOK: &str = "helm.sh/hook";
+const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
+const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
+const HELM_HOOK: &str = "helm.sh/hook";
 const HELM_WEIGHT: &str = "helm.sh/hook-weight";
+/// All that this module reads.
+pub const ANNOTATIONS: [&str; 4] = [SYNC_WAVE, ARGO_HOOK, HELM_HOOK, HELM_WEIGHT];
 
 /// When an object is applied, beside the others of its plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,15 +63,15 @@ pub fn is_a_hook(object: &Value) -> bool {
     Hook::of(object).is_some()
 }
 
-/// Removes the events that are no part of an install from a hook of Helm's. Returns whether any is left.
-pub fn keep_install_events(object: &mut Value) -> bool {
-    let Some(events) = object.annotation(HELM_HOOK) else { return true };
+pub fn never_runs(object: &Value) -> bool {
+    Hook::of(object).is_some_and(|hook| hook.phase == Phase::Never)
+}
+
+/// Removes the events that are no part of an install from a hook of Helm's.
+pub fn keep_install_events(object: &mut Value) {
+    let Some(events) = object.annotation(HELM_HOOK) else { return };
     let kept: Vec<&str> = events.split(',').filter(|event| phase_of(event.trim()) != Phase::Never).collect();
-    let kept = kept.join(",");
-    if !kept.is_empty() {
-        object.set_annotation(HELM_HOOK, &kept);
-    }
-    !kept.is_empty()
+    object.set_annotation(HELM_HOOK, kept.join(","));
 }
 
 /// Other hooks, such as a Secret or a ServiceAccount, only use the annotation to be there in time.

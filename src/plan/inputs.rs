@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::{
+    chart::Chart,
     discover::{Draft, is_data_file},
     kustomize::{self, Kustomization},
     problem::Problem,
@@ -19,6 +20,7 @@ use crate::{
 pub struct Inputs {
     pub manifests: Vec<File>,
     pub kustomizations: Vec<Kustomization>,
+    pub charts: Vec<Chart>,
     /// By the pointer to the patch that names each.
     pub patches: BTreeMap<String, File>,
     pub problems: Vec<Problem>,
@@ -31,6 +33,7 @@ impl Inputs {
     pub fn of(draft: &Draft, files: &Files<'_>) -> Result<Self> {
         let mut inputs = Self::default();
         inputs.add_patches(draft, files);
+        inputs.add_charts(draft, files);
         inputs.add_resources(draft, files)?;
         Ok(inputs)
     }
@@ -40,7 +43,7 @@ impl Inputs {
             for (number, patch) in target.items("/patches").iter().enumerate() {
                 let Some(path) = patch.at("/path").as_str() else { continue };
                 let pointer = format!("/spec/targets/{index}/patches/{number}");
-                match files.file(&from_root(draft, path)) {
+                match files.file(&draft.path_from_root(path)) {
                     Ok(file) => {
                         self.paths.push(file.real_path.clone());
                         self.patches.insert(pointer, file);
@@ -51,12 +54,23 @@ impl Inputs {
         }
     }
 
+    fn add_charts(&mut self, draft: &Draft, files: &Files<'_>) {
+        for index in 0..draft.document.value.items("/spec/charts").len() {
+            let Some(chart) = Chart::gather(draft, &format!("/spec/charts/{index}"), files, &mut self.problems) else {
+                continue;
+            };
+            self.paths.extend(chart.paths(draft));
+            self.charts.push(chart);
+        }
+    }
+
     fn add_resources(&mut self, draft: &Draft, files: &Files<'_>) -> Result<()> {
-        // Each file is read once, and a patch that lies among the manifests is not read as one.
+        // Each file is read once, and a patch or a chart that lies among the manifests is not read as one.
         let mut taken: BTreeSet<String> = self.paths.iter().cloned().collect();
+        taken.extend(self.charts.iter().flat_map(Chart::files).map(|file| file.real_path.clone()));
         for (index, resource) in draft.document.value.items("/spec/resources").iter().enumerate() {
             let Some(resource) = resource.as_str() else { continue };
-            let path = from_root(draft, resource);
+            let path = draft.path_from_root(resource);
             let real = files.resolve(&path).ok();
             let found = files.walk(&path);
             // In a folder with a kustomization, only that is built. It decides which of the files below it are used,
@@ -93,13 +107,8 @@ impl Inputs {
     }
 
     pub fn files(&self) -> impl Iterator<Item = &File> {
-        let built = self.kustomizations.iter().flat_map(Kustomization::files);
+        let built =
+            self.kustomizations.iter().flat_map(Kustomization::files).chain(self.charts.iter().flat_map(Chart::files));
         self.manifests.iter().chain(self.patches.values()).chain(built)
     }
-}
-
-/// A path that a plan gives, as a path from the repository's root.
-fn from_root(draft: &Draft, path: &str) -> String {
-    let folder = git::parent(&draft.file.real_path);
-    if path.starts_with('/') || folder.is_empty() { path.to_owned() } else { format!("{folder}/{path}") }
 }

@@ -39,7 +39,7 @@ pub fn take_instructions(object: &mut Value, flaws: &mut Vec<Flaw>) -> Instructi
     // The search for ciphertext has obeyed this one already.
     take(object, marks::CIPHERTEXT, &[("allow", ())], flaws);
     // A misspelt `on-removal: preserve` would otherwise end in a deletion.
-    let written_by_us = [marks::DIGEST, marks::STAMP, marks::PAUSED, marks::RETAINED];
+    let written_by_us = [marks::DIGEST, marks::STAMP, marks::PAUSED, marks::DECRYPTED, marks::RETAINED];
     let ours = object.fields(ANNOTATIONS).map(|(key, _)| key).filter(|key| key.starts_with("homeward.dev/"));
     for key in ours.filter(|key| !written_by_us.contains(&key.as_str())) {
         let message = format!("unknown annotation; Homeward's are {}", some(KNOWN, KNOWN.len()));

@@ -3,17 +3,16 @@
 //! Everything that it names is found in the commit first, and copied to a scratch folder. So the program never
 //! sees another file, and is never given an address to fetch. It runs with no plugins and an empty environment.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
-    path::Path,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::Value;
 
 use super::{
     problem::Problem,
+    scratch::{Built, Contents, Scratch, Unbuilt},
+    secrets::{self, Opened, WithoutAKey},
+    sops::{self, Encrypted},
     types::Flaw,
     yaml::{self, Document},
 };
@@ -58,13 +57,6 @@ pub struct Kustomization {
     links: BTreeMap<String, String>,
     /// All that it names was found.
     complete: bool,
-}
-
-pub enum Unbuilt {
-    /// The files are wrong.
-    Refused(Vec<Problem>),
-    /// The program is missing or did not finish, so nothing is known about the files.
-    NotRun(Problem),
 }
 
 /// Kustomize reads its files with Go's JSON decoder, which ignores the case of keys. Under Unicode's folding, which
@@ -168,7 +160,7 @@ impl Gatherer<'_> {
         };
         let charts = ["helmCharts", "helmChartInflationGenerator"].into_iter().flat_map(|field| pointers(value, field));
         for pointer in charts.filter(|pointer| value.has(pointer)) {
-            refuse(&pointer, "Helm is not run; commit the output of `helm template`, and list that");
+            refuse(&pointer, "kustomize is not given Helm; commit the chart, and list it in the plan's spec.charts");
         }
         let mut inline = Vec::new();
         for Named { pointer, name, plugin_root } in named_paths(value, folder, plugin_root) {
@@ -241,29 +233,32 @@ impl Kustomization {
     }
 
     /// The outer error is a failure of the repository or the disk.
-    pub fn build(&self, files: &Files<'_>) -> Result<Result<Vec<Document>, Unbuilt>> {
+    pub fn build(&self, files: &Files<'_>, without_a_key: WithoutAKey) -> Result<Result<Opened, Unbuilt>> {
         if !self.complete {
             return Ok(Err(Unbuilt::Refused(Vec::new())));
         }
-        let scratch = tempfile::tempdir().context("kustomize needs a scratch folder; set TMPDIR to a writable one")?;
-        let mut secret = false;
-        for (path, file) in &self.files {
-            let bytes = match files.read(file)? {
-                Ok(bytes) => bytes,
-                Err(why) => {
-                    return Ok(Err(Unbuilt::Refused(vec![Problem::in_file(&file.path, format!("this {why}"))])));
-                }
-            };
-            secret |= yaml::decode(&bytes).is_none_or(|text| {
-                text.contains(": Secret") || text.contains("\"Secret\"") || fold_case(&text).contains("secretgenerator")
-            });
-            fs::write(make_room(scratch.path(), path)?, bytes)?;
-        }
-        for (link, real) in self.links.iter().filter(|(link, _)| !scratch.path().join(link).exists()) {
-            std::os::unix::fs::symlink(scratch.path().join(real), make_room(scratch.path(), link)?)?;
+        let contents = match Contents::read(&self.files, files)? {
+            Ok(contents) => contents,
+            Err(unbuilt) => return Ok(Err(unbuilt)),
+        };
+        // A generator's options may say that the app decrypts its files itself.
+        let mut kustomizations = contents.files.iter().filter(|(path, _)| is_kustomization(path));
+        let generates_ciphertext =
+            kustomizations.any(|(_, bytes)| sops::is_left_encrypted(&String::from_utf8_lossy(bytes)));
+        let found =
+            contents.files.iter().filter_map(|(path, bytes)| Some((path.clone(), Encrypted::find(path, bytes)?)));
+        let encrypted = found.filter(|(_, file)| !generates_ciphertext || file.is_a_manifest()).collect();
+        secrets::open(contents, encrypted, without_a_key, |contents| self.run(contents))
+    }
+
+    fn run(&self, contents: &Contents) -> Result<Built> {
+        let scratch = Scratch::new(contents)?;
+        let secret = contents.is_secret || contents.files.values().any(|bytes| may_hold_a_secret(bytes));
+        for (link, real) in self.links.iter().filter(|(link, _)| !scratch.root().join(link).exists()) {
+            std::os::unix::fs::symlink(scratch.root().join(real), scratch.make_room(link)?)?;
         }
         let folder = git::parent(&self.root.real_path);
-        let run = |name: &str, verb: &str| program::run(name, &[verb, "."], &scratch.path().join(folder), b"");
+        let run = |name: &str, verb: &str| program::run(name, &[verb, "."], &scratch.root().join(folder), b"");
         let output = match run("kustomize", "build") {
             Err(Failure::Missing) => run("kubectl", "kustomize"),
             output => output,
@@ -283,7 +278,7 @@ impl Kustomization {
                 let said = if secret {
                     "its message is withheld, since it may quote a Secret".into()
                 } else {
-                    said.replace(&format!("{}/", scratch.path().display()), "")
+                    scratch.as_in_the_repository(&said)
                 };
                 let message = format!("kustomize refuses this: {said}; try `kustomize build ./{folder}`");
                 Err(Unbuilt::Refused(vec![problem(message)]))
@@ -292,8 +287,8 @@ impl Kustomization {
     }
 }
 
-/// The place of `path` in `scratch`, with its folder made.
-fn make_room(scratch: &Path, path: &str) -> Result<std::path::PathBuf> {
-    fs::create_dir_all(scratch.join(git::parent(path)))?;
-    Ok(scratch.join(path))
+fn may_hold_a_secret(bytes: &[u8]) -> bool {
+    yaml::decode(bytes).is_none_or(|text| {
+        text.contains(": Secret") || text.contains("\"Secret\"") || fold_case(&text).contains("secretgenerator")
+    })
 }

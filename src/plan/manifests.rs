@@ -1,31 +1,27 @@
 //! Reads and checks the manifests that a plan lists.
 
+mod check;
+
 use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
-use base64::{
-    Engine, alphabet,
-    engine::{GeneralPurpose, GeneralPurposeConfig},
-    prelude::BASE64_STANDARD,
-};
 use serde_json::Value;
 
+use self::check::check;
 use super::{
-    ciphertext,
     discover::{is_plan, words},
     inputs::Inputs,
-    instructions::{Instructions, take_instructions},
-    kustomize::Unbuilt,
+    instructions::Instructions,
     problem::Problem,
-    types::{self, Fault, Flaw},
+    scratch::{Contents, Unbuilt},
+    secrets::{self, Opened, WithoutAKey},
+    sops::{self, Encrypted},
+    types::{Fault, Flaw},
     yaml::{self, Document},
 };
 use crate::{
     git::{File, Files, Unreadable},
-    object::{
-        GroupKind, Json, is_dns_label, is_dns_subdomain,
-        json::{ANNOTATIONS, LABELS, child},
-    },
+    object::{Json, json::child},
 };
 
 /// One object from a file, with the instructions in its annotations taken out.
@@ -33,6 +29,8 @@ use crate::{
 pub struct Declared {
     pub object: Value,
     pub instructions: Instructions,
+    /// The JSON pointers of its fields that came from a decrypted value.
+    pub hidden_fields: Vec<String>,
     document: Arc<Document>,
     /// Where it is in the document, which may be a List.
     pointer: String,
@@ -57,8 +55,19 @@ impl Declared {
 
     /// The same object with other content, and the flaws in that.
     pub fn rewritten(&self, mut object: Value) -> (Self, Vec<Flaw>) {
-        let (instructions, flaws) = check(&mut object);
-        (Self { object, instructions, document: self.document.clone(), pointer: self.pointer.clone() }, flaws)
+        let (instructions, mut flaws) = check(&mut object);
+        flaws.retain(|flaw| !sops::is_a_placeholder(object.at(&flaw.pointer)));
+        let Self { hidden_fields, document, pointer, .. } = self;
+        (
+            Self {
+                object,
+                instructions,
+                hidden_fields: hidden_fields.clone(),
+                document: document.clone(),
+                pointer: pointer.clone(),
+            },
+            flaws,
+        )
     }
 }
 
@@ -75,8 +84,8 @@ impl Unparsed {
         self.0.iter().flat_map(|(_, bytes)| bytes).map(Vec::len).sum()
     }
 
-    pub fn parse(&self) -> Manifests {
-        let mut manifests = Manifests::default();
+    pub fn parse(&self, without_a_key: WithoutAKey) -> Manifests {
+        let mut manifests = Manifests { without_a_key, ..Manifests::default() };
         for (file, bytes) in &self.0 {
             match bytes {
                 Ok(bytes) => manifests.add_file(file, bytes),
@@ -94,35 +103,77 @@ pub struct Manifests {
     pub warnings: Vec<Problem>,
     /// Every word in the files that have problems.
     pub words: BTreeSet<String>,
-    /// A program that they need could not be run, so the files themselves may be fine.
+    /// A program or a key that they need is missing, so the files themselves may be fine.
     pub not_run: bool,
+    /// A file could not be decrypted, so there may be more objects than these.
+    pub incomplete: bool,
+    without_a_key: WithoutAKey,
 }
 
 impl Manifests {
-    /// Adds what the plan's kustomizations build.
-    pub fn with_kustomizations(self, inputs: &Inputs, files: &Files<'_>) -> Result<Self> {
-        let mut manifests = self;
+    /// Adds what the plan's kustomizations and charts build.
+    pub fn with_what_is_built(mut self, inputs: &Inputs, files: &Files<'_>) -> Result<Self> {
         for kustomization in &inputs.kustomizations {
-            let known = manifests.problems.len();
-            let built = kustomization.build(files)?;
-            let failed = built.is_err();
-            match built {
-                Ok(documents) => {
-                    documents.into_iter().for_each(|document| manifests.add(&document.into(), String::new(), None))
-                }
-                Err(Unbuilt::Refused(problems)) => manifests.problems.extend(problems),
-                Err(Unbuilt::NotRun(problem)) => {
-                    manifests.problems.push(problem);
-                    manifests.not_run = true;
-                }
-            }
-            if failed || manifests.problems.len() > known {
-                for file in kustomization.files() {
-                    manifests.words.extend(words(&String::from_utf8_lossy(&files.read(file)?.unwrap_or_default())));
-                }
+            if !self.add_built(kustomization.build(files, self.without_a_key)?) {
+                self.add_words(kustomization.files(), files)?;
             }
         }
-        Ok(manifests)
+        for chart in &inputs.charts {
+            let built = chart.build(files, self.without_a_key, &mut self.warnings)?;
+            if !self.add_built(built) {
+                self.add_words(chart.files(), files)?;
+            }
+        }
+        Ok(self)
+    }
+
+    fn add_words<'a>(&mut self, of: impl Iterator<Item = &'a File>, files: &Files<'_>) -> Result<()> {
+        for file in of {
+            self.words.extend(words(&String::from_utf8_lossy(&files.read(file)?.unwrap_or_default())));
+        }
+        Ok(())
+    }
+
+    /// Returns whether all was well.
+    fn add_built(&mut self, built: Result<Opened, Unbuilt>) -> bool {
+        let known = self.problems.len();
+        match built {
+            Ok(opened) => self.add_opened(opened),
+            Err(Unbuilt::Refused(problems)) => {
+                self.problems.extend(problems);
+                return false;
+            }
+            Err(Unbuilt::NotRun(problem)) => {
+                self.problems.push(problem);
+                self.not_run = true;
+            }
+        }
+        self.problems.len() == known
+    }
+
+    fn add_opened(&mut self, mut opened: Opened) {
+        self.incomplete |= !opened.unread.is_empty();
+        self.warnings.append(&mut opened.unread);
+        let stand_ins: Vec<Option<Value>> =
+            (0..opened.documents.len()).map(|index| opened.stand_in_for(index).cloned()).collect();
+        for (document, stand_in) in opened.documents.into_iter().zip(stand_ins) {
+            let known = self.objects.len();
+            self.add(&document.into(), String::new(), None);
+            let Some(stand_in) = stand_in else { continue };
+            for declared in &mut self.objects[known..] {
+                let at = &declared.pointer;
+                declared.hidden_fields = secrets::fields_to_hide(declared.document.value.at(at), stand_in.at(at));
+            }
+        }
+    }
+
+    fn add_encrypted(&mut self, path: &str, encrypted: Encrypted) {
+        let parse = |contents: &Contents| {
+            let documents = yaml::parse(path, &String::from_utf8_lossy(&contents.files[path]));
+            Ok(documents.into_iter().collect::<Result<_, _>>().map_err(|problem| Unbuilt::Refused(vec![problem])))
+        };
+        let opened = secrets::open(Contents::default(), vec![(path.into(), encrypted)], self.without_a_key, parse);
+        self.add_built(opened.unwrap_or_else(|error| Err(Unbuilt::NotRun(Problem::in_file(path, error.to_string())))));
     }
 
     #[cfg(test)]
@@ -139,6 +190,9 @@ impl Manifests {
         let text = yaml::decode(bytes);
         match &text {
             None => self.problems.push(yaml::not_unicode(&file.path, bytes)),
+            Some(text) if let Some(encrypted) = Encrypted::in_text(&file.path, text) => {
+                self.add_encrypted(&file.path, encrypted)
+            }
             Some(text) => {
                 for document in yaml::parse(&file.path, text) {
                     match document {
@@ -184,8 +238,15 @@ impl Manifests {
             object.set("/apiVersion", api_version);
             object.set("/kind", kind);
         }
-        let (instructions, flaws) = check(&mut object);
-        let declared = Declared { object, instructions, document: document.clone(), pointer };
+        // In a file that could not be decrypted, even the kind or the name may be unknown.
+        let identity = ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"];
+        if self.incomplete && identity.iter().any(|field| sops::is_a_placeholder(object.at(field))) {
+            return;
+        }
+        let (instructions, mut flaws) = check(&mut object);
+        flaws.retain(|flaw| !self.incomplete || !sops::is_a_placeholder(written.at(&flaw.pointer)));
+        let declared =
+            Declared { object, instructions, hidden_fields: Vec::new(), document: document.clone(), pointer };
         let valid = flaws.iter().all(|flaw| flaw.fault == Fault::Unknown);
         for Flaw { pointer, fault, mut message } in flaws.into_iter().take(FLAWS_PER_OBJECT) {
             if !document.has_lines() {
@@ -203,104 +264,3 @@ impl Manifests {
 
 /// Finding the line of each costs a pass over the document.
 const FLAWS_PER_OBJECT: usize = 100;
-
-/// Also puts the object in the form in which it is compared. Errors come before warnings.
-fn check(object: &mut Value) -> (Instructions, Vec<Flaw>) {
-    // This comes first and alone: SOPS may encrypt even the kind, and the other checks would only mislead.
-    if let Some(flaw) = ciphertext::find(object) {
-        return (Instructions::default(), vec![flaw]);
-    }
-    if object.text("/apiVersion").is_empty() || object.text("/kind").is_empty() {
-        let message = "this has no apiVersion or kind; add them, or move the file out of the plan's resources";
-        return (Instructions::default(), vec![Flaw::new("", message)]);
-    }
-    let mut flaws = check_identity(object);
-    let kind = GroupKind::of(object);
-    let data: &[&str] = if kind.is("", "Secret") || kind.is("", "ConfigMap") { &["/data", "/stringData"] } else { &[] };
-    [LABELS, ANNOTATIONS].iter().chain(data).for_each(|map| check_strings(object, map, &mut flaws));
-    let known: BTreeSet<String> = flaws.iter().map(|flaw| flaw.pointer.clone()).collect();
-    flaws.extend(types::check_built_in(object).into_iter().filter(|flaw| !known.contains(&flaw.pointer)));
-    if kind.is("", "Secret") {
-        encode_secret(object, &mut flaws);
-    } else if kind.is("", "ConfigMap") {
-        check_base64(object, "/binaryData", "data", &mut flaws);
-    }
-    let instructions = take_instructions(object, &mut flaws);
-    flaws.sort_by_key(|flaw| flaw.fault == Fault::Unknown);
-    (instructions, flaws)
-}
-
-fn check_identity(object: &Value) -> Vec<Flaw> {
-    let mut flaws = Vec::new();
-    let mut require = |holds: bool, pointer: &str, message: std::fmt::Arguments<'_>| {
-        if !holds {
-            flaws.push(Flaw::new(pointer, message));
-        }
-    };
-    let api_version = object.text("/apiVersion");
-    let kind = object.text("/kind");
-    let name = object.text("/metadata/name");
-    let valid = api_version.split('/').count() <= 2 && api_version.split('/').all(is_dns_subdomain);
-    require(valid, "/apiVersion", format_args!("write it as group/version in lower case, such as apps/v1"));
-    require(is_dns_label(&kind.to_lowercase()), "/kind", format_args!("use only letters and digits"));
-
-    let written = object.at("/metadata/name");
-    let quoted = written.is_null() || written.is_string();
-    require(quoted, "/metadata/name", format_args!("this must be text; put it in quotes"));
-    let generated = format_args!("this {kind} has no name; give it one, since a generated name cannot be tracked");
-    require(!name.is_empty() || !quoted, "/metadata/name", generated);
-    let illegal = name.contains(['/', '%']) || name.contains(char::is_control) || matches!(name, "." | "..");
-    require(!illegal && name.len() <= 253, "/metadata/name", format_args!("use at most 253 characters, and no / or %"));
-    let strict = ["v1", "apps/v1", "batch/v1"].contains(&api_version) && !illegal && (1..=253).contains(&name.len());
-    let rule = format_args!("use only lower-case letters, digits, dashes and dots");
-    require(!strict || is_dns_subdomain(name), "/metadata/name", rule);
-    let namespace = object.at("/metadata/namespace");
-    let valid = namespace.is_null() || namespace.as_str().is_some_and(|name| name.is_empty() || is_dns_label(name));
-    require(valid, "/metadata/namespace", format_args!("use text of at most 63 lower-case letters, digits and dashes"));
-
-    let hooks = object.annotation("helm.sh/hook").unwrap_or_default();
-    require(
-        !["test", "delete", "rollback"].iter().any(|hook| hooks.contains(hook)),
-        "/metadata/annotations/helm.sh~1hook",
-        format_args!("{kind} {name} is a Helm hook that must not run on install; render with --no-hooks, or remove it"),
-    );
-    flaws
-}
-
-fn check_strings(object: &mut Value, map: &str, flaws: &mut Vec<Flaw>) {
-    if !object.has(map) {
-        return;
-    }
-    let Some(fields) = object.pointer_mut(map).and_then(Value::as_object_mut) else {
-        return flaws.push(Flaw::new(map, "this must be a mapping; check its indentation"));
-    };
-    for (key, value) in fields {
-        if value.is_null() {
-            *value = "".into();
-        }
-        if !value.is_string() {
-            flaws.push(Flaw::new(&child(map, key), "this must be text; put it in quotes"));
-        }
-    }
-}
-
-/// The API server stores `stringData` as `data`, so that is the form in which a Secret is compared.
-fn encode_secret(secret: &mut Value, flaws: &mut Vec<Flaw>) {
-    check_base64(secret, "/data", "stringData", flaws);
-    for (key, value) in secret.unset("/stringData").unwrap_or_default().fields("") {
-        secret.set(&child("/data", key), BASE64_STANDARD.encode(value.text("")));
-    }
-}
-
-fn check_base64(object: &Value, map: &str, for_text: &str, flaws: &mut Vec<Flaw>) {
-    let garbled = object.fields(map).filter(|(_, value)| !is_base64(&value.text("").replace(['\r', '\n'], "")));
-    let fix = format!("this is not base64; encode it, or move it to {for_text}");
-    flaws.extend(garbled.map(|(key, _)| Flaw::new(&child(map, key), &fix)));
-}
-
-/// As Go decodes it, which does not mind unused bits in the last character.
-fn is_base64(text: &str) -> bool {
-    const AS_GO: GeneralPurpose =
-        GeneralPurpose::new(&alphabet::STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
-    AS_GO.decode(text).is_ok()
-}

@@ -15,6 +15,7 @@ use super::{
     manifests::{Manifests, Unparsed},
     problem::Problem,
     render::{self, render},
+    secrets::WithoutAKey,
     version::Origin,
 };
 use crate::{
@@ -29,6 +30,7 @@ const BATCH_BYTES: usize = 512 << 10;
 #[derive(Default)]
 pub struct Reader {
     pub finder: Finder,
+    without_a_key: WithoutAKey,
     scopes: Scopes,
     rendered: HashMap<PlanName, Rendered>,
     /// Of the last catalog, with each plan as it is by itself.
@@ -70,6 +72,11 @@ fn touches(changed: &BTreeSet<String>, path: &String) -> bool {
 }
 
 impl Reader {
+    /// For the commands that use no cluster, and so can do without the key to an encrypted file.
+    pub fn offline() -> Self {
+        Self { without_a_key: WithoutAKey::Warn, ..Self::default() }
+    }
+
     pub fn set_scopes(&mut self, scopes: &Scopes) {
         if self.scopes != *scopes {
             self.scopes = scopes.clone();
@@ -160,7 +167,7 @@ impl Reader {
         if let Some(plan) = self.already_rendered(&name, &from) {
             return Ok(plan);
         }
-        let parsed = Unparsed::read(&from.inputs, files)?.parse();
+        let parsed = Unparsed::read(&from.inputs, files)?.parse(self.without_a_key);
         self.render(name, drafts, from, parsed, files)
     }
 
@@ -169,7 +176,8 @@ impl Reader {
     }
 
     fn render_batch(&mut self, batch: Vec<Pending<'_>>, plans: &mut Plans, files: &Files<'_>) -> Result<()> {
-        let parsed = threads::map(&batch, |pending| pending.manifests.parse())?;
+        let without_a_key = self.without_a_key;
+        let parsed = threads::map(&batch, |pending| pending.manifests.parse(without_a_key))?;
         for (Pending { name, drafts, from, .. }, parsed) in batch.into_iter().zip(parsed) {
             plans.insert(name.clone(), self.render(name, drafts, from, parsed, files)?);
         }
@@ -245,7 +253,7 @@ impl Reader {
 }
 
 /// Those of `plans` that may declare an object with one of these names, found without rendering any. A plan can do so
-/// only if the name is in one of its files, or if kustomize makes the name.
+/// only if the name is in one of its files, or if kustomize or helm makes the name.
 fn plans_that_may_declare(
     names: &BTreeSet<Name>,
     plans: &[(&PlanName, Inputs)],
@@ -258,7 +266,10 @@ fn plans_that_may_declare(
         plans.iter().flat_map(|(name, inputs)| inputs.files().map(|file| (*name, file))).unzip();
     let mentions = files.read_each(&inputs, |_, bytes| discover::mentions(&bytes.unwrap_or_default(), names))?;
     let mentioning = owners.into_iter().zip(mentions).filter(|(_, mentions)| *mentions).map(|(name, _)| name);
-    let built = plans.iter().filter(|(_, inputs)| !inputs.kustomizations.is_empty()).map(|(name, _)| *name);
+    let built = plans
+        .iter()
+        .filter(|(_, inputs)| !inputs.kustomizations.is_empty() || !inputs.charts.is_empty())
+        .map(|(name, _)| *name);
     Ok(mentioning.chain(built).cloned().collect())
 }
 

@@ -16,6 +16,7 @@ use super::{
     manifests::{Declared, Manifests, Unparsed},
     patch::Patch,
     problem::Problem,
+    secrets::WithoutAKey,
     spec::{MigrationPlan, Mode, Spec},
     types::Fault,
     version::{Manifest, Suspension},
@@ -39,8 +40,8 @@ pub fn render(
     scopes: &Scopes,
 ) -> Result<Plan> {
     let draft = &drafts[0];
-    let Manifests { objects, mut problems, mut warnings, mut words, not_run } =
-        parsed.with_kustomizations(inputs, files)?;
+    let Manifests { objects, mut problems, mut warnings, mut words, not_run, incomplete, .. } =
+        parsed.with_what_is_built(inputs, files)?;
     problems.extend(inputs.problems.iter().cloned());
     for twin in &drafts[1..] {
         problems.push(
@@ -63,16 +64,12 @@ pub fn render(
             }
         }
         if manifests_are_sound && !patches.is_empty() {
-            patched.insert(index, apply_patches(&patches, &objects, draft, &mut problems, &mut warnings));
+            patched.insert(index, apply_patches(&patches, &objects, !incomplete, draft, &mut problems, &mut warnings));
         }
     }
-    if objects.is_empty() && problems.is_empty() {
-        problems.push(
-            draft.problem(
-                "/spec/resources",
-                "these hold no objects; add a manifest, or delete the plan to roll it back",
-            ),
-        );
+    if objects.is_empty() && problems.is_empty() && !incomplete {
+        let list = if inputs.charts.is_empty() { "/spec/resources" } else { "/spec/charts" };
+        problems.push(draft.problem(list, "these hold no objects; add a manifest, or delete the plan to roll it back"));
     }
     let version = match plan {
         Some((plan, rollout)) if problems.is_empty() => {
@@ -96,15 +93,16 @@ pub fn render(
 /// [`render`] keeps none.
 pub fn places(draft: &Draft, files: &Files<'_>, scopes: &Scopes) -> Result<BTreeMap<ObjectId, Problem>> {
     let inputs = Inputs::of(draft, files)?;
-    let declared = Unparsed::read(&inputs, files)?.parse().with_kustomizations(&inputs, files)?.objects;
+    let declared = Unparsed::read(&inputs, files)?.parse(WithoutAKey::Warn).with_what_is_built(&inputs, files)?.objects;
     let objects = identify(declared, draft.namespace(), scopes, &mut Vec::new());
     Ok(objects.into_iter().map(|(id, (_, declared))| (id, declared.problem("", ""))).collect())
 }
 
-/// The objects as one target is to have them.
+/// The objects as one target is to have them. Unless they `are_all` of the plan's, a patch may only seem to match none.
 fn apply_patches(
     patches: &[Patch],
     objects: &Objects,
+    are_all: bool,
     draft: &Draft,
     problems: &mut Vec<Problem>,
     warnings: &mut Vec<Problem>,
@@ -138,7 +136,7 @@ fn apply_patches(
         }
         result.insert(id.clone(), (manifest_of(&declared, problems), declared));
     }
-    for (patch, _) in patches.iter().zip(matched).filter(|(_, matched)| !matched) {
+    for (patch, _) in patches.iter().zip(matched).filter(|(_, matched)| !matched && are_all) {
         problems
             .push(draft.problem(&patch.pointer, "this patch matches no object of the plan; check its kind and name"));
     }

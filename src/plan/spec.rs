@@ -1,15 +1,19 @@
 //! A plan as people write it. The doc comments here become the descriptions in the JSON Schema.
 
 mod check;
+mod check_tools;
+mod scalar;
 mod tools;
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-pub use self::tools::{Mode, Pause};
+pub use self::{
+    scalar::Scalar,
+    tools::{Chart, Mode, Pause, PauseTarget},
+};
 use crate::{
     kinds::KindRule,
     object::{Cluster, PlanName, is_dns_label, is_dns_subdomain},
@@ -48,8 +52,11 @@ pub struct Metadata {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Spec {
     /// Files or folders of manifests, relative to this file and inside the repository.
-    #[schemars(length(min = 1))]
+    #[serde(default)]
     pub resources: Vec<String>,
+    /// Helm charts, rendered as `helm template` does. A plan needs these, or resources, or both.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub charts: Vec<Chart>,
     /// The namespace of namespaced objects that name none. Without it, they go to `default`.
     #[serde(skip_serializing_if = "is_default")]
     pub namespace: Option<String>,
@@ -110,6 +117,9 @@ pub struct Source {
     /// reverse once it has woken.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pause: Vec<Pause>,
+    /// The Helm releases in the plan's namespace whose history and Secrets `propagateDeps` copies too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub helm_releases: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -208,17 +218,6 @@ pub enum OnFailure {
     Hold,
     /// Return to the last Ready version, or to the baselines, until the plan changes in Git.
     Rollback,
-}
-
-/// Text or a number.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[schemars(inline, extend("type" = ["string", "number"]))]
-pub struct Scalar(Value);
-
-impl Scalar {
-    pub fn text(&self) -> String {
-        self.0.as_str().map_or_else(|| self.0.to_string(), |text| text.trim().to_owned())
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

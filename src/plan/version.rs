@@ -87,6 +87,9 @@ pub struct Claim {
     /// These are applied before the plan's source goes down, whatever else is wanted of the object.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pauses: Vec<Pause>,
+    /// The JSON pointers of the fields that came from a decrypted value, and so are never shown. `*` is every item.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hidden_fields: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,6 +122,7 @@ impl Claim {
             scaled_by_keda: false,
             rule: None,
             pauses: Vec::new(),
+            hidden_fields: Vec::new(),
         }
     }
 
@@ -191,6 +195,17 @@ pub struct Version {
     pub claims: BTreeMap<Key, Claim>,
     /// Each once, however many clusters run it.
     pub manifests: BTreeMap<Digest, Manifest>,
+    /// The releases whose Secrets are copied from the source.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub helm_releases: Vec<HelmRelease>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HelmRelease {
+    pub namespace: String,
+    pub name: String,
+    /// The plan names it. That of a chart need not have been installed with Helm.
+    pub required: bool,
 }
 
 impl Version {

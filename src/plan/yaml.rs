@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use serde_saphyr::{
-    Error,
+    DuplicateKeyPolicy, Error,
     budget::BudgetBreach,
     granit_parser::{Event, Parser},
 };
@@ -69,10 +69,19 @@ pub fn not_unicode(file: &str, bytes: &[u8]) -> Problem {
 
 /// Every document that is not empty. One that is broken does not hide those after it.
 pub fn parse(file: &str, text: &str) -> Vec<Result<Document, Problem>> {
+    parse_with(file, text, DuplicateKeyPolicy::Error)
+}
+
+/// Many charts give a key twice, and Helm takes the last.
+pub fn parse_chart_output(file: &str, text: &str) -> Vec<Result<Document, Problem>> {
+    parse_with(file, text, DuplicateKeyPolicy::LastWins)
+}
+
+fn parse_with(file: &str, text: &str, duplicate_keys: DuplicateKeyPolicy) -> Vec<Result<Document, Problem>> {
     let file: Arc<str> = file.into();
     let mut documents = Vec::new();
     for (lines_before, text) in split(text) {
-        match values(text) {
+        match values(text, duplicate_keys) {
             Ok(values) => {
                 let text: Arc<str> = text.into();
                 documents.extend(values.into_iter().filter(|value| !value.is_null()).map(|mut value| {
@@ -111,17 +120,18 @@ fn split(text: &str) -> Vec<(usize, &str)> {
     parts
 }
 
-fn values(text: &str) -> Result<Vec<Value>, Box<Error>> {
+fn values(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<Value>, Box<Error>> {
     let options = serde_saphyr::options! {
-        legacy_octal_numbers: true,
-        with_snippet: false,
-        budget: serde_saphyr::budget! {
-            max_depth: MAX_DEPTH,
-            max_nodes: MAX_NODES,
-            max_events: 2 * MAX_NODES,
-            enforce_alias_anchor_ratio: false,
-        },
-    };
+            legacy_octal_numbers: true,
+            with_snippet: false,
+    duplicate_keys: duplicate_keys,
+            budget: serde_saphyr::budget! {
+                max_depth: MAX_DEPTH,
+                max_nodes: MAX_NODES,
+                max_events: 2 * MAX_NODES,
+                enforce_alias_anchor_ratio: false,
+            },
+        };
     let error = match serde_saphyr::from_str_multiple_with_options(text, options) {
         Ok(values) => return Ok(values),
         Err(error) => error,

@@ -15,6 +15,7 @@ mod managers;
 mod orphans;
 mod others;
 mod propose;
+pub mod releases;
 mod removal;
 
 use std::sync::Arc;

@@ -56,7 +56,8 @@ pub fn may_be_writing(world: &World, own: &Own) -> bool {
 /// Why the Work could not be applied. Karmada passes on the member's answer, which may quote a Secret.
 pub fn failure_without_secrets(world: &World, key: &Key, own: &Own) -> Option<String> {
     let failure = own.status.failure()?;
-    if world.settings.karmada && key.id.is_secret() {
+    let has_decrypted_fields = own.shape.as_ref().is_none_or(|shape| !shape.hidden_fields.is_empty());
+    if world.settings.karmada && (key.id.is_secret() || has_decrypted_fields) {
         return Some("Karmada failed to apply it; see the Work's status".into());
     }
     Some(failure.to_owned())

@@ -60,6 +60,7 @@ impl Agreed<'_> {
             retain_replicas: claims().any(|claim| claim.is_autoscaled()),
             replicas: None,
             parked: false,
+            hidden_fields: self.claims[0].claim.hidden_fields.clone(),
             members_fields: self.claims[0].claim.ignored_fields.clone(),
         }
     }

@@ -86,10 +86,11 @@ impl Sides {
 impl Change {
     pub fn new(planned: &Planned, Sides { before, after }: Sides) -> Self {
         let Planned { plan, key, action, effect, .. } = planned;
+        let decrypted = [planned.hidden_fields.clone(), mask::decrypted_fields(&before)].concat();
         let shown = |object: Value| if object.is_null() { object } else { mask::for_display(object) };
         let mut before = shown(before);
         let mut after = shown(after);
-        mask::pair(&mut before, &mut after);
+        mask::pair(&mut before, &mut after, &decrypted);
         let mut diff = unified(&before, &after);
         let work_only = diff.is_empty() && matches!(effect, Effect::Apply { old: Some(_), .. });
         let note = match (effect, action) {

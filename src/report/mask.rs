@@ -1,4 +1,4 @@
-//! Hides a Secret's values, and still shows which of them changed.
+//! Hides a Secret's values and all that SOPS has decrypted, and still shows which of them changed.
 
 use serde_json::Value;
 
@@ -39,13 +39,44 @@ fn sensitive(secret: &Value) -> Vec<String> {
     values.chain(annotations.map(|(key, _)| child(ANNOTATIONS, key))).collect()
 }
 
-/// Masks both sides of a change. Objects of other kinds are left as they are.
-pub fn pair(before: &mut Value, after: &mut Value) {
-    if !is_secret(before) && !is_secret(after) {
-        return;
+/// The pointers that `pattern` stands for in `value`, which is at `pointer`. `*` is every item of a list.
+fn expand(value: &Value, pointer: String, pattern: &[&str]) -> Vec<String> {
+    match pattern {
+        _ if value.is_null() => Vec::new(),
+        [] => vec![pointer],
+        ["*", rest @ ..] => {
+            let items = value.items("").iter().enumerate();
+            items.flat_map(|(index, item)| expand(item, format!("{pointer}/{index}"), rest)).collect()
+        }
+        [step, rest @ ..] => expand(value.at(&format!("/{step}")), format!("{pointer}/{step}"), rest),
     }
-    let old = sensitive(before);
-    let new = sensitive(after);
+}
+
+/// The fields that the object's own mark says were decrypted.
+pub fn decrypted_fields(object: &Value) -> Vec<String> {
+    marks::list(object.annotation(marks::DECRYPTED))
+}
+
+/// Masks both sides of a change: all of a Secret, and of any other object its `decrypted` fields.
+pub fn pair(before: &mut Value, after: &mut Value, decrypted: &[String]) {
+    let is_a_secret = is_secret(before) || is_secret(after);
+    let to_hide = |object: &Value| {
+        if is_a_secret {
+            return sensitive(object);
+        }
+        let mut fields = Vec::new();
+        for pattern in decrypted {
+            fields.extend(expand(object, String::new(), &Vec::from_iter(pattern.split('/').skip(1))));
+        }
+        // kubectl keeps a whole copy of the object there.
+        let copy = child(ANNOTATIONS, marks::LAST_APPLIED);
+        fields.extend((!decrypted.is_empty() && object.has(&copy)).then_some(copy));
+        // A map goes after the fields in it, since hiding one of those would bring it back.
+        fields.sort_by(|a, b| b.cmp(a));
+        fields
+    };
+    let old = to_hide(before);
+    let new = to_hide(after);
     let changed: Vec<&String> =
         old.iter().filter(|field| new.contains(field) && before.at(field) != after.at(field)).collect();
     for (object, fields, side) in [(before, &old, "(hidden, before)"), (after, &new, "(hidden, after)")] {
@@ -53,12 +84,15 @@ pub fn pair(before: &mut Value, after: &mut Value) {
     }
 }
 
-/// Masks the Secret that a Work holds, if it holds one, and the digests that a guess could be tried against.
+/// Masks what is secret in a Work's manifest, and the digests that a guess could be tried against.
 pub fn work(work: &mut Value) {
-    let Some(manifest) = work.pointer_mut("/spec/workload/manifests/0").filter(|manifest| is_secret(manifest)) else {
+    let Some(manifest) = work.at_mut("/spec/workload/manifests/0") else { return };
+    let decrypted = decrypted_fields(manifest);
+    if !is_secret(manifest) && decrypted.is_empty() {
         return;
-    };
-    pair(manifest, &mut Value::Null);
+    }
+    manifest.set_annotation(marks::DIGEST, HIDDEN);
+    pair(manifest, &mut Value::Null, &decrypted);
     work.set_annotation(crate::work::DECLARED, HIDDEN);
 }
 
@@ -83,7 +117,7 @@ mod tests {
         };
         let mut before = secret("b2xk");
         let mut after = secret("bmV3");
-        pair(&mut before, &mut after);
+        pair(&mut before, &mut after, &[]);
         assert_eq!(before["data"], json!({"a": "(hidden)", "b": "(hidden, before)"}));
         assert_eq!(after["data"], json!({"a": "(hidden)", "b": "(hidden, after)"}));
         assert!(!format!("{before}{after}").contains("b2xk"));
@@ -97,7 +131,7 @@ mod tests {
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key", "stringData": values}}),
             json!({"apiVersion": "core/v1", "kind": "secret", "stringData": values}),
         ] {
-            pair(&mut Value::Null, &mut secret);
+            pair(&mut Value::Null, &mut secret, &[]);
             assert!(!secret.to_string().contains("hunter2"), "{secret}");
         }
     }

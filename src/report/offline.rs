@@ -32,7 +32,7 @@ pub fn preview(Comparison { base, invalid, invalid_and_gone, head, plans }: Comp
     // Whether a manual cutover is due already depends on health. It is among the dangers either way.
     diff.blocked.retain(|blocked| blocked.reason != "Cutover");
     // A JSON 6902 pause cannot be tried without the object that it is for.
-    let untried: Vec<_> = diff.blocked.extract_if(.., |blocked| blocked.reason == "CannotPause").collect();
+    diff.blocked.retain(|blocked| blocked.reason != "CannotPause");
     for blocked in diff.blocked.iter_mut().filter(|blocked| blocked.phase == Phase::Blocked) {
         blocked.phase = Phase::Invalid;
     }
@@ -60,9 +60,15 @@ pub fn preview(Comparison { base, invalid, invalid_and_gone, head, plans }: Comp
     }));
     diff.unseen = invalid_and_gone;
     diff.unknowns = unknowns(&diff, &invalid, &world, &outcome);
-    let untried = BTreeSet::from_iter(untried.into_iter().map(|blocked| blocked.plan));
-    diff.unknowns.extend(untried.iter().map(|plan| format!("What the JSON 6902 pauses of {plan} change.")));
+    let untried = outcome.records.iter().filter(|(plan, record)| {
+        has_operations(&record.version) && base.get(*plan).is_none_or(|old| old.version.digest != record.version.digest)
+    });
+    diff.unknowns.extend(untried.map(|(plan, _)| format!("What the JSON 6902 pauses of {plan} change.")));
     diff.conclude(&world, &outcome)
+}
+
+fn has_operations(version: &Version) -> bool {
+    version.claims.values().flat_map(|claim| &claim.pauses).any(|pause| pause.patch.unpack().is_array())
 }
 
 /// Without a cluster, the base's source is assumed to be retired already. But a suspension, or a missing `volumeData`,
@@ -143,5 +149,7 @@ fn dependencies(version: &Version) -> BTreeSet<String> {
     let manifests = || version.manifests.values();
     let declared: BTreeSet<_> = manifests().map(|manifest| &manifest.id).collect();
     let named = manifests().flat_map(|manifest| &manifest.references).map(|reference| &reference.id);
-    named.filter(|id| !declared.contains(id)).map(ToString::to_string).collect()
+    let releases =
+        version.helm_releases.iter().map(|release| format!("the Secrets of the Helm release {}", release.name));
+    named.filter(|id| !declared.contains(id)).map(ToString::to_string).chain(releases).collect()
 }

@@ -62,7 +62,8 @@ fn a_source_does_not_wake_beside_an_observed_cron_job_unasked() {
     story.create(BLUE, &cron_job());
     story.create(GREEN, &cron_job());
     story.declare(OBSERVE, &cron_job());
-    story.sync().exits(0).says("runs beside its copy on green until it is retired");
+    story.run("diff").exits(1).says("runs beside its copy on green until it is retired");
+    story.sync().exits(0);
     story.repo.revert();
     story.sync_holds("DoubleRun");
     story.patch(GREEN, "CronJob/report", "spec: {suspend: true}");

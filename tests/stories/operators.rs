@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use crate::harness::{stand_ins::*, *};
 
 const POSTGRES: &str = "Cluster.v1.postgresql.cnpg.io/db";
-const ENDS_SLOWLY: &str = "terminationGracePeriodSeconds: 3";
 
 fn with_rule(spec: &str, rule: &str) -> String {
     format!("{spec}, kindRules: [{{apiVersion: NS.example/v1, kind: Widget, {rule}}}]")
@@ -27,7 +26,7 @@ fn widget_on_blue(crd: &str) -> (Story, [Controller; 2]) {
     story.create(BLUE, &widget("size: 2"));
     story.create(GREEN, "");
     let operators =
-        [BLUE, GREEN].map(|cluster| story.operator(cluster, WIDGET, ENDS_SLOWLY, size_unless_paused, unconventional));
+        [BLUE, GREEN].map(|cluster| story.operator(cluster, WIDGET, "", size_unless_paused, unconventional));
     eventually("the Widget is up", || story.get(BLUE, WIDGET)["status"]["size"] == 2);
     (story, operators)
 }

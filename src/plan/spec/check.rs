@@ -38,7 +38,7 @@ impl MigrationPlan {
         let plan = Self::deserialize(&value).map_err(|error| flaws.push(Flaw::new("", error))).ok().map(|plan| {
             let mut further = Vec::new();
             plan.check(&mut further);
-            super::tools::check(&plan.spec, &mut further);
+            super::check_tools::check(&plan.spec, &mut further);
             let rollout = Rollout::new(&plan.spec, &mut further);
             further.retain(|flaw| !blanks.iter().any(|blank| git::is_under(&flaw.pointer, blank)));
             flaws.append(&mut further);
@@ -58,7 +58,11 @@ impl MigrationPlan {
         let name = &self.metadata.name;
         require(self.api_version == API_VERSION, "/apiVersion", &format!("unknown version; use {API_VERSION}"));
         require(self.kind == KIND, "/kind", &format!("unknown kind; did you mean {KIND}?"));
-        require(!spec.resources.is_empty(), "/spec/resources", "list at least one file or folder");
+        require(
+            !spec.resources.is_empty() || !spec.charts.is_empty(),
+            "/spec/resources",
+            "list at least one file or folder, or a chart under charts",
+        );
         let namespace = spec.namespace.as_deref().is_none_or(is_dns_label);
         require(namespace, "/spec/namespace", "use at most 63 lower-case letters, digits and dashes");
         require(!spec.targets.is_empty(), "/spec/targets", "list at least one cluster");

@@ -1,12 +1,11 @@
 //! The fields of a plan that are about other tools.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
 
-use super::Spec;
+use super::scalar::Scalar;
 use crate::{
-    kinds::{Kind, KindRule},
     object::{Cluster, GroupKind, Json, ObjectId, borrowed::Borrow, is_dns_label, is_dns_subdomain},
     plan::{types::Flaw, yaml},
 };
@@ -20,7 +19,7 @@ pub enum Mode {
     Observe,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Pause {
     /// The default is the source.
@@ -31,7 +30,7 @@ pub struct Pause {
     pub patch: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct PauseTarget {
     pub api_version: String,
@@ -40,6 +39,50 @@ pub struct PauseTarget {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Chart {
+    /// A folder or a .tgz in the repository, with its dependencies. It is relative to this file.
+    pub path: String,
+    pub release_name: String,
+    /// The default is the plan's.
+    pub namespace: Option<String>,
+    /// Each is looked for beside this file, and then in the chart. A later one wins. SOPS may have encrypted them.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub values_files: Vec<String>,
+    /// These win over the files.
+    pub values: Option<Map<String, Value>>,
+    /// What the chart sees as `.Capabilities.KubeVersion`. The default is 1.34.
+    pub kube_version: Option<Scalar>,
+    /// What the chart sees in `.Capabilities.APIVersions`, besides the built-in ones.
+    #[serde(default, deserialize_with = "or_empty")]
+    pub api_versions: Vec<String>,
+}
+
+/// A chart is read with its nulls, since in `values` those remove a default.
+fn or_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+pub(super) const RELEASE_NAME_RULE: &str = "a release's name is at most 53 lower-case letters, digits, dashes and dots";
+pub(super) const NAMESPACE_RULE: &str = "use at most 63 lower-case letters, digits and dashes";
+
+pub(super) fn is_release_name(name: &str) -> bool {
+    name.len() <= 53 && is_dns_subdomain(name)
+}
+
+impl Chart {
+    pub(in crate::plan) fn flaws(&self, pointer: &str) -> Vec<Flaw> {
+        let rules = [
+            ("releaseName", is_release_name(&self.release_name), RELEASE_NAME_RULE),
+            ("namespace", self.namespace.as_deref().is_none_or(is_dns_label), NAMESPACE_RULE),
+            ("path", !self.path.contains("://"), "nothing is fetched; commit the chart, as `helm pull` writes it"),
+        ];
+        let broken = rules.into_iter().filter(|(_, holds, _)| !holds);
+        broken.map(|(field, _, rule)| Flaw::new(&format!("{pointer}/{field}"), rule)).collect()
+    }
 }
 
 impl Pause {
@@ -68,7 +111,7 @@ impl PauseTarget {
 }
 
 /// Whether these are fields that Homeward could change and put back.
-fn check_borrowed(fields: &[String]) -> Result<(), String> {
+pub(super) fn check_borrowed(fields: &[String]) -> Result<(), String> {
     let cannot_be_borrowed = |field: &&String| match field.split('/').skip(1).collect::<Vec<_>>()[..] {
         ["metadata", "labels" | "annotations", ..] => false,
         [] | ["apiVersion" | "kind" | "metadata" | "status", ..] => true,
@@ -78,67 +121,5 @@ fn check_borrowed(fields: &[String]) -> Result<(), String> {
         Some(field) => Err(format!("{field} cannot be patched; change labels, annotations or the spec")),
         None if fields.is_empty() => Err("this changes nothing; give a patch such as {spec: {paused: true}}".into()),
         None => Ok(()),
-    }
-}
-
-pub(super) fn check(spec: &Spec, flaws: &mut Vec<Flaw>) {
-    for (index, pause) in spec.source.iter().flat_map(|source| source.pause.iter().enumerate()) {
-        check_pause(pause, &format!("/spec/source/pause/{index}"), flaws);
-    }
-    for (index, rule) in spec.kind_rules.iter().enumerate() {
-        let pointer = format!("/spec/kindRules/{index}");
-        if spec.kind_rules[..index].iter().any(|earlier| earlier.group_kind() == rule.group_kind()) {
-            flaws.push(Flaw::new(&pointer, "this kind has a rule already; merge the two"));
-        }
-        check_rule(rule, &pointer, flaws);
-    }
-    for (index, target) in spec.targets.iter().enumerate().filter(|(_, target)| target.mode == Mode::Observe) {
-        if target.conflict_resolution.is_some() || target.preserve_resources_on_deletion.is_some() {
-            let message = "nothing is written there, so remove conflictResolution and preserveResourcesOnDeletion";
-            flaws.push(Flaw::new(&format!("/spec/targets/{index}/mode"), message));
-        }
-    }
-}
-
-fn check_pause(pause: &Pause, pointer: &str, flaws: &mut Vec<Flaw>) {
-    let mut require = |holds: bool, field: &str, message: &str| {
-        flaws.extend((!holds).then(|| Flaw::new(&format!("{pointer}/{field}"), message)));
-    };
-    let PauseTarget { api_version, kind, namespace, name } = &pause.target;
-    require(
-        pause.cluster.as_ref().is_none_or(|name| super::is_cluster_name(name.as_str())),
-        "cluster",
-        super::CLUSTER_NAME_RULE,
-    );
-    let is_a_version = api_version.split('/').count() <= 2 && api_version.split('/').all(is_dns_subdomain);
-    require(is_a_version, "target/apiVersion", "write it as group/version in lower case, such as argoproj.io/v1alpha1");
-    require(is_dns_label(&kind.to_lowercase()), "target/kind", "use only letters and digits");
-    require(
-        namespace.as_deref().is_none_or(is_dns_label),
-        "target/namespace",
-        "use at most 63 lower-case letters, digits and dashes",
-    );
-    require(!name.is_empty() && !name.contains(['/', '%']), "target/name", "give the name of one object");
-    if let Err(why) = pause.parsed_patch() {
-        require(false, "patch", &why);
-    }
-}
-
-fn check_rule(rule: &KindRule, pointer: &str, flaws: &mut Vec<Flaw>) {
-    let mut refuse = |field: &str, message: &str| flaws.push(Flaw::new(&format!("{pointer}{field}"), message));
-    let kind = rule.group_kind();
-    if !kind.group.contains('.') || !Kind::of(&kind).is_custom() {
-        refuse("/apiVersion", "rules are for custom kinds; give the group and version, such as example.com/v1");
-    }
-    for (field, why) in rule.broken_expressions() {
-        refuse(&format!("/{field}"), &why);
-    }
-    if let Some(stop) = &rule.stop
-        && let Err(why) = check_borrowed(&Vec::from_iter(Borrow::of_merge_patch("", stop).fields.into_keys()))
-    {
-        refuse("/stop", &why);
-    }
-    if *rule == (KindRule { api_version: rule.api_version.clone(), kind: rule.kind.clone(), ..KindRule::default() }) {
-        refuse("", "this says nothing; add current or stop");
     }
 }

@@ -8,12 +8,12 @@ use std::{
     sync::Arc,
 };
 
-use super::admission::PlanRecords;
+use super::{admission::PlanRecords, releases};
 use crate::{
     head::Head,
-    kinds::{self, Kind, Reference},
+    kinds::{self, Kind, Reference, helm},
     object::{Cluster, Key, ObjectId, PlanName},
-    plan::{Claim, Manifest, Origin, Version, Want},
+    plan::{Claim, HelmRelease, Manifest, Origin, Version, Want},
     planner::reason::{Block, Wait},
     state::{Aim, Baseline, PlanRecord},
     world::{Live, Seen, World},
@@ -63,7 +63,7 @@ impl<'a> Copier<'a> {
         let dropped = stored.values().flat_map(|record| &record.dropped);
         for (key, _) in dropped.filter(|(_, dropped)| dropped.claim.origin == Origin::Copied) {
             let Some(own) = world.works.holding(key).find_map(|work| work.own.as_ref()) else { continue };
-            copier.running.insert(key, (Origin::Copied, Manifest::new(kinds::portable(own.manifest()))));
+            copier.running.insert(key, (Origin::Copied, Manifest::new(kinds::prune(own.manifest()))));
         }
         // All that a pod can name is in the core API group.
         let is_core = |key: &Key| key.id.kind.group.is_empty();
@@ -160,6 +160,15 @@ impl<'a> Copier<'a> {
     ) -> Result<Vec<Block>, Obstacle> {
         let mut missing = Vec::new();
         let mut needs: Vec<(ObjectId, Reference)> = declared.manifests.values().flat_map(needs_of).collect();
+        for release in &declared.helm_releases {
+            let secrets = self.secrets_of(release, target, source)?;
+            if let Some(source) =
+                source.filter(|_| release.required && !secrets.iter().any(|id| releases::is_a_revision(id, release)))
+            {
+                missing.push(Block::NoRelease(source.cluster.clone(), release.name.clone()));
+            }
+            needs.extend(secrets.into_iter().map(|id| (id.clone(), Reference { id, optional: true })));
+        }
         while let Some((user, need)) = needs.pop() {
             let key = need.id.on(target);
             if version.claims.contains_key(&key) {
@@ -177,6 +186,28 @@ impl<'a> Copier<'a> {
             }
         }
         Ok(missing)
+    }
+
+    /// The Secrets of a Helm release that `target` is to have. They follow the source's until that is being retired.
+    fn secrets_of(
+        &self,
+        release: &HelmRelease,
+        target: &Cluster,
+        source: Option<&Source<'_>>,
+    ) -> Result<Vec<ObjectId>, Obstacle> {
+        let is_copied = |key: &Key, origin: Origin| key.cluster == *target && origin == Origin::Copied;
+        let copies = self
+            .running
+            .iter()
+            .filter(|(key, (origin, copy))| is_copied(key, *origin) && releases::is_a_copy_from(release, copy));
+        let kept: Vec<ObjectId> = copies.map(|(key, _)| key.id.clone()).collect();
+        let Some(source) = source.filter(|source| !source.is_retiring || kept.is_empty()) else { return Ok(kept) };
+        let all = releases::all_secrets(release, source.cluster);
+        match Wait::to_know(self.world.members.seen(&all)) {
+            None => Ok(releases::secrets_on(self.world, release, source.cluster)),
+            Some(wait) if wait != Wait::Loading && (!kept.is_empty() || source.is_abandoned) => Ok(kept),
+            Some(wait) => Err(Obstacle::Unknown(all, wait.into())),
+        }
     }
 
     /// Whether the plan brings the custom resource that owns `original` to the target, where its copy would be `key`.
@@ -220,7 +251,11 @@ impl<'a> Copier<'a> {
         }
         let is_ours = self.world.ledger.object_record(key).is_some_and(|record| record.aim == Aim::Run)
             || on_target.live().is_some_and(|live| live.is_marked());
-        let copy_of = |live: &Live| Found::Copy(Manifest::new(kinds::portable(live.object.unpack())));
+        let copy_of = |live: &Live| {
+            let moves_with_its_release = declared.helm_releases.iter().any(|release| releases::has_made(release, live));
+            let portable = if moves_with_its_release { helm::portable_with_its_marks } else { kinds::portable };
+            Found::Copy(Manifest::new(portable(live.object.unpack())))
+        };
         Ok(match (original, kept, on_target.live()) {
             (Some(original), _, Some(there)) if !is_ours && there.portable == original.portable => Found::LeftAlone,
             (None, _, Some(_)) if !is_ours => Found::LeftAlone,

@@ -11,7 +11,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 
-use self::patches::{Unusable, borrow_for};
+use self::patches::{Unusable, add_new, borrow_for};
 use super::{
     hand_back,
     record::{first_record, store, store_before},
@@ -43,18 +43,20 @@ pub fn as_its_plans_say(object: &ObjectState<'_>, objects: &Objects<'_>, decisio
     if has_no_pause || matches!(object.goal, Goal::Disputed | Goal::Wanted(_)) || object.is_gone_for_good() {
         return decision;
     }
-    if let Some(step) = note_what_is_left_for_good(object) {
-        return decision.after(step).going(Direction::Neither).into_upkeep();
-    }
     let step = match object.live().filter(|live| !live.terminating) {
         Some(live) => Manager::new(object, objects, live, &wanted).next_step(),
         None => without_the_object(object, &wanted),
     };
     let order = wanted.first().map(|pause| pause.order).or(stored(object).map(|paused| paused.order));
-    match step {
+    let mut decision = match step {
         Some(step) => step.before(decision, order.unwrap_or_default()),
         None => decision,
+    };
+    let Some(note) = note_what_is_left_for_good(object) else { return decision };
+    if let Some(change) = &mut decision.pause {
+        change.is_next = false;
     }
+    decision.after(note).going(Direction::Neither).into_upkeep()
 }
 
 fn wanted<'a>(object: &ObjectState<'a>) -> Vec<&'a Pause> {
@@ -74,14 +76,6 @@ fn note_what_is_left_for_good(object: &ObjectState<'_>) -> Option<Next> {
     let mut record = object.record.filter(|_| !object.pauses_to_leave.is_empty())?.clone();
     add_new(&mut record.paused.as_mut()?.for_good, object.pauses_to_leave.iter().copied());
     Some(Next::store(record))
-}
-
-fn add_new<'a>(patches: &mut Vec<Packed>, more: impl IntoIterator<Item = &'a Packed>) {
-    for patch in more {
-        if !patches.contains(patch) {
-            patches.push(patch.clone());
-        }
-    }
 }
 
 /// The next step in pausing or resuming.
@@ -168,7 +162,8 @@ impl<'a> Manager<'a> {
             progress: AimProgress::UnderWay,
             since: object.world.now,
         };
-        let paused = stored(object).filter(|paused| paused.uid == live.uid).cloned().unwrap_or_else(afresh);
+        let mut paused = stored(object).filter(|paused| paused.uid == live.uid).cloned().unwrap_or_else(afresh);
+        add_new(&mut paused.for_good, object.pauses_to_leave.iter().copied());
         let content = live.object.unpack();
         let mut original = content.clone();
         paused.stamp.resume(&mut original);

@@ -9,12 +9,12 @@ use crate::{
     kinds::{
         self, Health, Kind, Stop,
         neighbour::{
-            AUTOSCALER, CLUSTER_ROLE_BINDING, EVENT, Neighbour, POD, ROLE_BINDING, STATEFUL_SET, STORAGE_CLASS,
+            AUTOSCALER, CLUSTER_ROLE_BINDING, EVENT, Neighbour, POD, ROLE_BINDING, SECRET, STATEFUL_SET, STORAGE_CLASS,
             VOLUME_CLAIM,
         },
     },
     object::{Cluster, Key, Name, ObjectId, PlanName},
-    plan::{Claim, Origin, Version, Want},
+    plan::{Claim, HelmRelease, Origin, Version, Want},
     planner::{admit, karmada},
     state::{Aim, Baseline, PlanRecord},
     world::World,
@@ -57,6 +57,9 @@ impl WatchSet {
         }
         let dependencies = dependencies(world, version, record);
         set.add_dependencies(version, &dependencies);
+        for (release, source) in releases(version) {
+            set.add_every(SECRET, &release.namespace, source);
+        }
         if reviewing && version.source.is_some() {
             set.add_bindings(version, &dependencies);
         }
@@ -180,6 +183,11 @@ fn clusters(version: &Version) -> impl Iterator<Item = &Cluster> {
     version.targets.keys().chain(version.source.as_ref().map(|source| &source.cluster))
 }
 
+/// The Helm releases that are copied, each with the cluster that it is on.
+fn releases(version: &Version) -> impl Iterator<Item = (&HelmRelease, &Cluster)> {
+    version.source.iter().flat_map(|source| version.helm_releases.iter().map(|release| (release, &source.cluster)))
+}
+
 fn is_an_account(id: &ObjectId) -> bool {
     id.kind.is("", "ServiceAccount")
 }
@@ -223,5 +231,10 @@ fn dependencies(world: &World, version: &Version, in_force: Option<&PlanRecord>)
         further.extend(stored.filter(|copy| needs.contains(&copy.id)).flat_map(|copy| copy.references.iter().cloned()));
     }
     needs.extend(further.into_iter().map(|need| need.id));
+    for (release, source) in releases(version) {
+        needs.extend(admit::releases::secrets_on(world, release, source));
+        let stored = in_force.iter().flat_map(|record| record.version.manifests.values());
+        needs.extend(stored.filter(|copy| admit::releases::is_a_copy_from(release, copy)).map(|copy| copy.id.clone()));
+    }
     needs
 }

@@ -17,6 +17,8 @@ pub enum Block {
     Disagreement(Key, Vec<PlanName>),
     /// A retired source is running again. This says who last wrote it.
     BroughtBack(Key, Option<String>),
+    /// The source has no Helm release of this name.
+    NoRelease(Cluster, String),
     /// A pause in Git names an object that does not exist.
     NothingToPause(Key),
     /// With why its patch cannot be applied.
@@ -51,7 +53,7 @@ impl Block {
             Self::PauseUndone(..) => "PauseUndone",
             Self::NoRoute(..) => "UnknownCluster",
             Self::UnknownToKarmada(_) => "UnknownKind",
-            Self::MissingDependency { .. } => "MissingDependency",
+            Self::MissingDependency { .. } | Self::NoRelease(..) => "MissingDependency",
             Self::Refused(..) => "Refused",
             Self::DependedOn(_) => "DependedOn",
             Self::SameCluster(..) => "SameCluster",
@@ -92,6 +94,10 @@ impl fmt::Display for Block {
             Self::NothingToPause(Key { cluster, id }) => write!(
                 f,
                 "{id} is to be paused, and is not on {cluster}; correct its cluster, namespace or name in source.pause"
+            ),
+            Self::NoRelease(source, name) => write!(
+                f,
+                "{source} has no Helm release named {name} in the plan's namespace; correct source.helmReleases"
             ),
             Self::PauseFails(key, why) => {
                 write!(f, "the pause of {key} does not fit it: {why}; correct its patch in source.pause")

@@ -25,6 +25,10 @@ pub fn progress(plan: &PlanName, steps: &[Proposal<'_>]) -> Vec<ClusterProgress>
         let role = role(plan, &steps);
         let done = steps.iter().filter(|step| is_done(step)).count();
         let state = state(role, &steps);
+        // Nothing moves to or from a cluster that only runs a manager.
+        if state != ClusterState::Unknown && steps.iter().all(|step| step.object.is_only_a_manager()) {
+            continue;
+        }
         clusters.push(ClusterProgress {
             name: name.clone(),
             role,

@@ -81,4 +81,6 @@ pub struct Planned {
     pub cuts_over: bool,
     /// What the garbage collector takes with it.
     pub goes_with: Vec<ObjectId>,
+    /// The fields that must not be shown.
+    pub hidden_fields: Vec<String>,
 }

@@ -12,7 +12,7 @@ use crate::{
         tools::{self, APPLICATION, KUSTOMIZATION, SCALED_OBJECT},
     },
     object::{Json, Key, ObjectId, PlanName, marks},
-    plan::{Exit, Origin, Version},
+    plan::{Claim, Exit, Origin, Version},
     planner::{
         karmada,
         objects::{Goal, ObjectState, Objects},
@@ -76,10 +76,11 @@ pub fn is_paused_whole(object: &ObjectState<'_>) -> Option<String> {
 }
 
 pub fn stays_paused(object: &ObjectState<'_>) -> Option<String> {
-    let is_paused = object.record?.paused.is_some() && !object.claim().pauses.is_empty();
+    let is_for_good = |claim: &Claim| claim.exit == Exit::Finalize && !claim.pauses.is_empty();
+    let stays = object.record?.paused.is_some() && object.claims.iter().any(|one| is_for_good(one.claim));
     let what =
         if object.is_to_retire() { "Flux's hold on the source".into() } else { format!("the pause of {}", object.key) };
-    (is_paused && object.exit() == Exit::Finalize)
+    stays
         .then(|| format!("{what} stays when the plan is finished; take the source out of that tool before you undo it"))
 }
 

@@ -1,16 +1,18 @@
 use serde_json::json;
 
 use super::*;
-use crate::{kinds::Kind, object::GroupKind};
+use crate::{
+    kinds::{Kind, Rule},
+    object::GroupKind,
+};
 
 const GATEWAY_API: &str = "gateway.networking.k8s.io";
 
 /// Why an object at generation 2 is unhealthy, or nothing.
 fn why(group: &str, kind: &str, spec: &Value, status: Value) -> String {
-    let kind = Kind::of(&GroupKind::new(group, kind));
-    assert!(kind.is_custom());
+    let kind = GroupKind::new(group, kind);
     let object = json!({"metadata": {"namespace": "shop", "generation": 2}, "spec": spec, "status": status});
-    match kind.health(&object) {
+    match Rule::built_in(&kind).map_or_else(|| Kind::of(&kind).health(&object), |rule| rule.health(&object)) {
         Unhealthy(why) => why,
         _ => String::new(),
     }

@@ -44,7 +44,7 @@ pub fn require_agreement(object: &ObjectState<'_>, original: &Value) -> Result<(
     let mut set_so_far = Value::Null;
     for one in &object.claims {
         let mut patches = Vec::new();
-        super::add_new(&mut patches, one.claim.pauses.iter().map(|pause| &pause.patch));
+        add_new(&mut patches, one.claim.pauses.iter().map(|pause| &pause.patch));
         let only_merges = patches.iter().all(|patch| patch.unpack().is_object());
         for (field, value) in borrow_for("", &patches, original)?.fields {
             let earlier = set_so_far.at(&field);
@@ -55,4 +55,12 @@ pub fn require_agreement(object: &ObjectState<'_>, original: &Value) -> Result<(
         }
     }
     Ok(())
+}
+
+pub fn add_new<'a>(patches: &mut Vec<Packed>, more: impl IntoIterator<Item = &'a Packed>) {
+    for patch in more {
+        if !patches.contains(patch) {
+            patches.push(patch.clone());
+        }
+    }
 }

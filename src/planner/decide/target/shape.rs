@@ -34,6 +34,7 @@ pub fn wanted(
         replicas: None,
         parked: object.is_cron_job() && cronjob::must_be_parked(object, objects),
         members_fields: object.claim().ignored_fields.clone(),
+        hidden_fields: object.claim().hidden_fields.clone(),
     };
     if autoscale::is_autoscaled(object)? {
         shape = with_an_autoscaler(shape, object, objects, manifest, record);
