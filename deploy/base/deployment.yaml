@@ -33,6 +33,7 @@ spec:
             - secretRef: {name: homeward-env, optional: true} # For HOMEWARD_NOTIFY_URL.
           env:
             - {name: XDG_CACHE_HOME, value: /tmp}
+            - {name: SOPS_AGE_KEY_FILE, value: /etc/homeward/age-keys} # Read only if a plan has encrypted files.
           ports:
             - {name: http, containerPort: 8080}
           startupProbe:
@@ -58,5 +59,5 @@ spec:
       volumes:
         - name: scratch # The Git cache, which may vanish at any time.
           emptyDir: {}
-        - name: credentials # Kubeconfigs and Git credentials. A change to the Secret needs no restart.
+        - name: credentials # Kubeconfigs, Git credentials and age keys. A change to the Secret needs no restart.
           secret: {secretName: homeward, defaultMode: 288} # 0440

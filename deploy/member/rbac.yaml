@@ -41,6 +41,18 @@ rules:
   # To tell a claim that waits for its first pod from one that is stuck.
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
 ---
+# To pause the tools that manage a source, and to resume them. None of their objects is created or deleted.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: homeward-managers
+  labels: {homeward.dev/aggregate-to-member: "true"}
+rules:
+  - {apiGroups: [argoproj.io], resources: [applications, applicationsets], verbs: [list, watch, update]}
+  - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [list, watch, update]}
+  - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch, update]}
+  - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [list, watch, update]}
+---
 # An object of any kind can be owned by one that is about to be deleted, and a webhook or an APIService can depend on
 # one that is about to be stopped. Without this role, each `retire: Delete` is held, and the rest is only warned of.
 apiVersion: rbac.authorization.k8s.io/v1

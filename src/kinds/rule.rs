@@ -159,15 +159,20 @@ fn broken(name: &str, why: &str) -> Health {
 
 /// An expression gives no reason, but the status usually has one.
 fn why_not_current(object: &Value, otherwise: String) -> Health {
-    let phase = object.text("/status/phase");
-    match custom::conventional(object) {
-        Health::Healthy if !Evidence::of(object).has_an_answer() => Health::Unhealthy(NO_ANSWER.into()),
-        Health::Healthy if status::is_word(phase) => {
-            Health::Unhealthy(format!("its phase is {phase}, and {otherwise}"))
-        }
-        Health::Healthy => Health::Unhealthy(otherwise),
-        unhealthy => unhealthy,
+    let by_convention = custom::conventional(object);
+    if by_convention != Health::Healthy {
+        return by_convention;
     }
+    let phase = object.text("/status/phase");
+    custom::missing_answer(object).unwrap_or_else(|| {
+        if !Evidence::of(object).has_an_answer() {
+            Health::Unhealthy(NO_ANSWER.into())
+        } else if status::is_word(phase) {
+            Health::Unhealthy(format!("its phase is {phase}"))
+        } else {
+            Health::Unhealthy(otherwise)
+        }
+    })
 }
 
 #[cfg(test)]

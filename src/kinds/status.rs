@@ -56,7 +56,7 @@ fn is_for_former_parent(route: &Value, entry: &Value) -> bool {
 
 /// Whether an entry of `status.parents` is about this item of `spec.parentRefs`. Controllers differ in which
 /// defaults they write out, and in whether they name the listener.
-fn is_for_parent(route: &Value, entry: &Value, parent: &Value) -> bool {
+pub fn is_for_parent(route: &Value, entry: &Value, parent: &Value) -> bool {
     let answered = entry.at("/parentRef");
     let same = |field: &str, default: &str| {
         answered.at(field).as_str().unwrap_or(default) == parent.at(field).as_str().unwrap_or(default)

@@ -65,9 +65,14 @@ impl Borrow {
         Self { verb, fields }
     }
 
-    /// Whether the object has the new values. A controller may leave out a `false` that it was given.
+    /// Whether the object has the new values. A controller may leave out a `false` that it was given. One that was never
+    /// given is another matter: Argo CD's `automated.enabled` is true by default.
     pub fn is_set(&self, object: &Value) -> bool {
-        self.fields.iter().all(|(field, value)| object.at(field) == value || (*value == false && !object.has(field)))
+        let was_given = |field: &String| {
+            [Stamp::of(object), Stamp::of_pause(object)].iter().flatten().any(|stamp| stamp.fields.contains_key(field))
+        };
+        let is_left_out = |field: &String, value: &Value| *value == false && !object.has(field) && was_given(field);
+        self.fields.iter().all(|(field, value)| object.at(field) == value || is_left_out(field, value))
     }
 
     /// Changes the fields, with no stamp.

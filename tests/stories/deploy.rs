@@ -42,6 +42,8 @@ fn restricted(story: &Story) -> String {
 fn the_main_story_runs_under_exactly_the_deployed_rbac() {
     let mut story = Story::shop();
     story.create(GREEN, &settings("light"));
+    story.create(BLUE, &story.tools_object(stand_ins::SCALED_OBJECT, "scaleTargetRef: {name: web}"));
+    let _keda = story.keda(BLUE);
     let start = story.snapshot();
     let karmada = story.clusters.karmada;
     story.state = STATE.into();
@@ -81,7 +83,7 @@ fn the_main_story_runs_under_exactly_the_deployed_rbac() {
     )]);
     story.await_phase("Ready");
     assert_eq!([story.replicas(BLUE), story.theme(GREEN)], [json!(0), json!("dark")]);
-    kubectl(&story, HUB, "-n homeward-system get migrations").exits(0).says("TARGETS").says("6/6");
+    kubectl(&story, HUB, "-n homeward-system get migrations").exits(0).says("TARGETS").says("7/7");
     kubectl(&story, HUB, "-n homeward-system wait migration/shop --for=condition=Ready").exits(0);
     story.repo.revert();
     eventually("the hub is empty", || story.hub_is_empty());
@@ -90,6 +92,7 @@ fn the_main_story_runs_under_exactly_the_deployed_rbac() {
         story.clusters.list(HUB, "Event", STATE).iter().map(|event| event["reason"].clone()).collect();
     assert!(reasons.contains(&json!("Ready")));
     let log = daemon.stop().exits(0).err;
+    assert!(log.contains("pause ScaledObject") && log.contains("resume ScaledObject"), "{log}");
     assert!(karmada || !log.contains("forbidden"), "{log}");
 }
 

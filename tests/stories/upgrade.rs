@@ -196,3 +196,27 @@ fn the_release_refuses_state_that_this_build_has_rewritten() {
     story.sync().exits(2).says("upgrade Homeward");
     story.assert_is(&upgraded);
 }
+
+#[test]
+#[ignore = "builds the release"]
+fn a_hook_that_ran_and_a_custom_resource_that_was_left_running_stay_until_the_plan_changes() {
+    let mut story = Story::new();
+    story.binary = release();
+    story.define(&scalable_widgets("size"));
+    story.create(BLUE, &join(&[&shop(), &widget("size: 2")]));
+    story.await_pods(BLUE, "web", 2);
+    let seed = with("annotations: {argocd.argoproj.io/hook: PreSync}", &job("seed", "seed:1"));
+    story.declare(MOVE, &join(&[&shop(), &widget("size: 2"), &seed]));
+    story.sync().exits(0);
+    let size = |story: &Story| story.get(BLUE, WIDGET)["spec"]["size"].clone();
+
+    upgrade(&mut story, |story| story.sync().exits(0));
+    assert!(story.has(GREEN, "Job/seed") && size(&story) == 2);
+
+    story.repo.commit(&[(SETTINGS, &config_map("added", "a: b"))]);
+    story.sync().exits(0);
+    assert!(!story.has(GREEN, "Job/seed") && size(&story) == 0);
+    story.repo.remove(PLAN).commit(&[]);
+    story.sync().exits(0);
+    assert_eq!(size(&story), 2);
+}

@@ -105,6 +105,19 @@ fn has_condition(entry: &Value, kind: &str) -> bool {
     entry.items("/conditions").iter().any(|condition| condition.text("/type") == kind)
 }
 
+/// What a controller has yet to say of this version. It explains an object that its rule finds unhealthy.
+pub fn missing_answer(object: &Value) -> Option<Health> {
+    if object.items("/status/conditions").iter().any(|condition| is_outdated(object, condition)) {
+        return Some(Unhealthy(NOT_SEEN.into()));
+    }
+    let has_answered = |parent: &&Value| {
+        let accepts = |entry: &Value| status::is_for_parent(object, entry, parent) && has_condition(entry, "Accepted");
+        object.items("/status/parents").iter().any(accepts)
+    };
+    let silent = object.items("/spec/parentRefs").iter().find(|parent| !has_answered(parent))?;
+    Some(Unhealthy(format!("{NO_ANSWER} for its parent {}", silent.text("/name"))))
+}
+
 /// An OpenShift Route serves nothing until a router has admitted it.
 pub fn openshift_route(route: &Value) -> Health {
     if !route.items("/status/ingress").iter().any(|router| has_condition(router, "Admitted")) {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::scalar::Scalar;
 use crate::{
-    object::{Cluster, GroupKind, Json, ObjectId, borrowed::Borrow, is_dns_label, is_dns_subdomain},
+    object::{Cluster, GroupKind, ObjectId, borrowed::Borrow, is_dns_label, is_dns_subdomain},
     plan::{types::Flaw, yaml},
 };
 
@@ -74,7 +74,7 @@ pub(super) fn is_release_name(name: &str) -> bool {
 }
 
 impl Chart {
-    pub(in crate::plan) fn flaws(&self, pointer: &str) -> Vec<Flaw> {
+    pub fn flaws(&self, pointer: &str) -> Vec<Flaw> {
         let rules = [
             ("releaseName", is_release_name(&self.release_name), RELEASE_NAME_RULE),
             ("namespace", self.namespace.as_deref().is_none_or(is_dns_label), NAMESPACE_RULE),

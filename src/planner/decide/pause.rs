@@ -19,7 +19,7 @@ use super::{
 use crate::{
     kinds::tools,
     object::{
-        Packed,
+        Json, Packed,
         borrowed::{Borrow, Stamp},
     },
     plan::Pause,
@@ -256,7 +256,9 @@ impl<'a> Manager<'a> {
         let mut unstamped = self.content.clone();
         Stamp::blank("").resume(&mut unstamped);
 
-        let has_a_write = !Borrow::between("", &unstamped, &resumed).is_set(&unstamped)
+        // A controller may leave out a `false` that it was given back.
+        let matters = |(field, value): (&String, &Value)| *value != false || unstamped.has(field);
+        let has_a_write = Borrow::between("", &unstamped, &resumed).fields.iter().any(matters)
             || (is_all_over && self.live.pause_stamp.is_some());
         if has_a_write && !self.objects.is_given_up(self.object) {
             let write = self.write(undo, borrow, stamp);

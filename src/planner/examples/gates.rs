@@ -256,3 +256,40 @@ fn source_is_no_longer_needed() {
         "Deployment shop/web on blue is watched until the copies that it replaces have gone"
     );
 }
+
+/// The ConfigMaps `upper` and `lower` stand for two managers of the source.
+fn with_two_managers() -> Example {
+    let pause = |name: &str| {
+        format!(
+            "{{target: {{apiVersion: v1, kind: ConfigMap, namespace: shop, name: {name}}}, patch: 'data: {{paused: x}}'}}"
+        )
+    };
+    let pauses = format!("ScaleToZero, pause: [{}, {}]", pause("upper"), pause("lower"));
+    let mut example = Example::moving(&MOVE.replace("ScaleToZero", &pauses), &[deployment("web")]);
+    example.given("blue", &[config_map("upper"), config_map("lower")]);
+    example
+}
+
+#[test]
+fn some_plan_is_retiring() {
+    let mut example = with_two_managers();
+    assert_eq!(example.run(), ["write a Work for web on green"]);
+
+    example.pods_settle("green", "web");
+    assert_eq!(example.run()[0], "pause upper on blue");
+}
+
+#[test]
+fn earlier_pauses_are_in_effect() {
+    let steps = with_two_managers().run_to_the_end();
+    assert_eq!(steps[1..], ["pause upper on blue", "pause lower on blue", "stop web on blue"]);
+}
+
+#[test]
+fn sources_have_woken() {
+    let mut example = with_two_managers();
+    example.run_to_the_end();
+
+    example.revert("shop");
+    assert_eq!(example.run(), ["wake web on blue", "resume lower on blue", "resume upper on blue"]);
+}

@@ -8,6 +8,7 @@ mod git_server;
 mod ledger;
 mod managers;
 mod outcomes;
+mod programs;
 mod relay;
 mod repo;
 pub mod stand_ins;
@@ -125,6 +126,7 @@ pub struct Story {
     pub clusters: &'static Clusters,
     /// Added to every command.
     pub flags: Vec<String>,
+    pub variables: BTreeMap<&'static str, String>,
     pub scratch: tempfile::TempDir,
     /// The build of Homeward that its commands run.
     pub binary: PathBuf,
@@ -142,7 +144,17 @@ impl Story {
         let repo = Repo::new(&scratch.path().join("plans"), &ns);
         let binary = under_test();
         let installed = RefCell::default();
-        Self { state: format!("{ns}-state"), ns, repo, clusters, flags: Vec::new(), scratch, binary, installed }
+        Self {
+            state: format!("{ns}-state"),
+            ns,
+            repo,
+            clusters,
+            flags: Vec::new(),
+            variables: BTreeMap::new(),
+            scratch,
+            binary,
+            installed,
+        }
     }
 
     /// The shop runs on blue, and its manifests are in Git. Green has the namespace, and nothing in it.
@@ -181,7 +193,7 @@ impl Story {
         command.args(line.replace("NS", &self.ns).split_whitespace()).args(&self.flags).current_dir(&self.repo.folder);
         command.env("KUBECONFIG", &self.clusters.kubeconfig).env("HOMEWARD_STATE_NAMESPACE", &self.state);
         command.env("XDG_CACHE_HOME", self.scratch.path()).env("HOMEWARD_TIMEOUT", "90s");
-        command.env("HOMEWARD_LISTEN", "127.0.0.1:0");
+        command.env("HOMEWARD_LISTEN", "127.0.0.1:0").envs(&self.variables);
         command
     }
 
