@@ -7,6 +7,7 @@ mod dispatch;
 mod migrations;
 pub mod namespace;
 mod pods;
+mod replica_sets;
 mod restore;
 mod steps;
 pub mod store;

@@ -10,7 +10,7 @@ use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
     dispatcher,
     kinds::{self, Kind, neighbour::VOLUME_CLAIM},
-    object::{FieldManagers, GroupKind, Json, Key, ObjectId, borrowed::Stamp, marks},
+    object::{FieldManagers, Json, Key, borrowed::Stamp, marks},
     planner::{self, Batch, Edit, Op, Step},
     work::{self, Own, Work},
     world::{DryRunResult, Live, Place, Receipt},
@@ -52,6 +52,10 @@ impl<A: Api> Executor<'_, A> {
             };
             if result.is_ok() && !matches!(step.op, Op::Confirm { .. } | Op::DryRun { .. }) {
                 tracing::info!("{} {}", step.op.verb(), step.key);
+            }
+            if let (Ok(()), Op::Edit(live, edit)) = (&result, &step.op) {
+                // This is a courtesy, so a failure is ignored.
+                self.tidy_replica_sets(&step.key, live, edit).await.ok();
             }
             self.note_failure(Lock::Key(step.key.clone()), result);
         };
@@ -196,43 +200,11 @@ impl<A: Api> Executor<'_, A> {
                     "it does not keep all that its rule's stop sets; correct that in kindRules",
                 ));
             }
-            Edit::HandBack(_) | Edit::Pause(_) => return Ok(()),
+
             Edit::Restore { .. } | Edit::Release | Edit::Retain if live.is_stripped() => {
                 self.note(|done| done.receipts.push((key.clone(), Receipt::Unmarked)));
             }
             _ => {}
-        }
-        let unmarked = written.label(marks::INSTALLATION).is_none() && written.annotation(marks::STAMP).is_none();
-        if unmarked && key.id.kind.is("apps", "Deployment") {
-            self.tidy_replica_sets(&member, &written).await.ok();
-        }
-        Ok(())
-    }
-
-    /// A Deployment's controller copies its annotations to its ReplicaSets, and `kubectl rollout undo` would copy
-    /// them back. Removing ours is a courtesy, so a failure is ignored.
-    async fn tidy_replica_sets(&self, member: &Place, deployment: &Value) -> Result<()> {
-        let id = ObjectId::every(GroupKind::new("apps", "ReplicaSet"), deployment.text("/metadata/namespace"));
-        let labels: Vec<String> =
-            deployment.fields("/spec/selector/matchLabels").map(|(k, v)| format!("{k}={}", v.text(""))).collect();
-        let at = Address { place: member.clone(), api_version: "apps/v1".into(), id };
-        // The Deployment's controller is scaling them at this very moment, so a write may conflict, and is tried again.
-        for _ in 0..12 {
-            let mut raced = false;
-            for set in self.api.list(&at, &labels.join(",")).await?.items {
-                let owned = set
-                    .items("/metadata/ownerReferences")
-                    .iter()
-                    .any(|owner| owner.at("/uid") == deployment.at("/metadata/uid"));
-                let mut tidy = set.clone();
-                marks::strip(&mut tidy);
-                if owned && tidy != set {
-                    raced |= self.api.write(member, Write::Replace, &tidy).await.is_err();
-                }
-            }
-            if !raced {
-                break;
-            }
         }
         Ok(())
     }

@@ -121,7 +121,10 @@ impl Path {
             let token = match step.split_once(':')? {
                 ("f", name) => object.at(&pointer).get(name).map(|_| name.to_owned())?,
                 ("k", _) => position_by_keys(object.items(&pointer), &keys_in(step)?)?.to_string(),
-                (_, value) => object.items(&pointer).iter().position(|item| item.to_string() == value)?.to_string(),
+                (_, json) => {
+                    let value: Value = serde_json::from_str(json).ok()?;
+                    object.items(&pointer).iter().position(|item| *item == value)?.to_string()
+                }
             };
             pointer = child(&pointer, &token);
         }

@@ -59,6 +59,10 @@ fn flux_is_kept_off_the_stopped_workload_alone_and_manages_it_again_after_a_reve
     story.repo.revert();
     assert_in_order(&story.sync().exits(0).err, &["wake Deployment", "resume Deployment"]);
     story.assert_restored(&start);
+    // `kubectl rollout undo` would copy the annotation back from there.
+    assert!(
+        story.clusters.list(BLUE, "ReplicaSet", &story.ns).iter().all(|set| annotation(set, FLUX_RECONCILE).is_null())
+    );
     story.patch(BLUE, "Deployment/web", "spec: {replicas: 1}");
     eventually("Flux repairs it", || story.replicas(BLUE) == 2);
 }
