@@ -15,7 +15,7 @@ pub use self::request::{Choice, Request};
 use crate::{
     api::Api,
     kinds::{self, Kind, is_generated, tools::Deployers},
-    object::{Cluster, FieldManagers, Json, ObjectId, borrowed::Stamp},
+    object::{Cluster, FieldManagers, Json, ObjectId, borrowed::Stamp, marks},
     plan::{
         hooks,
         spec::{
@@ -128,6 +128,8 @@ fn reason_to_skip(object: &Value) -> Option<Skipped> {
         || matches!(object.text("/status/phase"), "Succeeded" | "Failed") && object.text("/kind") == "Pod"
     {
         Some(Skipped { why: "it has finished, and would run again", surprising: true })
+    } else if object.annotation(marks::DECRYPTED).is_some() {
+        Some(Skipped { why: "it holds what SOPS has decrypted; list its encrypted file instead", surprising: true })
     } else if hooks::is_left_out(object, false) {
         Some(Skipped { why: "it is a hook, and would run again", surprising: true })
     } else {

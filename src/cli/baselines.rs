@@ -42,11 +42,8 @@ pub async fn baselines(common: &Common, plan: &PlanName, cluster: Option<&Cluste
     if !show_secrets {
         for stored in &mut baselines {
             let key = ObjectId::of(&stored.object).on(stored.cluster);
-            let claims = ledger.plan_record(plan).into_iter().flat_map(|record| record.claims());
-            let decrypted: Vec<String> = claims
-                .filter(|(claimed, _)| **claimed == key)
-                .flat_map(|(_, claim)| claim.hidden_fields.clone())
-                .collect();
+            let decrypted = ledger.object_record(&key).into_iter().flat_map(|record| record.hidden_fields.clone());
+            let decrypted = Vec::from_iter(decrypted);
             mask::pair(&mut stored.object, &mut Value::Null, &decrypted);
         }
     }

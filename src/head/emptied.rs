@@ -38,6 +38,9 @@ pub fn doubt_about_inputs(
     files: &Files<'_>,
     since: Option<&Revision<'_>>,
 ) -> Result<Option<Doubt>> {
+    if let Some(path) = lost_values(plan, in_force, files, since)? {
+        return Ok(Some(Doubt::ValuesLost(path)));
+    }
     if !plan.version.as_ref().is_ok_and(|version| drops_objects(in_force, version)) {
         return Ok(None);
     }
@@ -50,6 +53,24 @@ pub fn doubt_about_inputs(
     for path in empty {
         if holds_a_document(&before, &path)? {
             return Ok(Some(Doubt::Emptied(path)));
+        }
+    }
+    Ok(None)
+}
+
+/// A values file that the plan still names, and that has been emptied or deleted. The chart would then render with its
+/// defaults, such as a default password, or with its own file of that name.
+fn lost_values(
+    plan: &Plan,
+    in_force: &Version,
+    files: &Files<'_>,
+    since: Option<&Revision<'_>>,
+) -> Result<Option<String>> {
+    let has_changed = plan.version.as_ref().is_ok_and(|version| version.digest != in_force.digest);
+    let Some(since) = since.filter(|_| has_changed) else { return Ok(None) };
+    for path in &plan.values_files {
+        if !holds_a_document(files, path)? && holds_a_document(&since.files()?, path)? {
+            return Ok(Some(path.clone()));
         }
     }
     Ok(None)

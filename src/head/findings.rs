@@ -80,6 +80,8 @@ pub enum Doubt {
     Moved(String),
     /// This file, the plan's own or one that its objects came from, is still there but holds no document.
     Emptied(String),
+    /// This values file of a chart has been emptied or deleted.
+    ValuesLost(String),
     NotInHistory,
 }
 
@@ -91,6 +93,8 @@ pub struct Comparison {
     pub invalid: Vec<PlanName>,
     /// Those that it does not. A plan whose name cannot be read goes by that of its file.
     pub invalid_and_gone: Vec<PlanName>,
+    /// The encrypted files that have changed, and for which there is no key.
+    pub unread: BTreeSet<String>,
     pub head: Head,
     /// The names of all of the head's plans.
     pub plans: BTreeSet<PlanName>,

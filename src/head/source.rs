@@ -103,7 +103,13 @@ impl Source {
             invalid.map(|(name, _)| name.clone()).partition(|name| names.contains(name));
         let nameless = before.nameless.iter().filter(|(file, _)| files.file(file).is_err());
         invalid_and_gone.extend(nameless.map(|(file, _)| file.as_str().into()));
-        Ok(Comparison { base: question.records, invalid, invalid_and_gone, head, plans: names })
+        let mut unread = BTreeSet::new();
+        for path in before.plans.values().chain(head.catalog.plans.values()).flat_map(|plan| &plan.unread) {
+            if content(&old_files, path)? != content(&files, path)? {
+                unread.insert(path.clone());
+            }
+        }
+        Ok(Comparison { base: question.records, invalid, invalid_and_gone, unread, head, plans: names })
     }
 
     /// Refuses a `--path` that is misspelt. One that has gone with the last plan in it is fine.
@@ -217,4 +223,9 @@ fn blame_changed_plans(reader: &Reader<'_>, head: &mut Head) {
         let since = own.or(by_file.get(&plan.file).copied()).map(|record| &*record.commit);
         head.changes.insert(name.clone(), reader.changes(&plan.file, &paths, since));
     }
+}
+
+/// None if there is no such file.
+fn content(files: &Files<'_>, path: &str) -> Result<Option<Vec<u8>>> {
+    files.file(path).map_or(Ok(None), |file| Ok(files.read(&file)?.ok()))
 }

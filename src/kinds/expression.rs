@@ -43,8 +43,16 @@ pub fn compile(text: &str) -> Result<Arc<Program>, String> {
     }
     let program = Arc::new(ENVIRONMENT.compile(text).map_err(|errors| {
         let first = errors.errors.first().map(|error| one_line(&error.msg)).unwrap_or_default();
+        if first.contains("Recursion limit") {
+            return "this is nested too deeply; simplify it".into();
+        }
         format!("this is not CEL: {first}; write something like status.phase == 'Running'")
     })?);
+    // The operators have names too, such as `_==_`.
+    let is_unknown = |name: &&str| name.starts_with(char::is_alphabetic) && ENVIRONMENT.function(name).is_none();
+    if let Some(name) = program.references().functions().into_iter().filter(is_unknown).min() {
+        return Err(format!("there is no function {name}; use CEL's standard ones, apart from those for times"));
+    }
     compiled.insert(text.into(), program.clone());
     Ok(program)
 }
@@ -59,9 +67,7 @@ pub fn evaluate(text: &str, object: &Value) -> Result<bool, Unanswered> {
     match program.execute(&context) {
         Ok(cel::Value::Bool(answer)) => Ok(answer),
         Ok(_) => Err(Unanswered::Broken("it is neither true nor false")),
-        Err(ExecutionError::UndeclaredReference(name)) if references.has_function(&**name) => {
-            Err(Unanswered::Broken("it calls an unknown function"))
-        }
+
         Err(ExecutionError::NoSuchKey(name) | ExecutionError::UndeclaredReference(name)) => {
             Err(Unanswered::Missing(if status::is_word(&name) { name.to_string() } else { "field".into() }))
         }
@@ -106,6 +112,16 @@ mod tests {
         for text in ["status.note", "status.note > 1", "status.note.shout()", "1 / 0 == 1", endless] {
             let answer = evaluate(text, &object);
             assert!(matches!(answer, Err(Unanswered::Broken(why)) if !why.contains("marker")), "{text}: {answer:?}");
+        }
+    }
+
+    #[test]
+    fn an_unknown_function_is_found_before_any_object_is_seen() {
+        let known =
+            "has(a.b) && a.?c.hasValue() && size(a.d) > int('1') && a.e.matches('x') && a.e.startsWith(string(1))";
+        assert!(compile(known).is_ok());
+        for text in ["shout(1)", "a.shout()", "a.all(b, shout(b))"] {
+            assert!(compile(text).is_err_and(|why| why.starts_with("there is no function shout")), "{text}");
         }
     }
 

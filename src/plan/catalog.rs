@@ -47,6 +47,10 @@ pub struct Plan {
     pub file: String,
     /// The files and folders that its manifests come from.
     pub inputs: Vec<String>,
+    /// Where its charts' values files are looked for first.
+    pub values_files: Vec<String>,
+    /// The encrypted files for which there was no key.
+    pub unread: Vec<String>,
     pub version: Result<Arc<Version>, Invalid>,
     pub warnings: Vec<Problem>,
     /// The plans that it depends on, each with the start of a problem at the place that names it.
@@ -54,6 +58,20 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// One that comes from no files.
+    #[cfg(test)]
+    pub fn of(name: &str, version: Result<Arc<Version>, Invalid>) -> Self {
+        Self {
+            file: name.into(),
+            inputs: vec![],
+            values_files: vec![],
+            unread: vec![],
+            version,
+            warnings: vec![],
+            dependencies: vec![],
+        }
+    }
+
     /// A problem for each plan that it depends on and that `exists` denies.
     pub fn missing_dependencies(&self, exists: impl Fn(&PlanName) -> bool) -> impl Iterator<Item = Problem> {
         let missing = self.dependencies.iter().filter(move |(name, _)| self.version.is_ok() && !exists(name));

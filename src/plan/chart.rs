@@ -91,11 +91,14 @@ impl Chart {
 
     /// A change to any of these renders the chart again. A values file may come to be beside the plan.
     pub fn paths(&self, draft: &Draft) -> impl Iterator<Item = String> {
-        let beside_the_plan =
-            self.written.values_files.iter().filter_map(|name| git::normalise(&draft.path_from_root(name)));
         let linked =
             self.files().filter(|file| !git::is_under(&file.real_path, &self.root)).map(|file| file.real_path.clone());
-        [self.root.clone()].into_iter().chain(linked).chain(beside_the_plan)
+        [self.root.clone()].into_iter().chain(linked).chain(self.values_beside_the_plan(draft))
+    }
+
+    /// Whether or not they are there.
+    pub fn values_beside_the_plan(&self, draft: &Draft) -> impl Iterator<Item = String> {
+        self.written.values_files.iter().filter_map(|name| git::normalise(&draft.path_from_root(name)))
     }
 
     /// The outer error is a failure of the repository or the disk. `warnings` gets the hooks that are left out here.

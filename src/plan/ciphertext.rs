@@ -22,10 +22,14 @@ const HEADERS: [(&str, &str); 7] = [
     ("U2FsdGVkX1", "OpenSSL"),
 ];
 
+/// Whether something on the cluster decrypts it: its operator, or the app itself.
+pub fn is_meant(object: &Value) -> bool {
+    object.text("/kind") == "SopsSecret" || object.annotation(marks::CIPHERTEXT).is_some()
+}
+
 /// The first sign that `object` is encrypted.
 pub fn find(object: &Value) -> Option<Flaw> {
-    // Its operator decrypts it on the cluster.
-    if object.text("/kind") == "SopsSecret" || object.annotation(marks::CIPHERTEXT).is_some() {
+    if is_meant(object) {
         return None;
     }
     let (pointer, tool) = if object.at("/sops").is_object() {

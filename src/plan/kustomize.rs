@@ -12,13 +12,13 @@ use super::{
     problem::Problem,
     scratch::{Built, Contents, Scratch, Unbuilt},
     secrets::{self, Opened, WithoutAKey},
-    sops::{self, Encrypted},
+    sops::Encrypted,
     types::Flaw,
     yaml::{self, Document},
 };
 use crate::{
     git::{self, File, Files},
-    object::{Json, json::child},
+    object::{Json, json::child, marks},
     program::{self, Failure},
 };
 
@@ -244,7 +244,7 @@ impl Kustomization {
         // A generator's options may say that the app decrypts its files itself.
         let mut kustomizations = contents.files.iter().filter(|(path, _)| is_kustomization(path));
         let generates_ciphertext =
-            kustomizations.any(|(_, bytes)| sops::is_left_encrypted(&String::from_utf8_lossy(bytes)));
+            kustomizations.any(|(_, bytes)| String::from_utf8_lossy(bytes).contains(marks::CIPHERTEXT));
         let found =
             contents.files.iter().filter_map(|(path, bytes)| Some((path.clone(), Encrypted::find(path, bytes)?)));
         let encrypted = found.filter(|(_, file)| !generates_ciphertext || file.is_a_manifest()).collect();

@@ -105,8 +105,8 @@ pub struct Manifests {
     pub words: BTreeSet<String>,
     /// A program or a key that they need is missing, so the files themselves may be fine.
     pub not_run: bool,
-    /// A file could not be decrypted, so there may be more objects than these.
-    pub incomplete: bool,
+    /// The files that could not be decrypted. If there are any, there may be more objects than these.
+    pub unread: Vec<String>,
     without_a_key: WithoutAKey,
 }
 
@@ -152,8 +152,8 @@ impl Manifests {
     }
 
     fn add_opened(&mut self, mut opened: Opened) {
-        self.incomplete |= !opened.unread.is_empty();
-        self.warnings.append(&mut opened.unread);
+        self.unread.append(&mut opened.unread);
+        self.warnings.append(&mut opened.warnings);
         let stand_ins: Vec<Option<Value>> =
             (0..opened.documents.len()).map(|index| opened.stand_in_for(index).cloned()).collect();
         for (document, stand_in) in opened.documents.into_iter().zip(stand_ins) {
@@ -240,11 +240,11 @@ impl Manifests {
         }
         // In a file that could not be decrypted, even the kind or the name may be unknown.
         let identity = ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"];
-        if self.incomplete && identity.iter().any(|field| sops::is_a_placeholder(object.at(field))) {
+        if !self.unread.is_empty() && identity.iter().any(|field| sops::is_a_placeholder(object.at(field))) {
             return;
         }
         let (instructions, mut flaws) = check(&mut object);
-        flaws.retain(|flaw| !self.incomplete || !sops::is_a_placeholder(written.at(&flaw.pointer)));
+        flaws.retain(|flaw| self.unread.is_empty() || !sops::is_a_placeholder(written.at(&flaw.pointer)));
         let declared =
             Declared { object, instructions, hidden_fields: Vec::new(), document: document.clone(), pointer };
         let valid = flaws.iter().all(|flaw| flaw.fault == Fault::Unknown);

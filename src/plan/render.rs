@@ -40,8 +40,9 @@ pub fn render(
     scopes: &Scopes,
 ) -> Result<Plan> {
     let draft = &drafts[0];
-    let Manifests { objects, mut problems, mut warnings, mut words, not_run, incomplete, .. } =
+    let Manifests { objects, mut problems, mut warnings, mut words, not_run, unread, .. } =
         parsed.with_what_is_built(inputs, files)?;
+    let incomplete = !unread.is_empty();
     problems.extend(inputs.problems.iter().cloned());
     for twin in &drafts[1..] {
         problems.push(
@@ -86,7 +87,16 @@ pub fn render(
     };
     let place = |(index, name)| (name, draft.problem(&format!("/spec/dependsOn/{index}"), ""));
     let dependencies = draft.dependencies().enumerate().map(place).collect();
-    Ok(Plan { file: draft.file.path.clone(), inputs: inputs.paths.clone(), version, warnings, dependencies })
+    let values_files = inputs.charts.iter().flat_map(|chart| chart.values_beside_the_plan(draft)).collect();
+    Ok(Plan {
+        file: draft.file.path.clone(),
+        inputs: inputs.paths.clone(),
+        values_files,
+        unread,
+        version,
+        warnings,
+        dependencies,
+    })
 }
 
 /// The start of a problem at each object that the plan declares. Finding a line costs a second parse, so

@@ -28,8 +28,9 @@ pub struct Opened {
     pub documents: Vec<Document>,
     /// The same documents, built from stand-ins. None if nothing was decrypted.
     pub stand_ins: Option<Vec<Document>>,
-    /// A warning for each file that is only there as its stand-in.
-    pub unread: Vec<Problem>,
+    /// The files that are only there as their stand-ins, and the warnings of that.
+    pub unread: Vec<String>,
+    pub warnings: Vec<Problem>,
 }
 
 /// `encrypted` are some of `contents`, by path. The outer error is a failure of the disk.
@@ -53,7 +54,8 @@ pub fn open(
                 plain.is_secret = true;
             }
             Err(Unbuilt::NotRun(problem)) if without_a_key == WithoutAKey::Warn => {
-                opened.unread.push(problem.continued(", to have its values read"));
+                opened.unread.push(path);
+                opened.warnings.push(problem.continued(", to have its values read"));
             }
             Err(unbuilt) => return Ok(Err(unbuilt)),
         }
@@ -62,7 +64,7 @@ pub fn open(
         Ok(documents) => opened.documents = documents,
         // It may be a placeholder that the program cannot use.
         Err(Unbuilt::Refused(problems)) if !opened.unread.is_empty() => {
-            opened.unread.extend(problems.iter().map(|problem| problem.continued(" with the key")));
+            opened.warnings.extend(problems.iter().map(|problem| problem.continued(" with the key")));
         }
         Err(unbuilt) => return Ok(Err(unbuilt)),
     }

@@ -8,9 +8,9 @@ use std::{env, ffi::OsString, path::PathBuf, sync::LazyLock};
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use super::{problem::Problem, scratch::Unbuilt, yaml};
+use super::{ciphertext, problem::Problem, scratch::Unbuilt, yaml};
 use crate::{
-    object::{Digest, Json, marks},
+    object::{Digest, Json},
     program::{self, Failure},
 };
 
@@ -63,11 +63,6 @@ impl Format {
     }
 }
 
-/// Whether the text says that something on the cluster decrypts it.
-pub fn is_left_encrypted(text: &str) -> bool {
-    text.contains(marks::CIPHERTEXT) || text.contains("SopsSecret")
-}
-
 pub fn is_a_placeholder(value: &Value) -> bool {
     value.text("").contains(PLACEHOLDER)
 }
@@ -79,7 +74,10 @@ impl Encrypted {
     }
 
     pub fn in_text(path: &str, text: &str) -> Option<Self> {
-        if !text.contains("BEGIN AGE ENCRYPTED FILE") || is_left_encrypted(text) {
+        if !text.contains("BEGIN AGE ENCRYPTED FILE") {
+            return None;
+        }
+        if yaml::parse(path, text).iter().flatten().any(|document| ciphertext::is_meant(&document.value)) {
             return None;
         }
         Some(Self { format: Format::of(path, text)?, path: path.into(), text: text.into() })

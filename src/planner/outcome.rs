@@ -126,7 +126,7 @@ impl Outcome {
             position: position(proposal, action),
             cuts_over: cutover::cuts_over(object, pass.objects),
             goes_with: decision.goes_with.clone(),
-            hidden_fields: object.claims.iter().flat_map(|one| one.claim.hidden_fields.clone()).collect(),
+            hidden_fields: Vec::from_iter(object.hidden_fields()),
         };
         if let Some((key, pod)) = decision.deletes_pod.clone() {
             let deletion = planned(object.plan(), Intent::write(Action::Delete, Op::Delete(pod.clone())));

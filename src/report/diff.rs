@@ -35,6 +35,9 @@ pub struct Diff {
     /// Plans that were removed, and whose version in force is not known.
     #[serde(skip)]
     pub(super) unseen: Vec<PlanName>,
+    /// How many encrypted files have changed that could not be read.
+    #[serde(skip)]
+    pub(super) unread: usize,
 }
 
 #[derive(Debug, Serialize)]
@@ -97,6 +100,9 @@ impl Diff {
         if !self.errors.is_empty() {
             parts.push(format!("{}, so there may be more", count(self.errors.len(), "error")));
         }
+        if self.unread > 0 {
+            parts.push(format!("{} changed, so there may be more", count(self.unread, "encrypted file")));
+        }
         if !parts.is_empty() {
             format!("{}.", parts.join(", "))
         } else if self.dangers.is_empty() {
@@ -114,7 +120,7 @@ impl Diff {
             2
         } else if !self.blocked.is_empty() {
             3
-        } else if !self.changes.is_empty() || !self.dangers.is_empty() {
+        } else if !self.changes.is_empty() || !self.dangers.is_empty() || self.unread > 0 {
             1
         } else {
             0

@@ -21,7 +21,10 @@ use crate::{
     world::{Settings, World},
 };
 
-pub fn preview(Comparison { base, invalid, invalid_and_gone, head, plans }: Comparison, settings: Settings) -> Diff {
+pub fn preview(
+    Comparison { base, invalid, invalid_and_gone, unread, head, plans }: Comparison,
+    settings: Settings,
+) -> Diff {
     let missing = head.catalog.plans.values().flat_map(|plan| plan.missing_dependencies(|name| plans.contains(name)));
     let missing: Vec<String> = missing.map(|problem| problem.to_string()).collect();
     let world = assume::world(&base, head, settings);
@@ -64,6 +67,9 @@ pub fn preview(Comparison { base, invalid, invalid_and_gone, head, plans }: Comp
         has_operations(&record.version) && base.get(*plan).is_none_or(|old| old.version.digest != record.version.digest)
     });
     diff.unknowns.extend(untried.map(|(plan, _)| format!("What the JSON 6902 pauses of {plan} change.")));
+    diff.unknowns
+        .extend(unread.iter().map(|file| format!("All that the change to {file} does, since it is encrypted.")));
+    diff.unread = unread.len();
     diff.conclude(&world, &outcome)
 }
 

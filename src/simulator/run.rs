@@ -256,9 +256,7 @@ impl Simulation<'_> {
             let key = (name, model.clone());
             let dependencies =
                 Vec::from_iter(model.dependency(name).map(|other| (other.into(), plan::Problem::in_file(name, ""))));
-            let plan = || {
-                plan::Plan { file: name.into(), inputs: Vec::new(), version, warnings: Vec::new(), dependencies }.into()
-            };
+            let plan = || plan::Plan { dependencies, ..plan::Plan::of(name, version) }.into();
             head.catalog.plans.insert(name.into(), self.process.rendered.entry(key).or_insert_with(plan).clone());
         }
         for (name, record) in self.process.controller.world.ledger.plan_records() {

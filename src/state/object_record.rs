@@ -68,6 +68,9 @@ pub struct ObjectRecord {
     /// only once those have changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub under_pauses: Option<Digest>,
+    /// Every field that a plan has ever filled from an encrypted file. Its baseline may hold the same secret there.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub hidden_fields: BTreeSet<String>,
 }
 
 /// The fields that are borrowed to pause a manager.
@@ -147,6 +150,7 @@ impl ObjectRecord {
             managers: FieldManagers::default(),
             paused: None,
             under_pauses: None,
+            hidden_fields: BTreeSet::new(),
         }
     }
 

@@ -188,3 +188,22 @@ fn a_packaged_chart_renders_as_its_folder_does() {
     declare_the_chart(&story, &CHART.replace("../chart", "../shop-1.0.0.tgz"));
     story.run("diff --base HEAD~1").exits(0);
 }
+
+#[test]
+#[ignore = "needs Helm 4"]
+fn a_values_file_that_is_emptied_or_deleted_is_held() {
+    let story = with_a_chart(HELM_4);
+    story.repo.write("shop/values.yaml", "theme: green\n");
+    declare_the_chart(&story, &CHART.replace("releaseName: shop", "releaseName: shop, valuesFiles: [values.yaml]"));
+    story.sync().exits(0);
+
+    story.repo.commit(&[("shop/values.yaml", "")]);
+    story.sync_holds("UnprovenRemoval").says("shop/values.yaml is empty or gone");
+    story.repo.remove("shop/values.yaml").commit(&[]);
+    story.sync_holds("UnprovenRemoval");
+    assert_eq!(story.theme(GREEN), "green");
+
+    declare_the_chart(&story, CHART);
+    story.sync().exits(0);
+    assert_eq!(story.theme(GREEN), "dark");
+}

@@ -53,7 +53,8 @@ fn a_custom_kinds_scope_comes_from_the_cluster_and_its_health_from_its_condition
     });
     story.repo.commit(&[(PLAN, &moving("")), (MANIFESTS, &gadget)]);
     teach_the_hub(&story, &definition);
-    story.run("diff").exits(1).says("GlobalGadget g on blue is left running");
+    let diff = story.run("diff").exits(1).says("Create GlobalGadget g\n");
+    assert!(!diff.out.contains("is left running"), "it has no pods");
     story.sync().exits(0);
     assert_eq!(story.get(GREEN, &format!("GlobalGadget.{}.example/g", story.ns))["spec"]["a"], 1);
 }

@@ -9,7 +9,7 @@ use crate::harness::*;
 /// A namespace on blue with a little of everything.
 fn lived_in() -> Story {
     let story = Story::new();
-    let tracked = "labels: {tier: front}, annotations: {argocd.argoproj.io/tracking-id: shop, kubectl.kubernetes.io/last-applied-configuration: '{}'}";
+    let tracked = "labels: {tier: front}, annotations: {argocd.argoproj.io/tracking-id: nowhere, kubectl.kubernetes.io/last-applied-configuration: '{}'}";
     let pod = "volumes: [{name: key, secret: {secretName: key}}]";
     let objects = [
         with(tracked, &workload("Deployment", "web", "app:1", "replicas: 2", pod)),

@@ -195,5 +195,9 @@ fn the_diff_warns_of_objects_that_another_tool_tracks() {
     story.patch(BLUE, "Deployment/web", "metadata: {annotations: {argocd.argoproj.io/tracking-id: shop}}");
     story.create(GREEN, &with("annotations: {meta.helm.sh/release-name: shop}", &settings("light")));
     story.repo.commit(&[(PLAN, &moving("conflictResolution: Overwrite"))]);
-    story.run("diff").exits(1).says("Argo CD tracks Deployment").says("Helm tracks ConfigMap");
+    story
+        .run("diff")
+        .exits(1)
+        .says("Argo CD's Application shop would bring the source back")
+        .says("the Helm release shop manages objects that are taken over on green");
 }

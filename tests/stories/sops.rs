@@ -159,7 +159,34 @@ fn a_chart_gets_its_values_decrypted_and_what_they_become_is_hidden() {
     assert_eq!(story.theme(GREEN), format!("db://{PASSWORD}"));
     story.run("render").exits(0).says("size: large");
 
+    // With no key, a review cannot tell what a flag or a number does.
+    encrypt(&story, &recipient, "", "shop/secrets.yaml", &format!("password: {PASSWORD}\ndebug: true\n"));
+    story.repo.commit(&[]);
+    let keyless = Ran::of(story.command("diff --base HEAD~1").env_remove(KEY_FILE));
+    keyless.exits(1).says("1 encrypted file changed, so there may be more").says("the change to shop/secrets.yaml");
+
     story.repo.commit(&[("chart/templates/broken.yaml", "{{ fail .Values.password }}")]);
     let refused = story.run("validate").exits(2).says("helm refuses this");
     assert_hidden(&(refused.out + &refused.err));
+}
+
+#[test]
+#[ignore = "needs sops and age"]
+fn a_baseline_stays_hidden_once_its_file_is_plain_and_promote_leaves_the_object_out() {
+    let (story, recipient) = with_a_key();
+    let manifest = with("annotations: {note: not a SopsSecret}", &settings(PASSWORD));
+    [BLUE, GREEN].into_iter().for_each(|cluster| story.create(cluster, &manifest));
+    let start = story.contents();
+    story.repo.commit(&[("README.md", "Plans.\n")]);
+    story.repo.write(PLAN, &plan("shop", &format!("{MOVE_AND_DELETE}, {OVERWRITE}")));
+    encrypt(&story, &recipient, ONLY_DATA, MANIFESTS, &manifest);
+    sync_in_secret(&story);
+    story.run("promote -C green -n NS --all --to blue --name back --out back").exits(2).says("SOPS has decrypted");
+
+    story.repo.write(MANIFESTS, &settings("plain"));
+    sync_in_secret(&story);
+    story.repo.remove(PLAN).commit(&[]);
+    assert_hidden(&story.run("diff").exits(1).out);
+    story.sync().exits(0);
+    story.assert_restored(&start);
 }

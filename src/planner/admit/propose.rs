@@ -107,8 +107,12 @@ impl Proposer<'_> {
 
     /// A file that was cut to nothing by accident reads just like one whose objects were taken out on purpose.
     fn emptied_file(&self, name: &PlanName, record: &PlanRecord) -> Option<Issue> {
-        let Some(Doubt::Emptied(file)) = &trace(self.head, name, record)?.doubt else { return None };
-        let hold = Hold::on_plan(HoldReason::Emptied(file.clone()), name, &format!("{} {file}", record.version.digest));
+        let (reason, file) = match trace(self.head, name, record)?.doubt.as_ref()? {
+            Doubt::Emptied(file) => (HoldReason::Emptied(file.clone()), file),
+            Doubt::ValuesLost(file) => (HoldReason::ValuesLost(file.clone()), file),
+            _ => return None,
+        };
+        let hold = Hold::on_plan(reason, name, &format!("{} {file}", record.version.digest));
         (!hold.is_approved(self.world.controls(name))).then_some(Issue::Held(hold))
     }
 

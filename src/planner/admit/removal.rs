@@ -132,6 +132,7 @@ fn objection(world: &World, plan: &Vanished<'_>, trace: &Trace) -> Option<Issue>
         Some(Doubt::Hidden(problem)) => Some(HoldReason::Hidden(problem.clone())),
         Some(Doubt::Moved(file)) => Some(HoldReason::Moved(file.clone())),
         Some(Doubt::Emptied(file)) => Some(HoldReason::Emptied(file.clone())),
+        Some(Doubt::ValuesLost(file)) => Some(HoldReason::ValuesLost(file.clone())),
         Some(Doubt::NotInHistory) => Some(HoldReason::NotInHistory(git::short(&record.commit).into())),
         None => None,
     };

@@ -56,5 +56,10 @@ pub fn once_it_is_let_go(object: &ObjectState<'_>, objects: &Objects<'_>, decisi
         return decision;
     }
     let hand_back = Op::Edit(live.clone(), Edit::HandBack(record.managers.clone()));
-    decision.after(Next::Do(hand_back)).going(Direction::Neither).into_upkeep()
+    if !record.managers.is_empty() {
+        return decision.after(Next::Do(hand_back)).going(Direction::Neither).into_upkeep();
+    }
+    // With nobody to give them to, this waits until the record is to go. Format 1 stored no managers, so an upgrade in
+    // the middle of a revert writes nothing.
+    if matches!(decision.next, Next::Store(None)) { decision.after(Next::Do(hand_back)) } else { decision }
 }

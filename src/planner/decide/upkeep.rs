@@ -20,7 +20,9 @@ pub fn comes_first(object: &ObjectState<'_>, objects: &Objects<'_>, decision: De
         let step = karmada::drop_work(object.world, duplicate, own, object.abandoned);
         return Decision { is_upkeep: false, ..put_first(step, decision) };
     }
-    if let Some(step) = note_preserve(object).or_else(|| marks::upkeep(object, objects)) {
+    if let Some(step) =
+        note_preserve(object).or_else(|| note_hidden_fields(object)).or_else(|| marks::upkeep(object, objects))
+    {
         // A stamp says that a source has been retired, so it is not put back before the retiring is due.
         return Decision { is_upkeep: !marks::is_stamping(&step), ..put_first(step, decision) };
     }
@@ -46,4 +48,10 @@ pub fn note_preserve(object: &ObjectState<'_>) -> Option<Next> {
         return None;
     }
     Some(Next::store(ObjectRecord { on_removal: OnRemoval::Preserve, ..record.clone() }))
+}
+
+fn note_hidden_fields(object: &ObjectState<'_>) -> Option<Next> {
+    let record = object.record?;
+    let hidden_fields = object.hidden_fields();
+    (hidden_fields != record.hidden_fields).then(|| Next::store(ObjectRecord { hidden_fields, ..record.clone() }))
 }

@@ -66,7 +66,7 @@ impl Example {
     pub fn commit(&mut self, name: &str, spec: &str, objects: &[Value]) {
         let spec: Value = serde_yaml::from_str(&format!("{{resources: [manifests], {spec}}}")).unwrap();
         let version = Ok(plan::render_values(spec, objects.to_vec()).into());
-        let plan = Plan { file: name.into(), version, inputs: vec![], warnings: vec![], dependencies: vec![] };
+        let plan = Plan::of(name, version);
         self.git.plans.insert(name.into(), plan.into());
     }
 

@@ -1,6 +1,6 @@
 //! One object on one cluster: what the plans want of it, what the hub has stored, and what is there.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
     kinds::{Kind, Rule, Scale, Stop},
@@ -208,6 +208,12 @@ impl<'a> ObjectState<'a> {
             Exit::Revert if is_preserved => Exit::Preserve,
             exit => exit,
         }
+    }
+
+    /// The fields that hold what SOPS has decrypted, or once did.
+    pub fn hidden_fields(&self) -> BTreeSet<String> {
+        let claimed = self.claims.iter().flat_map(|one| &one.claim.hidden_fields);
+        claimed.chain(self.record.iter().flat_map(|record| &record.hidden_fields)).cloned().collect()
     }
 
     /// Whether it may hold data, and so is retained where another object would be deleted.

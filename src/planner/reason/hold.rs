@@ -46,6 +46,8 @@ pub enum HoldReason {
     Moved(String),
     /// This file of the plan has been cut to nothing.
     Emptied(String),
+    /// This values file, which the plan still names, is empty or gone.
+    ValuesLost(String),
     /// The plan has vanished, and no commit since this one removes it.
     NotInHistory(String),
     RemovedWhileSuspended,
@@ -128,7 +130,9 @@ impl HoldReason {
             Self::DoubleRun(..) => "DoubleRun",
             Self::MaybeMoved(..) => "MaybeMoved",
             Self::EnMasse(_) => "TooManyRemovals",
-            Self::Hidden(_) | Self::Moved(_) | Self::Emptied(_) | Self::NotInHistory(_) => "UnprovenRemoval",
+            Self::Hidden(_) | Self::Moved(_) | Self::Emptied(_) | Self::ValuesLost(_) | Self::NotInHistory(_) => {
+                "UnprovenRemoval"
+            }
             Self::RemovedWhileSuspended => "RemovedWhileSuspended",
             Self::NotRetired(_) => "NotRetired",
             Self::Cutover(_) => "Cutover",
@@ -221,6 +225,10 @@ impl HoldReason {
             Self::Emptied(file) => (
                 format!("{file} is empty, and may have been cut short; restore it, or delete it"),
                 "take what it held as removed",
+            ),
+            Self::ValuesLost(file) => (
+                format!("{file} is empty or gone; restore it, or take it out of valuesFiles"),
+                "go on with the chart's own values",
             ),
             Self::DrainTimedOut(key, pod) => (
                 format!("the pod {pod} of {key} did not go in time; look at its operator or its disruption budget"),
