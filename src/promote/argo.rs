@@ -65,8 +65,12 @@ fn pause(cluster: &Cluster, id: &ObjectId, patch: &Value) -> Result<Pause> {
     Ok(Pause { cluster: Some(cluster.clone()), target, patch: yaml::write(patch)? })
 }
 
-/// On the source, or else on another member. A cluster that cannot be read is passed over.
+/// The best match on any member, or of equal ones the source's. A cluster that cannot be read is passed over.
 async fn find(api: &impl Api, request: &Request, tracked: &ObjectId) -> Option<(Cluster, Value)> {
+    let fit = |application: &Value| {
+        let deploys_here = application.text("/spec/destination/namespace") == request.namespace;
+        (ObjectId::of(application) == *tracked, deploys_here)
+    };
     let on = async |cluster: &Cluster| {
         let id = ObjectId::every(tracked.kind.clone(), "");
         let at = Address { place: Place::Member(cluster.clone()), api_version: APPLICATION.api_version.into(), id };
@@ -75,16 +79,15 @@ async fn find(api: &impl Api, request: &Request, tracked: &ObjectId) -> Option<(
         all.retain(|one| {
             one.text("/metadata/name") == &*tracked.name && (*cluster == request.cluster || !deploys_in_place(one))
         });
-        let best = all.into_iter().max_by_key(|one| {
-            (ObjectId::of(one) == *tracked, one.text("/spec/destination/namespace") == request.namespace)
-        });
-        Some((cluster.clone(), best?))
+        Some((cluster.clone(), all.into_iter().max_by_key(fit)?))
     };
-    if let Some(found) = on(&request.cluster).await {
-        return Some(found);
+    let on_the_source = on(&request.cluster).await;
+    if on_the_source.as_ref().is_some_and(|(_, application)| ObjectId::of(application) == *tracked) {
+        return on_the_source;
     }
     let others = request.members.iter().filter(|member| **member != request.cluster);
-    join_all(others.map(on)).await.into_iter().flatten().next()
+    let found = join_all(others.map(on)).await.into_iter().chain([on_the_source]).flatten();
+    found.max_by_key(|(_, application)| fit(application))
 }
 
 fn deploys_in_place(application: &Value) -> bool {

@@ -166,6 +166,9 @@ fn promote_pauses_an_application_on_another_cluster_and_the_application_set_abov
     let story = Story::new();
     let _argo = story.argo_cd(RED, BLUE, &shop());
     let _set = story.application_set(RED);
+    // An Application of the same name on the source, in another namespace, is not the one.
+    let other = Story::new();
+    other.create(BLUE, &other.tools_object(APPLICATION, ""));
     let start = ready(&story);
     let managers = || [APPLICATION, APPLICATION_SET].map(|manager| content(&story, RED, manager));
     let untouched = managers();

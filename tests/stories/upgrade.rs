@@ -64,7 +64,12 @@ fn upgrade(story: &mut Story, sync: fn(&Story) -> Ran) {
         std::thread::sleep(Duration::from_secs(1));
         footprint(story) == before
     });
-    let before = footprint(story);
+    let mut before = footprint(story);
+    // Once the source is retired, a copied Secret is the target's own. Karmada has to be told to leave it alone.
+    if story.clusters.karmada && story.replicas(BLUE) == 0 {
+        let copies = before.iter_mut().filter(|(name, _)| name.starts_with("Work key-"));
+        copies.for_each(|(_, work)| work[1]["suspendDispatching"] = json!(true));
+    }
     // A version that was accepted again would now show by its commit.
     story.repo.commit(&[("README.md", "Upgraded.\n")]);
 
