@@ -13,7 +13,7 @@ pub enum Next {
     #[default]
     Done,
     /// Write the object's record to the ledger, or delete it.
-    Store(Option<ObjectRecord>),
+    Store(Option<Box<ObjectRecord>>),
     Do(Op),
     Wait(Wait),
     Hold(Hold),
@@ -116,7 +116,7 @@ pub struct PauseChange {
 
 impl Next {
     pub fn store(record: ObjectRecord) -> Self {
-        Self::Store(Some(record))
+        Self::Store(Some(record.into()))
     }
 
     /// Whether there is something to do now, as opposed to nothing or something to wait for.

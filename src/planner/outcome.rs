@@ -168,7 +168,7 @@ impl Outcome {
         }
         match proposal.next() {
             Next::Store(record) => {
-                let record = record.clone().map(|record| dated(record, object).into());
+                let record = record.clone().map(|record| dated(*record, object).into());
                 self.ledger.push(Change::Object(object.key.clone(), record));
             }
             // A drain has rechecks of its own, and their failing must not hold up the plan's other workloads.

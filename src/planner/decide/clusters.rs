@@ -48,7 +48,7 @@ pub fn start_afresh(object: &ObjectState<'_>, decision: Decision) -> Decision {
     let record = object.record.and_then(admit::record_for_a_new_cluster);
     let next = match drop_work(object) {
         Some(step) => step,
-        None if object.record != record.as_ref() => Next::Store(record),
+        None if object.record != record.as_ref() => Next::Store(record.map(Box::new)),
         // Admission stores the new identity once every object has come this far.
         None => Next::Wait(Wait::Saving),
     };
