@@ -15,7 +15,11 @@ pub use self::request::{Choice, Request};
 use crate::{
     api::Api,
     kinds::{self, Kind, is_generated, tools::Deployers},
-    object::{Cluster, FieldManagers, Json, ObjectId, borrowed::Stamp, marks},
+    object::{
+        Cluster, FieldManagers, Json, ObjectId,
+        borrowed::{self, Stamp},
+        marks,
+    },
     plan::{
         hooks,
         spec::{
@@ -168,11 +172,9 @@ fn caveat(object: &Value, request: &Request) -> Option<String> {
     }
 }
 
-fn manifest(mut object: Value, request: &Request, moves_with_its_release: bool) -> Value {
+fn manifest(object: Value, request: &Request, moves_with_its_release: bool) -> Value {
     // An object that an earlier move stopped or paused is promoted as it was.
-    if let Some(stamp) = Stamp::of(&object) {
-        stamp.give_back(&mut object);
-    }
+    let mut object = borrowed::given_back(object);
     if let Some(stamp) = Stamp::of_pause(&object) {
         stamp.resume(&mut object);
     }

@@ -10,7 +10,7 @@ use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
     dispatcher,
     kinds::{self, Kind, neighbour::VOLUME_CLAIM},
-    object::{FieldManagers, Json, Key, borrowed::Stamp, marks},
+    object::{FieldManagers, Json, Key, borrowed, marks},
     planner::{self, Batch, Edit, Op, Step},
     work::{self, Own, Work},
     world::{DryRunResult, Live, Place, Receipt},
@@ -194,13 +194,12 @@ impl<A: Api> Executor<'_, A> {
             }
             Edit::Borrow(stop) if !stop.is_set(&written) && Kind::of(&key.id.kind).is_custom() => {
                 // The stamp alone would read as a workload that someone has started again.
-                self.write(&member, Write::Replace, &undone(written)).await?;
+                self.write(&member, Write::Replace, &borrowed::given_back(written)).await?;
                 return Err(Error::new(
                     Cause::Refused,
                     "it does not keep all that its rule's stop sets; correct that in kindRules",
                 ));
             }
-
             Edit::Restore { .. } | Edit::Release | Edit::Retain if live.is_stripped() => {
                 self.note(|done| done.receipts.push((key.clone(), Receipt::Unmarked)));
             }
@@ -208,11 +207,4 @@ impl<A: Api> Executor<'_, A> {
         }
         Ok(())
     }
-}
-
-fn undone(mut object: Value) -> Value {
-    if let Some(stamp) = Stamp::of(&object) {
-        stamp.give_back(&mut object);
-    }
-    object
 }

@@ -172,6 +172,14 @@ impl Stamp {
     }
 }
 
+/// The object as it was before it was stopped. One with no stamp stays as it is.
+pub fn given_back(mut object: Value) -> Value {
+    if let Some(stamp) = Stamp::of(&object) {
+        stamp.give_back(&mut object);
+    }
+    object
+}
+
 /// The pointers to the maps above a field, nearest first.
 fn parents(field: &str) -> impl Iterator<Item = &str> {
     field.rmatch_indices('/').map(|(end, _)| &field[..end]).filter(|parent| !parent.is_empty())

@@ -9,7 +9,9 @@ use schemars::SchemaGenerator;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{API_VERSION, CLUSTER_NAME_RULE, KIND, MigrationPlan, is_cluster_name, is_plan_name};
+use super::{
+    API_VERSION, CLUSTER_NAME_RULE, KIND, MigrationPlan, is_cluster_name, is_plan_name, tools::NAMESPACE_RULE,
+};
 use crate::{
     git,
     object::{Json, is_dns_label},
@@ -64,7 +66,7 @@ impl MigrationPlan {
             "list at least one file or folder, or a chart under charts",
         );
         let namespace = spec.namespace.as_deref().is_none_or(is_dns_label);
-        require(namespace, "/spec/namespace", "use at most 63 lower-case letters, digits and dashes");
+        require(namespace, "/spec/namespace", NAMESPACE_RULE);
         require(!spec.targets.is_empty(), "/spec/targets", "list at least one cluster");
         let source = spec.source.iter().map(|source| ("/spec/source/cluster".to_owned(), &source.cluster));
         let targets =

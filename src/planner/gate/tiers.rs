@@ -92,8 +92,8 @@ pub fn webhook_has_its_pods(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
     let may_serve_it = |workload: &&ObjectState<'_>| {
         workload.has_replicas()
             && workload.key.cluster == webhook.key.cluster
-// One of a later sync wave waits for the webhook.
-&& workload.claim().sync_wave <= webhook.claim().sync_wave
+            // One of a later sync wave waits for the webhook.
+            && workload.claim().sync_wave <= webhook.claim().sync_wave
             && services.iter().any(|service| service.namespace == workload.key.id.namespace)
     };
     let has_no_pods_yet = |workload: &&ObjectState<'_>| {
