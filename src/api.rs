@@ -6,12 +6,16 @@ mod client;
 mod config;
 mod discovery;
 mod error;
+mod exec;
 mod feed;
 mod feeds;
+mod files;
 mod identity;
 mod limiter;
+mod listing;
 mod read;
 mod resource;
+mod rsync;
 mod server;
 mod traffic;
 
@@ -21,8 +25,11 @@ pub use self::{
     client::Kube,
     config::Access,
     error::{Cause, Error, Result},
+    exec::CONTAINER as HELPER_CONTAINER,
     feed::Observation,
     feeds::Feeds,
+    files::{CopyMethod, Files, Look, Meter, Owner},
     resource::{Resource, Silent},
+    rsync::MOUNT_PATH,
     traffic::Traffic,
 };

@@ -3,6 +3,7 @@
 //! Where Git cannot say, the more dangerous case is assumed: under `Overwrite` an object is there to be taken over,
 //! and one that is let go of was created, and so is deleted.
 
+use crate::{state::Custody, words::gather};
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
@@ -47,9 +48,13 @@ pub fn world(base: &BTreeMap<PlanName, Arc<PlanRecord>>, head: Head, settings: S
     }
     for (name, record) in base {
         builder.add_existing_objects(&record.version, true);
+        builder.add_volumes(&record.version, true);
         builder.ledger.push(Change::Plan(name.clone(), Some(record.clone())));
     }
-    head.catalog.versions().for_each(|(_, version)| builder.add_existing_objects(version, false));
+    for (_, version) in head.catalog.versions() {
+        builder.add_existing_objects(version, false);
+        builder.add_volumes(version, false);
+    }
     let Builder { mut world, ledger } = builder;
     world.ledger.assume(ledger);
     World { head: Some(head.into()), ..world }
@@ -116,6 +121,25 @@ impl Builder {
             if !version.claims.contains_key(&key) && !self.world.members.has(&key) {
                 self.put(&key, bare(&key.id, "v1"));
             }
+        }
+    }
+
+    /// Every claim that a version copies is assumed to be there. If it is `applied`, the target has the data.
+    fn add_volumes(&mut self, version: &Version, applied: bool) {
+        let Some((source, target)) = version.source.as_ref().zip(version.targets.keys().next()) else { return };
+        let sources = version.claims.iter().filter(|(_, claim)| claim.is_source());
+        for (id, writers) in gather(sources.flat_map(|(key, claim)| claim.volumes(&key.id).map(move |id| (id, key)))) {
+            for key in [id.on(&source.cluster), id.on(target)] {
+                let is_created = !applied && version.claims.get(&key).is_some_and(Claim::is_applied);
+                if !is_created && !self.world.members.has(&key) {
+                    self.put(&key, bare(&id, "v1"));
+                }
+            }
+            let Some(claim) = self.world.members.seen(&id.on(target)).live().filter(|_| applied) else { continue };
+            let clusters = [source.cluster.clone(), target.clone()].into();
+            let custody =
+                Custody::new(target.clone(), claim.uid.clone(), clusters, writers.into_iter().cloned().collect());
+            self.ledger.push(Change::Custody(id.on(&source.cluster), Some(custody.into())));
         }
     }
 

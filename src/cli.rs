@@ -81,7 +81,9 @@ async fn execute(command: Command) -> Result<u8> {
         Command::Baselines { common, plan, cluster, show_secrets } => {
             baselines::baselines(&common, &plan, cluster.as_ref(), show_secrets).await
         }
-        Command::Approve { common, plan, abandon, .. } => hub::approve(&common, plan, &abandon).await,
+        Command::Approve { common, plan, abandon, discard_writes, .. } => {
+            hub::approve(&common, plan, &abandon, discard_writes).await
+        }
         Command::Suspend { common, plan } => hub::suspend(&common, &plan, true).await,
         Command::Resume { common, plan } => hub::suspend(&common, &plan, false).await,
         Command::Promote { common, promotion } => promote::promote(&common, promotion).await,

@@ -3,15 +3,18 @@
 //! It is synchronous and does no IO. [`Controller::pass`] turns the planner's steps into tasks, and the results
 //! come back through [`Controller::finish`]. No two tasks for one Key ever run at once.
 //!
-//! A pass starts tasks of four sorts: writes to the ledger (`ledger.rs`), steps on Works and members (`steps.rs`),
-//! surveys (`surveys.rs`), and updates of Migrations (`publish.rs`). `results.rs` takes in what they return.
+//! A pass starts tasks of five sorts: writes to the ledger (`ledger.rs`), steps on Works and members (`steps.rs`),
+//! surveys (`surveys.rs`), copies of volumes (`copies.rs`), and updates of Migrations (`publish.rs`). `results.rs` takes
+//! in what they return.
 
 mod agenda;
 mod backoff;
+mod copies;
 mod ledger;
 mod publish;
 mod queue;
 mod results;
+mod running_copy;
 mod steps;
 mod surveys;
 
@@ -22,7 +25,7 @@ use std::{
 };
 
 pub use self::queue::{Job, Ticket};
-use self::{agenda::Agenda, queue::Queue};
+use self::{agenda::Agenda, queue::Queue, running_copy::RunningCopy};
 use crate::{
     executor::Lock,
     head::Head,
@@ -30,7 +33,7 @@ use crate::{
     object::{Cluster, GroupKind, Key, Name, ObjectId, PlanName, Uid},
     planner::{Activity, Index, Outcome, Plans, Report, Scope},
     work::Applied,
-    world::{Outage, Place, Seen, Sighting, World},
+    world::{CopyResult, Outage, Place, Seen, Sighting, World},
 };
 
 /// A plan may wait for a time of day, such as the start of a window. The wall clock can jump, so such a plan is looked
@@ -77,6 +80,8 @@ pub struct Controller {
     progress_flush_at: Duration,
     /// The monotonic time of the last pass, which is when `world.now` was last set.
     last_pass: Duration,
+    /// The tasks on volumes that are running, by the Key of their custody.
+    copies: BTreeMap<Key, RunningCopy>,
     agenda: Agenda,
     queue: Queue,
 }
@@ -106,6 +111,7 @@ impl Controller {
             deferred: BTreeSet::new(),
             progress_flush_at: Duration::ZERO,
             last_pass: Duration::ZERO,
+            copies: BTreeMap::new(),
             agenda: Agenda::default(),
             queue: Queue::default(),
         }
@@ -148,6 +154,7 @@ impl Controller {
         self.agenda.add_head(&self.world, old.as_deref(), &self.plans);
         self.queue.backoff.reset();
         self.world.dry_runs.clear();
+        self.world.copies.answers.retain(|_, answer| !matches!(answer.result, CopyResult::Refused(_)));
         self.world.surveys.clear();
         self.stale_head = false;
     }
@@ -218,6 +225,7 @@ impl Controller {
     pub fn pass(&mut self, now: Duration, git_was_tried: bool) -> PassResult {
         self.last_pass = now;
         self.queue.begin(now, &mut self.agenda);
+        self.read_meters(now);
         if !self.queue.has_backlog() || now >= self.progress_flush_at {
             std::mem::take(&mut self.deferred).iter().for_each(|lock| self.agenda.add_lock(lock));
         }
@@ -259,7 +267,8 @@ impl Controller {
             self.replan_everything();
         }
         let (scope, outcome) = self.agenda.plan(&self.world);
-        let Outcome { ledger, batches, plans: reports, works, stale_head, whole_passes, surveys, .. } = outcome;
+        let Outcome { ledger, batches, plans: reports, works, stale_head, whole_passes, surveys, volume_tasks, .. } =
+            outcome;
         self.stale_head |= stale_head;
         self.whole_passes = whole_passes;
         let looked_at = match scope {
@@ -280,6 +289,7 @@ impl Controller {
             self.start_steps(batch);
         }
         self.survey(surveys);
+        self.run_volume_tasks(volume_tasks, now);
         if !self.world.settings.karmada {
             for (key, may_apply) in works {
                 self.dispatch(key, may_apply, now);

@@ -152,6 +152,7 @@ impl Engine {
 
     /// Lets the writes that are in flight end, and starts no more. When this returns, none is running.
     pub async fn drain(&mut self, patience: Duration) {
+        self.controller.break_off_copies();
         let finish = async {
             while let Some(job) = self.jobs.join_next().await {
                 self.transitions.extend(job.into_iter().flat_map(|(_, done)| done.transitions));
@@ -246,6 +247,7 @@ impl Engine {
         for (lock, error) in self.controller.finish(ticket, done, self.started.elapsed()) {
             let subject = match &lock {
                 Lock::Key(key) => key.to_string(),
+                Lock::Custody(key) | Lock::Copy(key) => key.id.to_string(),
                 Lock::Ledger => "the state on the hub".into(),
                 Lock::Migration(plan) => format!("the Migration {plan}"),
                 Lock::Archive => "the history on the hub".into(),

@@ -13,13 +13,14 @@ mod steps;
 pub mod store;
 mod survey;
 mod task;
+mod volumes;
 
 use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub use self::task::{Close, Done, Lock, Publish, Task, Transition};
+pub use self::task::{Close, Done, Lock, Publish, Task, Transition, VolumeWork};
 use crate::{
     api::{Address, Api, Cause, Error, Listing, Result, Write},
     object::{Cluster, Json, Uid},
@@ -48,6 +49,7 @@ pub async fn run(task: Task, api: &impl Api, settings: &Settings, now: Timestamp
                 executor.note_failure(Lock::Key(key.clone()), result.clone());
             }
         }
+        Task::Volume(work) => executor.volume(&work).await,
         Task::Reload => executor.note_failure(Lock::Ledger, executor.reload().await),
         Task::Publish(publish) => {
             executor.note_failure(Lock::Migration(publish.plan.clone()), executor.publish(&publish).await)

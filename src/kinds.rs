@@ -22,6 +22,7 @@ mod status;
 mod stop;
 mod table;
 pub mod tools;
+pub mod volumes;
 
 pub use self::{
     backends::{CALLERS, backends, selects},

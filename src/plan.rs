@@ -25,6 +25,7 @@ mod summary;
 mod tests;
 mod types;
 mod version;
+mod volumes;
 pub mod window;
 pub mod yaml;
 

@@ -24,6 +24,8 @@ mod decide;
 
 mod gate;
 
+mod handover;
+
 mod stage;
 
 mod rollout;
@@ -43,13 +45,17 @@ mod examples;
 pub use self::{
     admit::Scope,
     decide::unknown_fields,
+    gate::{DataOnMove, VolumeMove},
     index::Index,
     links::Plans,
     offline::{Agreement, Dispute, reconcile_offline},
     outcome::Outcome,
     stage::{Outline, OutlinedChange, describe as describe_order},
     status::{Activity, ReplanAfter, Report},
-    step::{Action, Batch, Edit, Effect, Op, Planned, Position, Step, as_manifest, resurrect},
+    step::{
+        Action, Batch, CleanUp, CopyPurpose, CopySide, CopyTask, Edit, Effect, MayOverwrite, Op, Planned, Position,
+        Step, VolumeTask, as_manifest, resurrect,
+    },
     warnings::{copies_that_follow, unpaused_applications, warnings},
 };
 use self::{gate::Pass, objects::Objects};
@@ -62,8 +68,10 @@ pub fn plan(world: &World, scope: &Scope) -> Outcome {
     let objects = Objects::new(world, &admission);
     // What is its next step towards that goal?
     let decided = decide::decide(&objects);
-    // Which of those steps may go now?
+    // Where is the data of each copied volume, and what is its next step?
     let mut pass = Pass::new(&objects, &decided.decisions);
+    pass.handovers = handover::advance_all(&pass);
+    // Which of those steps may go now?
     stage::run_gates(&mut pass);
     // Has a version become Ready, or been unhealthy for too long?
     let advances = rollout::advance_all(&pass);

@@ -216,6 +216,7 @@ fn plan(request: &Request, takes_traffic: bool, pause: Vec<Pause>, releases: BTr
             cluster: request.cluster.clone(),
             retire: Retire::Keep,
             volume_data: None,
+            volume_copy: None,
             eviction: None,
             pause,
             helm_releases: releases.into_iter().collect(),

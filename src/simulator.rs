@@ -7,6 +7,7 @@
 //! `SIM_HISTORIES` and `SIM_FIRST_SEED` choose the batch of random histories. A failure prints its history, shrunk.
 //! Save that in `tests/histories` to keep it as a test: a seed gives another history whenever the generator changes.
 
+mod disks;
 mod fake;
 mod history;
 mod karmada;
@@ -73,13 +74,20 @@ fn stored_histories_keep_every_promise() {
     assert_kept(&names, |name| stored[name].clone());
 }
 
-#[test]
-fn random_histories_keep_every_promise() {
+fn seeds(by_default: u64) -> Vec<u64> {
     let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |number| number.parse().unwrap());
     let first = setting("SIM_FIRST_SEED", 0);
-    let count = setting("SIM_HISTORIES", 200);
-    let seeds: Vec<u64> = (first..first + count).collect();
-    assert_kept(&seeds, |seed| History::random(*seed));
+    (first..first + setting("SIM_HISTORIES", by_default)).collect()
+}
+
+#[test]
+fn random_histories_keep_every_promise() {
+    assert_kept(&seeds(200), |seed| History::random(*seed));
+}
+
+#[test]
+fn random_histories_of_volume_copies_keep_every_promise() {
+    assert_kept(&seeds(60), |seed| History::random_with_volumes(*seed));
 }
 
 #[test]
@@ -108,4 +116,13 @@ fn it_notices_a_gate_that_takes_everything_for_healthy() {
 #[test]
 fn it_notices_baselines_that_are_never_written() {
     assert!(is_caught(Sabotage::Baselines, oracle::BASELINE));
+}
+
+#[test]
+fn it_notices_a_last_copy_that_copies_nothing() {
+    let is_caught = |seed| {
+        run(&History::random_with_volumes(seed), Sabotage::LastCopy)
+            .is_err_and(|failure| failure.promise == oracle::volumes::WHOLE)
+    };
+    assert!((0..50).any(is_caught));
 }

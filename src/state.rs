@@ -4,6 +4,7 @@
 //! a plan's progress to people, and carries their decisions back.
 
 mod baseline;
+mod custody;
 mod flags;
 mod format;
 pub mod history;
@@ -19,6 +20,7 @@ mod upgrade;
 
 pub use self::{
     baseline::{Baseline, Owned, PriorHealth},
+    custody::{Custody, HandoverFailure, IdleClaim, IdleContents, Transfer, TransferStep},
     flags::{AimProgress, Content, FoundAs, Marks, OnRemoval, Side, Volumes},
     format::{FORMAT, Unusable},
     index::{INDEX, LedgerIndex},

@@ -1,5 +1,6 @@
 //! Everything that the planner may know: Git, the hub's state, and what watches have seen of the clusters.
 
+mod copies;
 mod detail;
 mod live;
 mod members;
@@ -18,6 +19,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 pub use self::{
+    copies::{Answer, Copies, CopyProgress, CopyResult},
     live::{Live, Owner},
     members::{Members, Outage, Seen},
     mirror::{Mirror, Works},
@@ -145,6 +147,7 @@ pub struct World {
     pub dry_runs: BTreeMap<Key, DryRunResult>,
     pub surveys: BTreeMap<Key, Survey>,
     pub receipts: BTreeMap<Key, Receipt>,
+    pub copies: Copies,
     /// The cluster that each name leads to now. It is known before any of that cluster's objects is.
     pub identities: BTreeMap<Cluster, Uid>,
     /// The custom kinds that have a scale subresource. That too is known before any object of the kind is.
@@ -166,6 +169,7 @@ impl World {
             dry_runs: BTreeMap::new(),
             surveys: BTreeMap::new(),
             receipts: BTreeMap::new(),
+            copies: Copies::default(),
             identities: BTreeMap::new(),
             scales: BTreeMap::new(),
             now: Timestamp::UNIX_EPOCH,

@@ -160,6 +160,11 @@ spec:
                       type: string
                     commit:
                       type: string
+                    downtimeMilliseconds:
+                      description: For how many milliseconds its workloads were down, if it handed volumes over.
+                      format: int64
+                      nullable: true
+                      type: integer
                     outcome:
                       description: The last phase that it had. `Removed` or `Finished` once a removal is complete.
                       type: string
@@ -219,6 +224,50 @@ spec:
                 description: The stage that its move, or its way back, has got to. None if it is not moving.
                 nullable: true
                 type: string
+              volumes:
+                description: The volume claims that are being copied now.
+                items:
+                  properties:
+                    bytes:
+                      format: int64
+                      type: integer
+                    bytesPerSecond:
+                      format: int64
+                      type: integer
+                    from:
+                      description: "A member cluster: a Karmada cluster, or a context in the members' kubeconfig."
+                      type: string
+                    last:
+                      description: Whether this is the last copy, during which the workloads are down.
+                      type: boolean
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    secondsLeft:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    to:
+                      description: "A member cluster: a Karmada cluster, or a context in the members' kubeconfig."
+                      type: string
+                    totalBytes:
+                      description: >-
+                        What there is to copy, if that is known. A copy that only sends what has
+                        changed does not know.
+                      format: int64
+                      nullable: true
+                      type: integer
+                  required:
+                  - namespace
+                  - name
+                  - from
+                  - to
+                  - last
+                  - bytes
+                  - bytesPerSecond
+                  type: object
+                type: array
               waitsUntil:
                 description: When the window or the delay that it waits for lets it go on.
                 nullable: true

@@ -1,6 +1,9 @@
 //! The calls that Homeward makes to API servers. The real client and the simulator both implement them.
 
+use super::files::{CopyMethod, Files, Look, Meter};
+use crate::object::Key;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -45,6 +48,12 @@ pub trait Api {
     async fn delete(&self, place: &Place, object: &Value) -> Result<()>;
     /// Every kind that can be listed, and the groups that did not answer.
     async fn resources(&self, place: &Place) -> Result<(Vec<Resource>, Vec<Silent>)>;
+
+    /// `helper` is a pod that mounts a volume claim.
+    async fn list_files(&self, helper: &Key, look: Look) -> Result<Files>;
+    /// Makes the files of one helper pod's volume the same as another's.
+    async fn copy_files(&self, from: &Key, to: &Key, method: CopyMethod, meter: &Meter) -> Result<()>;
+    async fn sleep(&self, duration: Duration);
 
     async fn get(&self, at: &Address) -> Result<Option<Value>> {
         Ok(self.list(at, "").await?.items.pop())

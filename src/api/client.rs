@@ -1,5 +1,11 @@
 //! The real hub and its members, through kube.
 
+use super::{
+    exec::Script,
+    files::{CopyMethod, Files, Look, Meter},
+    listing, rsync,
+};
+use crate::object::Key;
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex},
@@ -165,6 +171,10 @@ impl Kube {
 }
 
 impl Kube {
+    async fn run_script(&self, pod: &Key, script: &str) -> Result<Script> {
+        Script::start(self.server(&Place::Member(pod.cluster.clone())).await?, &pod.id, script).await
+    }
+
     async fn list_with(&self, at: &Address, options: ListOptions<'_>) -> Result<Listing> {
         match self.server(&at.place).await?.list(at, options, |_| true, |object, _| object).await {
             Err(error) if error.cause == Cause::Unserved => Ok(Listing::default()),
@@ -251,6 +261,22 @@ impl Api for Kube {
             Err(error) if error.cause != Cause::NotFound => Err(error),
             _ => Ok(()),
         }
+    }
+
+    async fn list_files(&self, helper: &Key, look: Look) -> Result<Files> {
+        listing::read(&self.run_script(helper, &listing::script(look)).await?).await
+    }
+
+    async fn copy_files(&self, from: &Key, to: &Key, method: CopyMethod, meter: &Meter) -> Result<()> {
+        let client = self.run_script(from, &rsync::client_script(method)).await?;
+        let (script, first_words) = rsync::server_script(&client, meter).await?;
+        let server = self.run_script(to, &script).await?;
+        server.write(&first_words).await?;
+        rsync::join(&client, &server, method, meter).await
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        tokio::time::sleep(duration).await;
     }
 
     async fn resources(&self, place: &Place) -> Result<(Vec<Resource>, Vec<Silent>)> {

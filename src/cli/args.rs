@@ -117,6 +117,9 @@ pub enum Command {
         /// Instead, stop waiting for a cluster that is gone for good, and forget its baselines
         #[arg(long, value_name = "CLUSTER", value_parser = cluster_name)]
         abandon: Vec<Cluster>,
+        /// Answer the hold VolumeWrites by waking the source on its old data, and not by copying the new writes back
+        #[arg(long, conflicts_with = "abandon")]
+        discard_writes: bool,
         #[command(flatten)]
         common: Common,
     },

@@ -16,7 +16,7 @@ use crate::{
     state::{
         FORMAT, Migration, Unusable,
         history::{ARCHIVE, Archive},
-        migration::{self, Progress},
+        migration::{self, Controls, Held, Progress},
     },
     words::count,
     world::Place,
@@ -54,7 +54,7 @@ impl<'a> Hub<'a> {
     }
 
     /// Changes a Migration's spec. The writer updates its status all the while, so a conflict is tried again.
-    async fn decide(&self, mut migration: Migration, change: impl Fn(&mut migration::Controls)) -> Result<()> {
+    async fn decide(&self, mut migration: Migration, change: impl Fn(&mut Controls)) -> Result<()> {
         for _ in 0..20 {
             let before = migration.spec.clone();
             change(&mut migration.spec);
@@ -117,7 +117,7 @@ pub async fn history(common: &Common, plan: &PlanName) -> Result<u8> {
     Ok(OK)
 }
 
-pub async fn approve(common: &Common, plan: Option<PlanName>, abandon: &[Cluster]) -> Result<u8> {
+pub async fn approve(common: &Common, plan: Option<PlanName>, abandon: &[Cluster], discard_writes: bool) -> Result<u8> {
     let json = common.wants_json()?;
     let hub = Hub::connect(common).await?;
     let mut approved = Vec::new();
@@ -128,19 +128,24 @@ pub async fn approve(common: &Common, plan: Option<PlanName>, abandon: &[Cluster
         let progress = progress(&migration);
         // Only the holds that are there now are approved. If the write conflicts and is tried again, any that have
         // come up meanwhile stay held, since the person has not seen them.
-        let holds = if abandon.is_empty() { &progress.holds[..] } else { &[] };
+        let is_answered = |held: &&Held| abandon.is_empty() && (!discard_writes || held.reason == "VolumeWrites");
+        let holds: Vec<&Held> = progress.holds.iter().filter(is_answered).collect();
+        let answer = |step: &String| if discard_writes { Controls::discarding(step) } else { step.clone() };
+        let steps: Vec<String> = holds.iter().flat_map(|held| &held.steps).map(answer).collect();
         let uses = |name: &&Cluster| {
             progress.clusters.is_empty() || progress.clusters.iter().any(|cluster| cluster.name == **name)
         };
         let clusters: Vec<&Cluster> = abandon.iter().filter(uses).collect();
         hub.decide(migration, |decisions| {
-            add(&mut decisions.approved, holds.iter().flat_map(|held| &held.steps));
+            add(&mut decisions.approved, steps.iter());
             add(&mut decisions.abandoned, clusters.iter().copied());
         })
         .await?;
         for held in holds {
             let cause = held.message.split(';').next().unwrap_or_default();
-            lines += &format!("{name}: approved {} for {}: {cause}\n", count(held.steps.len(), "step"), held.reason);
+            let how = if discard_writes { ", discarding the writes" } else { "" };
+            lines +=
+                &format!("{name}: approved {} for {}{how}: {cause}\n", count(held.steps.len(), "step"), held.reason);
             approved.push(json!({"plan": name, "reason": held.reason, "message": held.message, "steps": held.steps}));
         }
         for cluster in clusters {
@@ -150,6 +155,9 @@ pub async fn approve(common: &Common, plan: Option<PlanName>, abandon: &[Cluster
     }
     if lines.is_empty() && !abandon.is_empty() {
         bail!("no such plan uses {}; `homeward status` lists each plan's clusters", abandon[0]);
+    }
+    if lines.is_empty() && discard_writes {
+        bail!("no such plan is held as VolumeWrites; revert first, and wait until `homeward status` shows that hold");
     }
     if json {
         print_json(&json!({"approved": approved, "abandoned": abandoned}))?;

@@ -41,7 +41,7 @@ impl Agenda {
 
     pub fn add_lock(&mut self, lock: &Lock) {
         match lock {
-            Lock::Key(key) => self.add_object(&key.id),
+            Lock::Key(key) | Lock::Custody(key) | Lock::Copy(key) => self.add_object(&key.id),
             Lock::Migration(plan) => drop(self.plans.insert(plan.clone())),
             Lock::Ledger | Lock::Archive | Lock::Survey(_) => {}
         }

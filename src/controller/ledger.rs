@@ -20,6 +20,7 @@ fn lock_of(change: &Change) -> Option<Lock> {
     match change {
         Change::Object(key, _) | Change::LeftBehind(key, _) => Some(Lock::Key(key.clone())),
         Change::Plan(plan, _) => Some(Lock::Migration(plan.clone())),
+        Change::Custody(key, _) | Change::IdleClaim(key, _) => Some(Lock::Custody(key.clone())),
         Change::GiveUpPage(_) => None,
     }
 }

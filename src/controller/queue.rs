@@ -19,6 +19,8 @@ use crate::{
 pub const STEPS_PER_CLUSTER: usize = 64;
 /// How many Migrations are written at a time.
 const REPORTS: usize = 32;
+/// How many volumes are copied at a time. All of their data passes through the API servers.
+const COPIES: usize = 4;
 /// The rate of Migration updates that only say how far a plan has got. With many plans, most such updates would be out
 /// of date by the time they were written.
 const PROGRESS: Rate = Rate { interval: Duration::from_millis(500), burst: 20 };
@@ -48,6 +50,7 @@ pub struct Ticket(pub(super) Vec<LockRequest>);
 enum Lane {
     Cluster(Cluster),
     Reports,
+    Copies,
     /// The ledger, the archive or a cluster's survey, each of which takes everything that is waiting in one task.
     Shared(Lock),
 }
@@ -77,12 +80,17 @@ impl Lane {
         match &request.lock {
             Lock::Key(key) => Some(Self::Cluster(key.cluster.clone())),
             Lock::Migration(_) => Some(Self::Reports),
-            Lock::Ledger | Lock::Archive | Lock::Survey(_) => None,
+            Lock::Copy(_) => Some(Self::Copies),
+            Lock::Ledger | Lock::Archive | Lock::Survey(_) | Lock::Custody(_) => None,
         }
     }
 
     fn width(&self) -> usize {
-        if *self == Self::Reports { REPORTS } else { STEPS_PER_CLUSTER }
+        match self {
+            Self::Reports => REPORTS,
+            Self::Copies => COPIES,
+            Self::Cluster(_) | Self::Shared(_) => STEPS_PER_CLUSTER,
+        }
     }
 }
 

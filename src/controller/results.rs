@@ -32,6 +32,9 @@ impl Controller {
         }
         self.take_in_surveys(requests.iter().map(|request| &request.lock), done.surveys, now);
         self.take_in_receipts(done.receipts);
+        if let [LockRequest { lock: Lock::Copy(key), .. }] = &requests[..] {
+            self.take_in_copy(key, done.copy, now);
+        }
         self.take_in_applied(done.applied, now);
         self.world.confirmed.extend(done.confirmed);
         self.world.dry_runs.extend(done.dry_runs);

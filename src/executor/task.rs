@@ -1,6 +1,9 @@
 //! What the controller asks of the executor, and what it gets back.
 
+use crate::{api::Meter, planner::VolumeTask, world::CopyResult};
 use std::sync::Arc;
+
+use tokio::sync::watch;
 
 use crate::{
     api::Error,
@@ -23,6 +26,7 @@ pub enum Task {
     Store(Revision),
     /// Of objects on one cluster.
     Survey(Vec<Subject>),
+    Volume(VolumeWork),
     /// Reads the ledger again, after a write to it failed and may or may not have happened.
     Reload,
     Publish(Box<Publish>),
@@ -37,6 +41,10 @@ pub enum Lock {
     Migration(PlanName),
     Archive,
     Survey(Cluster),
+    /// A volume's custody is being stored. This and the next are by the Key that it is stored under.
+    Custody(Key),
+    /// A volume's helper pods.
+    Copy(Key),
 }
 
 /// All that a task has seen and done, whether or not it failed.
@@ -55,8 +63,19 @@ pub struct Done {
     pub dry_runs: Vec<(Key, DryRunResult)>,
     pub surveys: Vec<(Key, Survey)>,
     pub receipts: Vec<(Key, Receipt)>,
+    /// What a volume's task has come to. None if it was broken off.
+    pub copy: Option<CopyResult>,
     pub transitions: Vec<Transition>,
     pub failures: Vec<(Lock, Error)>,
+}
+
+#[derive(Debug)]
+pub struct VolumeWork {
+    pub key: Key,
+    pub task: VolumeTask,
+    pub meter: Arc<Meter>,
+    /// The controller drops the other end to break the task off.
+    pub is_wanted: watch::Receiver<()>,
 }
 
 /// A plan's Migration is to be created or updated.

@@ -33,6 +33,11 @@ fn parse(quantity: &Value) -> Option<i128> {
     format!("{whole}{fraction}").parse::<i128>().ok()?.checked_mul(scale)?.checked_mul(1 << (10 * binary.unwrap_or(0)))
 }
 
+/// Rounded down, such as to whole bytes.
+pub(super) fn whole_units(quantity: &Value) -> Option<u64> {
+    (parse(quantity)? / 1_000_000_000).try_into().ok()
+}
+
 /// Spells each quantity in `object` as `like` does, where the two are equal.
 pub fn respell_quantities(object: &mut Value, like: &Value) {
     if !Kind::of(&GroupKind::of(object)).is_custom()

@@ -224,6 +224,10 @@ impl Digest {
         u128::from_str_radix(text, 16).ok().map(|number| Self(number.to_be_bytes()))
     }
 
+    pub fn as_number(self) -> u128 {
+        u128::from_be_bytes(self.0)
+    }
+
     /// Twelve hexadecimal digits, for use in names.
     pub fn short(self) -> String {
         self.to_string()[..12].to_owned()
@@ -232,7 +236,7 @@ impl Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+        write!(f, "{:032x}", self.as_number())
     }
 }
 

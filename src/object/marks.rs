@@ -19,6 +19,9 @@ pub const DECRYPTED: &str = "homeward.dev/decrypted";
 /// Annotation: the installation that created this object, and left it because it may hold data.
 pub const RETAINED: &str = "homeward.dev/retained";
 
+/// Label: the installation whose helper pod this is.
+pub const VOLUME_HELPER: &str = "homeward.dev/volume-helper";
+
 pub const MANAGED: &str = "karmada.io/managed";
 pub const PERMANENT_ID: &str = "work.karmada.io/permanent-id";
 pub const RETAIN_REPLICAS: &str = "resourcetemplate.karmada.io/retain-replicas";

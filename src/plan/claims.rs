@@ -9,10 +9,11 @@ use serde_json::Value;
 
 use super::{
     digest, hooks,
-    manifests::Declared,
+    manifests::{Declared, Objects},
     rollout::Rollout,
     spec::{Mode, Retire, Spec, Target},
     version::{Claim, Exit, HelmRelease, Manifest, Origin, Pause, Policy, Source, Suspension, Version, Want},
+    volumes,
 };
 use crate::{
     kinds::{self, Kind, tools},
@@ -21,9 +22,6 @@ use crate::{
 
 /// Whether each custom kind is namespaced, as far as clusters have said.
 pub type Scopes = BTreeMap<GroupKind, bool>;
-
-/// Each object as it is to be applied, and as its file declares it.
-pub type Objects = BTreeMap<ObjectId, (Manifest, Declared)>;
 
 /// `patched` has the objects of the targets that have patches, by each target's index in `spec.targets`.
 pub fn version(
@@ -45,6 +43,9 @@ pub fn version(
         claim_on_source(&mut version, &source.cluster, source.retire, objects);
         sides.push((&source.cluster, objects));
     }
+    if let Some((target, objects)) = sides.first() {
+        volumes::add_writers(&mut version, spec, target, objects);
+    }
     add_rules(&mut version, spec);
     add_pauses(&mut version, spec, scopes);
     // Format 1 applied every hook, and the same files have to give the same digest. So they are left out after it.
@@ -53,6 +54,7 @@ pub fn version(
         leave_out_hooks(&mut version, cluster, objects);
         number_sync_waves(&mut version, cluster, objects);
     }
+    volumes::put_support_first(&mut version, spec);
     version
 }
 

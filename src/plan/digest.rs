@@ -20,7 +20,7 @@ use serde::Serialize;
 use super::{
     rollout::{Cutover, Eviction, Rate, Rollout, Share},
     spec::{ConflictResolution, EvictionPolicy, Namespaces, OnFailure, OnTimeout, Retire, VolumeData, WindowKind},
-    version::{Claim, Exit, HelmRelease, Manifest, Origin, Pause, Policy, Source, Suspension, Version, Want},
+    version::{Claim, Exit, HelmRelease, Manifest, Origin, Pause, Policy, Source, Suspension, Version, Want, Writes},
     window::Written,
 };
 use crate::{
@@ -126,6 +126,8 @@ struct ClaimForm<'a> {
     pauses: &'a [Pause],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     hidden_fields: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    writes: Option<&'a Writes>,
 }
 
 impl<'a> ClaimForm<'a> {
@@ -145,6 +147,7 @@ impl<'a> ClaimForm<'a> {
             ref rule,
             ref pauses,
             ref hidden_fields,
+            ref writes,
             // These follow from the manifests.
             sync_wave: _,
             scaled_by_keda: _,
@@ -166,6 +169,7 @@ impl<'a> ClaimForm<'a> {
             rule: rule.as_deref(),
             pauses,
             hidden_fields,
+            writes: writes.as_deref(),
         }
     }
 }

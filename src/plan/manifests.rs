@@ -2,6 +2,9 @@
 
 mod check;
 
+use super::version::Manifest;
+use crate::object::ObjectId;
+use std::collections::BTreeMap;
 use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
@@ -264,3 +267,6 @@ impl Manifests {
 
 /// Finding the line of each costs a pass over the document.
 const FLAWS_PER_OBJECT: usize = 100;
+
+/// Each object as it is to be applied, and as its file declares it.
+pub type Objects = BTreeMap<ObjectId, (Manifest, Declared)>;

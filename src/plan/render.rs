@@ -9,10 +9,11 @@ use anyhow::Result;
 
 use super::{
     catalog::{Invalid, Plan},
-    claims::{self, Objects, Scopes},
+    claims::{self, Scopes},
     discover::Draft,
     hooks,
     inputs::Inputs,
+    manifests::Objects,
     manifests::{Declared, Manifests, Unparsed},
     patch::Patch,
     problem::Problem,
@@ -20,6 +21,7 @@ use super::{
     spec::{MigrationPlan, Mode, Spec},
     types::Fault,
     version::{Manifest, Suspension},
+    volumes,
 };
 use crate::{
     git::Files,
@@ -71,6 +73,9 @@ pub fn render(
     if objects.is_empty() && problems.is_empty() && !incomplete {
         let list = if inputs.charts.is_empty() { "/spec/resources" } else { "/spec/charts" };
         problems.push(draft.problem(list, "these hold no objects; add a manifest, or delete the plan to roll it back"));
+    }
+    if let Some((plan, _)) = plan.as_ref().filter(|_| manifests_are_sound && !incomplete) {
+        problems.extend(volumes::problems(&plan.spec, patched.get(&0).unwrap_or(&objects), draft));
     }
     let version = match plan {
         Some((plan, rollout)) if problems.is_empty() => {

@@ -4,6 +4,7 @@ mod check;
 mod check_tools;
 mod scalar;
 mod tools;
+mod volumes;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     scalar::Scalar,
     tools::{Chart, Mode, Pause, PauseTarget},
+    volumes::{OnRevert, Verify, VolumeCopy},
 };
 use crate::{
     kinds::KindRule,
@@ -107,9 +109,12 @@ pub struct Source {
     pub cluster: Cluster,
     /// What happens to the source's copy once every target is healthy.
     pub retire: Retire,
-    /// What became of the data. Retiring a workload that mounts a volume claim is held until this is set.
+    /// What becomes of the data. Retiring a workload that mounts a volume claim is held until this is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub volume_data: Option<VolumeData>,
+    /// How it is copied, with `volumeData: Copy`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub volume_copy: Option<VolumeCopy>,
     /// Drain the source pod by pod. Without it, workloads are scaled down or deleted at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eviction: Option<Eviction>,
@@ -236,6 +241,8 @@ pub enum VolumeData {
     Migrated,
     /// It is not needed.
     Disposable,
+    /// Homeward copies it, and the workloads that mount it are down during the last copy.
+    Copy,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -1,5 +1,6 @@
 //! A plan after rendering: one claim for each object on each cluster. These types are stored on the hub.
 
+use crate::kinds::neighbour::VOLUME_CLAIM;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -10,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     rollout::Rollout,
-    spec::{ConflictResolution, Retire, VolumeData, is_default},
+    spec::{ConflictResolution, Retire, VolumeCopy, VolumeData, is_default},
 };
 use crate::{
     kinds::{self, Kind, KindRule, Reference},
@@ -90,6 +91,16 @@ pub struct Claim {
     /// The JSON pointers of the fields that came from a decrypted value, and so are never shown. `*` is every item.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hidden_fields: Vec<String>,
+    /// Set for a workload that mounts volume claims, if its plan copies them. It is here so that going back has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub writes: Option<Arc<Writes>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Writes {
+    /// The names of the volume claims that move with the workload.
+    pub claims: Vec<String>,
+    pub copy: VolumeCopy,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,6 +134,7 @@ impl Claim {
             rule: None,
             pauses: Vec::new(),
             hidden_fields: Vec::new(),
+            writes: None,
         }
     }
 
@@ -140,6 +152,12 @@ impl Claim {
         let is_a_found_manager =
             self.origin == Origin::Manager && self.pauses.iter().all(|pause| pause.found_for.is_some());
         self.origin == Origin::Copied || is_a_found_manager
+    }
+
+    /// The volume claims that move with the workload `id`, which this is a claim on.
+    pub fn volumes<'a>(&'a self, id: &'a ObjectId) -> impl Iterator<Item = ObjectId> + 'a {
+        let names = self.writes.iter().flat_map(|writes| &writes.claims);
+        names.map(|name| ObjectId::new(VOLUME_CLAIM.kind(), &id.namespace, name))
     }
 
     pub fn is_autoscaled(&self) -> bool {

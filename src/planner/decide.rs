@@ -48,6 +48,7 @@ use super::{
     objects::{Goal, ObjectState, Objects},
     reason::{Block, Wait},
 };
+use crate::world::Seen;
 use crate::{plan::Want, state::Change};
 
 pub struct Decided {
@@ -105,6 +106,9 @@ fn towards_its_goal(object: &ObjectState<'_>, objects: &Objects<'_>) -> Decision
     let decision = match object.goal {
         Goal::Run(manifest) => return target::decide(object, objects, manifest),
         Goal::Observe => return observe::decide(object, objects),
+        Goal::Stopped if object.stops_for_a_handover() && matches!(object.seen, Seen::Absent) => {
+            return volumes::keep_absent(object);
+        }
         Goal::Intact | Goal::Stopped | Goal::Absent => source::decide(object, objects),
         Goal::Leave if is_observed(object, objects) => {
             observe::while_it_is_handed_over(revert::decide(object, objects))

@@ -8,6 +8,8 @@
 pub mod cutover;
 pub mod dependents;
 mod first_pending;
+pub mod handover;
+mod handover_state;
 pub mod incoming_side;
 pub mod managers;
 mod pass;
@@ -21,6 +23,7 @@ pub mod window;
 pub mod writing;
 
 pub use self::{
+    handover_state::{DataOnMove, Handover, VolumeMove},
     pass::{Note, Pass, PlanGate, StepGate},
     proposal::{Proposal, Verdict},
 };

@@ -2,14 +2,19 @@
 
 mod goal;
 mod state;
+mod volumes;
 
+use crate::state::migration::Controls;
 use std::{
     cell::OnceCell,
     collections::{BTreeMap, HashMap, HashSet},
     sync::LazyLock,
 };
 
-pub use self::state::{Goal, ObjectState};
+pub use self::{
+    state::{Goal, ObjectState, WriterRole},
+    volumes::{Volume, Wanted, is_asleep, is_still},
+};
 use super::{
     admit::{self, Admission, AdmittedPlan, Issue},
     reason::{Hold, HoldReason},
@@ -33,6 +38,8 @@ pub struct Objects<'a> {
     /// The objects that a plan which cannot go ahead wants a copy of, each with the first such plan.
     pub awaited: HashMap<&'a ObjectId, &'a PlanName>,
     pub invalid_plans: Vec<(&'a PlanName, &'a AdmittedPlan)>,
+    /// The volume claims that plans copy.
+    pub volumes: Vec<Volume<'a>>,
     /// Some two names lead to one cluster.
     pub has_aliases: bool,
     approved: HashSet<&'a str>,
@@ -45,7 +52,8 @@ pub struct Objects<'a> {
 
 impl<'a> Objects<'a> {
     pub fn new(world: &'a World, admission: &'a Admission) -> Self {
-        let all = goal::object_states(world, admission);
+        let mut all = goal::object_states(world, admission);
+        let volumes = volumes::govern(world, &mut all);
         let mut by_plan: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         let mut by_id: HashMap<_, Vec<usize>> = HashMap::new();
         for object in &all {
@@ -66,6 +74,7 @@ impl<'a> Objects<'a> {
             by_id,
             retiring,
             pause_digests,
+            volumes,
             awaited: awaited_by_candidates(admission),
             invalid_plans: invalid.collect(),
             has_aliases: admit::same_cluster(world, world.identities.keys()).is_some(),
@@ -134,6 +143,12 @@ impl<'a> Objects<'a> {
         }
     }
 
+    /// Those that the object is a writer of.
+    pub fn volumes_of(&self, object: &ObjectState<'_>) -> impl Iterator<Item = &Volume<'a>> + use<'_, 'a> {
+        let index = object.index;
+        self.volumes.iter().filter(move |volume| volume.writers.contains(&index))
+    }
+
     /// It changes whenever a pause of the object's plan does.
     pub fn pause_digest(&self, object: &ObjectState<'_>) -> Option<Digest> {
         self.pause_digests.get(object.plan()).copied()
@@ -155,8 +170,13 @@ impl<'a> Objects<'a> {
         reasons.into_iter().find_map(|reason| self.hold(object, reason))
     }
 
-    fn unless_approved(&self, hold: Hold) -> Option<Hold> {
+    pub fn unless_approved(&self, hold: Hold) -> Option<Hold> {
         (!self.approved.contains(hold.token.as_str())).then_some(hold)
+    }
+
+    /// Whether a person has answered the hold with `approve --discard-writes`.
+    pub fn discards_writes(&self, hold: &Hold) -> bool {
+        self.approved.contains(Controls::discarding(&hold.token).as_str())
     }
 
     /// Whether a person has agreed to leave the object as it is, and to lose its baseline.

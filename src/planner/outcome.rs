@@ -1,5 +1,6 @@
 //! Collects what a pass has found, for the controller to act on and for a diff to show.
 
+use super::{gate::VolumeMove, step::VolumeTask};
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
@@ -30,6 +31,10 @@ pub struct Outcome {
     pub ledger: Vec<Change>,
     /// Other steps that may go now.
     pub batches: Vec<Batch>,
+    /// For each copied volume, by the Key of its custody, the task that is to be running. Any other is broken off.
+    pub volume_tasks: BTreeMap<Key, Option<VolumeTask>>,
+    /// The volumes that each plan has yet to hand over.
+    pub volume_moves: BTreeMap<PlanName, Vec<VolumeMove>>,
     /// What is to happen to each object, now or later.
     pub changes: Vec<Planned>,
     pub plans: BTreeMap<PlanName, Report>,
@@ -84,10 +89,22 @@ impl Outcome {
             outcome.add_changes(pass, proposal);
             outcome.add_step(pass, proposal, &mut down);
         }
+        outcome.add_handovers(pass);
         for (plans, steps) in down {
             outcome.batches.push(Batch { rechecks: incoming_side::rechecks_for(pass, &plans), steps });
         }
         outcome
+    }
+
+    fn add_handovers(&mut self, pass: &Pass<'_>) {
+        self.volume_tasks = pass.objects.volumes.iter().map(|volume| (volume.key.clone(), None)).collect();
+        for (plan, handover) in &pass.handovers {
+            self.ledger.extend(handover.changes.iter().cloned());
+            self.volume_tasks.extend(handover.tasks.iter().map(|(key, task)| (key.clone(), Some(task.clone()))));
+            self.volume_moves.insert(plan.clone(), handover.moves.clone());
+            self.loading |=
+                handover.reasons.iter().any(|(_, next)| matches!(next, Next::Wait(wait) if wait.is_loading()));
+        }
     }
 
     fn add_survey(&mut self, pass: &Pass<'_>, proposal: Proposal<'_>) {

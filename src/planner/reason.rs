@@ -9,11 +9,13 @@
 mod block;
 mod hold;
 mod prerequisite;
+mod volume;
 mod wait;
 
 pub use self::{
     block::Block,
     hold::{Hold, HoldReason},
     prerequisite::Prerequisite,
+    volume::{VolumeHold, WaysBack},
     wait::{Importance, Wait},
 };

@@ -9,11 +9,14 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::gate::{Note, Pass, Verdict};
+use super::gate::{Handover, Note, Pass, Verdict};
 use crate::{
     object::PlanName,
     plan::spec::OnFailure,
-    state::{Change, Checkpoint, PlanRecord, RolloutState, rollout_state::Failure},
+    state::{
+        Change, Checkpoint, PlanRecord, RolloutState,
+        rollout_state::{Clock, Failure},
+    },
 };
 
 /// What one pass has found out about one plan.
@@ -52,12 +55,15 @@ fn advance(pass: &Pass<'_>, plan: &PlanName, is_saved: bool, notes: Vec<Note>) -
             Note::Passed(checkpoint) => state.passed = state.passed.max(Some(checkpoint)),
             Note::DelayBegins => state.pause_began = Some(now),
             Note::DelayIsInterrupted => state.pause_began = None,
+            Note::Downtime(downtime) => state.downtime = Some(downtime),
         }
     }
     // A step that plans share shows the wait of only one of them, so each plan's own is taken from here.
     if let Some(Verdict::Wait(wait)) = pass.plan_stop(plan).map(|stop| &stop.verdict) {
         alarms.extend(wait.until());
     }
+
+    alarms.extend(pass.handovers.get(plan).and_then(|handover| handover.wake_at));
 
     if is_saved {
         alarms.extend(stall_clock::run(pass, plan, &mut state));
@@ -68,6 +74,13 @@ fn advance(pass: &Pass<'_>, plan: &PlanName, is_saved: bool, notes: Vec<Note>) -
             let reading = health_clock::run(pass, plan, &mut state);
             alarms.extend(reading.alarms);
             failed = reading.timed_out;
+            if let Some(handover) = pass.handovers.get(plan).filter(|one| one.is_down || one.awaited.is_some()) {
+                // A handover keeps its own time, and gives the source back before the version counts as failed.
+                failed = handover.failed.clone().filter(|_| record.version.rollout.on_failure == OnFailure::Rollback);
+                if handover.awaited.is_some() {
+                    state.clock = Clock::default();
+                }
+            }
         }
     }
     if let Some(cause) = &failed
@@ -80,12 +93,19 @@ fn advance(pass: &Pass<'_>, plan: &PlanName, is_saved: bool, notes: Vec<Note>) -
 
 fn has_arrived(pass: &Pass<'_>, plan: &PlanName) -> bool {
     let has_let_go = pass.plan_record(plan).dropped.is_empty() || pass.of_plan(plan).any(|step| step.decision.lingers);
-    has_let_go && pass.of_plan(plan).all(|step| step.is_done())
+    has_let_go
+        && pass.handovers.get(plan).is_none_or(Handover::is_over)
+        && pass.of_plan(plan).all(|step| step.is_done())
 }
 
 /// The state of a version that has become Ready. Its clocks and its fallback are no longer needed.
 fn ready(state: RolloutState) -> RolloutState {
-    let mut ready = RolloutState { ready: true, passed: Some(Checkpoint::Cutover), ..RolloutState::default() };
+    let mut ready = RolloutState {
+        ready: true,
+        passed: Some(Checkpoint::Cutover),
+        downtime: state.downtime,
+        ..RolloutState::default()
+    };
     // With no copy to cut over from so far, the pause is kept for any that turns up.
     if state.cutover.pauses() && state.passed < Some(Checkpoint::Cutover) {
         ready.passed = Some(Checkpoint::BeforeCutover);

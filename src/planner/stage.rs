@@ -4,6 +4,7 @@
 //! [`STAGES`] is the only place that knows the order: the gates, the diff and the status all read it here.
 
 mod definition;
+mod handover;
 mod outline;
 mod prepare;
 mod retire;
@@ -15,12 +16,13 @@ use self::definition::Stage;
 pub use self::outline::{Outline, OutlinedChange};
 use super::{
     decision::Direction,
-    gate::{Pass, Proposal, StepGate, incoming_side, managers, turn, writing},
+    gate::{self, Pass, Proposal, StepGate, incoming_side, managers, turn, writing},
 };
 use crate::object::PlanName;
 
 const STAGES: &[Stage] = &[
-    prepare::STAGE, // Namespaces, CRDs and what pods need are applied on the incoming side.
+    prepare::STAGE, // Namespaces, CRDs and what pods need are applied on the incoming side, and volumes are copied.
+    handover::STAGE, // The writers on the outgoing side stop, and their volumes have a last copy.
     start::STAGE,   // The incoming workloads become healthy, wave by wave.
     verify::STAGE,  // Every copy that takes over is up, and the cutover is approved.
     shift::STAGE,   // Traffic has time to move.
@@ -28,7 +30,7 @@ const STAGES: &[Stage] = &[
 ];
 
 /// Every step passes this first, whatever its stage.
-const FOR_EVERY_STEP: &[StepGate] = &[writing::cluster_is_not_suspended];
+const FOR_EVERY_STEP: &[StepGate] = &[writing::cluster_is_not_suspended, gate::handover::its_volumes_have_the_data];
 /// For the steps that bring nothing up and take nothing down, and so are in no stage.
 const FOR_BOOKKEEPING: &[StepGate] =
     &[writing::version_is_stored, turn::its_turn_has_come, managers::sources_have_woken];
@@ -39,7 +41,7 @@ const FOR_FORGETTING_A_SOURCE: &[StepGate] = &[incoming_side::source_is_no_longe
 pub fn run_gates(pass: &mut Pass<'_>) {
     pass.ask(FOR_EVERY_STEP, &steps(pass, |_| true));
     pass.ask(FOR_BOOKKEEPING, &steps(pass, |step| step.decision.direction == Direction::Neither));
-    let positions: Vec<Option<usize>> = pass.all().map(position_of).collect();
+    let positions: Vec<Option<usize>> = pass.all().map(|step| position_of(pass, step)).collect();
     let position_of = |step: Proposal<'_>| positions[step.object.index];
     for (position, stage) in STAGES.iter().enumerate() {
         for plan in pass.objects.plans() {
@@ -58,7 +60,11 @@ pub fn current(pass: &Pass<'_>, plan: &PlanName) -> Option<&'static str> {
     if pass.plan_record(plan).rollout_state.ready && !pass.of_plan(plan).any(|step| step.goes_down()) {
         return None;
     }
-    let stopped_at = pass.plan_stop(plan).map(|stop| stop.stage);
+    let stopped_at = match pass.handovers.get(plan) {
+        Some(handover) if handover.is_preparing => Some(prepare::STAGE.name),
+        Some(handover) if handover.awaited.is_some() || handover.stops_writers => Some(handover::STAGE.name),
+        _ => pass.plan_stop(plan).map(|stop| stop.stage),
+    };
     let is_not_over = |stage: &&Stage| stopped_at == Some(stage.name) || pass.of_plan(plan).any(stage.waits_for);
     STAGES.iter().find(is_not_over).map(|stage| stage.name)
 }
@@ -73,8 +79,8 @@ pub fn describe(outline: &Outline<'_>) -> Vec<String> {
 }
 
 /// The place in [`STAGES`] of the stage that the step belongs to.
-fn position_of(step: Proposal<'_>) -> Option<usize> {
-    STAGES.iter().position(|stage| (stage.has_step)(step))
+fn position_of(pass: &Pass<'_>, step: Proposal<'_>) -> Option<usize> {
+    STAGES.iter().position(|stage| (stage.has_step)(pass, step))
 }
 
 fn steps(pass: &Pass<'_>, wanted: impl Fn(Proposal<'_>) -> bool) -> Vec<usize> {

@@ -16,6 +16,8 @@ pub struct Danger {
 pub enum Kind {
     FinishedMoveUndone,
     Deletion,
+    DiscardedWrites,
+    Downtime,
     NoCutoverPause,
     NotPaused,
     Retirement,
@@ -30,6 +32,8 @@ impl Kind {
         match self {
             Self::FinishedMoveUndone => "Undoes a finished move",
             Self::Deletion => "Deletes",
+            Self::DiscardedWrites => "Discards writes",
+            Self::Downtime => "Downtime",
             Self::NoCutoverPause => "No cutover pause",
             Self::NotPaused => "Not paused",
             Self::Retirement => "Retires",

@@ -12,10 +12,10 @@ use crate::{
     plan::{
         Claim, Exit, Origin, Rollout, Version,
         rollout::Eviction,
-        spec::{ConflictResolution, OnFailure, OnTimeout, WindowKind},
+        spec::{ConflictResolution, OnFailure, OnRevert, OnTimeout, WindowKind},
     },
     planner,
-    planner::{Action, Outcome},
+    planner::{Action, DataOnMove, Outcome, VolumeMove},
     state::{Checkpoint, PlanRecord, migration::Phase},
     words::{gather, some},
     world::World,
@@ -38,6 +38,7 @@ pub fn find(diff: &Diff, world: &World, outcome: &Outcome) -> Vec<Danger> {
     for held in diff.blocked.iter().filter(|blocked| blocked.phase == Phase::Held) {
         dangers.insert(Danger { kind: Kind::Hold, plan: held.plan.clone(), message: held.message.clone() });
     }
+    dangers.extend(outcome.volume_moves.iter().flat_map(|(plan, moves)| of_the_handover(plan, moves)));
     let unpaused = planner::unpaused_applications(outcome).into_iter();
     dangers.extend(unpaused.map(|(plan, message)| Danger { kind: Kind::NotPaused, plan, message }));
     dangers.extend(weakened(world, outcome));
@@ -63,6 +64,20 @@ fn of_actions(plan: &PlanName, changes: &[&Change]) -> Vec<Danger> {
         let back = if change.action == Action::Retire { "; a revert brings that back, except volumes" } else { "" };
         let message = format!("{owned} on {}, with its owner {}{back}", change.cluster, change.id);
         dangers.push(Danger { kind: Kind::Deletion, plan: plan.clone(), message });
+    }
+    dangers
+}
+
+fn of_the_handover(plan: &PlanName, moves: &[VolumeMove]) -> Vec<Danger> {
+    let mut dangers = Vec::new();
+    for ((from, to, data), claims) in gather(moves.iter().map(|one| ((&one.from, &one.to, one.data), &one.claim))) {
+        let claims = some(claims, NAMED);
+        let message = format!("what mounts {claims} stops on {from} before it starts on {to}");
+        dangers.push(Danger { kind: Kind::Downtime, plan: plan.clone(), message });
+        if data == DataOnMove::Discarded {
+            let message = format!("{to} wakes without what was written to {claims} on {from}");
+            dangers.push(Danger { kind: Kind::DiscardedWrites, plan: plan.clone(), message });
+        }
     }
     dangers
 }
@@ -146,6 +161,8 @@ fn weakened(world: &World, outcome: &Outcome) -> Vec<Danger> {
 }
 
 fn weaker_claim(old: &Claim, new: &Claim) -> impl Iterator<Item = &'static str> {
+    let discards =
+        |claim: &Claim| claim.writes.as_ref().is_some_and(|writes| writes.copy.on_revert == OnRevert::Discard);
     let checks = [
         (
             old.exit == Exit::Finalize && new.exit < old.exit,
@@ -158,6 +175,7 @@ fn weaker_claim(old: &Claim, new: &Claim) -> impl Iterator<Item = &'static str> 
         ),
         (!old.disposable && new.disposable, "on-removal becomes delete, even of data"),
         (!old.ignore_health && new.ignore_health, "health is ignored"),
+        (!discards(old) && discards(new), "onRevert becomes Discard, so going back loses the target's writes"),
     ];
     checks.into_iter().filter(|(weaker, _)| *weaker).map(|(_, how)| how)
 }

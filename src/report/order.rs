@@ -25,7 +25,8 @@ pub fn of(changes: &[Change], outcome: &Outcome) -> Vec<Order> {
         let Some(record) = outcome.records.get(plan) else { continue };
         let dependents = outcome.dependents.get(plan).into_iter().flatten();
         let dependents = dependents.filter(|dependent| going_down.contains(dependent)).collect();
-        let steps = planner::describe_order(&Outline { record, changes, dependents });
+        let volumes = outcome.volume_moves.get(plan).map_or(&[][..], Vec::as_slice);
+        let steps = planner::describe_order(&Outline { record, changes, dependents, volumes });
         if !steps.is_empty() {
             orders.push(Order { plan: plan.clone(), steps });
         }

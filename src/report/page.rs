@@ -7,7 +7,7 @@ use crate::{
     git,
     state::{
         Migration,
-        migration::{ClusterProgress, Phase, Role, Status},
+        migration::{ClusterProgress, Phase, Role, Status, VolumeProgress},
     },
     words::count,
 };
@@ -68,7 +68,7 @@ pub fn render(installation: &str, plans: Option<&[Migration]>, troubles: &[Strin
 
 fn plan(name: &str, Status { progress, history, .. }: &Status) -> Markup {
     let has_source = progress.clusters_in(Role::Source).next().is_some();
-    let holds = progress.holds_ahead().iter().map(|held| &*held.message);
+    let holds = progress.holds_ahead().map(|held| &*held.message);
     html! {
         article.(tone(progress.phase)) id=(name) {
             h2 {
@@ -82,6 +82,7 @@ fn plan(name: &str, Status { progress, history, .. }: &Status) -> Markup {
                 ul { @for target in progress.clusters_in(Role::Target) { (cluster(target)) } }
             }
             @for line in progress.message.lines().chain(holds) { p { (with_commands(line)) } }
+            @if !progress.volumes.is_empty() { ul.volumes { @for copy in &progress.volumes { (volume(copy)) } } }
             @if !history.is_empty() {
                 // The page reloads itself, which would fold a list that someone had opened.
                 table {
@@ -93,7 +94,10 @@ fn plan(name: &str, Status { progress, history, .. }: &Status) -> Markup {
                                 td { code title=(event.subject) { (git::short(&event.commit)) } }
                                 td { (plain(&event.author)) }
                                 td { (plain(&event.summary)) }
-                                td { (event.outcome) }
+                                td {
+                                    (event.outcome)
+                                    @if let Some(downtime) = event.downtime_in_words() { ", down for " (downtime) }
+                                }
                             }
                         }
                     }
@@ -108,6 +112,17 @@ fn cluster(ClusterProgress { name, state, done, total, .. }: &ClusterProgress) -
         li {
             b { (name) } " " span.quiet { (state.to_string().to_lowercase()) " " (done) "/" (total) }
             progress value=(done) max=((*total).max(1)) aria-label={ "Objects done on " (name) } {}
+        }
+    }
+}
+
+/// With no total, the bar only shows that something is happening.
+fn volume(copy: &VolumeProgress) -> Markup {
+    let name = plain(&format!("{}/{}", copy.namespace, copy.name));
+    html! {
+        li {
+            b { (name) } " " span.quiet { (copy.from) " → " (copy.to) ", " (copy.figures()) }
+            progress value=[copy.total_bytes.map(|_| copy.bytes)] max=[copy.total_bytes] aria-label={ "Copy of " (name) } {}
         }
     }
 }

@@ -42,6 +42,10 @@ pub fn text(plans: &Plans<'_>) -> String {
     }
     let row = |(name, progress): &(&PlanName, &Progress)| {
         let mut message = progress.message.clone();
+        // The message tells of only one.
+        for volume in progress.volumes.iter().filter(|_| progress.volumes.len() > 1) {
+            message += &format!("\n{}/{}: {}", volume.namespace, volume.name, volume.figures());
+        }
         for held in progress.holds_ahead() {
             message += &format!("\nheld: {}", held.message);
         }
@@ -69,9 +73,16 @@ pub fn json(plans: &Plans<'_>) -> Value {
 }
 
 pub fn history(events: &[Event]) -> String {
+    let has_downtime = events.iter().any(|event| event.downtime.is_some());
     let row = |event: &Event| {
-        let cells = [&event.time, git::short(&event.commit), &event.author, &event.outcome, &event.summary];
-        cells.into_iter().map(|cell| (Style::new(), cell.to_owned())).collect()
+        let mut cells =
+            vec![event.time.clone(), git::short(&event.commit).into(), event.author.clone(), event.outcome.clone()];
+        cells.extend(has_downtime.then(|| event.downtime_in_words().unwrap_or("-".into())));
+        cells.push(event.summary.clone());
+        cells.into_iter().map(|cell| (Style::new(), cell)).collect()
     };
-    table(&["TIME", "COMMIT", "AUTHOR", "OUTCOME", "CHANGE"], &events.iter().map(row).collect::<Vec<_>>())
+    let mut titles = vec!["TIME", "COMMIT", "AUTHOR", "OUTCOME"];
+    titles.extend(has_downtime.then_some("DOWNTIME"));
+    titles.push("CHANGE");
+    table(&titles, &events.iter().map(row).collect::<Vec<_>>())
 }

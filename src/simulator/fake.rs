@@ -1,5 +1,14 @@
 //! API servers in memory, with resource versions, preconditions and finalizers.
 
+use super::{
+    disks::{Disks, claims_of, is_a_helper},
+    objects::{CLUSTERS, place},
+};
+use crate::{
+    api::{CopyMethod, Files, Look, Meter},
+    kinds::neighbour::POD,
+};
+use std::time::Duration;
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -48,6 +57,9 @@ pub struct Servers {
     pub pods: bool,
     /// A pod that is deleted stays for its grace period.
     pub slow_pods: bool,
+    /// Pods mount their volume claims, and write to them.
+    pub volumes: bool,
+    pub disks: Disks,
     /// A pod that a scale-down took while it was waiting for its owner.
     pub killed: Option<ObjectId>,
     /// What has been read past the watches.
@@ -66,6 +78,25 @@ impl Servers {
 
     pub fn identity(&self, cluster: &Cluster) -> &str {
         self.member(&ObjectId::namespace(SYSTEM_NAMESPACE).on(cluster)).text("/metadata/uid")
+    }
+
+    /// The workloads' pods on every cluster, each once for each claim that it mounts.
+    pub fn writers(&self) -> Vec<(Key, &Value)> {
+        let every = ObjectId::every(POD.kind(), NAMESPACE);
+        let mut writers = Vec::new();
+        for cluster in CLUSTERS {
+            for pod in self.all(&place(cluster), &every).filter(|pod| !is_a_helper(pod)) {
+                writers.extend(claims_of(pod).into_iter().map(|claim| (claim.on(&cluster.into()), pod)));
+            }
+        }
+        writers
+    }
+
+    /// The claim that a helper pod mounts, if that pod is running.
+    fn claim_of_helper(&self, helper: &Key) -> Result<Key> {
+        let pod = self.member(helper);
+        let claim = claims_of(pod).pop().filter(|_| pod.text("/status/phase") == "Running" && !is_terminating(pod));
+        claim.map(|claim| claim.on(&helper.cluster)).ok_or_else(|| Error::new(Cause::Unreachable, "the pod is gone"))
     }
 
     /// What is in the Namespace `namespace`. Nothing, if that is another kind of object.
@@ -255,6 +286,31 @@ impl Api for Fake {
 
     async fn delete(&self, place: &Place, object: &Value) -> Result<()> {
         self.call(place, |servers| servers.delete(place, object)).await
+    }
+
+    async fn list_files(&self, helper: &Key, _: Look) -> Result<Files> {
+        let place = Place::Member(helper.cluster.clone());
+        self.call(&place, |servers| Ok(servers.disks.list(&servers.claim_of_helper(helper)?))).await
+    }
+
+    /// It takes several turns, so that anything can happen halfway.
+    async fn copy_files(&self, from: &Key, to: &Key, _: CopyMethod, _: &Meter) -> Result<()> {
+        for is_finished in [false, false, true] {
+            self.call(&Place::Member(from.cluster.clone()), |_| Ok(())).await?;
+            self.call(&Place::Member(to.cluster.clone()), |servers| {
+                let from = servers.claim_of_helper(from)?;
+                let to = servers.claim_of_helper(to)?;
+                let is_in_use = servers.writers().iter().any(|(claim, _)| *claim == from);
+                servers.disks.copy(&from, &to, is_finished, is_in_use);
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn sleep(&self, _: Duration) {
+        self.call(&Place::Hub, |_| Ok(())).await.ok();
     }
 
     async fn resources(&self, place: &Place) -> Result<(Vec<Resource>, Vec<Silent>)> {

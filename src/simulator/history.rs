@@ -4,6 +4,7 @@
 
 mod file;
 mod random;
+mod random_volumes;
 
 use std::{
     cell::RefCell,
@@ -47,6 +48,9 @@ pub struct Plan {
     /// It says `volumeData: Migrated`.
     #[serde(skip_serializing_if = "is_default")]
     pub migrated: bool,
+    /// It says `volumeData: Copy`, with this `onRevert`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub copy: Option<&'static str>,
     #[serde(skip_serializing_if = "is_default")]
     pub suspended: Option<&'static str>,
     #[serde(skip_serializing_if = "is_default")]
@@ -114,9 +118,10 @@ impl Plan {
             .iter()
             .zip(0..)
             .map(|(cluster, index)| json!({"cluster": cluster, "wave": index * u8::from(rollout.waves)}));
-        let volume_data = self.migrated.then_some("Migrated");
+        let volume_data = self.copy.map(|_| "Copy").or(self.migrated.then_some("Migrated"));
+        let copy = self.copy.map(|on_revert| json!({"image": "rsync", "onRevert": on_revert}));
         let source = self.source.map(|(cluster, retire)| {
-            json!({"cluster": cluster, "retire": retire, "eviction": eviction, "volumeData": volume_data})
+            json!({"cluster": cluster, "retire": retire, "eviction": eviction, "volumeData": volume_data, "volumeCopy": copy})
         });
         json!({
             "resources": ["manifests"],
@@ -125,7 +130,7 @@ impl Plan {
             "cutover": {"approval": if rollout.manual { "Manual" } else { "Automatic" }, "delay": if rollout.delay { "3s" } else { "0" }},
             "windows": Vec::from_iter(rollout.window.map(|kind| json!({"kind": kind, "schedule": "* * * * *", "duration": "15s"}))),
             "dependsOn": Vec::from_iter(dependency),
-            "healthTimeout": "8s",
+            "healthTimeout": if self.copy.is_some() { "20s" } else { "8s" },
             "onFailure": if rollout.rollback { "Rollback" } else { "Hold" },
             "conflictResolution": if self.overwrite { "Overwrite" } else { "Abort" },
             "preserveResourcesOnDeletion": self.preserve,
@@ -159,6 +164,10 @@ pub enum Event {
     /// A commit made at rest. What then happens is compared with the diff.
     Reviewed(Box<Event>),
     Approve,
+    /// As `approve --discard-writes`.
+    DiscardWrites,
+    /// Someone deletes the helper pods on this cluster.
+    DeleteHelpers(&'static str),
     Suspend(&'static str, bool),
     /// The cluster, or the hub, stops or starts answering.
     Outage(&'static str, bool),
@@ -193,6 +202,8 @@ pub struct History {
     pub pods: bool,
     /// A pod that is deleted takes a while to end.
     pub slow_pods: bool,
+    /// Pods mount their volume claims and write to them, and every claim has something in it at the start.
+    pub volumes: bool,
     /// The objects that own the Secret `token` and the ConfigMap `notes`, on each cluster that starts with them.
     #[serde(borrow)]
     pub owners: Vec<&'static str>,

@@ -17,7 +17,7 @@ use super::{
     fake::{SYSTEM_NAMESPACE, Servers},
     objects::{CLUSTERS, OWNED, has_broken_image, id, is_terminating, key, names, object, owner_reference, place},
 };
-use crate::object::{Json, ObjectId};
+use crate::object::{Json, Key, ObjectId};
 
 /// Fills an empty cluster with these versions of these objects.
 pub fn populate(servers: &mut Servers, cluster: &str, versions: &BTreeMap<&str, &str>, owners: &[&str]) {
@@ -42,7 +42,13 @@ pub fn tend(servers: &mut Servers, sick: &BTreeSet<&str>, choice: usize) -> bool
     let mut others = Vec::new();
     for cluster in CLUSTERS {
         let Some(objects) = servers.objects.get(&place(cluster)) else { continue };
-        let member = Member { objects, sick: sick.contains(cluster), now: servers.now, revision: servers.revision };
+        let member = Member {
+            objects,
+            sick: sick.contains(cluster),
+            now: servers.now,
+            revision: servers.revision,
+            volumes: servers.volumes,
+        };
         statuses.extend(status_chores(&member).into_iter().map(|chore| (cluster, chore)));
 
         let mut chores = collector::chores(&member);
@@ -63,6 +69,14 @@ pub fn tend(servers: &mut Servers, sick: &BTreeSet<&str>, choice: usize) -> bool
     let (cluster, chore) = due.swap_remove(choice / 2 % due.len());
     chore.perform(servers, &place(cluster));
     true
+}
+
+/// Some of the pods that are ready write to their volumes, those that are ending too. Returns each write with its claim.
+pub fn write_to_volumes(servers: &mut Servers) -> Vec<(Key, u64)> {
+    let ready = servers.writers().into_iter().filter(|(_, pod)| pod.condition_is("Ready") == Some(true));
+    let mut claims: Vec<Key> = ready.map(|(claim, _)| claim).collect();
+    claims.retain(|_| servers.random.u8(..3) == 0);
+    claims.into_iter().map(|claim| (claim.clone(), servers.disks.write(&claim))).collect()
 }
 
 /// Does every chore that is due, and those that follow from them.

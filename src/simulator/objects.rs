@@ -22,6 +22,9 @@ pub const OPERATOR: &str = "operator";
 /// StatefulSets. The second keeps its data in a volume.
 pub const DATABASE: &str = "db";
 pub const STORE: &str = "store";
+/// A Deployment, and the volume claim that it mounts.
+pub const UPLOADS: &str = "uploads";
+pub const DISK: &str = "disk";
 /// What belongs to a history's owners: a Secret that no plan declares, and a ConfigMap that a plan may.
 pub const OWNED_SECRET: &str = "token";
 pub const OWNED_CONFIG_MAP: &str = "notes";
@@ -37,17 +40,17 @@ pub const BROKEN: &str = "broken";
 
 /// Every object, with the Namespace first.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    [NAMESPACE, MOUNTED].into_iter().chain(BASIC).chain([OPERATOR, WIDGET, DATABASE, STORE]).chain(OWNED)
+    [NAMESPACE, MOUNTED].into_iter().chain(BASIC).chain([OPERATOR, WIDGET, DATABASE, STORE, UPLOADS, DISK]).chain(OWNED)
 }
 
 pub fn api_version_and_kind(name: &str) -> (&'static str, &'static str) {
     match name {
-        "web" | "api" | OPERATOR => ("apps/v1", "Deployment"),
+        "web" | "api" | OPERATOR | UPLOADS => ("apps/v1", "Deployment"),
         DATABASE | STORE => ("apps/v1", "StatefulSet"),
         "report" => ("batch/v1", "CronJob"),
         "settings" | OWNED_CONFIG_MAP | LONG_NAMED => ("v1", "ConfigMap"),
         MOUNTED | OWNED_SECRET => ("v1", "Secret"),
-        "data" => ("v1", "PersistentVolumeClaim"),
+        "data" | DISK => ("v1", "PersistentVolumeClaim"),
         WIDGET => ("example.com/v1", "Widget"),
         _ => ("v1", "Namespace"),
     }
@@ -67,6 +70,9 @@ pub fn object(name: &str, version: &str) -> Value {
     };
     if name == "web" {
         object.set("/spec/template/spec/volumes", json!([{"secret": {"secretName": MOUNTED, "optional": true}}]));
+    }
+    if name == UPLOADS {
+        object.set("/spec/template/spec/volumes", json!([{"persistentVolumeClaim": {"claimName": DISK}}]));
     }
     if name == STORE {
         object.set("/spec/volumeClaimTemplates", json!([{"metadata": {"name": "files"}, "spec": {}}]));

@@ -9,15 +9,18 @@ mod pages;
 mod replacements;
 mod rest;
 mod sources;
+mod verdict;
+pub mod volumes;
 mod writes;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use self::volumes::Volumes;
+use std::collections::{BTreeMap, BTreeSet};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use flate2::read::GzDecoder;
 use serde_json::Value;
 
+pub use self::verdict::{Failure, Verdict, require};
 use self::{approvals::Approvals, pages::Pages, replacements::Replacements, sources::Sources};
 use super::{
     fake::{Change, Servers},
@@ -51,23 +54,7 @@ pub const REPLACED: &str = "nothing is written to a replaced cluster unapproved"
 pub const LOST_PAGE: &str = "a lost page takes no other baseline with it";
 pub const EXPLAINED: &str = "a status says what it waits for";
 
-#[derive(Debug)]
-pub struct Failure {
-    pub promise: &'static str,
-    detail: String,
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.promise, self.detail)
-    }
-}
-
-pub type Verdict = Result<(), Failure>;
-
-pub fn require(holds: bool, promise: &'static str, detail: impl FnOnce() -> String) -> Verdict {
-    if holds { Ok(()) } else { Err(Failure { promise, detail: detail() }) }
-}
+pub const GIVEN_BACK: &str = "at rest, a workload whose volumes are copied runs on some side";
 
 /// The object without what the member's own controllers change at any time. Owners are judged apart.
 pub fn content(object: &Value) -> Value {
@@ -75,6 +62,12 @@ pub fn content(object: &Value) -> Value {
     content.unset("/metadata/finalizers");
     content.unset("/metadata/ownerReferences");
     content
+}
+
+/// A page of the ledger as what it holds, and any other object as it is.
+pub fn legible(object: &Value) -> Value {
+    let page = BASE64_STANDARD.decode(object.text("/data/page")).unwrap_or_default();
+    serde_json::from_reader(GzDecoder::new(&page[..])).unwrap_or_else(|_| object.clone())
 }
 
 /// Who made a change.
@@ -101,6 +94,7 @@ pub struct Oracle {
     pages: Pages,
     replacements: Replacements,
     sources: Sources,
+    pub volumes: Volumes,
 }
 
 impl Oracle {
@@ -125,6 +119,9 @@ impl Oracle {
             self.lingered.insert(key.clone());
         }
         self.sources.note_change(&key, &change.after);
+        if servers.volumes && change.before.is_null() && key.id.kind.is("", "Pod") {
+            self.volumes.judge_a_new_pod(servers, git, &key, &change.after)?;
+        }
         match writer {
             Writer::Homeward(suspended) => {
                 self.sources.note_write(&key, change);
@@ -143,6 +140,9 @@ impl Oracle {
     }
 
     fn observe_page(&mut self, servers: &Servers, git: &Git, change: &Change) -> Verdict {
+        if servers.volumes {
+            self.volumes.note_page(&legible(&change.after));
+        }
         let is_damaged = self.pages.has_lost_one();
         let rewrite = self.pages.write(&change.id.name, &change.after);
         for key in rewrite.added {
@@ -175,6 +175,7 @@ impl Oracle {
             self.given_up.iter().for_each(|key| self.sources.forget(key));
         }
         self.approvals.add(reason, claims.keys());
+        self.volumes.note_approval(reason);
     }
 
     pub fn note_lost_page(&mut self, secret: &Name) {

@@ -5,6 +5,14 @@ mod review;
 mod ties;
 mod watches;
 
+use super::objects::NAMESPACE;
+use crate::kinds::neighbour::VOLUME_CLAIM;
+use crate::{
+    executor::VolumeWork,
+    object::Digest,
+    planner::{CopyPurpose, VolumeTask},
+    world::CopyResult,
+};
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     pin::Pin,
@@ -13,9 +21,7 @@ use std::{
     time::Duration,
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use fastrand::Rng;
-use flate2::read::GzDecoder;
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -25,14 +31,14 @@ use super::{
     karmada::Karmada,
     members,
     objects::{CLUSTERS, STATE, WIDGET, api_version_and_kind, place},
-    oracle::{self, IDEMPOTENT, Oracle, REVERTED, SETTLES, SOFT, Verdict, Writer, require},
+    oracle::{self, IDEMPOTENT, Oracle, REVERTED, SETTLES, SOFT, Verdict, Writer, legible, require},
 };
 use crate::{
     controller::{Controller, Job, Ticket},
     executor::{self, Done, Task},
     git::Commit,
     head::{Head, Trace},
-    object::{Json, Key, ObjectId, PlanName},
+    object::{Key, ObjectId, PlanName},
     plan::{self, Invalid},
     planner::Report,
     state::migration::Phase,
@@ -50,6 +56,8 @@ pub enum Sabotage {
     Gate,
     /// Writes to the ledger are reported as done, and not made.
     Baselines,
+    /// The last copy of a volume is reported as done, and not made.
+    LastCopy,
 }
 
 /// What a watch has yet to deliver.
@@ -77,6 +85,7 @@ struct Process<'a> {
     rendered: HashMap<(&'static str, super::history::Plan), Arc<plan::Plan>>,
     /// Something has happened since the last pass.
     dirty: bool,
+    is_settled: bool,
     wake_at: Option<Duration>,
 }
 
@@ -104,12 +113,6 @@ fn time_at(now: Duration) -> Timestamp {
     Timestamp::UNIX_EPOCH + Duration::from_secs(1_800_000_000) + now
 }
 
-/// A page of the ledger as what it holds, and any other object as it is.
-fn legible(object: &Value) -> Value {
-    let page = BASE64_STANDARD.decode(object.text("/data/page")).unwrap_or_default();
-    serde_json::from_reader(GzDecoder::new(&page[..])).unwrap_or_else(|_| object.clone())
-}
-
 impl Process<'_> {
     fn start(settings: &Settings) -> Self {
         let watches =
@@ -118,7 +121,16 @@ impl Process<'_> {
         let (api_version, kind) = api_version_and_kind(WIDGET);
         world.hub_serves.insert((api_version.into(), kind.into()), true);
         let controller = Controller::new(world);
-        Self { controller, jobs: Vec::new(), watches, read: None, rendered: HashMap::new(), dirty: true, wake_at: None }
+        Self {
+            controller,
+            jobs: Vec::new(),
+            watches,
+            read: None,
+            rendered: HashMap::new(),
+            dirty: true,
+            is_settled: false,
+            wake_at: None,
+        }
     }
 }
 
@@ -132,13 +144,26 @@ pub fn run_on(fake: &Fake, history: &History, sabotage: Sabotage) -> Verdict {
         let servers = &mut *fake.0.borrow_mut();
         servers.pods = history.pods;
         servers.slow_pods = history.slow_pods;
+        servers.volumes = history.volumes;
         for cluster in CLUSTERS {
             let versions = history.start.get(cluster).cloned().unwrap_or_default();
             members::populate(servers, cluster, &versions, &history.owners);
         }
         members::catch_up(servers, &BTreeSet::new());
         servers.changes.clear();
-        Oracle::new(servers)
+        let mut oracle = Oracle::new(servers);
+        for cluster in CLUSTERS.into_iter().filter(|_| history.volumes) {
+            let every = ObjectId::every(VOLUME_CLAIM.kind(), NAMESPACE);
+            let claims = Vec::from_iter(servers.all(&place(cluster), &every).map(ObjectId::of));
+            for claim in claims.into_iter().map(|claim| claim.on(&cluster.into())) {
+                let write = servers.disks.write(&claim);
+                // What another cluster has is someone else's.
+                if cluster == "blue" {
+                    oracle.volumes.note_write(&claim, write);
+                }
+            }
+        }
+        oracle
     };
     let mut simulation = Simulation {
         history,
@@ -177,7 +202,9 @@ impl Simulation<'_> {
     /// Hands the servers' changes to the watches, and to the oracle.
     fn broadcast(&mut self, writer: Writer<'_>) -> Verdict {
         let changes = std::mem::take(&mut self.fake.0.borrow_mut().changes);
+        let copies = std::mem::take(&mut self.fake.0.borrow_mut().disks.copies);
         let servers = self.fake.0.borrow();
+        copies.iter().try_for_each(|copy| self.oracle.volumes.judge_a_copy(&servers, copy))?;
         require(servers.killed.is_none(), SOFT, || format!("{:?}", servers.killed))?;
         for change in changes {
             self.oracle.observe(&servers, &self.git, &change, writer)?;
@@ -192,6 +219,11 @@ impl Simulation<'_> {
     fn tick(&mut self) -> Result<bool, oracle::Failure> {
         self.now += Duration::from_millis(40);
         self.fake.0.borrow_mut().now = time_at(self.now);
+        if self.history.volumes && self.random.u8(..8) == 0 {
+            for (claim, write) in members::write_to_volumes(&mut self.fake.0.borrow_mut()) {
+                self.oracle.volumes.note_write(&claim, write);
+            }
+        }
         let first = self.random.usize(..12);
         for choice in (first..first + 12).map(|choice| choice % 12) {
             let acted = match choice {
@@ -217,7 +249,15 @@ impl Simulation<'_> {
         if members::has_ending_pods(&self.fake.0.borrow()) {
             return Ok(true);
         }
+        if self.process.is_settled && self.looks_again_and_again() {
+            return Ok(false);
+        }
         Ok(self.process.wake_at.inspect(|at| self.now = self.now.max(*at)).is_some())
+    }
+
+    /// No watch shows that a claim has been emptied, so Homeward inspects it every minute, and after each restart.
+    fn looks_again_and_again(&self) -> bool {
+        self.process.controller.world.copies.answers.values().any(|answer| answer.result == CopyResult::NotEmpty)
     }
 
     fn advance_job(&mut self) -> Result<bool, oracle::Failure> {
@@ -308,6 +348,12 @@ impl Simulation<'_> {
                     let index = Some(revision.index.clone());
                     Box::pin(std::future::ready(Done { pages, index, ..Done::default() }))
                 }
+                (Sabotage::LastCopy, Task::Volume(VolumeWork { task: VolumeTask::Copy(copy), .. }))
+                    if matches!(copy.purpose, CopyPurpose::Last(_)) =>
+                {
+                    let copy = Some(CopyResult::Done(Some(Digest::default())));
+                    Box::pin(std::future::ready(Done { copy, ..Done::default() }))
+                }
                 (sabotage, task_now) => {
                     if let (Sabotage::Gate, Task::Steps(batch)) = (sabotage, task_now) {
                         batch.rechecks.clear();
@@ -318,6 +364,7 @@ impl Simulation<'_> {
             self.process.jobs.push(Running { future, ticket, suspended: suspended.clone() });
         }
         self.process.wake_at = pass.wake_at;
+        self.process.is_settled = pass.settled;
         if pass.stale_head {
             self.read_git(true);
         }
@@ -356,10 +403,14 @@ impl Simulation<'_> {
                 self.oracle.judge_ready(&self.fake.0.borrow(), &plan, self.settings.karmada)?;
             }
         }
+        let is_suspended = |plan: &&str| self.process.controller.world.controls(&(*plan).into()).suspended;
+        if self.history.volumes && !PLANS.iter().any(is_suspended) {
+            self.oracle.judge_what_runs(&self.fake.0.borrow(), &self.git)?;
+        }
         self.writes.clear();
         self.restart();
         self.settle()?;
-        require(self.writes.is_empty(), IDEMPOTENT, || {
+        require(self.writes.is_empty() || self.looks_again_and_again(), IDEMPOTENT, || {
             let Change { id, before, after, .. } = &self.writes[0];
             format!(
                 "a restart wrote {id}\n{}{}",

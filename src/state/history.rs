@@ -26,6 +26,16 @@ pub struct Event {
     pub summary: String,
     /// The last phase that it had. `Removed` or `Finished` once a removal is complete.
     pub outcome: String,
+    /// For how many milliseconds its workloads were down, if it handed volumes over.
+    #[serde(rename = "downtimeMilliseconds", skip_serializing_if = "Option::is_none")]
+    pub downtime: Option<i64>,
+}
+
+impl Event {
+    /// To a tenth of a second, such as "3.2s".
+    pub fn downtime_in_words(&self) -> Option<String> {
+        self.downtime.map(|milliseconds| format!("{:.1}s", milliseconds as f64 / 1000.0))
+    }
 }
 
 /// Adds `event`, or updates the outcome of the last one if that is the same version.

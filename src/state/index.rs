@@ -3,6 +3,7 @@
 //! A page is added here after it has been created, and taken out before it is deleted. So a writer that is killed
 //! never leaves a page listed that is not there.
 
+use super::custody::{IdleClaim, IdleContents};
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
@@ -18,6 +19,8 @@ use crate::object::{Json, Key};
 pub const INDEX: &str = "ledger";
 /// A ConfigMap holds 1 MiB, and a Key at most some 600 bytes. The oldest make room.
 const LEFT_BEHIND_KEPT: usize = 1500;
+/// One takes some 300 bytes.
+const IDLE_CLAIMS_KEPT: usize = 2000;
 /// How long `status` tells of a repair.
 const REPAIR_SHOWN: SignedDuration = SignedDuration::from_hours(24);
 
@@ -29,6 +32,9 @@ pub struct LedgerIndex {
     pub repaired: BTreeMap<String, Timestamp>,
     /// Workloads whose volumes a revert has left behind with old data. This outlasts their plan.
     pub left_behind: BTreeMap<Key, Timestamp>,
+    /// The volume claims that Homeward has copied into or out of, and that are not in use. This outlasts their plan too.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub idle_claims: BTreeMap<Key, IdleClaim>,
     /// The metadata of the ConfigMap, if it exists.
     #[serde(skip)]
     pub stored: Option<Value>,
@@ -61,6 +67,16 @@ impl LedgerIndex {
             self.left_behind.retain(|key, _| Some(key) != oldest.as_ref());
         }
         self.left_behind.insert(key, time);
+    }
+
+    pub fn note_idle(&mut self, key: Key, claim: IdleClaim) {
+        if self.idle_claims.len() >= IDLE_CLAIMS_KEPT && !self.idle_claims.contains_key(&key) {
+            // Forgetting a whole one only costs an approval, so those make room first.
+            let rank = |claim: &IdleClaim| (claim.contents == IdleContents::HalfWritten, claim.since);
+            let first = self.idle_claims.iter().min_by_key(|(_, claim)| rank(claim)).map(|(key, _)| key.clone());
+            self.idle_claims.retain(|key, _| Some(key) != first.as_ref());
+        }
+        self.idle_claims.insert(key, claim);
     }
 
     /// A line for each recent repair.

@@ -6,6 +6,7 @@
 #[cfg(test)]
 mod tests;
 
+use super::custody::{Custody, IdleClaim};
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     fmt,
@@ -36,6 +37,10 @@ pub enum Change {
     Plan(PlanName, Option<Arc<PlanRecord>>),
     /// Notes that a workload's volumes hold old data since this time, or that they no longer do.
     LeftBehind(Key, Option<Timestamp>),
+    /// Under the Key of the volume claim that the data was in at first.
+    Custody(Key, Option<Arc<Custody>>),
+    /// It is stored before any change to a page that is written with it.
+    IdleClaim(Key, Option<IdleClaim>),
     /// Starts a lost page again, empty.
     GiveUpPage(usize),
 }
@@ -123,6 +128,26 @@ impl Ledger {
         self.pages.iter().flat_map(|page| &page.plans).map(|(name, record)| (name.clone(), record.clone())).collect()
     }
 
+    /// In no useful order.
+    pub fn custodies(&self) -> impl Iterator<Item = (&Key, &Arc<Custody>)> {
+        self.pages.iter().flat_map(|page| &page.volumes)
+    }
+
+    /// The custody that this copy of a volume claim is a part of, with the Key that it is stored under.
+    pub fn custody_of(&self, claim: &Key) -> Option<(&Key, &Arc<Custody>)> {
+        let mut on_its_page = self.pages[page_of_key(claim)].volumes.iter();
+        on_its_page.find(|(key, custody)| key.id == claim.id && custody.clusters.contains(&claim.cluster))
+    }
+
+    /// Those of the volume claims that this copy of a workload writes to.
+    pub fn custodies_of_writer<'a>(&'a self, writer: &'a Key) -> impl Iterator<Item = (&'a Key, &'a Arc<Custody>)> {
+        self.custodies().filter(|(key, custody)| {
+            key.id.namespace == writer.id.namespace
+                && custody.clusters.contains(&writer.cluster)
+                && custody.has_writer(&writer.id)
+        })
+    }
+
     /// Every Key that some plan's record claims, or is letting go of.
     pub fn claimed_keys(&self) -> HashSet<&Key> {
         let records = self.pages.iter().flat_map(|page| page.plans.values());
@@ -198,7 +223,7 @@ impl Ledger {
             match change {
                 // A lost page is never written, or it could no longer be restored from a backup. The planner knows
                 // that, so this is only a guard.
-                Change::Object(key, _) if self.has_lost_object_record(&key) => {}
+                Change::Object(key, _) | Change::Custody(key, _) if self.has_lost_object_record(&key) => {}
                 Change::Plan(name, _) if self.has_lost_plan_record(&name) => {}
                 Change::Object(key, record) => {
                     let number = page_of_key(&key);
@@ -208,6 +233,12 @@ impl Ledger {
                     let number = page_of_plan(&name);
                     put(&mut revised.entry(number).or_insert_with(|| sound(number)).plans, name, record);
                 }
+                Change::Custody(key, custody) => {
+                    let number = page_of_key(&key);
+                    put(&mut revised.entry(number).or_insert_with(|| sound(number)).volumes, key, custody);
+                }
+                Change::IdleClaim(key, Some(claim)) => index.note_idle(key, claim),
+                Change::IdleClaim(key, None) => drop(index.idle_claims.remove(&key)),
                 Change::LeftBehind(key, Some(time)) => index.leave_behind(key, time),
                 Change::LeftBehind(key, None) => drop(index.left_behind.remove(&key)),
                 Change::GiveUpPage(number) => drop(revised.insert(number, sound(number))),

@@ -1,6 +1,8 @@
 //! The Migration object: one for each plan, for `kubectl get migrations` and `kubectl wait`.
 
+use crate::{plan::rollout::show_duration, words};
 use std::fmt;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -50,6 +52,13 @@ pub struct Controls {
     pub abandoned: Vec<Cluster>,
 }
 
+impl Controls {
+    /// What `homeward approve --discard-writes` puts into `approved`, in place of the step's own name.
+    pub fn discarding(step: &str) -> String {
+        format!("{step}/discard-writes")
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
@@ -92,6 +101,9 @@ pub struct Progress {
     /// When the window or the delay that it waits for lets it go on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waits_until: Option<String>,
+    /// The volume claims that are being copied now.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<VolumeProgress>,
     /// Whether removing the plan leaves its targets running.
     pub preserve_resources_on_deletion: bool,
     pub finalized: bool,
@@ -120,6 +132,35 @@ pub struct ClusterProgress {
     /// How many of the plan's objects on this cluster are as they should be.
     pub done: i64,
     pub total: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct VolumeProgress {
+    pub namespace: String,
+    pub name: String,
+    pub from: Cluster,
+    pub to: Cluster,
+    /// Whether this is the last copy, during which the workloads are down.
+    pub last: bool,
+    pub bytes: i64,
+    /// What there is to copy, if that is known. A copy that only sends what has changed does not know.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub total_bytes: Option<i64>,
+    pub bytes_per_second: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds_left: Option<i64>,
+}
+
+impl VolumeProgress {
+    /// Such as "1.2 GB of 4.0 GB at 110 MB/s, 26s left".
+    pub fn figures(&self) -> String {
+        let size = |bytes: i64| words::bytes(bytes.unsigned_abs());
+        let total = self.total_bytes.map_or_else(String::new, |total| format!(" of {}", size(total)));
+        let left = |seconds: i64| format!(", {} left", show_duration(Duration::from_secs(seconds.unsigned_abs())));
+        let left = self.seconds_left.map_or_else(String::new, left);
+        format!("{}{total} at {}/s{left}", size(self.bytes), size(self.bytes_per_second))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -179,8 +220,8 @@ impl Progress {
     }
 
     /// The holds that `message` does not speak of, since the plan is not Held yet. They can be approved ahead.
-    pub fn holds_ahead(&self) -> &[Held] {
-        if self.phase == Phase::Held { &[] } else { &self.holds }
+    pub fn holds_ahead(&self) -> impl Iterator<Item = &Held> {
+        self.holds.iter().filter(|held| self.phase != Phase::Held && !self.message.contains(&held.message))
     }
 
     fn columns(&self) -> Columns {
@@ -239,9 +280,18 @@ impl Migration {
     pub fn shows(&self, progress: &Progress, version: Option<&Event>) -> bool {
         let Some(stored) = &self.status else { return false };
         let mut wanted = self.status_for(progress, version, "");
-        // A hub whose CRD is from an earlier release drops the stage, so writing it again would never end.
+        // A hub whose CRD is from an earlier release drops these fields, so writing them again would never end. Another
+        // field changes when one of them first has a value.
         if stored.progress.stage.is_none() {
             wanted.progress.stage = None;
+        }
+        if stored.progress.volumes.is_empty() {
+            wanted.progress.volumes.clear();
+        }
+        if let Some((stored, wanted)) = stored.history.last().zip(wanted.history.last_mut())
+            && stored.downtime.is_none()
+        {
+            wanted.downtime = None;
         }
         *stored == wanted
     }

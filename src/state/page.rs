@@ -1,5 +1,6 @@
 //! One page of the ledger, and its form on the hub: gzipped JSON in a Secret, or in several if it is long.
 
+use super::custody::Custody;
 use std::{
     collections::BTreeMap,
     io::{Read, Write},
@@ -29,6 +30,8 @@ pub struct Page {
     pub(super) objects: BTreeMap<Key, Arc<ObjectRecord>>,
     #[serde(rename = "records")]
     pub(super) plans: BTreeMap<PlanName, Arc<PlanRecord>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) volumes: BTreeMap<Key, Arc<Custody>>,
     #[serde(skip)]
     pub number: usize,
     /// The metadata of its Secrets as they were last read or written, the first one first.
@@ -78,7 +81,7 @@ impl Page {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.objects.is_empty() && self.plans.is_empty()
+        self.objects.is_empty() && self.plans.is_empty() && self.volumes.is_empty()
     }
 
     /// Reads page `number`, and takes its Secrets out of `secrets`, which are by name.

@@ -37,6 +37,16 @@ pub struct RolloutState {
     pub failure: Option<Failure>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stall: Option<Stall>,
+    /// Of the last handover of its volumes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub downtime: Option<Downtime>,
+}
+
+/// From when the writers were told to stop, until they were healthy again on either side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Downtime {
+    pub from: Timestamp,
+    pub until: Timestamp,
 }
 
 /// Going back has been waiting for this object since then.

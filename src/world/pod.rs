@@ -21,6 +21,8 @@ pub struct Pod {
     pub ended: bool,
     pub local_storage: bool,
     pub volume_claims: bool,
+    /// It is one of our own, and copies a volume.
+    pub is_a_helper: bool,
     /// From its label. The inner None is a value that is not a policy.
     pub policy: Option<Option<EvictionPolicy>>,
     pub mark: Option<SoftMark>,
@@ -70,6 +72,7 @@ impl Pod {
             ended: matches!(pod.text("/status/phase"), "Succeeded" | "Failed"),
             local_storage: has_volume(&["/emptyDir", "/hostPath"]),
             volume_claims: has_volume(&["/persistentVolumeClaim"]),
+            is_a_helper: pod.label(marks::VOLUME_HELPER) == Some(installation),
             policy: pod.label(marks::EVICT_POLICY).map(|label| serde_json::from_value(label.into()).ok()),
             mark: pod
                 .annotation(marks::SOFT_EVICTION)
@@ -79,6 +82,11 @@ impl Pod {
             revision: pod.label("controller-revision-hash").map(Into::into),
             needs: kinds::references(pod).into_iter().map(|reference| reference.id).collect(),
         }
+    }
+
+    /// Whether it may write to the volume claim, now or once it has started. A helper pod writes only when it is told to.
+    pub fn uses(&self, claim: &ObjectId) -> bool {
+        !self.ended && !self.is_a_helper && self.needs.contains(claim)
     }
 
     /// Whether one of `owners` controls it. A Deployment's pods are known by name, since they are its ReplicaSets'.

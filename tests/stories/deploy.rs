@@ -1,6 +1,6 @@
 //! The manifests in `deploy/`, and the main story with no more rights than they give.
 
-use std::process::Command;
+use std::{fs, process::Command};
 
 use http::Method;
 use serde_json::{Value, json};
@@ -113,4 +113,58 @@ fn a_backup_of_the_state_namespace_is_enough_to_revert_on_a_new_hub() {
     assert!(story.hub_is_empty());
     kubectl(&story, HUB, &format!("create -f {backup}")).exits(0);
     story.revert_to(&start);
+}
+
+#[test]
+#[ignore = "needs real nodes"]
+fn the_deployed_pods_move_a_volume_once_they_are_allowed_to() {
+    let story = OnNodes::new();
+    story.load_image("homeward:0.1.0", &story.binary);
+    story.create(BLUE, postgres::DATABASE);
+    let (_git, repo) = serve_the_plans(&story);
+
+    // Green is the hub too, since it has a node.
+    let mut members = documents(&fs::read_to_string(lab().join("kubeconfig.pods")).unwrap()).remove(0);
+    members["users"] = json!([]);
+    members["contexts"] = json!([]);
+    for member in [BLUE, GREEN] {
+        kubectl(&story, member, "apply -k member").exits(0);
+        let token = kubectl(&story, member, "-n homeward-system create token homeward").exits(0).out;
+        members["users"].as_array_mut().unwrap().push(json!({"name": member, "user": {"token": token}}));
+        let context = json!({"name": member, "context": {"cluster": member, "user": member}});
+        members["contexts"].as_array_mut().unwrap().push(context);
+    }
+    let members = story.file("members", &members.to_string());
+    kubectl(&story, GREEN, &format!("-n {STATE} create secret generic homeward --from-file={members}")).exits(0);
+    let settings = format!("--from-literal=HOMEWARD_REPO={repo} --from-literal=HOMEWARD_INTERVAL=1s");
+    kubectl(&story, GREEN, &format!("-n {STATE} create secret generic homeward-env {settings}")).exits(0);
+    kubectl(&story, GREEN, "apply -k plain").exits(0);
+    kubectl(&story, GREEN, &format!("-n {STATE} rollout status deploy/homeward --timeout=90s")).exits(0);
+
+    let client = postgres::Client::start(&story);
+    client.finds_every_commit_on(&story, BLUE);
+    let status = || story.clusters.get(GREEN, "Migration", STATE, "shop").unwrap_or_default()["status"].clone();
+    story.declare(&copying("onRevert: CopyBack"), postgres::DATABASE);
+    eventually("it says what is missing", || text(&status()["message"]).contains("deploy/volume-copy"));
+    for member in [BLUE, GREEN] {
+        kubectl(&story, member, "apply -k volume-copy").exits(0);
+    }
+    story.declare(&copying("onRevert: CopyBack, verify: SizeAndTime"), postgres::DATABASE);
+    eventually("it has moved", || status()["phase"] == "Ready");
+    client.finds_every_commit_on(&story, GREEN);
+    story.repo.remove(PLAN).commit(&[]);
+    eventually("it is back", || status().is_null());
+    client.finds_every_commit_on(&story, BLUE);
+    kubectl(&story, GREEN, &format!("delete namespace {STATE} --wait=false")).exits(0);
+}
+
+/// Serves the story's repository on the lab's network, where pods can reach it. Also returns its URL.
+fn serve_the_plans(story: &OnNodes) -> (Running, String) {
+    const ADDRESS: &str = "10.200.0.1";
+    // `git daemon` would leave this running when it is killed.
+    let program = Ran::of(Command::new("git").arg("--exec-path")).exits(0).out.trim().to_owned() + "/git-daemon";
+    let mut git = Command::new(program);
+    git.args(["--export-all", "--reuseaddr", &format!("--listen={ADDRESS}")]);
+    git.arg(format!("--base-path={}", story.scratch.path().display()));
+    (story.start(&mut git), format!("git://{ADDRESS}/plans"))
 }

@@ -1,5 +1,6 @@
 //! Reads a plan's document, and reports everything that is wrong with it.
 
+use super::{Mode, Retire, Spec, VolumeData};
 use std::{
     collections::BTreeSet,
     sync::{Arc, LazyLock},
@@ -41,6 +42,7 @@ impl MigrationPlan {
             let mut further = Vec::new();
             plan.check(&mut further);
             super::check_tools::check(&plan.spec, &mut further);
+            check_volume_copy(&plan.spec, &mut further);
             let rollout = Rollout::new(&plan.spec, &mut further);
             further.retain(|flaw| !blanks.iter().any(|blank| git::is_under(&flaw.pointer, blank)));
             flaws.append(&mut further);
@@ -93,6 +95,39 @@ impl MigrationPlan {
             require(other != name, &pointer, "a plan that depends on itself is a cycle; remove this");
         }
     }
+}
+
+fn check_volume_copy(spec: &Spec, flaws: &mut Vec<Flaw>) {
+    let Some(source) = &spec.source else { return };
+    let mut require = |holds: bool, pointer: &str, message: &str| {
+        flaws.extend((!holds).then(|| Flaw::new(pointer, message)));
+    };
+    if source.volume_data != Some(VolumeData::Copy) {
+        let message = "this is for volumeData: Copy; set that, or remove this";
+        return require(source.volume_copy.is_none(), "/spec/source/volumeCopy", message);
+    }
+    require(
+        source.volume_copy.is_some(),
+        "/spec/source/volumeData",
+        "copying needs an image that has sh and rsync; add volumeCopy: {image: ...}",
+    );
+    let is_an_image = |image: &str| !image.is_empty() && !image.contains(char::is_whitespace);
+    require(
+        source.volume_copy.as_ref().is_none_or(|copy| is_an_image(&copy.image)),
+        "/spec/source/volumeCopy/image",
+        "name an image that has sh and rsync, such as registry.example/rsync:3",
+    );
+    require(
+        source.retire != Retire::Keep,
+        "/spec/source/retire",
+        "a volume is copied from a source that stops; use ScaleToZero or Delete",
+    );
+    require(spec.targets.len() <= 1, "/spec/targets", "a volume is copied to one cluster; list only one target");
+    require(
+        spec.targets.first().is_none_or(|target| target.mode == Mode::Apply),
+        "/spec/targets/0/mode",
+        "another tool would start the target before its data has arrived; use Apply, or volumeData: Migrated",
+    );
 }
 
 /// A key with nothing after it means the same as no key.

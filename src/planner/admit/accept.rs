@@ -113,6 +113,10 @@ impl Succession<'_> {
         for (key, claim) in self.old.version.claims.iter().filter(|(key, _)| !version.claims.contains_key(*key)) {
             let mut claim = claim.clone();
             let last_in_git = self.trace.and_then(|trace| trace.last_claims.get(key));
+            // `onRevert` may have been changed in the same push that removes the plan.
+            if let Some(writes) = last_in_git.and_then(|last| last.writes.as_ref()).filter(|_| claim.writes.is_some()) {
+                claim.writes = Some(writes.clone());
+            }
             claim.disposable &= last_in_git.is_none_or(|last| last.disposable);
             claim.exit = self.safest_exit(version, key, &claim).max(last_in_git.map_or(Exit::Revert, |last| last.exit));
             let is_preserved_target = claim.exit != Exit::Revert && claim.is_applied();

@@ -10,7 +10,7 @@ use crate::{
     head::Head,
     object::{Key, ObjectId, PlanName},
     plan::Invalid,
-    state::{DroppedClaim, PlanRecord},
+    state::{Custody, DroppedClaim, PlanRecord},
     world::{Seen, World},
 };
 
@@ -26,6 +26,7 @@ pub fn forget_if_dealt_with(world: &World, stored: &PlanRecords, admission: &mut
     let claims = || unchanged.iter().flat_map(|(_, record)| &record.version.claims);
     let in_force = InForce {
         claimed: claims().map(|(key, _)| key).collect(),
+        copied: claims().flat_map(|(key, claim)| claim.volumes(&key.id)).collect(),
         targets: claims().filter(|(_, claim)| !claim.is_source()).map(|(key, _)| key).collect(),
     };
     for &(name, record) in unchanged.iter().filter(|(_, record)| !record.dropped.is_empty()) {
@@ -39,6 +40,8 @@ pub fn forget_if_dealt_with(world: &World, stored: &PlanRecords, admission: &mut
 struct InForce<'a> {
     claimed: HashSet<&'a Key>,
     targets: HashSet<&'a Key>,
+    /// The volume claims that they copy.
+    copied: HashSet<ObjectId>,
 }
 
 impl InForce<'_> {
@@ -50,6 +53,13 @@ impl InForce<'_> {
         key: &Key,
         dropped: &DroppedClaim,
     ) -> bool {
+        // The custody of a volume is looked after only for as long as some record has its writers.
+        let is_settled = |(volume, custody): (&Key, &Arc<Custody>)| {
+            custody.transfer.is_none() && custody.helpers.is_empty() && self.copied.contains(&volume.id)
+        };
+        if !self.claimed.contains(key) && !world.ledger.custodies_of_writer(key).all(is_settled) {
+            return false;
+        }
         if let Some(record) = world.ledger.object_record(key) {
             let is_yet_to_be_released = dropped.is_to_release(record) && !self.targets.contains(key);
             let preserve_is_noted = record.is_preserved() || !dropped.preserves;

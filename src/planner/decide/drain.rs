@@ -54,6 +54,10 @@ pub fn settings<'a>(object: &ObjectState<'a>) -> Option<&'a Eviction> {
     if !object.is_to_retire() || !(object.has_replicas() || object.key.id.kind == POD.kind()) {
         return None;
     }
+    // Nothing takes over until all of its pods have stopped, so a drain would only make the downtime longer.
+    if object.stops_for_a_handover() {
+        return None;
+    }
     object.claims.iter().find_map(|one| one.version.rollout.eviction.as_ref())
 }
 

@@ -176,6 +176,7 @@ impl Example {
         let objects = Objects::new(&self.world, &admission);
         let decided = decide::decide(&objects);
         let mut pass = Pass::new(&objects, &decided.decisions);
+        pass.handovers = planner::handover::advance_all(&pass);
         stage::run_gates(&mut pass);
         let is_the_one = |key: &Key| key.cluster.as_str() == cluster && &*key.id.name == name;
         let step = pass.all().find(|step| is_the_one(step.object.key)).expect("no plan has that object");

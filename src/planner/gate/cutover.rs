@@ -1,5 +1,6 @@
 //! Whether a plan's outgoing side serves traffic. Only then does the cutover's pause apply.
 
+use crate::planner::reason::{Hold, HoldReason};
 use std::collections::BTreeSet;
 
 use super::{pass::Pass, proposal::Proposal};
@@ -28,6 +29,13 @@ fn serves(object: &ObjectState<'_>) -> bool {
 pub fn clusters_with_traffic<'p>(pass: &'p Pass<'_>, plan: &PlanName) -> BTreeSet<&'p Cluster> {
     let going_down = pass.of_plan(plan).filter(Proposal::goes_down).map(|step| step.object);
     going_down.filter(|object| cuts_over(object, pass.objects)).map(|object| &object.key.cluster).collect()
+}
+
+/// The hold of a manual cutover. None once it is approved, which is for one version and for one direction.
+pub fn hold(pass: &Pass<'_>, plan: &PlanName, reason: HoldReason) -> Option<Hold> {
+    let record = pass.plan_record(plan);
+    let subject = format!("{} {} {}", record.commit, record.version.digest, record.rollout_state.going_back);
+    Some(Hold::on_plan(reason, plan, &subject)).filter(|hold| !hold.is_approved(pass.objects.world.controls(plan)))
 }
 
 /// The pause that the plan has yet to make. The gates and the diff's order both go by this.

@@ -1,5 +1,7 @@
 //! All that gates can see, and the record of their answers.
 
+use super::handover_state::Handover;
+use crate::state::rollout_state::Downtime;
 use std::{
     cell::{OnceCell, RefCell},
     cmp::Reverse,
@@ -35,6 +37,7 @@ pub enum Note {
     Passed(Checkpoint),
     DelayBegins,
     DelayIsInterrupted,
+    Downtime(Downtime),
 }
 
 /// Where a plan has been stopped as a whole.
@@ -46,6 +49,8 @@ pub struct PlanStop {
 pub struct Pass<'a> {
     pub objects: &'a Objects<'a>,
     pub dependents: Dependents,
+    /// Of the plans that copy volumes. They are worked out before any gate is asked.
+    pub handovers: BTreeMap<PlanName, Handover>,
     decisions: &'a [Decision],
     /// One for each decision.
     stops: Vec<Option<Next>>,
@@ -79,6 +84,7 @@ impl<'a> Pass<'a> {
         Self {
             objects,
             dependents: objects.admission.dependents(),
+            handovers: BTreeMap::new(),
             decisions,
             stops: decisions.iter().map(|_| None).collect(),
             plan_stops: BTreeMap::new(),

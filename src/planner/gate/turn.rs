@@ -1,5 +1,6 @@
 //! When a change may begin: after the plans that it depends on, after the waves before it, and in a window.
 
+use crate::plan::Version;
 use std::collections::{HashMap, HashSet};
 
 use super::{
@@ -25,6 +26,10 @@ pub fn its_turn_has_come(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
     if !step.decision.next.is_step() || step.decision.is_upkeep {
         return Verdict::Go;
     }
+    // Its turn had come when the downtime began, and nothing may make that longer.
+    if step.object.plans().any(|plan| pass.handovers.get(plan).is_some_and(|handover| handover.is_down)) {
+        return Verdict::Go;
+    }
     let mut waits = Vec::new();
     for claim in &step.object.claims {
         let wait = match begins {
@@ -42,14 +47,18 @@ pub fn its_turn_has_come(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
 fn before_a_target(pass: &Pass<'_>, &PlanClaim { plan, claim, version }: &PlanClaim<'_>) -> Option<Wait> {
     // A version that has been Ready before is not tried wave by wave.
     if !pass.plan_record(plan).is_returning() {
-        if let Some(other) = version.rollout.depends_on.iter().find(|other| !has_healthy_targets(pass, other)) {
-            return Some(Wait::Dependency(other.clone()));
+        if let Some(wait) = wait_for_dependencies(pass, version) {
+            return Some(wait);
         }
         if first_unhealthy_waves(pass).get(plan).is_some_and(|wave| *wave < claim.wave) {
             return Some(Wait::Wave);
         }
     }
     wait_to_pass(pass, plan, Checkpoint::Wave(claim.wave))
+}
+
+pub fn wait_for_dependencies(pass: &Pass<'_>, version: &Version) -> Option<Wait> {
+    version.rollout.depends_on.iter().find(|other| !has_healthy_targets(pass, other)).cloned().map(Wait::Dependency)
 }
 
 fn before_waking(pass: &Pass<'_>, &PlanClaim { plan, version, .. }: &PlanClaim<'_>) -> Option<Wait> {
@@ -73,7 +82,12 @@ fn has_healthy_targets(pass: &Pass<'_>, plan: &PlanName) -> bool {
     let Some(admitted) = pass.objects.admission.plans.get(plan) else { return false };
     let record = pass.plan_record(plan);
     let is_in_force = admitted.saved && admitted.candidate.is_none() && !record.version.claims.is_empty();
-    is_in_force && record.rollout_state.failure.is_none() && !first_unhealthy_waves(pass).contains_key(plan)
+    // A writer that a handover has stopped is no target for that time, and so would not be missed.
+    let has_its_data = pass.objects.of_plan(plan).all(|object| !object.stops_for_a_handover());
+    is_in_force
+        && has_its_data
+        && record.rollout_state.failure.is_none()
+        && !first_unhealthy_waves(pass).contains_key(plan)
 }
 
 fn is_a_target(object: &ObjectState<'_>) -> bool {

@@ -108,6 +108,9 @@ impl WatchSet {
         let kind = Kind::of(&id.kind);
         self.objects.insert(key.clone(), claim.api_version.clone());
         self.add_owned_in_other_plans(world, key);
+        if kind.pod.is_some() {
+            self.add_volumes(world, key, claim);
+        }
         if kind.stop == Some(Stop::Replicas) || world.scale(key).is_some() {
             self.add_every(AUTOSCALER, &id.namespace, cluster);
         }
@@ -128,6 +131,24 @@ impl WatchSet {
         }
         if !leaving {
             self.hub_kinds.extend(karmada::kind_that_the_hub_needs(world, key, claim));
+        }
+    }
+
+    /// The volume claims that are copied for a workload, and during a transfer the pods that could mount them.
+    fn add_volumes(&mut self, world: &World, key: &Key, claim: &Claim) {
+        let mut claims: Vec<Key> = claim.volumes(&key.id).map(|id| id.on(&key.cluster)).collect();
+        for (volume, custody) in world.ledger.custodies_of_writer(key) {
+            claims.extend(custody.clusters.iter().map(|cluster| volume.id.on(cluster)));
+            for cluster in custody.transfer.iter().flat_map(|transfer| [&custody.holder, &transfer.other]) {
+                self.add_every(POD, &key.id.namespace, cluster);
+            }
+        }
+        // A workload that no plan copies for must not start on one of these either.
+        let first = ObjectId::every(VOLUME_CLAIM.kind(), &key.id.namespace).on(&key.cluster);
+        let idle = world.ledger.index.idle_claims.range(&first..).map(|(claim, _)| claim);
+        claims.extend(idle.take_while(|claim| claim.cluster == key.cluster && first.id.covers(&claim.id)).cloned());
+        for claim in claims {
+            self.objects.entry(claim).or_insert_with(|| VOLUME_CLAIM.api_version.into());
         }
     }
 

@@ -107,6 +107,7 @@ impl<'a> Builder<'a> {
             index,
             key,
             kind: Kind::of(&key.id.kind),
+            role: None,
             goal,
             is_to_be_preserved,
             has_unsaved_plan,

@@ -1,5 +1,6 @@
 //! One object on one cluster: what the plans want of it, what the hub has stored, and what is there.
 
+use crate::kinds::volumes::{self, Mount};
 use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
@@ -36,6 +37,16 @@ pub enum Goal<'a> {
     Wanted(Option<&'a PlanName>),
 }
 
+/// What the handover of a volume asks of a workload that mounts it. If several ask, the last variant counts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WriterRole {
+    /// It has the data, and is to run on it again.
+    Resumes,
+    /// It must not start, since this claim does not have the data.
+    Awaits(Key),
+    Stops,
+}
+
 pub struct ObjectState<'a> {
     pub world: &'a World,
     /// Its place among the objects of the pass.
@@ -43,6 +54,7 @@ pub struct ObjectState<'a> {
     pub key: &'a Key,
     pub kind: Kind,
     pub goal: Goal<'a>,
+    pub role: Option<WriterRole>,
     /// The claims on it, or the dropped ones if there are none. Never empty. The first is the one that counts.
     pub claims: Vec<PlanClaim<'a>>,
     /// A plan that shared it is letting go with `preserve`.
@@ -214,6 +226,25 @@ impl<'a> ObjectState<'a> {
     pub fn hidden_fields(&self) -> BTreeSet<String> {
         let claimed = self.claims.iter().flat_map(|one| &one.claim.hidden_fields);
         claimed.chain(self.record.iter().flat_map(|record| &record.hidden_fields)).cloned().collect()
+    }
+
+    /// What it is like when it runs: its manifest, or else the object as it was before it was stopped or deleted.
+    pub fn as_it_runs(&self) -> Option<Packed> {
+        match (self.goal, self.live(), self.record.map(|record| &record.baseline)) {
+            (Goal::Run(manifest), ..) => Some(manifest.object.clone()),
+            (_, Some(live), _) => Some(live.original()),
+            (_, None, Some(Baseline::Whole { object, .. })) => Some(object.clone()),
+            _ => None,
+        }
+    }
+
+    /// The volume claims that it then mounts.
+    pub fn mounts(&self) -> Vec<Mount> {
+        self.as_it_runs().map_or_else(Vec::new, |object| volumes::mounts(&object.unpack()))
+    }
+
+    pub fn stops_for_a_handover(&self) -> bool {
+        self.role == Some(WriterRole::Stops)
     }
 
     /// Whether it may hold data, and so is retained where another object would be deleted.

@@ -41,6 +41,8 @@ pub enum Block {
     SameCluster(Cluster, Cluster),
     /// Our marks do not stay on the object.
     Stripped(Key),
+    /// With why this volume claim cannot be copied, and what to do.
+    CannotCopy(Key, String),
 }
 
 impl Block {
@@ -58,6 +60,7 @@ impl Block {
             Self::DependedOn(_) => "DependedOn",
             Self::SameCluster(..) => "SameCluster",
             Self::Stripped(_) => "MarksRemoved",
+            Self::CannotCopy(..) => "CannotCopy",
         }
     }
 }
@@ -125,6 +128,7 @@ impl fmt::Display for Block {
                 "something removes Homeward's marks from {key}; have that admission webhook or policy leave the \
                  labels and annotations of homeward.dev and karmada.io alone, or revert the plan"
             ),
+            Self::CannotCopy(claim, why) => write!(f, "{claim} cannot be copied: {why}"),
             Self::NoRoute(cluster, outage) => write!(f, "there is no way to reach {cluster}: {}", outage.message),
             Self::UnknownToKarmada(id) => write!(
                 f,

@@ -1,5 +1,6 @@
 //! The steps that wait for a person, and what an approval is bound to.
 
+use super::volume::VolumeHold;
 use crate::{
     object::{Cluster, Digest, Key, ObjectId, PlanName, Uid},
     plan::Problem,
@@ -75,6 +76,7 @@ pub enum HoldReason {
     InUse(Key, String),
     /// This copy's volumes lack what the other side has written.
     VolumeWrites(Key),
+    Volume(VolumeHold),
     /// These three are for a rollback that has waited too long, each with what it waits for.
     SourceUnhealthy(Key, String),
     TargetUnhealthy(Key, String),
@@ -143,6 +145,7 @@ impl HoldReason {
             Self::Finalizers { .. } => "Finalizers",
             Self::InUse(..) => "InUse",
             Self::VolumeWrites(_) => "VolumeWrites",
+            Self::Volume(hold) => hold.name(),
             Self::SourceUnhealthy(..) => "SourceUnhealthy",
             Self::TargetUnhealthy(..) => "TargetUnhealthy",
             Self::Stuck(..) => "Stuck",
@@ -162,6 +165,7 @@ impl HoldReason {
     /// The cause, and what would release it besides an approval.
     pub fn describe(&self, plan: &PlanName) -> String {
         let (cause, approval) = match self {
+            Self::Volume(hold) => return hold.describe(plan),
             Self::Cutover(clusters) => {
                 return format!(
                     "the new side is healthy, and the cutover is manual; move traffic off {clusters}, and then run \
@@ -240,7 +244,8 @@ impl HoldReason {
             ),
             Self::VolumeData(key) => (
                 format!(
-                    "{key} keeps data in a volume, which does not move with it; set source.volumeData to Migrated or Disposable"
+                    "{key} keeps data in a volume, which does not move with it; set source.volumeData to Migrated or Disposable, \
+                     or to Copy if the plan has a workload that mounts the claim"
                 ),
                 "retire it anyway",
             ),

@@ -28,6 +28,8 @@ pub enum Prerequisite {
     Read(Key),
     /// This object's step is held, blocked or waiting, and a plan goes down whole or not at all.
     WholePlan(Key),
+    /// This volume claim has to get its data.
+    Data(Key),
     /// The plan's newest version has to be accepted.
     NewVersion,
     /// The object's own step has to be approved or unblocked.
@@ -56,6 +58,7 @@ impl Prerequisite {
             Self::WholePlan(other) => {
                 format!("{key} stays until {other} can go on, since a plan goes down whole or not at all")
             }
+            Self::Data(claim) => format!("{key} waits until {claim} has its data"),
             Self::NewVersion => format!("{key} stays until the latest change to its plan can go ahead"),
             Self::Unblocked => format!("{key} has to come up first, and its step is held or blocked"),
             Self::HealthyTargets => format!("{key} is kept until the new version is healthy, in case that rolls back"),

@@ -34,6 +34,10 @@ pub enum Wait {
     PodLeft(String),
     /// For this pod of a workload that is being drained, and for what.
     Pod(String, &'static str),
+    /// For a volume to be inspected or copied. This says how far that is.
+    Copy(String),
+    /// For another part of a volume's handover, in words.
+    Handover(String),
     /// For the clusters of an earlier wave, or of a later one on the way down.
     Wave,
     Window(Opening),
@@ -127,11 +131,12 @@ impl Wait {
             Self::Behind(_, wait) => wait.importance(),
             Self::Unreachable(_) | Self::Applying(Some(_)) => Importance::Failure,
             Self::Suspended | Self::Wanted(_) | Self::Git => Importance::Stopped,
-            Self::Unhealthy(_) | Self::Pod(..) | Self::PodLeft(_) => Importance::Health,
+            Self::Unhealthy(_) | Self::Pod(..) | Self::PodLeft(_) | Self::Copy(_) => Importance::Health,
             Self::Draining | Self::Terminating(_) | Self::Handshake | Self::Controller | Self::Manager(_) => {
                 Importance::Expected
             }
             Self::Window(_) | Self::Delay(_) | Self::Dependency(_) | Self::Dependent(_) => Importance::Expected,
+            Self::Handover(_) => Importance::Expected,
             Self::Loading | Self::Applying(None) | Self::Step(_) | Self::Surveying => Importance::Routine,
             Self::Saving | Self::For(_) | Self::Wave => Importance::Order,
         }
@@ -161,6 +166,7 @@ impl Wait {
             Self::Manager(what) => format!("waiting for {key} {what}"),
             Self::Draining => format!("waiting for the pods of {key} to stop"),
             Self::Pod(pod, what) => format!("draining {key}: waiting for the pod {pod} {what}"),
+            Self::Copy(words) | Self::Handover(words) => words.clone(),
             Self::Wave => format!("{key} waits for another wave"),
             Self::Window(Opening::At(time)) => format!("waiting for a window; the next opens at {time}"),
             Self::Window(_) => {

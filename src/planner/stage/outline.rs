@@ -1,5 +1,6 @@
 //! One plan's changes, as the stages see them when they write the diff's order.
 
+use crate::planner::gate::VolumeMove;
 use std::collections::BTreeMap;
 
 use crate::{
@@ -18,6 +19,7 @@ pub struct Outline<'a> {
     pub changes: Vec<OutlinedChange<'a>>,
     /// The plans that depend on this one, and take something down as well.
     pub dependents: Vec<&'a PlanName>,
+    pub volumes: &'a [VolumeMove],
 }
 
 pub struct OutlinedChange<'a> {

@@ -1,4 +1,5 @@
-//! Prepare is over when the first wave has its Namespaces, its CRDs and what its pods need.
+//! Prepare is over when the first wave has its Namespaces, its CRDs and what its pods need, and when the volumes
+//! that are copied have had their first copy.
 
 use super::{
     definition::Stage,
@@ -17,7 +18,7 @@ use crate::{
 
 pub const STAGE: Stage = Stage {
     name: "Prepare",
-    has_step: comes_before_any_workload,
+    has_step: |_, step| comes_before_any_workload(step),
     plan_gates: &[],
     step_gates: &[
         whole_plan::plan_may_go_on,

@@ -20,7 +20,7 @@ use crate::{
 
 pub const STAGE: Stage = Stage {
     name: "Retire",
-    has_step: |step| step.goes_down(),
+    has_step: |_, step| step.goes_down(),
     plan_gates: &[window_is_open],
     // The gates that may ask a person come before the one for the stored version. A diff is made before the version is
     // stored, and so still shows their holds.

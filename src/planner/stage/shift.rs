@@ -12,7 +12,7 @@ use crate::{
 
 pub const STAGE: Stage = Stage {
     name: "Shift",
-    has_step: |_| false,
+    has_step: |_, _| false,
     plan_gates: &[delay_is_over],
     step_gates: &[],
     waits_for: |_| false,

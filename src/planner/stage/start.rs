@@ -17,7 +17,7 @@ use crate::{
 
 pub const STAGE: Stage = Stage {
     name: "Start",
-    has_step: |step| step.decision.direction.is_up(),
+    has_step: |_, step| step.decision.direction.is_up(),
     plan_gates: &[],
     step_gates: &[
         whole_plan::plan_may_go_on,

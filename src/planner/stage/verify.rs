@@ -5,14 +5,14 @@ use crate::{
     object::{Cluster, PlanName},
     planner::{
         gate::{Pass, Proposal, Verdict, cutover, incoming_side, writing},
-        reason::{Hold, HoldReason, Prerequisite, Wait},
+        reason::{HoldReason, Prerequisite, Wait},
     },
     state::Checkpoint,
 };
 
 pub const STAGE: Stage = Stage {
     name: "Verify",
-    has_step: |_| false,
+    has_step: |_, _| false,
     plan_gates: &[
         incoming_side::no_step_is_stopped,
         incoming_side::incoming_side_is_up,
@@ -46,10 +46,7 @@ fn cutover_is_approved(pass: &Pass<'_>, plan: &PlanName) -> Verdict {
         return Verdict::Go;
     }
     let clusters: Vec<&str> = clusters().into_iter().map(Cluster::as_str).collect();
-    // An approval is for one version, and for one direction.
-    let subject = format!("{} {} {}", record.commit, record.version.digest, record.rollout_state.going_back);
-    let hold = Hold::on_plan(HoldReason::Cutover(clusters.join(" and ")), plan, &subject);
-    if hold.is_approved(pass.objects.world.controls(plan)) { Verdict::Go } else { Verdict::Hold(hold) }
+    cutover::hold(pass, plan, HoldReason::Cutover(clusters.join(" and "))).map_or(Verdict::Go, Verdict::Hold)
 }
 
 fn describe(outline: &Outline<'_>) -> Vec<String> {
@@ -58,7 +55,8 @@ fn describe(outline: &Outline<'_>) -> Vec<String> {
     if outline.has_traffic() && outline.incoming().is_empty() && outline.record.version.observed().is_empty() {
         lines.push("Check that the other side is healthy.".into());
     }
-    if outline.pause().manual {
+    // The approval of a handover is that of the cutover too.
+    if outline.pause().manual && outline.volumes.is_empty() {
         lines.push("Hold until someone has moved traffic and approves.".into());
     }
     lines

@@ -14,7 +14,7 @@ use crate::{
         admit::{AdmittedPlan, Issue},
         decide,
         gate::{Pass, Proposal},
-        reason::{Hold, HoldReason, Importance, Wait},
+        reason::{Hold, HoldReason, Importance, VolumeHold, Wait},
         rollout::Advance,
         stage,
     },
@@ -33,7 +33,7 @@ pub struct PlanStatus<'a> {
     advance: &'a Advance,
     steps: Vec<Proposal<'a>>,
     tally: Tally<'a>,
-    /// In the order in which they decide the phase: errors, blocks and then holds.
+    /// In the order in which they decide the phase: errors, blocks, a failed handover and then holds.
     obstacles: Vec<Obstacle>,
     holds: Vec<Held>,
 }
@@ -41,7 +41,7 @@ pub struct PlanStatus<'a> {
 impl<'a> PlanStatus<'a> {
     pub fn new(pass: &'a Pass<'a>, name: &'a PlanName, admitted: &'a AdmittedPlan, advance: &'a Advance) -> Self {
         let steps: Vec<_> = pass.of_plan(name).collect();
-        let tally = Tally::new(admitted, &steps);
+        let tally = Tally::new(admitted, &steps, pass.handovers.get(name));
         let mut obstacles = Vec::new();
         if let Some(Issue::Invalid(problems)) = &admitted.issue {
             for problem in problems {
@@ -54,9 +54,12 @@ impl<'a> PlanStatus<'a> {
         let mut holds = Vec::new();
         for (reason, alike) in tally.holds_by_reason() {
             let held = held(name, reason, &alike);
-            obstacles.push(Obstacle { phase: Phase::Held, reason, message: held.message.clone() });
+            let has_failed = matches!(alike[0].reason, HoldReason::Volume(VolumeHold::Failed(..)));
+            let phase = if has_failed { Phase::Failed } else { Phase::Held };
+            obstacles.push(Obstacle { phase, reason, message: held.message.clone() });
             holds.push(held);
         }
+        obstacles.sort_by_key(|obstacle| obstacle.phase == Phase::Held);
         Self { pass, name, admitted, record: pass.plan_record(name), advance, steps, tally, obstacles, holds }
     }
 
@@ -89,6 +92,7 @@ impl<'a> PlanStatus<'a> {
             message: [&[self.message(phase)], remarks].concat().join("\n"),
             clusters: clusters::progress(self.name, &self.steps),
             holds: self.holds.clone(),
+            volumes: self.pass.handovers.get(self.name).map(|handover| handover.progress.clone()).unwrap_or_default(),
             waits_until: self.waits_until().map(|time| format!("{time:.0}")),
             preserve_resources_on_deletion: self
                 .record
@@ -181,6 +185,7 @@ impl<'a> PlanStatus<'a> {
                 format!("suspended by hand; run `homeward resume {name}` to go on")
             }
             Phase::Suspended => "suspended in Git; remove spec.suspension to go on".into(),
+            Phase::Failed if self.advance.failed.is_none() => message::obstacles(&self.obstacles, phase),
             Phase::Ready => message::ready(self.record),
             Phase::Failed => message::failed(self.record, self.advance.failed.as_deref().unwrap_or_default()),
             Phase::RolledBack if !self.has_work_left() => String::new(),
@@ -240,6 +245,7 @@ impl<'a> PlanStatus<'a> {
         } else {
             "Removed".into()
         };
+        let downtime = self.record.rollout_state.downtime.filter(|_| commit.id == self.record.change.id);
         Some(Event {
             time: String::new(),
             commit: commit.id.clone(),
@@ -247,6 +253,7 @@ impl<'a> PlanStatus<'a> {
             subject: commit.subject.clone(),
             summary: summary.into(),
             outcome,
+            downtime: downtime.map(|down| down.until.as_millisecond().saturating_sub(down.from.as_millisecond())),
         })
     }
 }

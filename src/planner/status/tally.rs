@@ -7,7 +7,7 @@ use crate::{
     planner::{
         admit::{AdmittedPlan, Issue},
         decision::{Next, Readiness},
-        gate::Proposal,
+        gate::{Handover, Proposal},
         reason::{Block, Hold, Wait},
         step::Op,
     },
@@ -23,7 +23,7 @@ pub struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(admitted: &'a AdmittedPlan, steps: &[Proposal<'a>]) -> Self {
+    pub fn new(admitted: &'a AdmittedPlan, steps: &[Proposal<'a>], handover: Option<&'a Handover>) -> Self {
         let mut tally = Self::default();
         match &admitted.issue {
             Some(Issue::Blocked(blocks)) => tally.blocks.clone_from(blocks),
@@ -33,6 +33,14 @@ impl<'a> Tally<'a> {
         }
         for step in steps {
             tally.add(*step);
+        }
+        for (claim, next) in handover.iter().flat_map(|handover| &handover.reasons) {
+            match next {
+                Next::Wait(wait) => tally.waits.push((claim, wait.clone())),
+                Next::Hold(hold) => tally.holds.push(hold),
+                Next::Block(block) => tally.blocks.push(block.clone()),
+                Next::Done | Next::Store(_) | Next::Do(_) => {}
+            }
         }
         // A gate names only one copy that is gone. The others are added, so that one approval covers them all.
         let reasons: BTreeSet<&str> = tally.holds.iter().map(|hold| hold.reason.name()).collect();

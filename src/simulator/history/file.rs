@@ -35,9 +35,9 @@ fn one_line(value: &impl Serialize) -> String {
 
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { karmada, pods, slow_pods, owners, start, events } = self;
+        let Self { karmada, pods, slow_pods, volumes, owners, start, events } = self;
         writeln!(f, "{{")?;
-        for (name, is_set) in [("karmada", karmada), ("pods", pods), ("slow_pods", slow_pods)] {
+        for (name, is_set) in [("karmada", karmada), ("pods", pods), ("slow_pods", slow_pods), ("volumes", volumes)] {
             if *is_set {
                 writeln!(f, "  \"{name}\": true,")?;
             }

@@ -34,7 +34,7 @@ impl History {
         } else if dice.chance(RARE) {
             dice.lose_a_page(&mut events);
         }
-        Self { karmada: dice.chance(40), pods: dice.pods, slow_pods, owners, start, events }
+        Self { karmada: dice.chance(40), pods: dice.pods, slow_pods, volumes: false, owners, start, events }
     }
 }
 

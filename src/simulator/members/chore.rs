@@ -19,6 +19,8 @@ pub struct Member<'a> {
     pub now: Timestamp,
     /// Makes the name of a new pod unique.
     pub revision: u64,
+    /// A StatefulSet's pods get their volume claims.
+    pub volumes: bool,
 }
 
 impl<'a> Member<'a> {

@@ -1,5 +1,6 @@
 //! Pods: how they end, and the controller that keeps the number of a Deployment's.
 
+use crate::simulator::disks::is_a_helper;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -38,6 +39,9 @@ pub(super) fn chores(member: &Member<'_>) -> Vec<Chore> {
         if end <= member.now {
             chores.push(Chore::Erase(ObjectId::of(pod)));
         }
+    }
+    for helper in pods.iter().filter(|pod| is_a_helper(pod) && !is_terminating(pod)) {
+        chores.extend(Chore::set_status(helper, json!({"phase": "Running"})));
     }
     if let Some(pod) = pods.iter().find(|pod| waits_for_its_owner(pod) && !is_terminating(pod)) {
         chores.push(Chore::Delete(ObjectId::of(pod)));

@@ -3,6 +3,7 @@
 //! It does nothing while a pod is not ready, not even replace that pod. So a broken revision stays after it has been
 //! reverted, until someone deletes its pod.
 
+use crate::kinds::volumes::{self, Mount};
 use serde_json::{Value, json};
 
 use super::{
@@ -52,6 +53,13 @@ fn next_step(member: &Member<'_>, set: &Value, pods: &[&Value], revision: &str) 
         let Some(pod) = member.named(&name) else {
             let mut pod = new_pod(set, &name, false);
             pod.set_label(REVISION_LABEL, revision);
+            let is_its_own = |mount: &Mount| mount.made_from.as_ref().is_some_and(|(_, of)| *of == ordinal as i64);
+            for mount in volumes::mounts(set).into_iter().filter(|mount| member.volumes && is_its_own(mount)) {
+                if !member.objects.contains_key(&mount.claim) {
+                    return volumes::claim_from_template(set, &mount).map(Chore::Put);
+                }
+                pod.set("/spec/volumes", json!([{"persistentVolumeClaim": {"claimName": mount.claim.name}}]));
+            }
             return Some(Chore::Put(pod));
         };
         // A pod of an earlier StatefulSet of this name has to be collected first.

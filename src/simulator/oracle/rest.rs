@@ -1,5 +1,6 @@
 //! The promises that hold once nothing moves: for a plan that is Ready, and at the end, when every plan is gone.
 
+use super::volumes;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
@@ -90,6 +91,8 @@ impl Oracle {
         let on_the_hub = servers.objects.get(&Place::Hub).into_iter().flat_map(BTreeMap::keys);
         let left = Vec::from_iter(on_the_hub.filter(|id| !["history", INDEX].contains(&&*id.name)));
         require(left.is_empty(), REVERTED, || format!("the hub still holds {left:?}"))?;
+
+        volumes::judge_the_helpers(servers)?;
 
         let lasting = lasting_keys(git);
         for (key, start) in self.start.iter().filter(|(key, _)| !self.replacements.is_abandoned(key)) {

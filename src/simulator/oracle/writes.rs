@@ -1,5 +1,7 @@
 //! The promises that hold for each write, judged at the moment when it is made.
 
+use super::GIVEN_BACK;
+use crate::simulator::objects::{STORE, UPLOADS};
 use std::collections::BTreeSet;
 
 use serde_json::Value;
@@ -27,6 +29,11 @@ fn is_pod(key: &Key) -> bool {
 /// The object on every cluster.
 fn copies(key: &Key) -> [Key; 3] {
     CLUSTERS.map(|cluster| key.id.on(&cluster.into()))
+}
+
+/// Whether it is a workload whose volumes some plan has copied.
+pub(super) fn is_copied(git: &Git, key: &Key) -> bool {
+    [STORE, UPLOADS].contains(&&*key.id.name) && git.plans().any(|plan| plan.copy.is_some())
 }
 
 fn is_ready(widget: &Value) -> bool {
@@ -61,7 +68,10 @@ impl Oracle {
         self.judge_the_waves(git, key, &change.after)?;
         self.judge_the_cutover(git, key, change)?;
         self.judge_the_baseline(key, change)?;
-        self.judge_the_last_copy(servers, key, change)?;
+        // A handover is the one exception. `judge_what_runs` sees that it ends with a side that runs.
+        if !is_copied(git, key) {
+            self.judge_the_last_copy(servers, key, change)?;
+        }
         self.judge_the_ready_resource(servers, key, change)
     }
 
@@ -92,8 +102,9 @@ impl Oracle {
         if !serves(&change.before) || !(stops || self.deletes_a_source(key, change)) {
             return Ok(());
         }
-        let automatic =
-            git.plans().any(|plan| plan.retires(key.cluster.as_str(), &key.id.name) && !plan.rollout.manual);
+        // A handover also stops a target, to go back.
+        let stops_it = |plan: &Plan| plan.retires(key.cluster.as_str(), &key.id.name) || is_copied(git, key);
+        let automatic = git.plans().any(|plan| stops_it(plan) && !plan.rollout.manual);
         require(automatic || self.approvals.covers(&["Cutover"], key), CUTOVER, || format!("{key} was retired"))
     }
 
@@ -135,6 +146,16 @@ impl Oracle {
             serves(object) || (runs(object) && !self.has_to_serve(copy))
         });
         require(remains, LAST_COPY, || format!("{key} went down"))
+    }
+
+    /// At rest. A suspension stops a handover wherever it is.
+    pub fn judge_what_runs(&self, servers: &Servers, git: &Git) -> Verdict {
+        for writer in [STORE, UPLOADS].map(|name| objects::key("blue", name)).iter().filter(|key| is_copied(git, key)) {
+            let is_excused = !runs(&self.start[writer]) || self.approvals.covers_a_copy(&MAY_LEAVE_NO_COPY, &writer.id);
+            let some_side_runs = copies(writer).iter().any(|copy| runs(servers.member(copy)));
+            require(some_side_runs || is_excused, GIVEN_BACK, || format!("{} runs nowhere", writer.id))?;
+        }
+        Ok(())
     }
 
     fn ran_at_the_start(&self, key: &Key) -> bool {

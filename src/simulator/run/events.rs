@@ -1,5 +1,9 @@
 //! What each event of a history does.
 
+use crate::{
+    simulator::{disks::is_a_helper, oracle::volumes::DISCARDED},
+    state::migration::Controls,
+};
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
@@ -29,7 +33,9 @@ impl Simulation<'_> {
         match *event {
             Event::Put(..) | Event::Remove(_) | Event::Rename(..) | Event::Revert => {}
             Event::Reviewed(ref commit) => self.review(commit)?,
-            Event::Approve => self.approve(),
+            Event::Approve => self.approve(false),
+            Event::DiscardWrites => self.approve(true),
+            Event::DeleteHelpers(cluster) => self.delete_helpers(cluster),
             Event::Suspend(plan, suspended) => self.suspend(plan, suspended),
             Event::Outage(name, down) => self.set_down(place(name), down),
             Event::Sicken(cluster, sick) => self.sicken(cluster, sick)?,
@@ -45,19 +51,33 @@ impl Simulation<'_> {
     }
 
     /// As `approve --all` does.
-    fn approve(&mut self) {
+    fn approve(&mut self, discards_writes: bool) {
         let servers = &mut *self.fake.0.borrow_mut();
         let migrations: Vec<Value> = servers.all(&Place::Hub, &migration_id("")).cloned().collect();
         for mut migration in migrations {
             let id = ObjectId::of(&migration);
             let mut steps = Vec::new();
             for held in migration.items("/status/holds") {
-                self.oracle.note_approval(&self.git, &id.name, held.text("/reason"));
-                steps.extend_from_slice(held.items("/steps"));
+                let reason = held.text("/reason");
+                if !discards_writes {
+                    self.oracle.note_approval(&self.git, &id.name, reason);
+                    steps.extend_from_slice(held.items("/steps"));
+                } else if reason == "VolumeWrites" {
+                    self.oracle.note_approval(&self.git, &id.name, DISCARDED);
+                    steps.extend(held.items("/steps").iter().map(|step| Controls::discarding(step.text("")).into()));
+                }
             }
             steps.extend_from_slice(migration.items("/spec/approved"));
             migration.set("/spec/approved", steps);
             servers.put(&Place::Hub, &id, migration);
+        }
+    }
+
+    fn delete_helpers(&self, cluster: &str) {
+        let servers = &mut *self.fake.0.borrow_mut();
+        let objects = servers.objects.get(&place(cluster)).into_iter().flatten();
+        for helper in Vec::from_iter(objects.filter(|(_, pod)| is_a_helper(pod)).map(|(id, _)| id.clone())) {
+            servers.remove(&place(cluster), &helper);
         }
     }
 

@@ -7,10 +7,13 @@ mod endpoint;
 mod git_server;
 mod ledger;
 mod managers;
+mod nodes;
 mod outcomes;
+pub mod postgres;
 mod programs;
 mod relay;
 mod repo;
+mod running;
 pub mod stand_ins;
 mod tls;
 mod webhook;
@@ -21,11 +24,10 @@ use std::{
     collections::BTreeMap,
     fs::{self, File},
     path::PathBuf,
-    process::{Child, Command},
+    process::Command,
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 pub use self::{
@@ -34,9 +36,11 @@ pub use self::{
     endpoint::{Endpoint, Request, call},
     git_server::{https, listen},
     ledger::Page,
+    nodes::{OnNodes, lab},
     outcomes::assert_same,
     relay::{Relay, pipe},
     repo::Repo,
+    running::Running,
     yaml::*,
 };
 
@@ -436,58 +440,4 @@ impl Drop for Story {
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-pub struct Running {
-    pub child: Child,
-    log: PathBuf,
-}
-
-impl Running {
-    pub fn log(&self) -> String {
-        fs::read_to_string(&self.log).unwrap()
-    }
-
-    #[track_caller]
-    pub fn await_log(&self, part: &str) {
-        eventually(&format!("the log says {part:?}"), || self.log().contains(part));
-    }
-
-    /// The daemon's host and port.
-    pub fn address(&self) -> String {
-        self.await_log(", at http://");
-        self.log().split(", at http://").nth(1).unwrap().split(['\n', '"']).next().unwrap().into()
-    }
-
-    pub fn get(&self, path: &str) -> (u16, String) {
-        call(&self.address(), &format!("GET {path}"), "", b"")
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
-    }
-
-    pub fn is_running(&mut self) -> bool {
-        self.child.try_wait().unwrap().is_none()
-    }
-
-    pub fn stop(self) -> Ran {
-        self.signal(Signal::TERM);
-        self.wait()
-    }
-
-    pub fn wait(mut self) -> Ran {
-        let code = self.child.wait().unwrap().code().unwrap_or(-1);
-        Ran { code, out: String::new(), err: self.log() }
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.child.kill().ok();
-        self.child.wait().ok();
-        if std::thread::panicking() {
-            eprintln!("{}", self.log());
-        }
-    }
 }

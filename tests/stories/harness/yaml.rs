@@ -42,6 +42,11 @@ pub fn moving(more: &str) -> String {
     plan("shop", &format!("{MOVE}, {more}"))
 }
 
+/// The `source` and `targets` of a plan that copies its volumes from blue to green, with `more` under `volumeCopy`.
+pub fn copying(more: &str) -> String {
+    MOVE.replace("ScaleToZero", &format!("ScaleToZero, volumeData: Copy, volumeCopy: {{image: 'rsync:1', {more}}}"))
+}
+
 pub fn object(api_version: &str, kind: &str, name: &str, body: &str) -> String {
     format!("apiVersion: {api_version}\nkind: {kind}\nmetadata: {{name: {name}}}\n{body}\n")
 }

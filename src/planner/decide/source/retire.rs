@@ -157,11 +157,8 @@ impl Retirement<'_> {
         let key = || object.key.clone();
         let mut reasons = Vec::new();
         // An empty database on the target is healthy too, so the plan has to say what becomes of the data.
-        let mut sources = object.claims.iter().map(|one| one.version.source.as_ref());
         let owns_such_pods = survey::survey(object, self.purpose()).is_some_and(|survey| survey.mounts_volumes);
-        if (live.pods.mount_volumes() || owns_such_pods)
-            && !sources.all(|source| source.is_some_and(|source| source.volume_data.is_some()))
-        {
+        if (live.pods.mount_volumes() || owns_such_pods) && !volumes::are_provided_for(object) {
             reasons.push(HoldReason::VolumeData(key()));
         }
         if self.deletes_volumes {
@@ -169,7 +166,7 @@ impl Retirement<'_> {
         } else if self.scales_down() && live.pods.lose_volumes_when_scaled() {
             reasons.push(HoldReason::DeletesVolumes(key(), Some(0)));
         }
-        if is_unreplaced(object, objects, live) {
+        if is_unreplaced(object, objects, live) && !object.stops_for_a_handover() {
             reasons.push(HoldReason::NothingReplaces(key()));
         }
         reasons

@@ -1,0 +1,122 @@
+//! Lists a volume's files in its helper pod. rsync does the listing too, since it prints the same in every image.
+
+use super::{
+    error::{Cause, Error, Result},
+    exec::{Lines, Output, Script},
+    files::{Files, Look, Owner},
+    rsync::{MOUNT_PATH, SOME_FILES_FAILED, SOME_FILES_VANISHED},
+};
+use crate::words::one_line;
+
+/// The shell's exit code for a command that is not there.
+const NOT_FOUND: i32 = 127;
+
+pub fn script(look: Look) -> String {
+    let first = match look {
+        Look::FilesOnly => String::new(),
+        Look::WithSizes => format!(
+            "for tool in rsync dd du df sync; do \
+               command -v $tool >/dev/null || {{ echo $tool >&2; exit {NOT_FOUND}; }}; \
+             done; \
+             set -- $(du -skx {MOUNT_PATH} 2>/dev/null); echo used $1; set -- $(df -Pk {MOUNT_PATH}); echo room $9;"
+        ),
+        Look::OnceQuiet => "for second in 1 2 3 4 5; do busy=; \
+               for name in /proc/[0-9]*/comm; do read name <$name && [ $name = rsync ] && busy=yes; done 2>/dev/null; \
+               [ $busy ] && sleep 1; \
+             done;"
+            .into(),
+    };
+    // A dry run into a folder that does not exist names every entry.
+    format!(
+        "{first} [ -w {MOUNT_PATH} ] && echo writable; \
+         TZ=UTC0 LC_ALL=C rsync --archive --dry-run --super --numeric-ids --no-human-readable --exclude=/lost+found \
+         --out-format='entry %U %G %B %M %l %i %n%L' {MOUNT_PATH}/ /nowhere/"
+    )
+}
+
+pub async fn read(script: &Script) -> Result<Files> {
+    let mut files = Files::default();
+    let mut stdout = Lines::default();
+    let mut stderr = Lines::default();
+    let mut complaint = None;
+    let code = loop {
+        match script.read().await? {
+            Output::Stdout(data) => stdout.feed(&data, |line| take_line(&mut files, line)),
+            Output::Stderr(data) => stderr.feed(&data, |line| {
+                files.is_partial |= line.contains("Permission denied");
+                complaint.get_or_insert_with(|| one_line(line));
+            }),
+            Output::Exit(code) => break code,
+        }
+    };
+    let complaint = complaint.unwrap_or_else(|| format!("rsync ended with {code}"));
+    match code {
+        0 | SOME_FILES_VANISHED => Ok(files),
+        SOME_FILES_FAILED if files.is_partial => Ok(files),
+        NOT_FOUND => Err(Error::new(
+            Cause::Refused,
+            format!("the image has no {complaint}; set volumeCopy.image to one that has sh and rsync"),
+        )),
+        _ => Err(Error::new(Cause::Unreachable, format!("its files cannot be listed: {complaint}"))),
+    }
+}
+
+fn take_line(files: &mut Files, line: &str) {
+    let kibibytes = |number: &str| number.parse::<u64>().ok().map(|number| number.saturating_mul(1024));
+    match line.split_once(' ').unwrap_or((line, "")) {
+        ("writable", _) => files.is_writable = true,
+        ("used", number) => files.used = kibibytes(number),
+        ("room", number) => files.room = kibibytes(number),
+        ("entry", entry) => take_entry(files, entry),
+        _ => {}
+    }
+}
+
+/// A kubelet changes modes and groups for `fsGroup`, and a folder's size depends on the file system. So the fingerprint
+/// has only each entry's type and name, a file's size and time, and where a link points.
+fn take_entry(files: &mut Files, entry: &str) {
+    let fields: Vec<&str> = entry.splitn(7, ' ').collect();
+    let [user, group, mode, time, size, change, name] = fields[..] else { return };
+    let may_read = |place: usize| mode.as_bytes().get(place) == Some(&b'r');
+    let owner = Owner {
+        user: user.parse().unwrap_or_default(),
+        group: group.parse().unwrap_or_default(),
+        group_may_read: may_read(3),
+        all_may_read: may_read(6),
+    };
+    match change.get(1..2).unwrap_or_default() {
+        _ if name == "./" => files.top_owner = owner.user,
+        "f" => files.add(&format!("f {time} {size} {name}"), size.parse().unwrap_or_default(), owner),
+        kind => files.add(&format!("{kind} {name}"), 0, owner),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TOP: &str = "entry 0 0 rwxr-xr-x 2026/12/29-15:18:17 4096 cd+++++++++ ./";
+    const FOLDER: &str = "entry 999 999 rwx------ 2026/12/29-15:18:17 4096 cd+++++++++ my data/";
+    const FILE: &str = "entry 999 999 rw------- 2026/12/29-15:18:17 2 >f+++++++++ my data/a";
+
+    fn listed(lines: &[&str]) -> Files {
+        let mut files = Files::default();
+        lines.iter().for_each(|line| take_line(&mut files, line));
+        files
+    }
+
+    #[test]
+    fn a_new_volume_is_empty() {
+        let files = listed(&["used 16", "room 1000", "writable", "created directory /nowhere", TOP]);
+        assert_eq!((files.count, files.used, files.room, files.is_writable), (0, Some(16384), Some(1_024_000), true));
+    }
+
+    #[test]
+    fn the_fingerprint_follows_names_sizes_and_times_but_not_order_or_modes() {
+        let fingerprint = listed(&[TOP, FOLDER, FILE]).fingerprint();
+        assert_eq!(listed(&[&FILE.replace("rw-------", "rw-rw----"), FOLDER]).fingerprint(), fingerprint);
+        for changed in [FILE.replace("/a", "/b"), FILE.replace(" 2 ", " 3 "), FILE.replace(":17", ":18")] {
+            assert_ne!(listed(&[TOP, FOLDER, &changed]).fingerprint(), fingerprint, "{changed}");
+        }
+    }
+}
