@@ -1,27 +1,23 @@
 //! API servers in memory, with resource versions, preconditions and finalizers.
 
-use super::{
-    disks::{Disks, claims_of, is_a_helper},
-    objects::{CLUSTERS, place},
-};
-use crate::{
-    api::{CopyMethod, Files, Look, Meter},
-    kinds::neighbour::POD,
-};
-use std::time::Duration;
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet, VecDeque},
     task::Poll,
+    time::Duration,
 };
 
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::objects::{NAMESPACE, api_version_and_kind, is_terminating, names};
+use super::{
+    disks::{Disks, claims_of, is_a_helper},
+    objects::{CLUSTERS, NAMESPACE, api_version_and_kind, is_terminating, names, place},
+};
 use crate::{
-    api::{Address, Api, Cause, Error, Listing, Resource, Result, Silent, Write},
+    api::{Address, Api, Cause, CopyMethod, Error, Files, Listing, Look, Meter, Resource, Result, Silent, Write},
+    kinds::neighbour::POD,
     object::{Cluster, GroupKind, Json, Key, ObjectId},
     world::Place,
 };

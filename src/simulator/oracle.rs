@@ -13,7 +13,6 @@ mod verdict;
 pub mod volumes;
 mod writes;
 
-use self::volumes::Volumes;
 use std::collections::{BTreeMap, BTreeSet};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -21,7 +20,7 @@ use flate2::read::GzDecoder;
 use serde_json::Value;
 
 pub use self::verdict::{Failure, Verdict, require};
-use self::{approvals::Approvals, pages::Pages, replacements::Replacements, sources::Sources};
+use self::{approvals::Approvals, pages::Pages, replacements::Replacements, sources::Sources, volumes::Volumes};
 use super::{
     fake::{Change, Servers},
     history::Git,

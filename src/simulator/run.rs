@@ -5,14 +5,6 @@ mod review;
 mod ties;
 mod watches;
 
-use super::objects::NAMESPACE;
-use crate::kinds::neighbour::VOLUME_CLAIM;
-use crate::{
-    executor::VolumeWork,
-    object::Digest,
-    planner::{CopyPurpose, VolumeTask},
-    world::CopyResult,
-};
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     pin::Pin,
@@ -30,19 +22,20 @@ use super::{
     history::{Event, Git, History, PLANS, Tree},
     karmada::Karmada,
     members,
-    objects::{CLUSTERS, STATE, WIDGET, api_version_and_kind, place},
+    objects::{CLUSTERS, NAMESPACE, STATE, WIDGET, api_version_and_kind, place},
     oracle::{self, IDEMPOTENT, Oracle, REVERTED, SETTLES, SOFT, Verdict, Writer, legible, require},
 };
 use crate::{
     controller::{Controller, Job, Ticket},
-    executor::{self, Done, Task},
+    executor::{self, Done, Task, VolumeWork},
     git::Commit,
     head::{Head, Trace},
-    object::{Key, ObjectId, PlanName},
+    kinds::neighbour::VOLUME_CLAIM,
+    object::{Digest, Key, ObjectId, PlanName},
     plan::{self, Invalid},
-    planner::Report,
+    planner::{Activity, CopyPurpose, Report, VolumeTask},
     state::migration::Phase,
-    world::{Place, Settings, World},
+    world::{CopyResult, Place, Settings, World},
 };
 
 /// One hold may hide the next, so the last rollback is approved up to this many times.
@@ -377,7 +370,8 @@ impl Simulation<'_> {
         for _ in 0..10_000 {
             if !self.tick()? {
                 self.oracle.note_rest(&self.fake.0.borrow());
-                return Ok(());
+                let is_loading = self.process.controller.plans.values().any(|plan| plan.activity == Activity::Loading);
+                return require(!is_loading, SETTLES, || self.describe());
             }
         }
         require(false, SETTLES, || self.describe())

@@ -1,13 +1,15 @@
 //! Pods: how they end, and the controller that keeps the number of a Deployment's.
 
-use crate::simulator::disks::is_a_helper;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::chore::{Chore, Member};
 use crate::{
     object::{Json, ObjectId, marks},
-    simulator::objects::{NAMESPACE, is_terminating, owner_reference},
+    simulator::{
+        disks::is_a_helper,
+        objects::{NAMESPACE, is_terminating, owner_reference},
+    },
 };
 
 pub(super) fn new_pod(workload: &Value, name: &str, ready: bool) -> Value {

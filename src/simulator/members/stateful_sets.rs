@@ -3,7 +3,6 @@
 //! It does nothing while a pod is not ready, not even replace that pod. So a broken revision stays after it has been
 //! reverted, until someone deletes its pod.
 
-use crate::kinds::volumes::{self, Mount};
 use serde_json::{Value, json};
 
 use super::{
@@ -11,6 +10,7 @@ use super::{
     pods::{new_pod, pod_status},
 };
 use crate::{
+    kinds::volumes::{self, Mount},
     object::{Digest, Json, ObjectId},
     simulator::objects::{has_broken_image, is_terminating},
 };

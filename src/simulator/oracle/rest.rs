@@ -1,13 +1,12 @@
 //! The promises that hold once nothing moves: for a plan that is Ready, and at the end, when every plan is gone.
 
-use super::volumes;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::{
     OWNED_IS_BACK, Oracle, PODS_GONE, READY, REVERTED, TERMINATING, Verdict, approvals::MAY_LEAVE_TERMINATING, content,
-    lasting::lasting_keys, require,
+    lasting::lasting_keys, require, volumes,
 };
 use crate::{
     api::Address,

@@ -1,14 +1,12 @@
 //! The promises that hold for each write, judged at the moment when it is made.
 
-use super::GIVEN_BACK;
-use crate::simulator::objects::{STORE, UPLOADS};
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
 use super::{
-    BASELINE, CUTOVER, EXPLAINED, LAST_COPY, LOST_PAGE, Oracle, READY_RESOURCE, REPLACED, SUSPENDED, Verdict, WAVES,
-    approvals::MAY_LEAVE_NO_COPY, content, lasting::lasting_keys, require,
+    BASELINE, CUTOVER, EXPLAINED, GIVEN_BACK, LAST_COPY, LOST_PAGE, Oracle, READY_RESOURCE, REPLACED, SUSPENDED,
+    Verdict, WAVES, approvals::MAY_LEAVE_NO_COPY, content, lasting::lasting_keys, require,
 };
 use crate::{
     object::{Json, Key, borrowed::Stamp, marks},
@@ -16,7 +14,8 @@ use crate::{
         fake::{Change, Servers},
         history::{Git, Plan},
         objects::{
-            self, BROKEN, CLUSTERS, WIDGET, has_broken_image, is_deleted, is_marked, is_marked_or_stamped, runs, serves,
+            self, BROKEN, CLUSTERS, STORE, UPLOADS, WIDGET, has_broken_image, is_deleted, is_marked,
+            is_marked_or_stamped, runs, serves,
         },
     },
     state::{Aim, Baseline, ObjectRecord},

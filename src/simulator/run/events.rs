@@ -1,9 +1,5 @@
 //! What each event of a history does.
 
-use crate::{
-    simulator::{disks::is_a_helper, oracle::volumes::DISCARDED},
-    state::migration::Controls,
-};
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
@@ -13,12 +9,13 @@ use crate::{
     api::Address,
     object::{Json, Key, ObjectId, marks},
     simulator::{
+        disks::is_a_helper,
         history::{Event, PageLoss},
         members,
         objects::{STATE, key, place},
-        oracle::{Verdict, Writer},
+        oracle::{Verdict, Writer, volumes::DISCARDED},
     },
-    state::{INDEX, LedgerIndex, migration},
+    state::{INDEX, LedgerIndex, migration, migration::Controls},
     world::Place,
 };
 

@@ -7,9 +7,13 @@ use serde_json::{Value, json};
 use super::{Sabotage, Simulation, WatchEvent};
 use crate::{
     api::Address,
-    kinds::neighbour::{AUTOSCALER, EVENT, POD, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM},
+    kinds::{
+        neighbour::{AUTOSCALER, EVENT, POD, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM},
+        tools::SCALED_OBJECT,
+        volumes,
+    },
     object::{Json, ObjectId},
-    simulator::objects::{self, NAMESPACE, STATE, names},
+    simulator::objects::{self, NAMESPACE, STATE, STORE, names},
     state::migration,
     work,
     world::{Outage, Place, Sighting},
@@ -24,10 +28,11 @@ fn watched(place: &Place) -> Vec<Vec<ObjectId>> {
             vec![Address::hub("v1", "Secret", STATE, "").id],
         ];
     }
-    let neighbours = [AUTOSCALER, EVENT, POD, STATEFUL_SET, VOLUME_CLAIM];
+    let neighbours = [AUTOSCALER, EVENT, POD, SCALED_OBJECT, STATEFUL_SET, VOLUME_CLAIM];
     let mut ids = Vec::from(neighbours.map(|neighbour| ObjectId::every(neighbour.kind(), NAMESPACE)));
     ids.push(ObjectId::every(STORAGE_CLASS.kind(), ""));
     ids.extend(names().chain([objects::LONG_NAMED]).map(objects::id));
+    ids.extend(volumes::mounts(&objects::object(STORE, "1")).into_iter().map(|mount| mount.claim));
     vec![ids]
 }
 
