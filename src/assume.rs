@@ -3,7 +3,6 @@
 //! Where Git cannot say, the more dangerous case is assumed: under `Overwrite` an object is there to be taken over,
 //! and one that is let go of was created, and so is deleted.
 
-use crate::{state::Custody, words::gather};
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
@@ -21,7 +20,8 @@ use crate::{
     },
     plan::{Claim, Origin, Version, Want, spec::ConflictResolution},
     planner,
-    state::{Aim, AimProgress, Baseline, Change, Content, FoundAs, ObjectRecord, Paused, PlanRecord, Side},
+    state::{Aim, AimProgress, Baseline, Change, Content, Custody, FoundAs, ObjectRecord, Paused, PlanRecord, Side},
+    words::gather,
     work::{self, Shape},
     world::{Live, Members, Place, Settings, Sighting, World},
 };

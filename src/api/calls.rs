@@ -1,20 +1,18 @@
 //! The calls that Homeward makes to API servers. The real client and the simulator both implement them.
 
-use super::files::{CopyMethod, Files, Look, Meter};
-use crate::object::Key;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 
 use super::{
     address::Address,
     error::Result,
+    files::{CopyMethod, Files, Look, Meter},
     identity,
     resource::{Resource, Silent},
 };
 use crate::{
-    object::{Cluster, Uid},
+    object::{Cluster, Key, Uid},
     world::Place,
 };
 

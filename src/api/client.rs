@@ -1,11 +1,5 @@
 //! The real hub and its members, through kube.
 
-use super::{
-    exec::Script,
-    files::{CopyMethod, Files, Look, Meter},
-    listing, rsync,
-};
-use crate::object::Key;
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex},
@@ -21,13 +15,17 @@ use super::{
     calls::{Api, Listing, Write},
     config::{self, Access, Loaded},
     error::{Cause, Error, Result},
+    exec::Script,
+    files::{CopyMethod, Files, Look, Meter},
+    listing,
     read::ListOptions,
     resource::{Resource, Silent, escape},
+    rsync,
     server::{Call, Server, parse},
     traffic::{Shared, Traffic, lock},
 };
 use crate::{
-    object::{Cluster, Json, ObjectId, Uid, marks},
+    object::{Cluster, Json, Key, ObjectId, Uid, marks},
     world::Place,
 };
 

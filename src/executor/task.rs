@@ -1,22 +1,21 @@
 //! What the controller asks of the executor, and what it gets back.
 
-use crate::{api::Meter, planner::VolumeTask, world::CopyResult};
 use std::sync::Arc;
 
 use tokio::sync::watch;
 
 use crate::{
-    api::Error,
+    api::{Error, Meter},
     dispatcher::Dispatch,
     object::{Cluster, Key, PlanName},
-    planner::Batch,
+    planner::{Batch, VolumeTask},
     state::{
         Ledger, LedgerIndex, Migration, Page, Revision,
         history::Event,
         migration::{Controls, Progress},
     },
     work::Applied,
-    world::{DryRunResult, Receipt, Sighting, Subject, Survey},
+    world::{CopyResult, DryRunResult, Receipt, Sighting, Subject, Survey},
 };
 
 #[derive(Debug)]

@@ -2,10 +2,10 @@
 
 mod check;
 
-use super::version::Manifest;
-use crate::object::ObjectId;
-use std::collections::BTreeMap;
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -20,11 +20,12 @@ use super::{
     secrets::{self, Opened, WithoutAKey},
     sops::{self, Encrypted},
     types::{Fault, Flaw},
+    version::Manifest,
     yaml::{self, Document},
 };
 use crate::{
     git::{File, Files, Unreadable},
-    object::{Json, json::child},
+    object::{Json, ObjectId, json::child},
 };
 
 /// One object from a file, with the instructions in its annotations taken out.

@@ -1,6 +1,5 @@
 //! A plan after rendering: one claim for each object on each cluster. These types are stored on the hub.
 
-use crate::kinds::neighbour::VOLUME_CLAIM;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -14,7 +13,7 @@ use super::{
     spec::{ConflictResolution, Retire, VolumeCopy, VolumeData, is_default},
 };
 use crate::{
-    kinds::{self, Kind, KindRule, Reference},
+    kinds::{self, Kind, KindRule, Reference, neighbour::VOLUME_CLAIM},
     object::{Cluster, Digest, Json, Key, ObjectId, Packed},
 };
 

@@ -48,8 +48,7 @@ use super::{
     objects::{Goal, ObjectState, Objects},
     reason::{Block, Wait},
 };
-use crate::world::Seen;
-use crate::{plan::Want, state::Change};
+use crate::{plan::Want, state::Change, world::Seen};
 
 pub struct Decided {
     /// One for each object, in the same order.

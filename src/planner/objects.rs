@@ -4,7 +4,6 @@ mod goal;
 mod state;
 mod volumes;
 
-use crate::state::migration::Controls;
 use std::{
     cell::OnceCell,
     collections::{BTreeMap, HashMap, HashSet},
@@ -22,7 +21,7 @@ use super::{
 use crate::{
     object::{Digest, Key, ObjectId, PlanName},
     plan::Origin,
-    state::{Aim, PlanRecord},
+    state::{Aim, PlanRecord, migration::Controls},
     work,
     world::World,
 };

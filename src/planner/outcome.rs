@@ -1,6 +1,5 @@
 //! Collects what a pass has found, for the controller to act on and for a diff to show.
 
-use super::{gate::VolumeMove, step::VolumeTask};
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
@@ -12,12 +11,12 @@ use jiff::Timestamp;
 use super::{
     decide,
     decision::{Direction, Next},
-    gate::{Pass, Proposal, cutover, incoming_side, survey},
+    gate::{Pass, Proposal, VolumeMove, cutover, incoming_side, survey},
     links::Dependents,
     objects::ObjectState,
     rollout::{self, Advances},
     status::{self, Report},
-    step::{Action, Batch, Intent, Op, Planned, Position, Step},
+    step::{Action, Batch, Intent, Op, Planned, Position, Step, VolumeTask},
 };
 use crate::{
     object::{Key, ObjectId, PlanName},

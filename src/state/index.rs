@@ -3,7 +3,6 @@
 //! A page is added here after it has been created, and taken out before it is deleted. So a writer that is killed
 //! never leaves a page listed that is not there.
 
-use super::custody::{IdleClaim, IdleContents};
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
@@ -11,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
+    custody::{IdleClaim, IdleContents},
     format::{FORMAT, Unusable},
     page::header,
 };

@@ -6,7 +6,6 @@
 #[cfg(test)]
 mod tests;
 
-use super::custody::{Custody, IdleClaim};
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     fmt,
@@ -18,6 +17,7 @@ use serde_json::Value;
 
 use super::{
     baseline::{Baseline, Owned},
+    custody::{Custody, IdleClaim},
     format::{FORMAT, Unusable},
     index::LedgerIndex,
     object_record::{Aim, ObjectRecord},

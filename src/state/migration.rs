@@ -1,15 +1,17 @@
 //! The Migration object: one for each plan, for `kubectl get migrations` and `kubectl wait`.
 
-use crate::{plan::rollout::show_duration, words};
-use std::fmt;
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{format::FORMAT, history::Event};
-use crate::object::{Cluster, Json, PlanName};
+use crate::{
+    object::{Cluster, Json, PlanName},
+    plan::rollout::show_duration,
+    words,
+};
 
 pub const API_VERSION: &str = crate::plan::spec::API_VERSION;
 pub const KIND: &str = "Migration";

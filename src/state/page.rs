@@ -1,6 +1,5 @@
 //! One page of the ledger, and its form on the hub: gzipped JSON in a Secret, or in several if it is long.
 
-use super::custody::Custody;
 use std::{
     collections::BTreeMap,
     io::{Read, Write},
@@ -13,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{format::FORMAT, object_record::ObjectRecord, plan_record::PlanRecord, upgrade};
+use super::{custody::Custody, format::FORMAT, object_record::ObjectRecord, plan_record::PlanRecord, upgrade};
 use crate::object::{Digest, Json, Key, PlanName};
 
 /// A Secret holds 1 MiB. A longer page continues in further Secrets.

@@ -3,6 +3,8 @@
 //! The parts are `load`, `fleet`, `review` and `planner`. It uses a sandbox, or the clusters that
 //! `HOMEWARD_TEST_KUBECONFIG` names. On a Karmada hub, `load` compares with a PropagationPolicy. `APPS` is the size of
 //! the load, and the other parts are in proportion. `HOMEWARD_TEST_BINARY` names another build to measure.
+//!
+//! The part `volumes` needs real nodes, and so root. It runs only if it is named.
 
 #[expect(dead_code, unused_imports, reason = "the stories use the rest")]
 #[path = "../stories/harness/mod.rs"]
@@ -10,6 +12,7 @@ mod harness;
 mod load;
 mod measure;
 mod peers;
+mod volumes;
 
 use std::{
     process::Command,
@@ -26,8 +29,11 @@ fn main() {
     let apps = std::env::var("APPS").map_or(250, |apps| apps.parse().expect("APPS is a number"));
     let parts: Vec<String> = std::env::args().skip(1).filter(|part| !part.starts_with('-')).collect();
     let all = [("review", review as fn(usize)), ("planner", planner), ("load", load), ("fleet", fleet)];
-    assert!(parts.iter().all(|part| all.iter().any(|(name, _)| name == part)), "there is no such part");
-    for (name, part) in all.into_iter().filter(|(name, _)| parts.is_empty() || parts.iter().any(|part| part == name)) {
+    let only_by_name = [("volumes", volumes::volumes as fn(usize))];
+    let is_known = |part: &String| all.iter().chain(&only_by_name).any(|(name, _)| name == part);
+    assert!(parts.iter().all(is_known), "there is no such part");
+    let named = all.iter().chain(&only_by_name).filter(|(name, _)| parts.iter().any(|part| part == name));
+    for (name, part) in all.iter().filter(|_| parts.is_empty()).chain(named) {
         println!("\n{name}");
         part(apps);
     }

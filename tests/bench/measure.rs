@@ -55,7 +55,7 @@ pub fn servers_cpu(kubeconfig: &Path) -> BTreeMap<String, Duration> {
 pub struct Run {
     pub time: Duration,
     cpu: Duration,
-    megabytes: f64,
+    pub megabytes: f64,
     log: String,
     pub servers: BTreeMap<String, Duration>,
 }

@@ -1,6 +1,5 @@
 //! Reads a plan's document, and reports everything that is wrong with it.
 
-use super::{Mode, Retire, Spec, VolumeData};
 use std::{
     collections::BTreeSet,
     sync::{Arc, LazyLock},
@@ -11,7 +10,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    API_VERSION, CLUSTER_NAME_RULE, KIND, MigrationPlan, is_cluster_name, is_plan_name, tools::NAMESPACE_RULE,
+    API_VERSION, CLUSTER_NAME_RULE, KIND, MigrationPlan, Mode, Retire, Spec, VolumeData, is_cluster_name, is_plan_name,
+    tools::NAMESPACE_RULE,
 };
 use crate::{
     git,

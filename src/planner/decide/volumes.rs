@@ -9,22 +9,15 @@
 use super::record::drop_work;
 use crate::{
     kinds,
+    object::Key,
     plan::spec::VolumeData,
     planner::{
-        decision::{Decision, Direction, Next, Readiness},
-        objects::{Goal, ObjectState, Objects},
-        reason::{HoldReason, Wait},
-    },
-    state::{Baseline, Change, ObjectRecord},
-};
-use crate::{
-    object::Key,
-    planner::{
         claims::PlanClaim,
-        objects::Volume,
-        reason::{Hold, Prerequisite, VolumeHold},
+        decision::{Decision, Direction, Next, Readiness},
+        objects::{Goal, ObjectState, Objects, Volume},
+        reason::{Hold, HoldReason, Prerequisite, VolumeHold, Wait},
     },
-    state::{Aim, IdleClaim, IdleContents},
+    state::{Aim, Baseline, Change, IdleClaim, IdleContents, ObjectRecord},
     world::Seen,
 };
 

@@ -1,6 +1,5 @@
 //! Whether a plan's outgoing side serves traffic. Only then does the cutover's pause apply.
 
-use crate::planner::reason::{Hold, HoldReason};
 use std::collections::BTreeSet;
 
 use super::{pass::Pass, proposal::Proposal};
@@ -8,7 +7,10 @@ use crate::{
     kinds::{Health, Tier},
     object::{Cluster, PlanName},
     plan::rollout::Cutover,
-    planner::objects::{ObjectState, Objects},
+    planner::{
+        objects::{ObjectState, Objects},
+        reason::{Hold, HoldReason},
+    },
     state::{Checkpoint, PlanRecord},
 };
 

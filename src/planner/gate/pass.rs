@@ -1,7 +1,5 @@
 //! All that gates can see, and the record of their answers.
 
-use super::handover_state::Handover;
-use crate::state::rollout_state::Downtime;
 use std::{
     cell::{OnceCell, RefCell},
     cmp::Reverse,
@@ -10,6 +8,7 @@ use std::{
 
 use super::{
     first_pending::FirstPending,
+    handover_state::Handover,
     proposal::{Proposal, Verdict},
 };
 use crate::{
@@ -22,7 +21,7 @@ use crate::{
         objects::{ObjectState, Objects},
         step::Teardown,
     },
-    state::{Checkpoint, PlanRecord},
+    state::{Checkpoint, PlanRecord, rollout_state::Downtime},
 };
 
 /// A gate for one object's step.

@@ -1,6 +1,5 @@
 //! When a change may begin: after the plans that it depends on, after the waves before it, and in a window.
 
-use crate::plan::Version;
 use std::collections::{HashMap, HashSet};
 
 use super::{
@@ -10,6 +9,7 @@ use super::{
 };
 use crate::{
     object::PlanName,
+    plan::Version,
     planner::{
         claims::PlanClaim,
         decision::Begins,

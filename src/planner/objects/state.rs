@@ -1,10 +1,12 @@
 //! One object on one cluster: what the plans want of it, what the hub has stored, and what is there.
 
-use crate::kinds::volumes::{self, Mount};
 use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
-    kinds::{Kind, Rule, Scale, Stop},
+    kinds::{
+        Kind, Rule, Scale, Stop,
+        volumes::{self, Mount},
+    },
     object::{Key, Packed, PlanName, borrowed::Borrow},
     plan::{Claim, Exit, Manifest, Origin, Want},
     planner::{

@@ -1,12 +1,14 @@
 //! One plan's changes, as the stages see them when they write the diff's order.
 
-use crate::planner::gate::VolumeMove;
 use std::collections::BTreeMap;
 
 use crate::{
     object::{Cluster, PlanName},
     plan::rollout::Cutover,
-    planner::{gate::cutover, step::Action},
+    planner::{
+        gate::{VolumeMove, cutover},
+        step::Action,
+    },
     state::PlanRecord,
     words::{gather, some},
 };
