@@ -99,7 +99,10 @@ impl Builder {
                 self.retire(key, claim, object);
             } else if claim.is_source() || claim.origin == Origin::Implied {
                 self.put(key, object);
-            } else if claim.conflict == ConflictResolution::Overwrite && !key.id.is_namespace() {
+            } else if claim.conflict == ConflictResolution::Overwrite
+                && !key.id.is_namespace()
+                && claim.origin != Origin::Templated
+            {
                 self.put(key, bare(&key.id, &claim.api_version));
             }
         }

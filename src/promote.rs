@@ -166,7 +166,7 @@ fn caveat(object: &Value, request: &Request) -> Option<String> {
             Some(format!("{id} needs its CRD on the targets, and on a Karmada hub"))
         }
         _ if moving && live.pods.mount_volumes() => {
-            Some(format!("{id} keeps data in a volume, which does not move with it"))
+            Some(format!("{id} keeps data in a volume, which does not move with it unless source.volumeData is Copy"))
         }
         _ => None,
     }

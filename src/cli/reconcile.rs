@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
+use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::{
@@ -76,9 +77,10 @@ pub async fn sync(common: &Common, limits: &Limits, writer: &Writer, timeout: Du
         let mut deadline = pin!(sleep(timeout));
         let mut stopped = pin!(stopped()?);
         let settled = loop {
+            let may_time_out = !is_in_a_downtime(engine.plans());
             let pass = tokio::select! {
                 pass = engine.turn() => pass?,
-                () = &mut deadline => break false,
+                () = &mut deadline, if may_time_out => break false,
                 () = &mut stopped => break false,
                 () = lease.lost() => bail!("the Lease could not be renewed, so writing has stopped; run sync again"),
             };
@@ -106,6 +108,13 @@ pub async fn sync(common: &Common, limits: &Limits, writer: &Writer, timeout: Du
         print(status::text(&rows))
     }
     Ok(exit_code(plans, settled, has_errors))
+}
+
+/// Leaving then would leave a workload stopped on both sides. Each step of a handover has a deadline of its own, and
+/// a moment after that it has gone on to the next, unless a cluster cannot be read.
+fn is_in_a_downtime(plans: &BTreeMap<PlanName, Report>) -> bool {
+    let a_moment_ago = Timestamp::now() - GRACE;
+    plans.values().any(|report| report.down_until > Some(a_moment_ago))
 }
 
 /// Prints the warnings and errors about the plans and the ledger. Returns whether there were errors.

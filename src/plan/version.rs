@@ -49,6 +49,8 @@ pub enum Origin {
     Declared,
     /// It is a dependency, copied from the source.
     Copied,
+    /// It is a volume claim that a declared StatefulSet would make. One that is there already is used as it is.
+    Templated,
     /// It is the Namespace of a declared object.
     Implied,
     /// It manages the source, and is only paused.

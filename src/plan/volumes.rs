@@ -42,7 +42,7 @@ pub fn add_writers(version: &mut Version, spec: &Spec, target: &Cluster, objects
         let set = manifest.object.unpack();
         for claim in mounts.iter().filter_map(|mount| volumes::claim_from_template(&set, mount)).map(Manifest::new) {
             if !objects.contains_key(&claim.id) {
-                version.run(target, &claim, Origin::Declared);
+                version.run(target, &claim, Origin::Templated);
             }
         }
         let claims = mounts.iter().map(|mount| mount.claim.name.to_string()).collect();

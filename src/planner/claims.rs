@@ -132,7 +132,8 @@ pub fn conflict(
         return Some(Block::Foreign(key.clone(), owner));
     }
     let live = world.members.seen(key).live()?;
-    if live.terminating || claim.is_source() || policy != ConflictResolution::Abort {
+    if live.terminating || claim.is_source() || claim.origin == Origin::Templated || policy != ConflictResolution::Abort
+    {
         return None;
     }
     let says_it_is_ours = |record: &ObjectRecord| {

@@ -4,6 +4,7 @@
 //! only when the example says so. To watch one, run `cargo test --lib planner::examples::stages`.
 
 mod gates;
+mod handover;
 mod harness;
 mod manifests;
 mod stages;

@@ -106,7 +106,9 @@ fn describe(volume: &OneVolume<'_>, course: Course<'_>, handover: &mut Handover)
     let step = volume.custody.and_then(Custody::step);
     let is_in = |steps: &[TransferStep]| step.is_some_and(|step| steps.contains(&step));
     handover.stops_writers |= is_in(&[Stopping, Recalling]);
-    handover.is_down |= is_in(&[Stopping, Starting, Recalling, Resuming]);
+    if is_in(&[Stopping, Starting, Recalling, Resuming]) {
+        handover.down_until = handover.down_until.max(volume.transfer().map(|transfer| volume.deadline(transfer)));
+    }
     if is_in(&[Stopping, Recalling]) {
         handover.awaited = volume.transfer().map(|transfer| volume.on(&transfer.other));
     }

@@ -74,7 +74,7 @@ fn advance(pass: &Pass<'_>, plan: &PlanName, is_saved: bool, notes: Vec<Note>) -
             let reading = health_clock::run(pass, plan, &mut state);
             alarms.extend(reading.alarms);
             failed = reading.timed_out;
-            if let Some(handover) = pass.handovers.get(plan).filter(|one| one.is_down || one.awaited.is_some()) {
+            if let Some(handover) = pass.handovers.get(plan).filter(|one| one.is_down() || one.awaited.is_some()) {
                 // A handover keeps its own time, and gives the source back before the version counts as failed.
                 failed = handover.failed.clone().filter(|_| record.version.rollout.on_failure == OnFailure::Rollback);
                 if handover.awaited.is_some() {

@@ -342,6 +342,9 @@ impl Ledger {
     /// that are to be written back.
     pub fn recover_from(&mut self, known: &Self) -> Vec<String> {
         let index_is_lost = self.index.pages.is_empty() && self.index.stored.is_none();
+        if index_is_lost {
+            self.index.idle_claims.clone_from(&known.index.idle_claims);
+        }
         let mut recovered = Vec::new();
         for old in known.pages.iter().filter(|old| !old.is_empty()) {
             let new = &self.pages[old.number];

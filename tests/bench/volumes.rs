@@ -108,7 +108,7 @@ fn wait_until(condition: impl Fn() -> bool) {
 }
 
 fn assert_alike(story: &OnNodes) {
-    let checksum = "cd /data; find . -type f | sort | xargs -r cat | cksum";
+    let checksum = "cd /data; find . -type f | sort | xargs -r cat | md5sum";
     assert_eq!(story.exec(BLUE, "deploy/tar", checksum), story.exec(GREEN, POD, checksum));
 }
 

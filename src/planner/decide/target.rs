@@ -82,7 +82,9 @@ fn without_a_work(object: &ObjectState<'_>, manifest: &Manifest) -> Option<Decis
         if live.terminating {
             return Some(Decision::wait(Wait::to_go(live)).going(Direction::up_after_deletion_of(live)));
         }
-        if object.key.id.is_namespace() && namespace_will_do(object, manifest, live) {
+        let is_used_as_it_is =
+            object.claim().origin == Origin::Templated && live.owner == Owner::Nobody && object.record.is_none();
+        if is_used_as_it_is || (object.key.id.is_namespace() && namespace_will_do(object, manifest, live)) {
             return Some(Decision::done().going(Direction::APPLIED));
         }
     }

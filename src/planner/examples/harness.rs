@@ -10,13 +10,14 @@ use crate::{
     dispatcher,
     git::Commit,
     head::{Head, Trace},
-    object::{Json, Key, ObjectId, PlanName},
+    object::{Digest, Json, Key, ObjectId, PlanName},
     plan::{self, Catalog, Plan},
     planner::{
-        self, Op, Outcome, Report, Scope, Step, admit, decide, decision::Next, gate::Pass, objects::Objects, stage,
+        self, Op, Outcome, Report, Scope, Step, VolumeTask, admit, decide, decision::Next, gate::Pass,
+        objects::Objects, stage,
     },
     state::migration::Phase,
-    world::{DryRunResult, Live, Members, Place, Settings, Sighting, Survey, World},
+    world::{Answer, CopyResult, DryRunResult, Live, Members, Place, Settings, Sighting, Survey, World},
 };
 
 const INSTALLATION: &str = "homeward-system";
@@ -88,6 +89,12 @@ impl Example {
         self.delete(&self.key(cluster, name));
     }
 
+    /// Deletes the object, and creates it again with another UID.
+    pub fn someone_replaces(&mut self, cluster: &str, object: Value) {
+        self.delete(&ObjectId::of(&object).on(&cluster.into()));
+        self.given(cluster, &[object]);
+    }
+
     pub fn seconds_pass(&mut self, seconds: u64) {
         self.world.now += Duration::from_secs(seconds);
     }
@@ -109,13 +116,17 @@ impl Example {
     pub fn run(&mut self) -> Vec<String> {
         let mut writes = Vec::new();
         for _ in 0..MAX_PASSES {
-            let Outcome { ledger, batches, mut surveys, .. } = self.plan();
+            let Outcome { ledger, batches, mut surveys, volume_tasks, .. } = self.plan();
+            let tasks = Vec::from_iter(volume_tasks.into_iter().filter_map(|(key, task)| Some((key, task?))));
             if !self.answers_surveys {
                 surveys.clear();
             }
-            if ledger.is_empty() && batches.is_empty() && surveys.is_empty() {
+            if ledger.is_empty() && batches.is_empty() && surveys.is_empty() && tasks.is_empty() {
                 return writes;
             }
+            writes.extend(tasks.into_iter().filter_map(|(key, task)| self.carry_out_on_a_volume(key, &task)));
+            // No two steps of a handover begin at the same moment.
+            self.world.now += Duration::from_nanos(1);
             self.world.ledger.assume(ledger);
             for subject in surveys {
                 self.world.surveys.insert(subject.key.clone(), Survey::of(&subject, self.world.now));
@@ -167,6 +178,11 @@ impl Example {
     pub fn status(&mut self, plan: &str) -> (Phase, String) {
         let progress = self.report(plan).progress;
         (progress.phase, progress.stage.unwrap_or_default())
+    }
+
+    /// The reasons of the plan's holds.
+    pub fn holds(&mut self, plan: &str) -> Vec<String> {
+        self.report(plan).progress.holds.into_iter().map(|hold| hold.reason).collect()
     }
 
     /// Why the object's next step does not go: a wait in words, or the name of a hold.
@@ -231,6 +247,18 @@ impl Example {
             Op::Confirm { .. } => _ = self.world.confirmed.insert(key),
             other => panic!("no example has needed to {} an object so far", other.verb()),
         }
+    }
+
+    /// Every claim is empty, and every copy succeeds. Returns what a copy is called in the log.
+    fn carry_out_on_a_volume(&mut self, key: Key, task: &VolumeTask) -> Option<String> {
+        let answer =
+            Answer { of: task.digest(), at: self.world.now, result: CopyResult::Done(Some(Digest::default())) };
+        let VolumeTask::Copy(copy) = task else {
+            self.world.copies.clean_ups.insert(key, answer);
+            return None;
+        };
+        self.world.copies.answers.insert(key, answer);
+        Some(format!("{} {} to {}", task.verb(), copy.to.claim.id.name, copy.to.claim.cluster))
     }
 
     /// As an API server does, it keeps the UID and the status, and counts a change of `spec` as a new generation.

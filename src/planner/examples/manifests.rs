@@ -36,6 +36,11 @@ pub fn deployment_with_a_volume(name: &str) -> Value {
     deployment
 }
 
+/// The one that [`deployment_with_a_volume`] mounts. It is on each cluster already, and in no plan.
+pub fn volume_claim() -> Value {
+    in_shop("v1", "PersistentVolumeClaim", "data", json!({"spec": {}, "status": {"phase": "Bound"}}))
+}
+
 /// It calls a Service in `shop`, and fails closed.
 pub fn webhook(name: &str) -> Value {
     let service = json!({"namespace": "shop", "name": name});

@@ -15,8 +15,8 @@ pub struct Handover {
     /// The first copies are still being made.
     pub is_preparing: bool,
     pub stops_writers: bool,
-    /// The downtime has begun, and is not over.
-    pub is_down: bool,
+    /// Set while the writers are down: when the present step of that runs out of time.
+    pub down_until: Option<Timestamp>,
     /// The waits, holds and blocks, each with the claim that it is about.
     pub reasons: Vec<(Key, Next)>,
     /// Why it has failed, once the old side is back.
@@ -47,6 +47,10 @@ pub enum DataOnMove {
 }
 
 impl Handover {
+    pub fn is_down(&self) -> bool {
+        self.down_until.is_some()
+    }
+
     pub fn is_over(&self) -> bool {
         self.awaited.is_none() && self.reasons.is_empty()
     }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{
+    handover_state::Handover,
     pass::Pass,
     proposal::{Proposal, Verdict},
     window::{wait_for_a_window, wait_to_pass},
@@ -27,7 +28,7 @@ pub fn its_turn_has_come(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
         return Verdict::Go;
     }
     // Its turn had come when the downtime began, and nothing may make that longer.
-    if step.object.plans().any(|plan| pass.handovers.get(plan).is_some_and(|handover| handover.is_down)) {
+    if step.object.plans().any(|plan| pass.handovers.get(plan).is_some_and(Handover::is_down)) {
         return Verdict::Go;
     }
     let mut waits = Vec::new();

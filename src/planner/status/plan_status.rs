@@ -78,6 +78,7 @@ impl<'a> PlanStatus<'a> {
             rollback: self.is_a_rollback(),
             proven: self.record.rollout_state.ready && self.record.rollout_state.failure.is_none(),
             committed: self.record.change.time,
+            down_until: self.pass.handovers.get(self.name).and_then(|handover| handover.down_until),
             replan_after: self.replan_after(),
             wake_at: step_alarms.chain(self.waits_until()).chain(self.advance.wake_at).min(),
             obstacles: self.obstacles,

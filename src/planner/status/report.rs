@@ -33,6 +33,8 @@ pub struct Report {
     pub proven: bool,
     /// When the change to the plan was committed, in Unix seconds.
     pub committed: i64,
+    /// Set while a handover has its workloads down: when the present step of that runs out of time.
+    pub down_until: Option<Timestamp>,
     pub replan_after: ReplanAfter,
     /// When something changes for it by time alone.
     pub wake_at: Option<Timestamp>,

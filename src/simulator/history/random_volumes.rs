@@ -66,7 +66,7 @@ fn new_plan(random: &mut Rng) -> Plan {
         objects,
         source: Some(("blue", pick(random, &["ScaleToZero", "ScaleToZero", "Delete"]))),
         targets: vec!["green"],
-        overwrite: true,
+        overwrite: random.u8(..4) > 0,
         copy: Some(pick(random, &ON_REVERT)),
         rollout: RolloutOptions {
             manual: random.u8(..4) == 0,
