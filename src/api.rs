@@ -28,7 +28,7 @@ pub use self::{
     exec::CONTAINER as HELPER_CONTAINER,
     feed::Observation,
     feeds::Feeds,
-    files::{CopyMethod, Files, Look, Meter, Owner},
+    files::{CopyMethod, Files, Look, Meter, Owner, Skips},
     resource::{Resource, Silent},
     rsync::MOUNT_PATH,
     traffic::Traffic,

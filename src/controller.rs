@@ -4,8 +4,8 @@
 //! come back through [`Controller::finish`]. No two tasks for one Key ever run at once.
 //!
 //! A pass starts tasks of five sorts: writes to the ledger (`ledger.rs`), steps on Works and members (`steps.rs`),
-//! surveys (`surveys.rs`), copies of volumes (`copies.rs`), and updates of Migrations (`publish.rs`). `results.rs` takes
-//! in what they return.
+//! surveys (`surveys.rs`), copies of volumes (`copies.rs`), and updates of Migrations (`publish.rs`). `results.rs`
+//! takes in what they return.
 
 mod agenda;
 mod backoff;

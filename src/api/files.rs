@@ -30,12 +30,15 @@ pub struct Files {
 }
 
 /// The owner of some entry, and who else may read that.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Owner {
     pub user: u32,
     pub group: u32,
     pub group_may_read: bool,
     pub all_may_read: bool,
+    /// It is a folder of root's that others may write to, as a kubelet makes for a `subPath`. It does not matter who
+    /// owns its copy.
+    pub is_a_shared_folder: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,12 +51,19 @@ pub enum Look {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CopyMethod {
-    /// Compare the files' content, and not only their sizes and times.
-    pub checksum: bool,
+    pub skips: Skips,
     /// Write only the changed parts into each file, and not a new file beside it.
     pub in_place: bool,
     /// The files are in use, so some may vanish or shrink on the way.
     pub while_in_use: bool,
+}
+
+/// Which files count as copied already.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Skips {
+    SameSizeAndTime,
+    SameContent,
+    Nothing,
 }
 
 /// How far a copy is. The copy writes it, and the controller reads it.
@@ -72,6 +82,11 @@ impl Files {
         if self.owners.len() < MOST_OWNERS {
             self.owners.insert(owner);
         }
+    }
+
+    /// For each further name of a file.
+    pub fn add_hard_link(&mut self) {
+        self.sum = self.sum.wrapping_add(1);
     }
 
     pub fn fingerprint(&self) -> Digest {

@@ -29,8 +29,8 @@ pub fn script(look: Look) -> String {
     // A dry run into a folder that does not exist names every entry.
     format!(
         "{first} [ -w {MOUNT_PATH} ] && echo writable; \
-         TZ=UTC0 LC_ALL=C rsync --archive --dry-run --super --numeric-ids --no-human-readable --exclude=/lost+found \
-         --out-format='entry %U %G %B %M %l %i %n%L' {MOUNT_PATH}/ /nowhere/"
+         TZ=UTC0 LC_ALL=C rsync --archive --hard-links --dry-run --super --numeric-ids --no-human-readable \
+         --exclude=/lost+found --out-format='entry %U %G %B %M %l %i %n//%L' {MOUNT_PATH}/ /nowhere/"
     )
 }
 
@@ -73,21 +73,33 @@ fn take_line(files: &mut Files, line: &str) {
 }
 
 /// A kubelet changes modes and groups for `fsGroup`, and a folder's size depends on the file system. So the fingerprint
-/// has only each entry's type and name, a file's size and time, and where a link points.
+/// has only each entry's type and name, a file's size and time, where a symbolic link points, and how many hard links
+/// there are.
 fn take_entry(files: &mut Files, entry: &str) {
     let fields: Vec<&str> = entry.splitn(7, ' ').collect();
-    let [user, group, mode, time, size, change, name] = fields[..] else { return };
-    let may_read = |place: usize| mode.as_bytes().get(place) == Some(&b'r');
+    let [user, group, mode, time, size, change, name_and_link] = fields[..] else { return };
+    let (name, _) = name_and_link.split_once("//").unwrap_or((name_and_link, ""));
+    let kind = change.get(1..2).unwrap_or_default();
+    let has_bit = |place: usize| mode.as_bytes().get(place).is_some_and(|bit| *bit != b'-');
     let owner = Owner {
         user: user.parse().unwrap_or_default(),
         group: group.parse().unwrap_or_default(),
-        group_may_read: may_read(3),
-        all_may_read: may_read(6),
+        group_may_read: has_bit(3),
+        all_may_read: has_bit(6),
+        is_a_shared_folder: kind == "d" && user == "0" && (has_bit(4) || has_bit(7)),
     };
-    match change.get(1..2).unwrap_or_default() {
-        _ if name == "./" => files.top_owner = owner.user,
-        "f" => files.add(&format!("f {time} {size} {name}"), size.parse().unwrap_or_default(), owner),
-        kind => files.add(&format!("{kind} {name}"), 0, owner),
+    let is_a_hard_link = change.starts_with('h');
+    match kind {
+        _ if name == "." => files.top_owner = owner.user,
+        "f" => {
+            let bytes = if is_a_hard_link { 0 } else { size.parse().unwrap_or_default() };
+            files.add(&format!("f {time} {size} {name}"), bytes, owner);
+        }
+        "L" => files.add(&format!("L {}", name_and_link.split(" => ").next().unwrap_or_default()), 0, owner),
+        _ => files.add(&format!("{kind} {name}"), 0, owner),
+    }
+    if is_a_hard_link && kind == "f" {
+        files.add_hard_link();
     }
 }
 
@@ -95,9 +107,9 @@ fn take_entry(files: &mut Files, entry: &str) {
 mod tests {
     use super::*;
 
-    const TOP: &str = "entry 0 0 rwxr-xr-x 2026/12/29-15:18:17 4096 cd+++++++++ ./";
-    const FOLDER: &str = "entry 999 999 rwx------ 2026/12/29-15:18:17 4096 cd+++++++++ my data/";
-    const FILE: &str = "entry 999 999 rw------- 2026/12/29-15:18:17 2 >f+++++++++ my data/a";
+    const TOP: &str = "entry 0 0 rwxr-xr-x 2026/12/29-15:18:17 4096 cd+++++++++ .///";
+    const FOLDER: &str = "entry 999 999 rwx------ 2026/12/29-15:18:17 4096 cd+++++++++ my data///";
+    const FILE: &str = "entry 999 999 rw------- 2026/12/29-15:18:17 2 >f+++++++++ my data/a//";
 
     fn listed(lines: &[&str]) -> Files {
         let mut files = Files::default();
@@ -115,7 +127,9 @@ mod tests {
     fn the_fingerprint_follows_names_sizes_and_times_but_not_order_or_modes() {
         let fingerprint = listed(&[TOP, FOLDER, FILE]).fingerprint();
         assert_eq!(listed(&[&FILE.replace("rw-------", "rw-rw----"), FOLDER]).fingerprint(), fingerprint);
-        for changed in [FILE.replace("/a", "/b"), FILE.replace(" 2 ", " 3 "), FILE.replace(":17", ":18")] {
+        for changed in
+            [FILE.replace("/a", "/b"), FILE.replace(" 2 ", " 3 "), FILE.replace(":17", ":18"), FILE.replace(">f", "hf")]
+        {
             assert_ne!(listed(&[TOP, FOLDER, &changed]).fingerprint(), fingerprint, "{changed}");
         }
     }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::{
     error::{Cause, Error, Result},
     exec::{Lines, Output, Script},
-    files::{CopyMethod, Meter},
+    files::{CopyMethod, Meter, Skips},
 };
 use crate::words::one_line;
 
@@ -38,12 +38,16 @@ const OPTIONS: &str = "--archive --hard-links --acls --xattrs --sparse --numeric
     --info=progress2 --no-human-readable --outbuf=N --blocking-io";
 
 pub fn client_script(method: CopyMethod) -> String {
-    let checksum = if method.checksum { "--checksum" } else { "" };
+    let skipping = match method.skips {
+        Skips::SameSizeAndTime => "",
+        Skips::SameContent => "--checksum",
+        Skips::Nothing => "--ignore-times",
+    };
     // Either keeps what has arrived of a file, so that a broken copy resumes.
     let writing = if method.in_place { "--inplace" } else { "--partial" };
     format!(
         "exec 3<&0 4>&1; relay='{RELAY}'; \
-         LC_ALL=C rsync {OPTIONS} {checksum} {writing} --rsh \"sh -c '$relay' sh\" {MOUNT_PATH}/ peer:{MOUNT_PATH}/ >&2"
+         LC_ALL=C rsync {OPTIONS} {skipping} {writing} --rsh \"sh -c '$relay' sh\" {MOUNT_PATH}/ peer:{MOUNT_PATH}/ >&2"
     )
 }
 
@@ -106,8 +110,9 @@ struct Report {
     complaint: Option<String>,
     /// The first that a file in use explains.
     changed_file: Option<String>,
-    /// Only root may change the top folder of a new volume. It then stays as the volume came.
-    has_left_the_top_folder: bool,
+    /// Only root may change the top folder of a new volume, or one that a kubelet has made. Those stay as they are. A
+    /// helper pod that is not root owns all else, and the comparison would show a file's time.
+    has_left_a_folder: bool,
 }
 
 impl Report {
@@ -122,8 +127,10 @@ impl Report {
         let says = |parts: &[&str]| parts.iter().any(|part| line.contains(part));
         if let Ok(bytes) = first_word.replace(',', "").parse() {
             meter.set_bytes(bytes);
-        } else if line.contains(&format!("\"{MOUNT_PATH}/.\"")) && line.contains("Operation not permitted") {
-            self.has_left_the_top_folder = true;
+        } else if line.contains("Operation not permitted")
+            && says(&[&format!("\"{MOUNT_PATH}/.\""), "failed to set times", "failed to set permissions"])
+        {
+            self.has_left_a_folder = true;
         } else if says(&["has vanished", "read errors mapping", "failed verification", "No such file or directory"]) {
             self.changed_file.get_or_insert_with(|| one_line(line));
         } else if !says(&["rsync error: some files", "rsync warning: some files", "IO error encountered"]) {
@@ -141,7 +148,7 @@ impl Report {
             code: if is_graver || self.code == 0 { other.code } else { self.code },
             complaint: self.complaint.or(other.complaint),
             changed_file: self.changed_file.or(other.changed_file),
-            has_left_the_top_folder: self.has_left_the_top_folder || other.has_left_the_top_folder,
+            has_left_a_folder: self.has_left_a_folder || other.has_left_a_folder,
             ..self
         }
     }
@@ -149,7 +156,7 @@ impl Report {
     fn verdict(self, method: CopyMethod) -> Result<()> {
         let is_explained = match self.changed_file {
             Some(_) => method.while_in_use,
-            None => self.has_left_the_top_folder,
+            None => self.has_left_a_folder,
         };
         let is_whole = self.code == 0 || (self.has_run_to_its_end() && self.complaint.is_none() && is_explained);
         if is_whole { Ok(()) } else { Err(self.error()) }
@@ -172,7 +179,7 @@ impl Report {
 mod tests {
     use super::*;
 
-    const LAST: CopyMethod = CopyMethod { checksum: true, in_place: true, while_in_use: false };
+    const LAST: CopyMethod = CopyMethod { skips: Skips::SameContent, in_place: true, while_in_use: false };
     const FIRST: CopyMethod = CopyMethod { while_in_use: true, ..LAST };
 
     fn verdict(said: &str, server_code: i32, method: CopyMethod) -> Result<()> {
@@ -189,11 +196,11 @@ mod tests {
     }
 
     #[test]
-    fn only_the_top_folder_may_keep_its_own_times() {
-        let said =
-            |path| format!("rsync: [generator] failed to set times on \"{path}\": Operation not permitted (1)\n");
-        assert_eq!(verdict(&said("/volume/."), 23, LAST), Ok(()));
-        assert!(verdict(&(said("/volume/.") + &said("/volume/base")), 23, LAST).is_err());
+    fn a_folder_of_roots_may_keep_its_times_but_no_owner_may_be_lost() {
+        let times = "rsync: [generator] failed to set times on \"/volume/.\": Operation not permitted (1)\n";
+        let owner = "rsync: [receiver] chown \"/volume/base\" failed: Operation not permitted (1)\n";
+        assert_eq!(verdict(times, 23, LAST), Ok(()));
+        assert!(verdict(&[times, owner].concat(), 23, LAST).is_err());
     }
 
     #[test]

@@ -99,6 +99,9 @@ pub async fn sync(common: &Common, limits: &Limits, writer: &Writer, timeout: Du
     for ((place, verb), count) in api.traffic().requests {
         tracing::debug!(%place, verb, count, "requests");
     }
+    for (plan, _) in engine.plans().iter().filter(|(_, report)| report.down_until.is_some()) {
+        tracing::warn!("{plan}: its volumes are being handed over, so their workloads may be down; run sync again");
+    }
     let has_errors = report_problems(common, &api, engine.world())?;
     let plans = engine.plans();
     let rows: Vec<_> = plans.iter().map(|(name, report)| (name, &report.progress)).collect();

@@ -54,6 +54,7 @@ impl Controller {
             is_a_clean_up,
             meter: meter.clone(),
             began: now,
+            first_bytes: None,
             next_reading,
             is_wanted: Some(sender),
         };
@@ -64,8 +65,16 @@ impl Controller {
     pub(super) fn read_meters(&mut self, now: Duration) {
         for (key, running) in self.copies.iter_mut().filter(|(_, running)| running.next_reading <= now) {
             let elapsed = now.saturating_sub(running.began);
-            let progress = CopyProgress { bytes: running.meter.bytes(), total: running.meter.total(), elapsed };
-            self.world.copies.under_way.insert(key.clone(), progress);
+            let bytes = running.meter.bytes();
+            // A second attempt within the task counts from zero again.
+            match running.first_bytes.filter(|(_, first)| *first <= bytes) {
+                Some((since, first)) => {
+                    let rate = ((bytes - first) as f64 / now.saturating_sub(since).as_secs_f64()) as u64;
+                    let progress = CopyProgress { bytes, total: running.meter.total(), bytes_per_second: rate };
+                    self.world.copies.under_way.insert(key.clone(), progress);
+                }
+                None => running.first_bytes = (bytes > 0).then_some((now, bytes)),
+            }
             running.next_reading = now + (elapsed / 10).clamp(SOONEST_READING, LATEST_READING);
             self.queue.backoff.set_alarm(&Lock::Copy(key.clone()), running.next_reading);
         }

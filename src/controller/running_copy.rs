@@ -12,6 +12,8 @@ pub struct RunningCopy {
     pub meter: Arc<Meter>,
     pub began: Duration,
     pub next_reading: Duration,
+    /// The first reading at which bytes were flowing, and how many had by then. The rate counts from there.
+    pub first_bytes: Option<(Duration, u64)>,
     /// Dropping this breaks the task off.
     pub is_wanted: Option<watch::Sender<()>>,
 }

@@ -57,7 +57,8 @@ pub fn claim_from_template(set: &Value, mount: &Mount) -> Option<Value> {
     let (name, _) = mount.made_from.as_ref()?;
     let template = templates(set).iter().find(|template| template.text("/metadata/name") == name)?;
     let metadata = json!({"name": mount.claim.name, "namespace": mount.claim.namespace});
-    let mut claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": template.at("/spec")});
+    let mut claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata});
+    claim.set("/spec", template.at("/spec").clone());
     for (key, value) in template.fields("/metadata/labels").chain(set.fields("/spec/selector/matchLabels")) {
         claim.set_label(key, value.text(""));
     }

@@ -112,6 +112,9 @@ fn describe(volume: &OneVolume<'_>, course: Course<'_>, handover: &mut Handover)
     if is_in(&[Stopping, Recalling]) {
         handover.awaited = volume.transfer().map(|transfer| volume.on(&transfer.other));
     }
+    if let Wanted::Misplaced = volume.wanted {
+        handover.awaited.get_or_insert_with(|| volume.on(volume.holder()));
+    }
     let Some(to) = volume.destination() else { return };
     handover.awaited.get_or_insert_with(|| volume.on(to));
     if begin::has_arrived_unrecorded(volume) {

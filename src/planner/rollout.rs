@@ -71,15 +71,15 @@ fn advance(pass: &Pass<'_>, plan: &PlanName, is_saved: bool, notes: Vec<Note>) -
         if is_still_to_be_ready && has_arrived(pass, plan) {
             state = ready(state);
         } else if is_still_to_be_ready && record.is_on_trial() {
-            let reading = health_clock::run(pass, plan, &mut state);
-            alarms.extend(reading.alarms);
-            failed = reading.timed_out;
-            if let Some(handover) = pass.handovers.get(plan).filter(|one| one.is_down() || one.awaited.is_some()) {
-                // A handover keeps its own time, and gives the source back before the version counts as failed.
+            // A handover keeps its own time, and gives the source back before the version counts as failed.
+            let handover = pass.handovers.get(plan);
+            if let Some(handover) = handover.filter(|handover| handover.awaited.is_some()) {
+                state.clock = Clock::default();
                 failed = handover.failed.clone().filter(|_| record.version.rollout.on_failure == OnFailure::Rollback);
-                if handover.awaited.is_some() {
-                    state.clock = Clock::default();
-                }
+            } else {
+                let reading = health_clock::run(pass, plan, &mut state);
+                alarms.extend(reading.alarms);
+                failed = reading.timed_out.filter(|_| !handover.is_some_and(Handover::is_down));
             }
         }
     }

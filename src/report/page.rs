@@ -118,11 +118,12 @@ fn cluster(ClusterProgress { name, state, done, total, .. }: &ClusterProgress) -
 
 /// With no total, the bar only shows that something is happening.
 fn volume(copy: &VolumeProgress) -> Markup {
+    let done = copy.total_bytes.map(|_| copy.bytes);
     let name = plain(&format!("{}/{}", copy.namespace, copy.name));
     html! {
         li {
             b { (name) } " " span.quiet { (copy.from) " → " (copy.to) ", " (copy.figures()) }
-            progress value=[copy.total_bytes.map(|_| copy.bytes)] max=[copy.total_bytes] aria-label={ "Copy of " (name) } {}
+            progress value=[done] max=[copy.total_bytes] aria-label={ "Copy of " (name) } {}
         }
     }
 }

@@ -57,7 +57,7 @@ impl Disks {
         let mut files = Files::default();
         files.is_writable = true;
         for write in self.of(claim).writes {
-            files.add(&write.to_string(), 1, Owner { user: 0, group: 0, group_may_read: true, all_may_read: true });
+            files.add(&write.to_string(), 1, Owner::default());
         }
         files
     }

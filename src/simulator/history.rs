@@ -121,7 +121,8 @@ impl Plan {
         let volume_data = self.copy.map(|_| "Copy").or(self.migrated.then_some("Migrated"));
         let copy = self.copy.map(|on_revert| json!({"image": "rsync", "onRevert": on_revert}));
         let source = self.source.map(|(cluster, retire)| {
-            json!({"cluster": cluster, "retire": retire, "eviction": eviction, "volumeData": volume_data, "volumeCopy": copy})
+            json!({"cluster": cluster, "retire": retire, "eviction": eviction, "volumeData": volume_data,
+                "volumeCopy": copy})
         });
         json!({
             "resources": ["manifests"],

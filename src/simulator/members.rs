@@ -71,7 +71,7 @@ pub fn tend(servers: &mut Servers, sick: &BTreeSet<&str>, choice: usize) -> bool
     true
 }
 
-/// Some of the pods that are ready write to their volumes, those that are ending too. Returns each write with its claim.
+/// Some of the pods that are ready write to their volumes, those that are ending too. Returns the writes.
 pub fn write_to_volumes(servers: &mut Servers) -> Vec<(Key, u64)> {
     let ready = servers.writers().into_iter().filter(|(_, pod)| pod.condition_is("Ready") == Some(true));
     let mut claims: Vec<Key> = ready.map(|(claim, _)| claim).collect();

@@ -250,7 +250,10 @@ impl Simulation<'_> {
 
     /// No watch shows that a claim has been emptied, so Homeward inspects it every minute, and after each restart.
     fn looks_again_and_again(&self) -> bool {
-        self.process.controller.world.copies.answers.values().any(|answer| answer.result == CopyResult::NotEmpty)
+        let controller = &self.process.controller;
+        let mut holds = controller.plans.values().flat_map(|plan| &plan.progress.holds);
+        controller.world.copies.answers.values().any(|answer| answer.result == CopyResult::NotEmpty)
+            && holds.any(|hold| hold.reason == "VolumeNotEmpty")
     }
 
     fn advance_job(&mut self) -> Result<bool, oracle::Failure> {

@@ -32,7 +32,7 @@ pub struct LedgerIndex {
     pub repaired: BTreeMap<String, Timestamp>,
     /// Workloads whose volumes a revert has left behind with old data. This outlasts their plan.
     pub left_behind: BTreeMap<Key, Timestamp>,
-    /// The volume claims that Homeward has copied into or out of, and that are not in use. This outlasts their plan too.
+    /// The volume claims that Homeward has copied into or out of, and that are not in use. It outlasts their plan.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub idle_claims: BTreeMap<Key, IdleClaim>,
     /// The metadata of the ConfigMap, if it exists.

@@ -282,18 +282,14 @@ impl Migration {
     pub fn shows(&self, progress: &Progress, version: Option<&Event>) -> bool {
         let Some(stored) = &self.status else { return false };
         let mut wanted = self.status_for(progress, version, "");
-        // A hub whose CRD is from an earlier release drops these fields, so writing them again would never end. Another
-        // field changes when one of them first has a value.
+        // A hub whose CRD is from an earlier release drops these fields, so writing them again would never end. One that
+        // has kept a stage keeps them all.
         if stored.progress.stage.is_none() {
             wanted.progress.stage = None;
-        }
-        if stored.progress.volumes.is_empty() {
             wanted.progress.volumes.clear();
-        }
-        if let Some((stored, wanted)) = stored.history.last().zip(wanted.history.last_mut())
-            && stored.downtime.is_none()
-        {
-            wanted.downtime = None;
+            if let Some((stored, wanted)) = stored.history.last().zip(wanted.history.last_mut()) {
+                wanted.downtime = stored.downtime;
+            }
         }
         *stored == wanted
     }

@@ -1,7 +1,7 @@
 //! What this process knows of the copies that it makes. After a restart they are simply made again, which rsync does
 //! quickly for the files that have arrived.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
@@ -42,5 +42,5 @@ pub struct CopyProgress {
     pub bytes: u64,
     /// What the receiving side lacks, if that is known.
     pub total: Option<u64>,
-    pub elapsed: Duration,
+    pub bytes_per_second: u64,
 }

@@ -84,7 +84,7 @@ impl Pod {
         }
     }
 
-    /// Whether it may write to the volume claim, now or once it has started. A helper pod writes only when it is told to.
+    /// Whether it may write to the volume claim, now or once it has started. A helper pod does not count.
     pub fn uses(&self, claim: &ObjectId) -> bool {
         !self.ended && !self.is_a_helper && self.needs.contains(claim)
     }

@@ -18,7 +18,8 @@ const RUNS: usize = 3;
 /// 5,000 files of 20 kB, 300 of 1 MB and 100 of 6 MB. Every other one is random, and the rest are rows of numbers.
 const FILL: &str = r#"cd /data
     make() { mkdir $1; i=0; while [ $i -lt $2 ]; do
-        if [ $((i % 2)) = 0 ]; then head -c $3 /dev/urandom; else seq $((i * 1000003)) 999999999999 | head -c $3; fi >$1/$i
+        if [ $((i % 2)) = 0 ]; then head -c $3 /dev/urandom
+        else seq $((i * 1000003)) 999999999999 | head -c $3; fi >$1/$i
         i=$((i + 1)); done; }
     make small 5000 20000; make medium 300 1000000; make large 100 6000000; sync"#;
 

@@ -1,4 +1,4 @@
-//! A real PostgreSQL moves on real nodes while a client writes to it, and no commit is lost, whatever happens meanwhile.
+//! A real PostgreSQL moves on real nodes while a client writes to it. No commit is lost, whatever happens meanwhile.
 
 use std::{
     fs,
@@ -78,6 +78,7 @@ fn a_target_that_never_starts_gives_the_source_back() {
     assert_eq!(story.status("shop")["phase"], "Failed");
     client.finds_every_commit_on(&story, BLUE);
     assert!(story.pods_of(GREEN, "db").is_empty());
+    assert!(story.status("shop")["history"][0]["downtimeMilliseconds"].as_i64() > Some(12_000));
     story.await_no_helpers();
 
     let attempt = story.sync().exits(3);

@@ -1,5 +1,6 @@
 //! `volumeData: Copy`: what arrives, what is held, and what is refused before anything stops.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::harness::*;
@@ -30,7 +31,7 @@ fn running(manifests: &str) -> OnNodes {
 
 const MAKE_ODD_FILES: &str = r#"cd /data; mkdir -p private empty
     echo secret >private/key; chmod 400 private/key; chown -R 70:71 private; chmod 2700 private
-    echo one >linked; ln linked same; ln -s private/key pointer; ln -s /nowhere dangling; mkfifo pipe
+    echo one >linked; ln linked same; ln linked twin; ln -s private/key pointer; ln -s /nowhere dangling; mkfifo pipe
     echo program >setuid; chown 5:5 setuid; chmod 4755 setuid; echo odd >"a name
     with a line break, \$(and) ünïcödé"
     dd if=/dev/urandom of=sparse bs=4096 count=1 seek=50000 2>/dev/null
@@ -68,8 +69,9 @@ fn owners_modes_links_holes_and_attributes_arrive_at_the_moment_that_a_person_pi
     assert_eq!(story.status("shop")["stage"], "Handover");
     story.await_no_helpers();
 
-    // Of two names for one file, one now gets content of its own, and the same size.
+    // Two names stop being hard links. One gets other content of the same size, and the other is an exact copy.
     story.exec(BLUE, POD, "cd /data; rm same; echo two >same; ln linked third; rmdir empty");
+    story.exec(BLUE, POD, "cd /data; rm twin; rsync -aX linked twin");
     let expected = story.exec(BLUE, POD, DESCRIBE_FILES);
     story.approve_and_sync();
     assert_eq!(story.exec(GREEN, POD, DESCRIBE_FILES), expected);
@@ -95,11 +97,8 @@ fn owners_modes_links_holes_and_attributes_arrive_at_the_moment_that_a_person_pi
 #[test]
 #[ignore = "needs real nodes"]
 fn each_pod_of_a_stateful_set_gets_its_own_claims_and_the_old_ones_are_not_overwritten_if_they_have_changed() {
-    let template = |name| {
-        format!(
-            "{{metadata: {{name: {name}}}, spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Mi}}}}}}}}"
-        )
-    };
+    let size = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}";
+    let template = |name| format!("{{metadata: {{name: {name}}}, {size}}}");
     let spec = format!(
         "replicas: 3, podManagementPolicy: Parallel, volumeClaimTemplates: [{}, {}]",
         template("data"),
@@ -124,8 +123,10 @@ fn each_pod_of_a_stateful_set_gets_its_own_claims_and_the_old_ones_are_not_overw
         assert_eq!(story.exec(BLUE, pod, "cat /data/name /log/name"), format!("{pod}\n{pod}\n"));
     }
 
-    let meddler = "spec: {restartPolicy: Never, volumes: [{name: data, persistentVolumeClaim: {claimName: data-files-1}}], \
-        containers: [{name: app, image: 'app:1', command: [touch, /data/mine], volumeMounts: [{name: data, mountPath: /data}]}]}";
+    let meddler = "spec: {restartPolicy: Never, \
+        volumes: [{name: data, persistentVolumeClaim: {claimName: data-files-1}}], \
+        containers: [{name: app, image: 'app:1', command: [touch, /data/mine], \
+                      volumeMounts: [{name: data, mountPath: /data}]}]}";
     story.create(GREEN, &object("v1", "Pod", "meddler", meddler));
     eventually("it has written", || story.get(GREEN, "Pod/meddler")["status"]["phase"] == "Succeeded");
     story.repo.remove(PLAN).commit(&[]);
@@ -155,6 +156,57 @@ fn what_cannot_be_copied_is_refused_before_anything_stops() {
     story.create(BLUE, &workload.replace("files", "backup"));
     story.await_serving(BLUE, "backup", 1);
     refuses(&copying("verify: SizeAndTime"), "would not be stopped for the last copy");
+}
+
+#[test]
+#[ignore = "needs real nodes"]
+fn a_long_copy_shows_how_far_it_is_and_keeps_what_has_arrived_when_it_breaks() {
+    let story = running(&join(&[&files(&["data"]), &claim_of("data", "standard", "1Gi")]));
+    let checksum = story.exec(BLUE, POD, "head -c 300000000 /dev/urandom | tee /data/big | md5sum");
+    story.repo.commit(&[(PLAN, &plan("shop", &copying("verify: SizeAndTime")))]);
+    let daemon = story.daemon();
+    story.await_message("of 300.00 MB at");
+    let page = daemon.get("/").1;
+    daemon.signal(Signal::STOP);
+    assert!(page.contains("blue → green, ") && page.contains(r#"max="300000000""#), "{page}");
+    story.run("status").exits(0).says("MB/s").says("s left");
+    let copy = &story.run("status -o json").exits(0).json()["plans"][0]["volumes"][0];
+    assert_eq!([&copy["name"], &copy["totalBytes"]], [&json!("data"), &json!(300_000_000)]);
+    assert!(copy["bytes"].as_i64() > Some(0) && copy["secondsLeft"].is_i64(), "{copy}");
+
+    let helper = text(&story.helpers(GREEN)[0]["metadata"]["name"]).to_owned();
+    let inode = story.exec(GREEN, &helper, "stat -c %i /volume/big");
+    drop(daemon);
+    story.clusters.delete(HUB, "Lease", &story.state, "homeward");
+    story.sync().exits(0);
+    assert_eq!(story.exec(GREEN, POD, "md5sum </data/big; stat -c %i /data/big"), checksum + &inode);
+}
+
+#[test]
+#[ignore = "needs real nodes"]
+fn a_workload_with_a_sub_path_needs_no_root_where_small_pods_are_refused() {
+    let story = OnNodes::new();
+    let limits =
+        object("v1", "LimitRange", "floor", "spec: {limits: [{type: Container, min: {cpu: 50m, memory: 32Mi}}]}");
+    for cluster in [BLUE, GREEN] {
+        story.create(cluster, &limits);
+        story.patch(cluster, "Namespace/NS", "metadata: {labels: {pod-security.kubernetes.io/enforce: restricted}}");
+    }
+    let of_pod = "securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 2000, \
+        seccompProfile: {type: RuntimeDefault}}, volumes:";
+    let of_container = "name: app, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}},";
+    let workload = files(&["data"]).replace("volumes:", of_pod).replace("name: app,", of_container);
+    let manifests = join(&[&workload.replace("/data", "/data, subPath: app"), &claim_of("data", "disk", "20Mi")]);
+    story.create(BLUE, &manifests);
+    story.await_serving(BLUE, "files", 1);
+    story.exec(BLUE, POD, "echo blue >/data/log; chmod 444 /data/log");
+
+    story.declare(&copying("onRevert: CopyBack"), &manifests);
+    story.sync().exits(0);
+    story.exec(GREEN, POD, "cd /data; chmod 644 log; echo green >>log; touch new");
+    story.repo.revert();
+    story.sync().exits(0);
+    assert_eq!(story.exec(BLUE, POD, "cat /data/log /data/new; stat -c %u /data/new"), "blue\ngreen\n1000\n");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::{
     user::User,
 };
 use crate::{
-    api::{Address, Api, Cause, CopyMethod, Error, Files, Look, Result},
+    api::{Address, Api, Cause, CopyMethod, Error, Files, Look, Result, Skips},
     kinds::{neighbour::POD, volumes},
     object::{Digest, Json, Key, ObjectId},
     plan::spec::Verify,
@@ -182,7 +182,7 @@ impl<'a, A: Api> Job<'a, A> {
         if there.bytes < files.bytes / 10 * 9 {
             self.meter.set_total(files.bytes - there.bytes);
         }
-        let method = CopyMethod { checksum: false, in_place: true, while_in_use: true };
+        let method = CopyMethod { skips: Skips::SameSizeAndTime, in_place: true, while_in_use: true };
         match self.rsync(task, method).await {
             Err(error) if error.cause == Cause::Refused => {
                 self.rsync(task, CopyMethod { in_place: false, ..method }).await
@@ -193,10 +193,13 @@ impl<'a, A: Api> Job<'a, A> {
 
     /// Returns the fingerprint that both sides then have.
     async fn copy_and_compare(&self, task: &CopyTask, verify: Verify, receiver: &User) -> Result<Digest> {
-        let quick = CopyMethod { checksum: verify == Verify::Checksum, in_place: true, while_in_use: false };
-        // Writing in place fails for a read-only file, and goes wrong for names that are no longer hard links.
-        let careful = CopyMethod { checksum: true, in_place: false, ..quick };
-        for method in [quick, careful] {
+        let skips = if verify == Verify::Checksum { Skips::SameContent } else { Skips::SameSizeAndTime };
+        let quick = CopyMethod { skips, in_place: true, while_in_use: false };
+        // Writing in place may fail for a read-only file, and goes wrong for names that are no longer hard links.
+        let careful = CopyMethod { skips: Skips::SameContent, in_place: false, ..quick };
+        // Nothing less parts such names if their content is still the same.
+        let thorough = CopyMethod { skips: Skips::Nothing, ..careful };
+        for method in [quick, careful, thorough] {
             let copied = match self.rsync(task, method).await {
                 Err(error) if error.cause != Cause::Refused => return Err(error),
                 copied => copied,
@@ -208,7 +211,7 @@ impl<'a, A: Api> Job<'a, A> {
             }
             match copied {
                 Ok(()) if files.fingerprint() == there.fingerprint() => return Ok(files.fingerprint()),
-                Err(error) if method == careful => return Err(error),
+                Err(error) if !method.in_place => return Err(error),
                 _ => {}
             }
         }

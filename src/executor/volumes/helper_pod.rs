@@ -110,9 +110,24 @@ impl HelperPod<'_> {
         pod
     }
 
+    /// For a namespace whose LimitRange does not allow a pod so small.
+    pub fn as_large_as_the_workload(&self, mut pod: Value) -> Value {
+        let workload = self.workloads_pod();
+        let container = &mut pod["spec"]["containers"][0];
+        container.unset("/resources/requests");
+        for request in ["/resources/requests/cpu", "/resources/requests/memory"] {
+            copy(self.workloads_container(&workload), request, container, request);
+        }
+        pod
+    }
+
     fn secure(&self, pod: &mut Value, workload: &Value, user: &User) {
         let mut of_pod = json!({"seccompProfile": {"type": "RuntimeDefault"}});
-        let mut of_container = json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}});
+        let mut of_container = json!({
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"]},
+        });
         // Mounting under another SELinux label would lock the workload out of its files.
         for holder in [workload, self.workloads_container(workload)] {
             copy(holder, "/securityContext/seLinuxOptions", &mut of_pod, "/seLinuxOptions");

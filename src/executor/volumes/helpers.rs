@@ -53,8 +53,12 @@ impl<A: Api> Job<'_, A> {
             || async { Ok(self.helper_of(claim).await?.map(|_| "the last helper pod does not end".into())) };
         self.poll(is_still_there).await?;
 
-        let created =
-            self.api.write(&Place::Member(claim.cluster.clone()), Write::Create, &helper.manifest(user)).await;
+        let place = Place::Member(claim.cluster.clone());
+        let mut created = self.api.write(&place, Write::Create, &helper.manifest(user)).await;
+        if created.as_ref().is_err_and(|error| error.cause == Cause::Refused) {
+            let larger = helper.as_large_as_the_workload(helper.manifest(user));
+            created = self.api.write(&place, Write::Create, &larger).await;
+        }
         created.map_err(|error| explain_refusal(error, claim, user))?;
         let what_it_waits_for = || async {
             match self.helper_of(claim).await? {
@@ -113,8 +117,8 @@ fn explain_refusal(error: Error, claim: &Key, user: &User) -> Error {
         }
         Cause::Forbidden => format!("{error}, as deploy/volume-copy does"),
         Cause::Refused if *user == User::Root => format!(
-            "its helper pod has to be root, since the workload is or cannot keep the owners of its files, and \
-             {cluster} refuses that: {error}; allow it in that namespace, or give all the files to one user"
+            "{cluster} refuses its helper pod: {error}; allow that pod, which is root because the workload is, or \
+             because its files have owners that no one user could keep"
         ),
         Cause::Refused => format!("{cluster} refuses its helper pod: {error}; allow that pod"),
         _ => return error,

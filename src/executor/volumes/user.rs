@@ -20,7 +20,7 @@ pub enum User {
 }
 
 impl User {
-    /// `container` is one of `pod_spec`'s. `reported` is who a kubelet says that it runs as, which only a recent one does.
+    /// `container` is one of `pod_spec`'s. `reported` is who it runs as, if its kubelet is new enough to say.
     pub fn of(pod_spec: &Value, container: &Value, reported: &Value) -> Self {
         let setting = |name: &str| {
             let pointer = format!("/securityContext/{name}");
@@ -52,7 +52,7 @@ impl User {
         if !matches!(self, Self::Ordinary(present, _) if *present == user) {
             return Self::Ordinary(user, groups);
         }
-        let may_replace = there.is_writable && !there.is_partial && there.owners.iter().all(|owner| owner.user == user);
+        let may_replace = there.is_writable && !there.is_partial && users_of(there).all(|owner| owner == user);
         // A database may insist on owning its top folder, and only root can give that away.
         let keeps_the_top = files.top_owner != user || there.top_owner == user;
         if may_replace && keeps_the_top { Self::Ordinary(user, groups) } else { Self::Root }
@@ -61,10 +61,14 @@ impl User {
     /// The one ordinary user who owns all the files, with their groups beside this one's. None if this one is root.
     fn sole_owner_of(&self, files: &Files) -> Option<Self> {
         let Self::Ordinary(own, groups) = self else { return None };
-        let user = files.owners.first().map_or(*own, |owner| owner.user);
+        let user = users_of(files).next().unwrap_or(*own);
         let groups = groups.iter().copied().chain(files.owners.iter().map(|owner| owner.group)).collect();
-        (user != 0 && files.owners.iter().all(|owner| owner.user == user)).then_some(Self::Ordinary(user, groups))
+        (user != 0 && users_of(files).all(|owner| owner == user)).then_some(Self::Ordinary(user, groups))
     }
+}
+
+fn users_of(files: &Files) -> impl Iterator<Item = u32> {
+    files.owners.iter().filter(|owner| !owner.is_a_shared_folder).map(|owner| owner.user)
 }
 
 #[cfg(test)]
@@ -82,7 +86,7 @@ mod tests {
         let mut files = Files::default();
         files.is_writable = true;
         for &(user, all_may_read) in owners {
-            files.add("file", 1, Owner { user, group: user, group_may_read: false, all_may_read });
+            files.add("file", 1, Owner { user, group: user, all_may_read, ..Owner::default() });
         }
         files
     }

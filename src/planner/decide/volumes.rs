@@ -16,6 +16,7 @@ use crate::{
         decision::{Decision, Direction, Next, Readiness},
         objects::{Goal, ObjectState, Objects, Volume},
         reason::{Hold, HoldReason, Prerequisite, VolumeHold, Wait},
+        step::Action,
     },
     state::{Aim, Baseline, Change, IdleClaim, IdleContents, ObjectRecord},
     world::Seen,
@@ -108,14 +109,16 @@ fn starts_on_an_idle_claim<'a>(
     decision: &Decision,
 ) -> Option<(Key, &'a IdleClaim)> {
     let idle_claims = &object.world.ledger.index.idle_claims;
-    let starts = object.kind.pod.is_some() && decision.direction.is_up() && decision.intent.is_some();
-    if idle_claims.is_empty() || !starts {
+    let comes_up = decision.direction.is_up() && decision.intent.is_some();
+    // Putting back a workload that was taken over starts it too, though that counts as taking ours down.
+    let is_put_back = decision.action() == Some(Action::Restore);
+    if idle_claims.is_empty() || object.kind.pod.is_none() || !(comes_up || is_put_back) {
         return None;
     }
     let cluster = &object.key.cluster;
     object.mounts().into_iter().find_map(|mount| {
         let claim = mount.claim.on(cluster);
-        let idle = idle_claims.get(&claim)?;
+        let idle = idle_claims.get(&claim).filter(|idle| comes_up || idle.contents == IdleContents::HalfWritten)?;
         let is_the_same = match object.world.members.seen(&claim) {
             Seen::Present(live) => live.uid == idle.uid,
             Seen::Absent => false,

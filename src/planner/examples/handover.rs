@@ -1,5 +1,7 @@
 //! A volume is handed over, and back.
 
+use serde_json::json;
+
 use super::{
     harness::Example,
     manifests::{MOVE, deployment, deployment_with_a_volume, volume_claim},
@@ -71,21 +73,95 @@ fn a_window_holds_the_downtime_and_does_not_stop_one_that_has_begun() {
 }
 
 #[test]
-fn a_workload_that_does_not_start_gives_the_source_back_even_if_the_database_did() {
-    let objects = [deployment_with_a_volume("db"), deployment("web")];
+fn a_database_that_does_not_start_gives_the_source_back() {
     let mut example = database(COPY);
-    example.given("blue", &objects[1..]);
-    example.commit("shop", COPY, &objects);
     example.run();
     example.pods_settle("blue", "db");
     example.run();
-    example.pods_settle("green", "db");
 
     example.seconds_pass(601);
     assert_eq!(example.run(), ["drop the Work for db on green", "stop db on green"]);
     example.pods_settle("green", "db");
     assert_eq!(example.run(), ["wake db on blue"]);
     assert_eq!(example.status("shop").0, Phase::Failed);
+}
+
+#[test]
+fn a_database_that_serves_keeps_its_writes_though_another_workload_does_not_start() {
+    let objects = [deployment_with_a_volume("db"), deployment("web")];
+    let mut example = database(COPY);
+    example.given("blue", &objects[1..]);
+    example.commit("shop", &format!("{COPY}, onFailure: Rollback"), &objects);
+    example.run();
+    example.pods_settle("blue", "db");
+    example.run();
+    example.pods_settle("green", "db");
+    example.run();
+
+    example.seconds_pass(601);
+    assert_eq!(example.run(), NOTHING);
+    assert_eq!(example.holds("shop"), ["VolumeWrites"]);
+}
+
+#[test]
+fn swapping_source_and_target_hands_the_volume_back() {
+    let mut example = moved_database();
+    let swapped = COPY.replace("blue", "other").replace("green", "blue").replace("other", "green");
+    example.commit("shop", &swapped, &[deployment_with_a_volume("db")]);
+    let steps = example.run_to_the_end();
+    assert!(steps.contains(&"make the last copy of data to blue".into()), "{steps:?}");
+    assert_eq!(example.status("shop").0, Phase::Ready);
+}
+
+#[test]
+fn a_claim_that_the_target_has_gained_is_not_left_behind_unasked() {
+    let mut example = database(&COPY.replace("rsync", "rsync, onRevert: CopyBack"));
+    example.run_to_the_end();
+    let mut grown = deployment_with_a_volume("db");
+    let more = json!({"persistentVolumeClaim": {"claimName": "more"}});
+    grown["spec"]["template"]["spec"]["volumes"].as_array_mut().unwrap().push(more);
+    example.commit("shop", &COPY.replace("rsync", "rsync, onRevert: CopyBack"), &[grown]);
+    example.run_to_the_end();
+
+    example.revert("shop");
+    assert_eq!(example.run(), NOTHING);
+    assert_eq!(example.holds("shop"), ["VolumeStaysBehind"]);
+}
+
+#[test]
+fn a_claim_that_the_target_has_stopped_using_goes_back_too() {
+    let mut example = moved_database();
+    let mut shrunk = deployment_with_a_volume("db");
+    shrunk["spec"]["template"]["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"] = "other".into();
+    example.commit("shop", &COPY.replace("rsync", "rsync, onRevert: CopyBack, exclude: [other]"), &[shrunk]);
+    example.run_to_the_end();
+
+    example.revert("shop");
+    assert!(example.run_to_the_end().contains(&"make the last copy of data to blue".into()));
+}
+
+#[test]
+fn writes_are_not_discarded_for_old_data_that_has_been_deleted() {
+    let mut example = database(&COPY.replace("rsync", "rsync, onRevert: Discard"));
+    example.run_to_the_end();
+    example.someone_replaces("blue", volume_claim());
+    example.revert("shop");
+    assert_eq!(example.run(), NOTHING);
+    assert_eq!(example.holds("shop"), ["VolumeWrites"]);
+}
+
+#[test]
+fn a_job_that_has_filled_the_volume_does_not_run_again_unasked() {
+    let mut seed = deployment_with_a_volume("seed");
+    seed["apiVersion"] = "batch/v1".into();
+    seed["kind"] = "Job".into();
+    seed["spec"].as_object_mut().unwrap().remove("replicas");
+    let mut example = database(COPY);
+    example.commit("shop", COPY, &[deployment_with_a_volume("db"), seed.clone()]);
+    seed["status"] = json!({"conditions": [{"type": "Complete", "status": "True"}]});
+    example.given("blue", &[seed]);
+    assert_eq!(example.run(), NOTHING);
+    assert_eq!(example.holds("shop"), ["JobRunsAgain"]);
 }
 
 #[test]
@@ -142,4 +218,20 @@ fn a_plan_that_has_moved_copies_nothing_when_it_begins_to_say_copy() {
     example.commit("shop", COPY, &[deployment_with_a_volume("db")]);
     assert_eq!(example.run(), NOTHING);
     assert_eq!(example.status("shop").0, Phase::Ready);
+}
+
+#[test]
+fn a_workload_that_was_taken_over_is_not_put_back_on_a_half_written_claim() {
+    let mut example = database(&format!("{}, conflictResolution: Overwrite", MOVE.replace("ScaleToZero", "Keep")));
+    example.given("green", &[deployment_with_a_volume("db")]);
+    example.run_to_the_end();
+    let manual = format!("{COPY}, conflictResolution: Overwrite, cutover: {{approval: Manual}}");
+    example.commit("shop", &manual, &[deployment_with_a_volume("db")]);
+    example.run();
+    example.approve("shop");
+    assert!(example.run_to_the_end().contains(&"copy data to green".into()));
+
+    example.revert("shop");
+    assert_eq!(example.run(), NOTHING);
+    assert_eq!(example.holds("shop"), ["VolumeHalfWritten"]);
 }

@@ -5,11 +5,12 @@ use super::{
     pass::Pass,
     proposal::{Proposal, Verdict},
 };
-use crate::planner::reason::HoldReason;
+use crate::planner::{decision::Next, reason::HoldReason, step::Op};
 
 /// The plan's own gates are open, for this stage and for those before it.
 pub fn plan_may_go_on(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
-    if !step.is_due() {
+    // A dry run writes nothing, and a handover waits for its answer.
+    if !step.is_due() || matches!(step.next(), Next::Do(Op::DryRun { .. })) {
         Verdict::Go
     } else if managers::pauses(step) {
         managers::some_plan_is_retiring(pass, step)

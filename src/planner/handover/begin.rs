@@ -6,12 +6,12 @@ use super::{
 };
 use crate::{
     kinds::volumes,
-    object::Cluster,
+    object::{Cluster, ObjectId},
     plan::spec::VolumeCopy,
     planner::{
         gate::Handover,
         objects::{ObjectState, Wanted, is_asleep},
-        reason::{VolumeHold, Wait},
+        reason::{Hold, VolumeHold, Wait},
     },
     state::{Aim, Custody, TransferStep},
 };
@@ -45,8 +45,10 @@ pub fn take_custody(volume: &OneVolume<'_>, handover: &mut Handover) {
             let why = "it holds a copy that was not finished; move from the cluster that has the whole data";
             return volume.is_blocked(handover, why.into());
         }
-        // Both sides have run, and both are stopped. Custody would wake the source, so a person has to say which is right.
-        let has_run = volume.writers_on(target).find(|writer| writer.live().is_some_and(|live| live.is_marked()));
+        // Both sides have run. Custody would stop the target and wake the source, so a person has to agree first.
+        let has_run = volume
+            .writers_on(target)
+            .find(|writer| writer.runs() || writer.live().is_some_and(|live| live.is_marked()));
         if let Some(writer) = has_run
             && let Some(hold) = volume.hold_to_overwrite(target, VolumeHold::InUse(writer.key.clone()))
         {
@@ -59,13 +61,14 @@ pub fn take_custody(volume: &OneVolume<'_>, handover: &mut Handover) {
 }
 
 fn await_the_claim(volume: &OneVolume<'_>, cluster: &Cluster, handover: &mut Handover) {
-    match volume.wait_until_prepared(cluster) {
-        Some(wait) => volume.waits(handover, wait),
-        None => volume.is_blocked(
-            handover,
-            format!("{cluster} has no such claim; create it there, add it to the plan, or set propagateDeps: true"),
-        ),
+    if let Some(wait) = volume.wait_until_prepared(cluster) {
+        return volume.waits(handover, wait);
     }
+    let fix = match volume.wanted {
+        Wanted::Back(..) => "create an empty one there, and it is copied into",
+        _ => "create it there, add it to the plan, or set propagateDeps: true",
+    };
+    volume.is_blocked(handover, format!("{cluster} has no such claim; {fix}"));
 }
 
 pub fn at_rest(volume: &OneVolume<'_>, custody: &Custody, course: Course<'_>, handover: &mut Handover) {
@@ -82,8 +85,8 @@ pub fn at_rest(volume: &OneVolume<'_>, custody: &Custody, course: Course<'_>, ha
         return begin_a_transfer(volume, custody, to, handover);
     }
     // Custody is what wakes the holder's writers, and what lets them wake without a hold.
-    let is_needed =
-        !matches!(volume.wanted, Wanted::WhereItIs) || volume.writers_on(&custody.holder).any(has_yet_to_wake);
+    let is_needed = !matches!(volume.wanted, Wanted::WhereItIs | Wanted::Misplaced)
+        || volume.writers_on(&custody.holder).any(has_yet_to_wake);
     if !is_needed {
         volume.stores(handover, None);
     }
@@ -111,16 +114,27 @@ fn begin_a_transfer(volume: &OneVolume<'_>, custody: &Custody, to: &Cluster, han
     if receiver.terminating {
         return volume.waits(handover, Wait::Behind(volume.on(to), Wait::to_go(receiver).into()));
     }
-    let runs = |writer: &&ObjectState<'_>| {
-        writer.live().is_some_and(|live| !live.pods.is_stopped() && !live.pods.is_finished())
-    };
-    if let Some(writer) = volume.writers_on(to).find(runs)
+    if let Some(writer) = volume.writers_on(to).find(|writer| writer.runs())
         && let Some(hold) = volume.hold_to_overwrite(to, VolumeHold::InUse(writer.key.clone()))
     {
         return volume.is_held(handover, hold);
     }
+    if let Some(hold) = job_that_would_run_again(volume, from, to) {
+        return volume.is_held(handover, hold);
+    }
     let custody = Custody { uid: source.uid.clone(), helpers: [from.clone(), to.clone()].into(), ..custody.clone() };
     volume.stores(handover, Some(volume.with_transfer(&custody, to, TransferStep::Inspecting)));
+}
+
+/// A Job that has filled the volume once, or changed its schema, would do so again on the target.
+fn job_that_would_run_again(volume: &OneVolume<'_>, from: &Cluster, to: &Cluster) -> Option<Hold> {
+    let is_finished = |job: &ObjectState<'_>| job.live().is_some_and(|live| live.pods.is_finished());
+    let has_run = |id: &ObjectId| volume.writers_on(from).any(|job| job.key.id == *id && is_finished(job));
+    let mut again = volume.writers_on(to).filter(|job| job.is_to_run() && !is_finished(job) && has_run(&job.key.id));
+    again.find_map(|job| {
+        let reason = VolumeHold::JobRunsAgain(job.key.clone(), volume.key.id.clone());
+        volume.pass.objects.unless_approved(volume.hold(reason, job.key, None))
+    })
 }
 
 /// What Git could not show, since it is so only on the clusters.

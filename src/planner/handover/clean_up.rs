@@ -40,7 +40,7 @@ pub fn after_the_copy(volume: &OneVolume<'_>, handover: &mut Handover) {
     let mut words = format!("removing the helper pods of {}", volume.key.id);
     match answer.map(|answer| &answer.result) {
         Some(CopyResult::Done(fingerprint)) => {
-            // One that has a fingerprint has not been written to since. If its files differ now, they are someone else's.
+            // A fingerprint is never replaced here. If the files differ from it, someone else has written.
             if let Some(cluster) = half_written
                 && let Some(idle) = volume.idle_on(cluster).filter(|idle| idle.fingerprint.is_none())
             {

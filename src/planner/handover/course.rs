@@ -2,7 +2,8 @@
 
 use super::{one_volume::OneVolume, tasks};
 use crate::{
-    object::Cluster,
+    kinds::volumes::Mount,
+    object::{Cluster, Key},
     plan::spec::OnRevert,
     planner::{
         gate::Handover,
@@ -57,8 +58,9 @@ fn hold_to_retry(volume: &OneVolume<'_>, failure: &HandoverFailure) -> Hold {
 /// stored before anything that would start it.
 fn is_unused_since_the_handover(volume: &OneVolume<'_>, to: &Cluster) -> bool {
     let cannot_have_run = |writer: &ObjectState<'_>| match writer.record {
-        Some(record) => matches!(record.aim, Aim::Stopped | Aim::Absent),
-        None => matches!(writer.seen, Seen::Absent),
+        Some(record) if matches!(record.aim, Aim::Stopped | Aim::Absent) => true,
+        Some(record) if record.aim == Aim::Run || record.baseline.is_whole() => false,
+        _ => matches!(writer.seen, Seen::Absent) && writer.works.is_empty(),
     };
     volume.transfer().is_some_and(|transfer| transfer.step == TransferStep::Starting && transfer.other == *to)
         && volume.writers_on(volume.holder()).all(cannot_have_run)
@@ -81,7 +83,7 @@ fn by_the_writes<'a>(
     };
     // The volumes of one application belong together, so the old data of all of them comes back, or that of none.
     let can_discard = matches!(volume.wanted, Wanted::Back(..))
-        && all.iter().all(|other| other.destination().is_none_or(|to| !other.is_half_written_on(to)));
+        && all.iter().all(|other| other.destination().is_none_or(|to| has_its_old_data(other, to)));
     let hold = |ways| hold_for_the_writes(volume, custody, to, ways);
     let asked = hold(WaysBack::CopyOrDiscard);
     if can_discard && (policy == OnRevert::Discard || objects.discards_writes(&asked)) {
@@ -97,7 +99,26 @@ fn by_the_writes<'a>(
         let ways = if can_discard { WaysBack::CopyOrDiscard } else { WaysBack::OnlyCopy };
         volume.is_held(handover, hold(if is_replaced { WaysBack::ClaimReplaced } else { ways }));
     }
-    if copies { Course::Copy(to) } else { Course::Undecided }
+    let staying = claims_that_stay_behind(volume, to, all);
+    let goes_on = copies && staying.is_empty();
+    staying.into_iter().for_each(|hold| volume.is_held(handover, hold));
+    if goes_on { Course::Copy(to) } else { Course::Undecided }
+}
+
+fn has_its_old_data(volume: &OneVolume<'_>, cluster: &Cluster) -> bool {
+    let claim = volume.on(cluster);
+    let is_replaced = volume.world.ledger.index.idle_claims.contains_key(&claim) && volume.idle_on(cluster).is_none();
+    !matches!(volume.world.members.seen(&claim), Seen::Absent) && !is_replaced && !volume.is_half_written_on(cluster)
+}
+
+/// A hold for each claim that the target has gained since the move, as by being scaled up.
+fn claims_that_stay_behind(volume: &OneVolume<'_>, to: &Cluster, all: &[OneVolume<'_>]) -> Vec<Hold> {
+    let Wanted::Back(_, copy) = volume.wanted else { return Vec::new() };
+    let goes_back = |mount: &Mount| all.iter().any(|other| other.key.id == mount.claim && other.is_or_will_be_on(to));
+    let mounts = volume.writers_on(volume.holder()).flat_map(ObjectState::mounts);
+    let staying = mounts.filter(|mount| !goes_back(mount) && !copy.excludes(mount));
+    let hold = |claim: Key| volume.hold(VolumeHold::StaysBehind(claim.clone(), to.clone()), &claim, None);
+    staying.filter_map(|mount| volume.pass.objects.unless_approved(hold(mount.claim.on(volume.holder())))).collect()
 }
 
 /// Whether a person, and not the plan, has chosen to discard the writes.

@@ -1,5 +1,5 @@
-//! When the downtime begins: once all of a plan's volumes are ready, and nothing is known that would keep the other side
-//! from starting.
+//! When the downtime begins: once all of a plan's volumes are ready, and nothing is known that would keep the other
+//! side from starting.
 
 use jiff::SignedDuration;
 
@@ -13,7 +13,7 @@ use crate::{
     planner::{
         decision::Next,
         gate::{Handover, Verdict, cutover, incoming_side, turn, window},
-        objects::Wanted,
+        objects::{ObjectState, Wanted},
         reason::{HoldReason, Prerequisite, VolumeHold, Wait},
         step::Op,
     },
@@ -76,6 +76,10 @@ fn verdict(volume: &OneVolume<'_>, course: Course<'_>) -> Verdict {
     if let Some(suspended) = pass.objects.of_plan(plan).find(|object| object.suspended) {
         return Verdict::Wait(Wait::For(Prerequisite::WholePlan(suspended.key.clone())));
     }
+    // Suspending a CronJob does not end a run, so the others would be down for as long as that takes.
+    if let Some(cron_job) = pass.objects.of_plan(plan).find(|object| is_a_writer_in_mid_run(object, volume)) {
+        return Verdict::Wait(Wait::Handover(format!("waiting for the run of {} to end", cron_job.key)));
+    }
     let is_onward = matches!(volume.wanted, Wanted::Onward(..));
     if is_onward && let Some(wait) = turn::wait_for_dependencies(pass, &record.version) {
         return Verdict::Wait(wait);
@@ -131,4 +135,11 @@ fn wake_those_at_rest(ready: &[(&OneVolume<'_>, Course<'_>)], handover: &mut Han
             volume.stores(handover, Some(volume.at_step(&custody, Inspecting)));
         }
     }
+}
+
+fn is_a_writer_in_mid_run(object: &ObjectState<'_>, volume: &OneVolume<'_>) -> bool {
+    object.is_cron_job()
+        && object.key.cluster == *volume.holder()
+        && object.live().is_some_and(|live| !live.pods.drained)
+        && volume.pass.objects.volumes_of(object).next().is_some()
 }

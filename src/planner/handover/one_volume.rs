@@ -51,6 +51,10 @@ impl<'a> OneVolume<'a> {
         self.wanted.cluster().filter(|cluster| *cluster != self.holder())
     }
 
+    pub fn is_or_will_be_on(&self, cluster: &Cluster) -> bool {
+        self.destination().unwrap_or(self.holder()) == cluster
+    }
+
     pub fn writers(&self) -> impl Iterator<Item = &'a ObjectState<'a>> + use<'a> {
         let all = self.pass.objects.all();
         self.volume.writers.iter().map(move |index| &all[*index])

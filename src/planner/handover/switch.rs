@@ -7,7 +7,7 @@ use super::{
     tasks::{self, Reply},
 };
 use crate::{
-    kinds::Health,
+    kinds::{Health, Stop},
     object::{Cluster, Digest},
     plan::rollout::show_duration,
     planner::{
@@ -129,8 +129,10 @@ pub fn while_starting(
     if let Some(wait) = volume.wait_to_know(&custody.holder) {
         return volume.waits(handover, wait);
     }
-    let workloads = volume.pass.of_plan(volume.plan).filter(|step| step.object.kind.pod.is_some());
-    let mut not_up = workloads.filter(|step| step.object.key.cluster == custody.holder && !is_up(volume, *step));
+    let is_handed_over = |other: &&OneVolume<'_>| other.step() == Some(Starting) && *other.holder() == custody.holder;
+    let writers = all.iter().filter(is_handed_over).flat_map(|other| other.writers_on(&custody.holder));
+    let writers: Vec<Proposal<'_>> = writers.map(|writer| volume.pass.of(writer)).collect();
+    let mut not_up = writers.iter().copied().filter(|step| !is_up(*step));
     let Some(first) = not_up.clone().find(|step| symptom(*step).is_some()).or_else(|| not_up.next()) else {
         return finish(volume, custody, transfer, handover);
     };
@@ -145,8 +147,10 @@ pub fn while_starting(
     if let Some(wait) = volume.wait_to_know(&transfer.other).filter(|_| !volume.is_abandoned(&transfer.other)) {
         return volume.waits(handover, wait);
     }
-    if volume.claim_on(&transfer.other).is_none() {
-        // There is nothing to go back to, so the holder gets all the time that it needs.
+    // A pod that is ready may have acknowledged writes, which only a person or `onRevert` may give up. The plan then
+    // fails as any other does.
+    let has_served = writers.iter().any(|step| step.object.live().is_some_and(|live| live.pods.is_serving()));
+    if (has_served && failed_already.is_none()) || volume.claim_on(&transfer.other).is_none() {
         return volume.stores(handover, Some(Custody { transfer: None, ..custody.clone() }));
     }
     let failure = failed_already.unwrap_or_else(|| {
@@ -157,16 +161,16 @@ pub fn while_starting(
     volume.stores(handover, Some(Custody { failure: Some(failure), ..volume.at_step(custody, Recalling) }));
 }
 
-fn is_up(volume: &OneVolume<'_>, Proposal { object, decision, .. }: Proposal<'_>) -> bool {
-    let is_a_writer = volume.writers().any(|writer| writer.index == object.index);
-    match (&decision.readiness, object.live()) {
+fn is_up(Proposal { object: writer, decision, .. }: Proposal<'_>) -> bool {
+    match (&decision.readiness, writer.live()) {
         (Readiness::Up, _) => true,
         // Its plan has been reverted since, so nothing else judges it.
-        (Readiness::NotNeeded, Some(live)) if is_a_writer => {
+        (Readiness::NotNeeded, Some(live)) => {
             live.pods.is_finished() || (live.health == Health::Healthy && live.stamp.is_none())
         }
-        (Readiness::NotNeeded, None) if is_a_writer => object.works.is_empty(),
-        (readiness, _) => !readiness.is_awaited(),
+        // A Job may have deleted itself.
+        (Readiness::NotNeeded, None) => writer.kind.stop == Some(Stop::Suspend) || writer.is_back_home(),
+        (Readiness::Coming | Readiness::Sick(_) | Readiness::Gone(_), _) => false,
     }
 }
 
@@ -215,7 +219,7 @@ pub fn while_recalling(volume: &OneVolume<'_>, custody: &Custody, transfer: &Tra
 /// There is nothing else to fall back on, so after `healthTimeout` the writers are left to their own steps.
 pub fn while_resuming(volume: &OneVolume<'_>, custody: &Custody, transfer: &Transfer, handover: &mut Handover) {
     let mut writers = volume.writers_on(&custody.holder).map(|writer| volume.pass.of(writer));
-    let Some(writer) = writers.find(|step| !step.object.seen.is_known() || !is_up(volume, *step)) else {
+    let Some(writer) = writers.find(|step| !step.object.seen.is_known() || !is_up(*step)) else {
         return finish(volume, custody, transfer, handover);
     };
     let deadline = volume.deadline(transfer);

@@ -109,7 +109,7 @@ fn describe(
         CopyPurpose::WhileServing => format!("copying {route}"),
         CopyPurpose::Last(_) => format!("making the last copy of {route}"),
     };
-    if let Some(so_far) = volume.world.copies.under_way.get(&volume.key).filter(|so_far| so_far.bytes > 0) {
+    if let Some(so_far) = volume.world.copies.under_way.get(&volume.key) {
         let progress = progress(volume, transfer, purpose, so_far);
         words += &format!(": {}", progress.figures());
         handover.progress.push(progress);
@@ -125,7 +125,7 @@ fn progress(
     purpose: CopyPurpose,
     so_far: &CopyProgress,
 ) -> VolumeProgress {
-    let rate = (so_far.bytes as f64 / so_far.elapsed.as_secs_f64().max(0.001)) as u64;
+    let rate = so_far.bytes_per_second;
     // Files that change while they are copied are sent twice, so the total can be passed.
     let total = so_far.total.filter(|total| *total >= so_far.bytes);
     let signed = |number: u64| i64::try_from(number).unwrap_or(i64::MAX);
@@ -138,6 +138,6 @@ fn progress(
         bytes: signed(so_far.bytes),
         total_bytes: total.map(signed),
         bytes_per_second: signed(rate),
-        seconds_left: total.map(|total| signed((total - so_far.bytes).div_ceil(rate.max(1)))),
+        seconds_left: total.filter(|_| rate > 0).map(|total| signed((total - so_far.bytes).div_ceil(rate))),
     }
 }

@@ -245,6 +245,11 @@ impl<'a> ObjectState<'a> {
         self.as_it_runs().map_or_else(Vec::new, |object| volumes::mounts(&object.unpack()))
     }
 
+    /// Whether it is there, and is to have pods.
+    pub fn runs(&self) -> bool {
+        self.live().is_some_and(|live| !live.pods.is_stopped() && !live.pods.is_finished())
+    }
+
     pub fn stops_for_a_handover(&self) -> bool {
         self.role == Some(WriterRole::Stops)
     }

@@ -10,7 +10,7 @@ use crate::{
     kinds::Stop,
     object::{Cluster, Key, ObjectId, PlanName},
     plan::{
-        Exit,
+        Claim, Exit,
         spec::{ConflictResolution, VolumeCopy},
     },
     state::{Aim, Baseline, Custody, TransferStep},
@@ -40,6 +40,9 @@ pub enum Wanted<'a> {
     Disputed,
     /// A plan that cannot go ahead may want it somewhere.
     NotKnown,
+    /// On its holder, which is so only because an earlier version called that the source. The workloads have been running
+    /// elsewhere, so the custody is void.
+    Misplaced,
     /// No plan copies it any more.
     WhereItIs,
 }
@@ -52,7 +55,7 @@ impl<'a> Wanted<'a> {
     pub fn with_settings(self) -> Option<(&'a Cluster, &'a VolumeCopy)> {
         match self {
             Self::Onward(cluster, copy) | Self::Back(cluster, copy) => Some((cluster, copy)),
-            Self::Disputed | Self::NotKnown | Self::WhereItIs => None,
+            Self::Disputed | Self::NotKnown | Self::Misplaced | Self::WhereItIs => None,
         }
     }
 }
@@ -83,6 +86,7 @@ impl Volume<'_> {
             return match custody.step() {
                 Some(Stopping | Recalling) => Some(WriterRole::Stops),
                 Some(Resuming) => Some(WriterRole::Resumes),
+                _ if matches!(self.wanted, Wanted::Misplaced) && !is_asleep(writer) => Some(awaits()),
                 _ => {
                     (!writer.is_to_run() && !writer.is_back_home() && is_asleep(writer)).then_some(WriterRole::Resumes)
                 }
@@ -103,7 +107,7 @@ pub fn govern<'a>(world: &'a World, objects: &mut [ObjectState<'a>]) -> Vec<Volu
         let writers: Vec<&ObjectState<'a>> = writers.into_iter().map(|index| &objects[index]).collect();
         let leading = writers.iter().find(|writer| writer.is_to_run()).unwrap_or(&writers[0]);
         let volume = Volume {
-            wanted: wanted(&key.id, custody, &writers),
+            wanted: wanted(world, &key.id, custody, &writers),
             plan: leading.plan(),
             writers: writers.iter().map(|writer| writer.index).collect(),
             custody,
@@ -155,16 +159,29 @@ fn has_data_to_copy(world: &World, volume: &Volume<'_>) -> bool {
     is_there && matches!(volume.wanted, Wanted::Onward(..) | Wanted::Disputed)
 }
 
-fn wanted<'a>(id: &ObjectId, custody: Option<&Custody>, writers: &[&ObjectState<'a>]) -> Wanted<'a> {
+fn wanted<'a>(world: &World, id: &ObjectId, custody: Option<&Custody>, writers: &[&ObjectState<'a>]) -> Wanted<'a> {
+    // A StatefulSet that has been scaled down since the move keeps the claims that its source will need again.
+    let has_moved_and_is_kept = |writer: &ObjectState<'_>| {
+        custody.is_some_and(|custody| custody.round > 0 && custody.holder == writer.key.cluster)
+            && !matches!(world.members.seen(&id.on(&writer.key.cluster)), Seen::Absent)
+    };
     let settings = |writer: &ObjectState<'a>| {
+        let copies_it = |claim: &&Claim| claim.volumes(&writer.key.id).any(|volume| volume == *id);
         let mut claims = writer.claims.iter().map(|one| one.claim);
-        let claim = claims.find(|claim| claim.volumes(&writer.key.id).any(|volume| volume == *id))?;
+        let claim = claims.find(|claim| copies_it(claim) || has_moved_and_is_kept(writer))?;
         Some(&claim.writes.as_ref()?.copy)
     };
     let running = || writers.iter().filter(|writer| writer.is_to_run());
     if let Some((writer, copy)) = running().find_map(|writer| Some((writer, settings(writer)?))) {
-        let is_alone = running().all(|other| other.key.cluster == writer.key.cluster);
-        return if is_alone { Wanted::Onward(&writer.key.cluster, copy) } else { Wanted::Disputed };
+        let cluster = &writer.key.cluster;
+        let is_only_said_to_hold = custody.is_some_and(|custody| custody.round == 0 && custody.holder == *cluster);
+        return if running().any(|other| other.key.cluster != *cluster) {
+            Wanted::Disputed
+        } else if is_only_said_to_hold && writers.iter().any(|other| other.key.cluster != *cluster && other.runs()) {
+            Wanted::Misplaced
+        } else {
+            Wanted::Onward(cluster, copy)
+        };
     }
     if writers.iter().any(|writer| matches!(writer.goal, Goal::Disputed | Goal::Wanted(_))) {
         return Wanted::NotKnown;

@@ -244,8 +244,8 @@ impl HoldReason {
             ),
             Self::VolumeData(key) => (
                 format!(
-                    "{key} keeps data in a volume, which does not move with it; set source.volumeData to Migrated or Disposable, \
-                     or to Copy if the plan has a workload that mounts the claim"
+                    "{key} keeps data in a volume, which does not move with it; set source.volumeData to Migrated or \
+                     Disposable, or to Copy if it is not a custom resource and its manifest mounts the claim"
                 ),
                 "retire it anyway",
             ),

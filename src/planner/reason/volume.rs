@@ -1,6 +1,6 @@
 //! Why the handover of a volume waits for a person.
 
-use crate::object::{Cluster, Key, PlanName};
+use crate::object::{Cluster, Key, ObjectId, PlanName};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum VolumeHold {
@@ -12,6 +12,10 @@ pub enum VolumeHold {
     InUse(Key),
     /// This claim has what was written since the handover, and the cluster is to take over again.
     Writes(Key, Cluster, WaysBack),
+    /// The target mounts this claim, and the cluster that is to take over again does not.
+    StaysBehind(Key, Cluster),
+    /// This Job has finished on the source, and would run on the data in this claim.
+    JobRunsAgain(Key, ObjectId),
     /// A workload is about to start on this claim, and no plan will finish the copy into it.
     HalfWritten(Key),
     /// With the cause, and the cluster that has the data again.
@@ -22,7 +26,7 @@ pub enum VolumeHold {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaysBack {
     CopyOrDiscard,
-    /// The old data has been written over.
+    /// The old data has been written over, or deleted.
     OnlyCopy,
     /// The copy cannot be made now.
     OnlyDiscard,
@@ -36,6 +40,8 @@ impl VolumeHold {
             Self::Downtime(_) => "Cutover",
             Self::NotEmpty(_) | Self::InUse(_) => "VolumeNotEmpty",
             Self::Writes(..) => "VolumeWrites",
+            Self::StaysBehind(..) => "VolumeStaysBehind",
+            Self::JobRunsAgain(..) => "JobRunsAgain",
             Self::HalfWritten(_) => "VolumeHalfWritten",
             Self::Failed(..) => "HandoverFailed",
         }
@@ -49,8 +55,8 @@ impl VolumeHold {
                  workloads on {cluster}, which begins the downtime"
             ),
             Self::NotEmpty(claim) => format!(
-                "{claim} holds files that Homeward did not put there, and no baseline can keep them; save them and \
-                 empty the claim, or {approve} to overwrite them"
+                "{claim} holds files that Homeward did not put there, such as what a workload has written to it, and \
+                 no baseline can keep them; save them and empty the claim, or {approve} to overwrite them"
             ),
             Self::InUse(workload) => format!(
                 "{workload} has run on a volume that is to be copied into, and no baseline can keep its files; save \
@@ -63,8 +69,8 @@ impl VolumeHold {
                         format!("{claim} may have writes that {home} lacks; {approve} to copy them back, or {discard}")
                     }
                     WaysBack::OnlyCopy => format!(
-                        "{claim} may have writes that {home} lacks, and a copy has begun to overwrite the old data \
-                         there; {approve} to copy them back"
+                        "{claim} may have writes that {home} lacks, and the old data there is no longer whole; \
+                         {approve} to copy them back"
                     ),
                     WaysBack::OnlyDiscard => format!(
                         "{claim} may have writes that {home} lacks, and cannot be copied back now; mend that, or run \
@@ -76,6 +82,14 @@ impl VolumeHold {
                     ),
                 }
             }
+            Self::StaysBehind(claim, home) => format!(
+                "{claim} has no counterpart that the workload on {home} mounts, so its data cannot go back; see to \
+                 that data, and {approve} to go back without it, which retains the claim"
+            ),
+            Self::JobRunsAgain(job, claim) => format!(
+                "{job} has finished on the source, and would run again on the data in {claim}; take it out of the \
+                 plan, or {approve} to let it run"
+            ),
             Self::HalfWritten(claim) => format!(
                 "{claim} holds a copy that was not finished, and a workload is about to start on it; set \
                  volumeData: Copy, delete the claim, or put its files in order and {approve}"

@@ -23,9 +23,9 @@ pub fn to_the_fallback(world: &World, mut record: PlanRecord) -> PlanRecord {
         record.dropped.entry(key.clone()).or_insert(dropped);
     }
 
-    let RolloutState { fallback, commits, failure, cutover, .. } = record.rollout_state;
+    let RolloutState { fallback, commits, failure, cutover, downtime, .. } = record.rollout_state;
     let cutover = cutover.stricter(version.rollout.cutover);
     let rollout_state =
-        RolloutState { fallback, commits, failure, cutover, going_back: true, ..RolloutState::default() };
+        RolloutState { fallback, commits, failure, cutover, downtime, going_back: true, ..RolloutState::default() };
     PlanRecord { version, rollout_state, ..record }
 }

@@ -1,5 +1,5 @@
-//! Handover is over when the writers on the outgoing side have stopped, and the last copy of their volumes has been made
-//! and compared. Only a plan with `volumeData: Copy` has it. It is the one stage that takes something down first.
+//! Handover is over when the writers on the outgoing side have stopped, and the last copy of their volumes has been
+//! made and compared. Only a plan with `volumeData: Copy` has it. It is the one stage that takes something down first.
 
 use super::{
     definition::Stage,

@@ -13,7 +13,7 @@ use crate::{
     planner::{
         admit::{AdmittedPlan, Issue},
         decide,
-        gate::{Pass, Proposal},
+        gate::{Handover, Pass, Proposal},
         reason::{Hold, HoldReason, Importance, VolumeHold, Wait},
         rollout::Advance,
         stage,
@@ -66,7 +66,10 @@ impl<'a> PlanStatus<'a> {
     pub fn report(self) -> Report {
         let phase = self.phase();
         let remarks = self.steps.iter().filter_map(|step| step.decision.remark.clone());
-        let remarks: Vec<String> = remarks.take(message::LISTED).collect();
+        let mut remarks: Vec<String> = remarks.take(message::LISTED).collect();
+        if phase == Phase::Suspended && self.handover().is_some_and(Handover::is_down) {
+            remarks.push("its volumes are being handed over, so their workloads may be down on both sides".into());
+        }
         let step_alarms = self.steps.iter().filter_map(|step| step.decision.wake_at);
         Report {
             progress: self.progress(phase, &remarks),
@@ -78,7 +81,7 @@ impl<'a> PlanStatus<'a> {
             rollback: self.is_a_rollback(),
             proven: self.record.rollout_state.ready && self.record.rollout_state.failure.is_none(),
             committed: self.record.change.time,
-            down_until: self.pass.handovers.get(self.name).and_then(|handover| handover.down_until),
+            down_until: self.handover().and_then(|handover| handover.down_until),
             replan_after: self.replan_after(),
             wake_at: step_alarms.chain(self.waits_until()).chain(self.advance.wake_at).min(),
             obstacles: self.obstacles,
@@ -93,7 +96,7 @@ impl<'a> PlanStatus<'a> {
             message: [&[self.message(phase)], remarks].concat().join("\n"),
             clusters: clusters::progress(self.name, &self.steps),
             holds: self.holds.clone(),
-            volumes: self.pass.handovers.get(self.name).map(|handover| handover.progress.clone()).unwrap_or_default(),
+            volumes: self.handover().map(|handover| handover.progress.clone()).unwrap_or_default(),
             waits_until: self.waits_until().map(|time| format!("{time:.0}")),
             preserve_resources_on_deletion: self
                 .record
@@ -120,7 +123,7 @@ impl<'a> PlanStatus<'a> {
     fn is_working(&self) -> bool {
         self.is_being_stored()
             || self.is_loading()
-            || self.tally.any_wait(|wait| wait.ends_by_itself() && !wait.is_planned())
+            || self.tally.any_wait(|wait| self.is_worth_staying_for(wait) && !wait.is_planned())
     }
 
     /// Something needs only time. A version that has failed may heal, but `sync` does not stay for that.
@@ -128,7 +131,17 @@ impl<'a> PlanStatus<'a> {
         if self.advance.failed.is_some() {
             return self.is_being_stored();
         }
-        self.is_working() || self.tally.any_wait(Wait::ends_by_itself)
+        self.is_working() || self.tally.any_wait(|wait| self.is_worth_staying_for(wait))
+    }
+
+    /// Until its volumes have arrived, it does not help the plan if some other workload becomes healthy.
+    fn is_worth_staying_for(&self, wait: &Wait) -> bool {
+        let awaits_volumes = self.handover().is_some_and(|handover| handover.awaited.is_some());
+        wait.ends_by_itself() && !(awaits_volumes && matches!(wait.root(), Wait::Unhealthy(_)))
+    }
+
+    fn handover(&self) -> Option<&Handover> {
+        self.pass.handovers.get(self.name)
     }
 
     fn has_work_left(&self) -> bool {

@@ -88,10 +88,13 @@ fn edit(random: &mut Rng, mut plan: Plan) -> Plan {
         }
         2 => plan.objects.extend([(UPLOADS, "1"), (DISK, "1"), (STORE, "1")]),
         3 | 4 => plan.source = Some((std::mem::replace(&mut plan.targets[0], source), retire)),
-        5 => plan.targets = CLUSTERS.into_iter().filter(|name| *name != source && *name != plan.targets[0]).collect(),
+        // A plan that left blue out would know nothing of where the application runs.
+        5 if source == "blue" => {
+            plan.targets = CLUSTERS.into_iter().filter(|name| *name != source && *name != plan.targets[0]).collect()
+        }
         6 => plan.source = Some((source, pick(random, &["ScaleToZero", "Delete"]))),
         7 => plan.copy = Some(pick(random, &ON_REVERT)),
-        8 => plan.invalid = true,
+        5 | 8 => plan.invalid = true,
         _ => plan = Plan { copy: None, migrated: true, ..plan },
     }
     plan

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     BASELINE, CUTOVER, EXPLAINED, GIVEN_BACK, LAST_COPY, LOST_PAGE, Oracle, READY_RESOURCE, REPLACED, SUSPENDED,
-    Verdict, WAVES, approvals::MAY_LEAVE_NO_COPY, content, lasting::lasting_keys, require,
+    Verdict, WAVES, approvals::MAY_LEAVE_NO_COPY, content, lasting::lasting_keys, require, volumes::DISCARDED,
 };
 use crate::{
     object::{Json, Key, borrowed::Stamp, marks},
@@ -104,7 +104,9 @@ impl Oracle {
         // A handover also stops a target, to go back.
         let stops_it = |plan: &Plan| plan.retires(key.cluster.as_str(), &key.id.name) || is_copied(git, key);
         let automatic = git.plans().any(|plan| stops_it(plan) && !plan.rollout.manual);
-        require(automatic || self.approvals.covers(&["Cutover"], key), CUTOVER, || format!("{key} was retired"))
+        require(automatic || self.approvals.covers(&["Cutover", "VolumeNotEmpty", DISCARDED], key), CUTOVER, || {
+            format!("{key} was retired")
+        })
     }
 
     fn judge_the_baseline(&self, key: &Key, Change { before, after, .. }: &Change) -> Verdict {
