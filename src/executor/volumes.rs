@@ -6,7 +6,7 @@ mod helpers;
 mod job;
 mod user;
 
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 
 use self::job::Job;
 use super::{
@@ -59,7 +59,9 @@ async fn clean_up_after<A: Api>(job: &Job<'_, A>, CleanUp { claims, half_written
     if let Some(claim) = half_written
         && job.running_helper(claim).await.is_ok_and(|pod| pod.is_some())
     {
-        let files = job.unless_broken_off(job.api.list_files(&helper_pod::key(claim), Look::OnceQuiet)).await;
+        // If the job is broken off, the pod stays for the next one to look with.
+        let helper = helper_pod::key(claim);
+        let files = job.unless_broken_off(job.api.list_files(&helper, Look::OnceQuiet).map(Ok)).await?;
         fingerprint = files.ok().map(|files| files.fingerprint());
     }
     delete_helpers(job, claims).await.map(|()| CopyResult::Done(fingerprint))
