@@ -87,7 +87,7 @@ pub struct Oracle {
     deleted: BTreeSet<Key>,
     /// The objects that have been terminating at some time.
     lingered: BTreeSet<Key>,
-    /// The objects that a person has let go of by giving up a lost page.
+    /// The objects that a person has let go of, by giving up a lost page or a write that kept failing.
     given_up: BTreeSet<Key>,
     approvals: Approvals,
     pages: Pages,
@@ -175,6 +175,12 @@ impl Oracle {
         }
         self.approvals.add(reason, claims.keys());
         self.volumes.note_approval(reason);
+    }
+
+    /// `message` is that of an approved hold, which may have named an object to leave as it is.
+    pub fn note_writes_given_up(&mut self, message: &str) {
+        let is_named = |key: &&Key| message.contains(&format!("stuck for healthTimeout: {key} cannot be written"));
+        self.given_up.extend(self.start.keys().filter(is_named).cloned());
     }
 
     pub fn note_lost_page(&mut self, secret: &Name) {

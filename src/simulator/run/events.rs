@@ -58,6 +58,7 @@ impl Simulation<'_> {
                 let reason = held.text("/reason");
                 if !discards_writes {
                     self.oracle.note_approval(&self.git, &id.name, reason);
+                    self.oracle.note_writes_given_up(held.text("/message"));
                     steps.extend_from_slice(held.items("/steps"));
                 } else if reason == "VolumeWrites" {
                     self.oracle.note_approval(&self.git, &id.name, DISCARDED);
