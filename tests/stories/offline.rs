@@ -14,7 +14,7 @@ fn run(files: &[(&str, &str)], args: &str) -> Ran {
 #[test]
 fn the_examples_are_valid() {
     let args = ["validate", "--repo", env!("CARGO_MANIFEST_DIR"), "--path", "examples"];
-    Ran::of(homeward().args(args)).exits(0).says("4 plans checked, no errors.");
+    Ran::of(homeward().args(args)).exits(0).says("5 plans checked, no errors.");
 }
 
 #[test]
