@@ -11,6 +11,9 @@ use crate::words::one_line;
 /// The shell's exit code for a command that is not there.
 const NOT_FOUND: i32 = 127;
 
+/// An exec can lose the end of its output and still report success, and a volume would then look emptier than it is.
+const LAST_LINE: &str = "end";
+
 pub fn script(look: Look) -> String {
     let first = match look {
         Look::FilesOnly => String::new(),
@@ -30,45 +33,63 @@ pub fn script(look: Look) -> String {
     format!(
         "{first} [ -w {MOUNT_PATH} ] && echo writable; \
          TZ=UTC0 LC_ALL=C rsync --archive --hard-links --dry-run --super --numeric-ids --no-human-readable \
-         --exclude=/lost+found --out-format='entry %U %G %B %M %l %i %n//%L' {MOUNT_PATH}/ /nowhere/"
+         --exclude=/lost+found --out-format='entry %U %G %B %M %l %i %n//%L' {MOUNT_PATH}/ /nowhere/; \
+         code=$?; echo {LAST_LINE}; exit $code"
     )
 }
 
 pub async fn read(script: &Script) -> Result<Files> {
-    let mut files = Files::default();
+    let mut listing = Listing::default();
     let mut stdout = Lines::default();
     let mut stderr = Lines::default();
-    let mut complaint = None;
-    let code = loop {
+    loop {
         match script.read().await? {
-            Output::Stdout(data) => stdout.feed(&data, |line| take_line(&mut files, line)),
-            Output::Stderr(data) => stderr.feed(&data, |line| {
-                files.is_partial |= line.contains("Permission denied");
-                complaint.get_or_insert_with(|| one_line(line));
-            }),
-            Output::Exit(code) => break code,
+            Output::Stdout(data) => stdout.feed(&data, |line| listing.take_line(line)),
+            Output::Stderr(data) => stderr.feed(&data, |line| listing.take_complaint(line)),
+            Output::Exit(code) => return listing.ended_with(code),
         }
-    };
-    let complaint = complaint.unwrap_or_else(|| format!("rsync ended with {code}"));
-    match code {
-        0 | SOME_FILES_VANISHED => Ok(files),
-        SOME_FILES_FAILED if files.is_partial => Ok(files),
-        NOT_FOUND => Err(Error::new(
-            Cause::Refused,
-            format!("the image has no {complaint}; set volumeCopy.image to one that has sh and rsync"),
-        )),
-        _ => Err(Error::new(Cause::Unreachable, format!("its files cannot be listed: {complaint}"))),
     }
 }
 
-fn take_line(files: &mut Files, line: &str) {
-    let kibibytes = |number: &str| number.parse::<u64>().ok().map(|number| number.saturating_mul(1024));
-    match line.split_once(' ').unwrap_or((line, "")) {
-        ("writable", _) => files.is_writable = true,
-        ("used", number) => files.used = kibibytes(number),
-        ("room", number) => files.room = kibibytes(number),
-        ("entry", entry) => take_entry(files, entry),
-        _ => {}
+/// What the script has printed so far.
+#[derive(Default)]
+struct Listing {
+    files: Files,
+    first_complaint: Option<String>,
+    has_its_last_line: bool,
+}
+
+impl Listing {
+    fn take_line(&mut self, line: &str) {
+        let kibibytes = |number: &str| number.parse::<u64>().ok().map(|number| number.saturating_mul(1024));
+        match line.split_once(' ').unwrap_or((line, "")) {
+            ("writable", _) => self.files.is_writable = true,
+            ("used", number) => self.files.used = kibibytes(number),
+            ("room", number) => self.files.room = kibibytes(number),
+            ("entry", entry) => take_entry(&mut self.files, entry),
+            _ => {}
+        }
+        self.has_its_last_line = line == LAST_LINE;
+    }
+
+    fn take_complaint(&mut self, line: &str) {
+        self.files.is_partial |= line.contains("Permission denied");
+        self.first_complaint.get_or_insert_with(|| one_line(line));
+    }
+
+    fn ended_with(self, code: i32) -> Result<Files> {
+        let complaint = self.first_complaint.unwrap_or_else(|| format!("rsync ended with {code}"));
+        let failed = |why: &str| Err(Error::new(Cause::Unreachable, format!("its files cannot be listed: {why}")));
+        match code {
+            NOT_FOUND => Err(Error::new(
+                Cause::Refused,
+                format!("the image has no {complaint}; set volumeCopy.image to one that has sh and rsync"),
+            )),
+            _ if !self.has_its_last_line => failed("the list was cut short"),
+            0 | SOME_FILES_VANISHED => Ok(self.files),
+            SOME_FILES_FAILED if self.files.is_partial => Ok(self.files),
+            _ => failed(&complaint),
+        }
     }
 }
 
@@ -112,9 +133,16 @@ mod tests {
     const FILE: &str = "entry 999 999 rw------- 2026/12/29-15:18:17 2 >f+++++++++ my data/a//";
 
     fn listed(lines: &[&str]) -> Files {
-        let mut files = Files::default();
-        lines.iter().for_each(|line| take_line(&mut files, line));
-        files
+        let mut listing = Listing::default();
+        lines.iter().chain([&LAST_LINE]).for_each(|line| listing.take_line(line));
+        listing.ended_with(0).unwrap()
+    }
+
+    #[test]
+    fn a_list_that_has_lost_its_end_is_not_an_empty_volume() {
+        let mut listing = Listing::default();
+        listing.take_line("writable");
+        assert_eq!(listing.ended_with(0).unwrap_err().cause, Cause::Unreachable);
     }
 
     #[test]
