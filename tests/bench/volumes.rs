@@ -47,7 +47,8 @@ fn running_on_blue(fill: &str) -> OnNodes {
 }
 
 pub fn volumes(_apps: usize) {
-    let by_hand = [(); RUNS].map(|()| by_hand());
+    let by_hand: Vec<Move> = (0..2 * RUNS).filter_map(|_| by_hand()).take(RUNS).collect();
+    assert_eq!(by_hand.len(), RUNS, "the pipe keeps breaking");
     let pipe = median(by_hand.iter().map(|run| run.copy));
     let stop_pipe_start = median(by_hand.iter().map(|run| run.downtime));
     row("tar piped into tar", pipe, None);
@@ -71,8 +72,9 @@ struct Move {
     megabytes: f64,
 }
 
-/// The pods that run tar are started ahead, as Homeward's helper pods are.
-fn by_hand() -> Move {
+/// The pods that run tar are started ahead, as Homeward's helper pods are. None if `kubectl exec` has lost the end of
+/// the archive, as it sometimes does.
+fn by_hand() -> Option<Move> {
     let story = running_on_blue(FILL);
     story.create(BLUE, &deployment("tar", "true"));
     story.create(GREEN, &with_its_claim(&deployment("tar", "true")));
@@ -90,14 +92,19 @@ fn by_hand() -> Move {
     };
     let mut sender = tar(BLUE, "deploy/tar -- tar -C /data -c .").stdout(Stdio::piped()).spawn().unwrap();
     let mut receiver = tar(GREEN, "-i deploy/tar -- tar -C /data -x");
-    Ran::of(receiver.stdin(sender.stdout.take().unwrap())).exits(0);
+    let received = Ran::of(receiver.stdin(sender.stdout.take().unwrap()));
     assert!(sender.wait().unwrap().success());
+    if received.err.contains("Unexpected EOF in archive") {
+        println!("      the pipe has lost the end of the archive, so this run is repeated");
+        return None;
+    }
+    received.exits(0);
     let copy = began.elapsed();
     story.create(GREEN, &deployment("files", CHANGE));
     wait_until(|| story.get(GREEN, "Deployment/files")["status"]["availableReplicas"] == 1);
     let downtime = stopped.elapsed();
     assert_alike(&story);
-    Move { copy, downtime, megabytes: 0.0 }
+    Some(Move { copy, downtime, megabytes: 0.0 })
 }
 
 fn wait_until(condition: impl Fn() -> bool) {
