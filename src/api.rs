@@ -13,6 +13,7 @@ mod files;
 mod identity;
 mod limiter;
 mod listing;
+mod proxy;
 mod read;
 mod resource;
 mod rsync;
@@ -29,6 +30,7 @@ pub use self::{
     feed::Observation,
     feeds::Feeds,
     files::{CopyMethod, Files, Look, Meter, Owner, Skips},
+    proxy::{Page, ServicePort},
     resource::{Resource, Silent},
     rsync::MOUNT_PATH,
     traffic::Traffic,

@@ -3,6 +3,8 @@
 //! Where Git cannot say, the more dangerous case is assumed: under `Overwrite` an object is there to be taken over,
 //! and one that is let go of was created, and so is deleted.
 
+mod traffic;
+
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
@@ -13,14 +15,17 @@ use serde_json::{Value, json};
 use crate::{
     dispatcher,
     head::Head,
-    kinds::{Kind, Rule, Stop, helm, neighbour::SECRET},
+    kinds::{Kind, Rule, Stop, helm, neighbour::SECRET, weights::WeightField},
     object::{
         Json, Key, ObjectId, PlanName,
         borrowed::{Borrow, Stamp},
     },
     plan::{Claim, Origin, Version, Want, spec::ConflictResolution},
     planner,
-    state::{Aim, AimProgress, Baseline, Change, Content, Custody, FoundAs, ObjectRecord, Paused, PlanRecord, Side},
+    state::{
+        Aim, AimProgress, Baseline, Change, Content, Custody, FoundAs, ObjectRecord, Paused, PlanRecord, Side,
+        passage::Passage,
+    },
     words::gather,
     work::{self, Shape},
     world::{Live, Members, Place, Settings, Sighting, World},
@@ -29,11 +34,15 @@ use crate::{
 struct Builder {
     world: World,
     ledger: Vec<Change>,
+    routes: BTreeMap<Key, BTreeMap<WeightField, u8>>,
 }
 
 pub fn world(base: &BTreeMap<PlanName, Arc<PlanRecord>>, head: Head, settings: Settings) -> World {
-    let mut builder =
-        Builder { world: World { members: Members::all_known(), ..World::new(settings) }, ledger: Vec::new() };
+    let versions =
+        base.values().map(|record| &record.version).chain(head.catalog.versions().map(|(_, version)| version));
+    let routes = traffic::weights_as_found(versions.map(|version| &**version));
+    let world = World { members: Members::all_known(), ..World::new(settings) };
+    let mut builder = Builder { world, ledger: Vec::new(), routes };
     let agreement = planner::reconcile_offline(base.iter().map(|(name, record)| (name, &record.version)));
     let names = work::names(agreement.works.keys().copied());
     for (key, offline) in agreement.works.iter().filter(|(_, work)| work.claims[0].claim.origin != Origin::Implied) {
@@ -49,15 +58,17 @@ pub fn world(base: &BTreeMap<PlanName, Arc<PlanRecord>>, head: Head, settings: S
     for (name, record) in base {
         builder.add_existing_objects(&record.version, true);
         builder.add_volumes(&record.version, true);
-        builder.ledger.push(Change::Plan(name.clone(), Some(record.clone())));
+        let version = &record.version;
+        let passage = version.procedure.as_ref().map(|_| Passage::arrived(version.digest, version).into());
+        builder.ledger.push(Change::Plan(name.clone(), Some(PlanRecord { passage, ..(**record).clone() }.into())));
     }
     for (_, version) in head.catalog.versions() {
         builder.add_existing_objects(version, false);
         builder.add_volumes(version, false);
     }
-    let Builder { mut world, ledger } = builder;
-    world.ledger.assume(ledger);
-    World { head: Some(head.into()), ..world }
+    builder.world.ledger.assume(std::mem::take(&mut builder.ledger));
+    builder.shift_the_traffic();
+    World { head: Some(head.into()), ..builder.world }
 }
 
 impl Builder {
@@ -92,7 +103,8 @@ impl Builder {
         for (key, claim) in version.claims.iter().filter(|(key, _)| !self.world.members.has(key)).collect::<Vec<_>>() {
             let object =
                 version.manifest(claim).or(manifests.get(&key.id).copied()).map(|manifest| manifest.object.unpack());
-            let object = object.unwrap_or_else(|| bare(&key.id, &claim.api_version));
+            let object = object.filter(|_| claim.origin != Origin::Borrowed || claim.weights.is_empty());
+            let object = object.unwrap_or_else(|| self.unseen(key, &claim.api_version));
             if claim.want == Want::Observed {
                 self.put(key, object);
             } else if claim.is_source() && applied {
@@ -125,6 +137,30 @@ impl Builder {
                 self.put(&key, bare(&key.id, "v1"));
             }
         }
+    }
+
+    /// An object that Git does not declare.
+    fn unseen(&self, key: &Key, api_version: &str) -> Value {
+        let mut object = bare(&key.id, api_version);
+        self.routes.get(key).into_iter().for_each(|weights| traffic::add_weights(&mut object, weights));
+        object
+    }
+
+    /// Borrows the weights of the base's plans. What Homeward runs has them from its Work.
+    fn shift_the_traffic(&mut self) {
+        let mut records: BTreeMap<Key, ObjectRecord> = BTreeMap::new();
+        for passage in self.world.ledger.plan_records().values().filter_map(|record| record.passage.as_ref()) {
+            for key in passage.traffic.weights.keys() {
+                let Some(live) = self.world.members.seen(key).live().filter(|live| !live.is_marked()) else { continue };
+                let stored = self.world.ledger.object_record(key).map(|record| (**record).clone());
+                let untouched = || ObjectRecord::new(Baseline::Intact, Aim::Intact, &live.api_version).reached();
+                let record = records.entry(key.clone()).or_insert_with(|| stored.unwrap_or_else(untouched));
+                let mut route = live.object.unpack();
+                traffic::shift(&mut route, key, passage, &mut record.weights);
+                self.put(key, route);
+            }
+        }
+        self.world.ledger.assume(records.into_iter().map(|(key, record)| Change::Object(key, Some(record.into()))));
     }
 
     /// Every claim that a version copies is assumed to be there. If it is `applied`, the target has the data.

@@ -84,6 +84,7 @@ async fn execute(command: Command) -> Result<u8> {
         Command::Approve { common, plan, abandon, discard_writes, .. } => {
             hub::approve(&common, plan, &abandon, discard_writes).await
         }
+        Command::Retry { common, plan } => hub::retry(&common, &plan).await,
         Command::Suspend { common, plan } => hub::suspend(&common, &plan, true).await,
         Command::Resume { common, plan } => hub::suspend(&common, &plan, false).await,
         Command::Promote { common, promotion } => promote::promote(&common, promotion).await,

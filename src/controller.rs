@@ -3,12 +3,13 @@
 //! It is synchronous and does no IO. [`Controller::pass`] turns the planner's steps into tasks, and the results
 //! come back through [`Controller::finish`]. No two tasks for one Key ever run at once.
 //!
-//! A pass starts tasks of five sorts: writes to the ledger (`ledger.rs`), steps on Works and members (`steps.rs`),
-//! surveys (`surveys.rs`), copies of volumes (`copies.rs`), and updates of Migrations (`publish.rs`). `results.rs`
+//! A pass starts tasks of six sorts: writes to the ledger (`ledger.rs`), steps on Works and members (`steps.rs`),
+//! surveys (`surveys.rs`), copies of volumes (`copies.rs`), checks (`checks.rs`), and updates of Migrations (`publish.rs`). `results.rs`
 //! takes in what they return.
 
 mod agenda;
 mod backoff;
+mod checks;
 mod copies;
 mod ledger;
 mod publish;
@@ -267,8 +268,18 @@ impl Controller {
             self.replan_everything();
         }
         let (scope, outcome) = self.agenda.plan(&self.world);
-        let Outcome { ledger, batches, plans: reports, works, stale_head, whole_passes, surveys, volume_tasks, .. } =
-            outcome;
+        let Outcome {
+            ledger,
+            batches,
+            plans: reports,
+            works,
+            stale_head,
+            whole_passes,
+            surveys,
+            volume_tasks,
+            checks,
+            ..
+        } = outcome;
         self.stale_head |= stale_head;
         self.whole_passes = whole_passes;
         let looked_at = match scope {
@@ -290,6 +301,8 @@ impl Controller {
         }
         self.survey(surveys);
         self.run_volume_tasks(volume_tasks, now);
+        self.forget_checks_that_have_ended(&looked_at);
+        self.make_checks(checks);
         if !self.world.settings.karmada {
             for (key, may_apply) in works {
                 self.dispatch(key, may_apply, now);

@@ -250,6 +250,7 @@ impl Engine {
                 Lock::Custody(key) | Lock::Copy(key) => key.id.to_string(),
                 Lock::Ledger => "the state on the hub".into(),
                 Lock::Migration(plan) => format!("the Migration {plan}"),
+                Lock::Check(check) => format!("the check {} of {}", check.name, check.plan),
                 Lock::Archive => "the history on the hub".into(),
                 // Each object that waits for it has the same failure.
                 Lock::Survey(_) => continue,
@@ -317,6 +318,7 @@ impl Engine {
         world.surveys.retain(|key, _| world.members.seen(key).live().is_some_and(|live| !live.pods.is_stopped()));
         index.prune(world);
         let is_watched = |key: &_| index.watched.objects.contains_key(key);
+        world.hook_logs.retain(|job, _| is_watched(job));
         world.members.retain(|key, seen| {
             let every = |namespace: &str| ObjectId::every(key.id.kind.clone(), namespace).on(&key.cluster);
             is_watched(key)

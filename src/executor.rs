@@ -3,7 +3,9 @@
 //! Every write is guarded, and returns what it saw. So the planner's picture is never older than our own writes,
 //! and a write whose outcome is unknown is followed by a read.
 
+mod checks;
 mod dispatch;
+mod hooks;
 mod migrations;
 pub mod namespace;
 mod pods;
@@ -50,6 +52,7 @@ pub async fn run(task: Task, api: &impl Api, settings: &Settings, now: Timestamp
             }
         }
         Task::Volume(work) => executor.volume(&work).await,
+        Task::Check(check) => executor.make_check(*check).await,
         Task::Reload => executor.note_failure(Lock::Ledger, executor.reload().await),
         Task::Publish(publish) => {
             executor.note_failure(Lock::Migration(publish.plan.clone()), executor.publish(&publish).await)

@@ -23,6 +23,7 @@ mod stop;
 mod table;
 pub mod tools;
 pub mod volumes;
+pub mod weights;
 
 pub use self::{
     backends::{CALLERS, backends, selects},

@@ -6,6 +6,7 @@ mod ciphertext;
 mod claims;
 mod digest;
 mod discover;
+mod hook_jobs;
 pub mod hooks;
 mod inputs;
 mod instructions;
@@ -13,6 +14,7 @@ mod kustomize;
 mod manifests;
 mod patch;
 mod problem;
+pub mod procedure;
 mod reader;
 mod render;
 pub mod rollout;
@@ -38,5 +40,5 @@ pub use self::{
     problem::Problem,
     reader::Reader,
     rollout::Rollout,
-    version::{Claim, Exit, HelmRelease, Manifest, Origin, Pause, Policy, Suspension, Version, Want},
+    version::{Claim, Exit, HelmRelease, Manifest, Origin, Pause, Policy, Suspension, Version, Want, Weight},
 };

@@ -26,6 +26,8 @@ mod gate;
 
 mod handover;
 
+mod passage;
+
 mod stage;
 
 mod rollout;
@@ -53,8 +55,8 @@ pub use self::{
     stage::{Outline, OutlinedChange, describe as describe_order},
     status::{Activity, ReplanAfter, Report},
     step::{
-        Action, Batch, CleanUp, CopyPurpose, CopySide, CopyTask, Edit, Effect, MayOverwrite, Op, Planned, Position,
-        Step, VolumeTask, as_manifest, resurrect,
+        Action, Batch, CheckTask, CleanUp, CopyPurpose, CopySide, CopyTask, Edit, Effect, MayOverwrite, Op, Planned,
+        Position, Step, VolumeTask, as_manifest, resurrect,
     },
     warnings::{copies_that_follow, unpaused_applications, warnings},
 };
@@ -71,7 +73,9 @@ pub fn plan(world: &World, scope: &Scope) -> Outcome {
     // Where is the data of each copied volume, and what is its next step?
     let mut pass = Pass::new(&objects, &decided.decisions);
     pass.handovers = handover::advance_all(&pass);
-    // Which of those steps may go now?
+    // Has an incoming side failed its checks, so that its traffic has to go back?
+    passage::look_after_all(&pass);
+    // Which steps may go now, and may a hook run or the traffic move on?
     stage::run_gates(&mut pass);
     // Has a version become Ready, or been unhealthy for too long?
     let advances = rollout::advance_all(&pass);

@@ -221,7 +221,7 @@ fn plan(request: &Request, takes_traffic: bool, pause: Vec<Pause>, releases: BTr
             pause,
             helm_releases: releases.into_iter().collect(),
         });
-        spec.cutover = takes_traffic.then_some(Cutover { approval: Approval::Manual, delay: None });
+        spec.cutover = takes_traffic.then_some(Cutover { approval: Approval::Manual, ..Cutover::default() });
         spec.propagate_deps = true;
     }
     let metadata = Metadata { name: request.name.clone(), labels: BTreeMap::new(), annotations: BTreeMap::new() };

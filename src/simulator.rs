@@ -91,6 +91,11 @@ fn random_histories_of_volume_copies_keep_every_promise() {
 }
 
 #[test]
+fn random_histories_of_traffic_keep_every_promise() {
+    assert_kept(&seeds(100), |seed| History::random_with_traffic(*seed));
+}
+
+#[test]
 fn the_work_that_is_seen_to_be_gone_is_the_one_that_was_written() {
     let key = objects::key("green", objects::LONG_NAMED);
     let plan = serde_json::json!({"objects": {objects::LONG_NAMED: "1"}, "targets": ["green"]});
@@ -123,6 +128,15 @@ fn it_notices_a_last_copy_that_copies_nothing() {
     let is_caught = |seed| {
         run(&History::random_with_volumes(seed), Sabotage::LastCopy)
             .is_err_and(|failure| failure.promise == oracle::volumes::WHOLE)
+    };
+    assert!((0..50).any(is_caught));
+}
+
+#[test]
+fn it_notices_checks_that_are_never_made() {
+    let is_caught = |seed| {
+        run(&History::random_with_traffic(seed), Sabotage::Checks)
+            .is_err_and(|failure| failure.promise == oracle::traffic::CHECKED)
     };
     assert!((0..50).any(is_caught));
 }

@@ -13,6 +13,8 @@ mod ledger;
 pub mod migration;
 mod object_record;
 pub mod page;
+pub mod passage;
+pub mod passage_status;
 mod plan_record;
 pub mod rollout_state;
 pub mod schema;

@@ -16,7 +16,7 @@ pub use self::{
     resource::{Applied, Condition, ManifestStatus, Resource, Status},
 };
 use crate::{
-    kinds::{self, Kind},
+    kinds::{self, Kind, weights::WeightField},
     object::{
         Cluster, Digest, GroupKind, Json, Key, ObjectId, Packed, PlanName,
         json::{ANNOTATIONS, LABELS, child},
@@ -30,12 +30,11 @@ pub const KIND: &str = "Work";
 const NAMESPACE_PREFIX: &str = "karmada-es-";
 const MANIFEST: &str = "/spec/workload/manifests/0";
 
-/// Label: the first plan that claims the object.
-const PLAN: &str = "homeward.dev/plan";
-/// Annotations: the digest of the plan's manifest, and the two ways in which a Work's may differ from it.
+/// Annotations: the digest of the plan's manifest, and the three ways in which a Work's may differ from it.
 pub const DECLARED: &str = "homeward.dev/declared";
 const REPLICAS: &str = "homeward.dev/start-replicas";
 const PARKED: &str = "homeward.dev/parked";
+const WEIGHTS: &str = "homeward.dev/traffic";
 /// Annotations: the fields that are left to the member, and the digest of the manifest once it has their values.
 const MEMBERS_FIELDS: &str = "homeward.dev/members-fields";
 const WITH_MEMBERS_FIELDS: &str = "homeward.dev/digest-with-members-fields";
@@ -63,6 +62,8 @@ pub struct Shape {
     pub replicas: Option<i64>,
     /// A CronJob that is kept suspended, because another copy is still active.
     pub parked: bool,
+    /// The traffic weights that it has in place of the manifest's.
+    pub weights: Vec<(WeightField, u8)>,
     /// The JSON pointers of the fields that are set on creation, and are the member's after that.
     pub members_fields: Vec<String>,
     /// Those of the fields that came from a decrypted value.
@@ -81,12 +82,16 @@ impl Shape {
         {
             object.set(stop.field(), stop.value());
         }
+        for (field, weight) in &self.weights {
+            field.set(*weight, &mut object);
+        }
         object
     }
 
     /// Whether both put the same object on the member. Their policies may differ.
     pub fn has_the_content_of(&self, other: &Self) -> bool {
         (self.declared, self.replicas, self.parked) == (other.declared, other.replicas, other.parked)
+            && self.weights == other.weights
     }
 
     /// The Work named `name` that holds `object`, which comes from [`Self::content`].
@@ -109,7 +114,7 @@ impl Shape {
             "metadata": {
                 "name": name,
                 "namespace": namespace(cluster),
-                "labels": {marks::INSTALLATION: installation, PLAN: self.plan},
+                "labels": {marks::INSTALLATION: installation, marks::PLAN: self.plan},
                 "annotations": {DECLARED: self.declared},
             },
             "spec": {"suspendDispatching": self.suspended, "preserveResourcesOnDeletion": self.preserve},
@@ -120,6 +125,9 @@ impl Shape {
         }
         if self.parked {
             work.set_annotation(PARKED, "true");
+        }
+        if !self.weights.is_empty() {
+            work.set_annotation(WEIGHTS, json!(self.weights).to_string());
         }
         if !self.members_fields.is_empty() {
             work.set_annotation(MEMBERS_FIELDS, self.members_fields.join(","));
@@ -140,7 +148,7 @@ impl Shape {
     fn of(work: &Value, cluster: &Cluster, installation: &str) -> Option<Self> {
         let manifest = work.at(MANIFEST);
         let shape = Self {
-            plan: work.label(PLAN)?.into(),
+            plan: work.label(marks::PLAN)?.into(),
             declared: Digest::parse(work.annotation(DECLARED)?)?,
             overwrite: manifest.annotation(marks::CONFLICT_RESOLUTION) == Some("overwrite"),
             preserve: work.flag("/spec/preserveResourcesOnDeletion"),
@@ -148,6 +156,7 @@ impl Shape {
             retain_replicas: manifest.label(marks::RETAIN_REPLICAS) == Some("true"),
             replicas: work.annotation(REPLICAS).and_then(|replicas| replicas.parse().ok()),
             parked: work.annotation(PARKED).is_some(),
+            weights: work.annotation(WEIGHTS).map_or(Ok(Vec::new()), serde_json::from_str).ok()?,
             members_fields: marks::list(work.annotation(MEMBERS_FIELDS)),
             hidden_fields: marks::list(manifest.annotation(marks::DECRYPTED)),
         };
@@ -208,7 +217,7 @@ impl Work {
             let manifest = work.at(MANIFEST);
             Own {
                 shape: Shape::of(&work, &cluster, installation),
-                plan: work.label(PLAN).map(PlanName::from),
+                plan: work.label(marks::PLAN).map(PlanName::from),
                 suspended: work.flag("/spec/suspendDispatching"),
                 api_version: manifest.text("/apiVersion").into(),
                 digest: manifest.annotation(marks::DIGEST).and_then(Digest::parse),
@@ -245,7 +254,7 @@ impl Own {
     /// `replacement`, as an update of this Work. It keeps what others added, such as Karmada's permanent ID.
     pub fn update(&self, mut replacement: Value) -> Value {
         let mut work = self.whole();
-        work.unset_keys(ANNOTATIONS, &[REPLICAS, PARKED, MEMBERS_FIELDS, WITH_MEMBERS_FIELDS]);
+        work.unset_keys(ANNOTATIONS, &[REPLICAS, PARKED, WEIGHTS, MEMBERS_FIELDS, WITH_MEMBERS_FIELDS]);
         for map in [LABELS, ANNOTATIONS] {
             for (key, value) in replacement.fields(map) {
                 work.set(&child(map, key), value.clone());

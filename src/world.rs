@@ -1,5 +1,6 @@
 //! Everything that the planner may know: Git, the hub's state, and what watches have seen of the clusters.
 
+mod checks;
 mod copies;
 mod detail;
 mod live;
@@ -19,6 +20,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 pub use self::{
+    checks::{CheckId, Reading},
     copies::{Answer, Copies, CopyProgress, CopyResult},
     live::{Live, Owner},
     members::{Members, Outage, Seen},
@@ -34,13 +36,24 @@ use crate::{
     work::{self, Work},
 };
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// The state namespace, which also names the installation.
     pub installation: String,
     /// Karmada dispatches the Works, and not this process.
     pub karmada: bool,
     pub max_removals: usize,
+    /// The prefixes under which a check may have a `url`.
+    pub check_urls: Vec<String>,
+}
+
+impl Settings {
+    /// A prefix ends where a part of the URL does, so `https://shop.example` does not cover `https://shop.example.org`.
+    pub fn allows_check_url(&self, url: &str) -> bool {
+        let ends_a_part =
+            |prefix: &str, rest: &str| prefix.ends_with('/') || rest.is_empty() || rest.starts_with(['/', '?']);
+        self.check_urls.iter().any(|prefix| url.strip_prefix(prefix).is_some_and(|rest| ends_a_part(prefix, rest)))
+    }
 }
 
 /// An API server.
@@ -148,6 +161,9 @@ pub struct World {
     pub surveys: BTreeMap<Key, Survey>,
     pub receipts: BTreeMap<Key, Receipt>,
     pub copies: Copies,
+    pub checks: BTreeMap<CheckId, Reading>,
+    /// The end of the log of each hook's Job that has failed.
+    pub hook_logs: BTreeMap<Key, String>,
     /// The cluster that each name leads to now. It is known before any of that cluster's objects is.
     pub identities: BTreeMap<Cluster, Uid>,
     /// The custom kinds that have a scale subresource. That too is known before any object of the kind is.
@@ -170,6 +186,8 @@ impl World {
             surveys: BTreeMap::new(),
             receipts: BTreeMap::new(),
             copies: Copies::default(),
+            checks: BTreeMap::new(),
+            hook_logs: BTreeMap::new(),
             identities: BTreeMap::new(),
             scales: BTreeMap::new(),
             now: Timestamp::UNIX_EPOCH,

@@ -53,6 +53,17 @@ rules:
   - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch, update]}
   - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [list, watch, update]}
 ---
+# To move traffic, to make checks, and to say why a hook has failed. For weights in another kind, add a role like this.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: homeward-traffic
+  labels: {homeward.dev/aggregate-to-member: "true"}
+rules:
+  - {apiGroups: [gateway.networking.k8s.io], resources: [grpcroutes, httproutes], verbs: [list, watch, update]}
+  - {apiGroups: [networking.istio.io], resources: [virtualservices], verbs: [list, watch, update]}
+  - {apiGroups: [""], resources: [pods/log, services/proxy], verbs: [get]}
+---
 # An object of any kind can be owned by one that is about to be deleted, and a webhook or an APIService can depend on
 # one that is about to be stopped. Without this role, each `retire: Delete` is held, and the rest is only warned of.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -9,6 +9,7 @@ use super::{
     error::Result,
     files::{CopyMethod, Files, Look, Meter},
     identity,
+    proxy::{Page, ServicePort},
     resource::{Resource, Silent},
 };
 use crate::{
@@ -52,6 +53,18 @@ pub trait Api {
     /// Makes the files of one helper pod's volume the same as another's.
     async fn copy_files(&self, from: &Key, to: &Key, method: CopyMethod, meter: &Meter) -> Result<()>;
     async fn sleep(&self, duration: Duration);
+
+    /// Through the cluster's service proxy. `path` may have a query string.
+    async fn get_from_service(
+        &self,
+        cluster: &Cluster,
+        to: ServicePort<'_>,
+        path: &str,
+        deadline: Duration,
+    ) -> Result<Page>;
+    async fn get_from_url(&self, url: &str, deadline: Duration) -> Result<Page>;
+    /// The last lines of a container's log.
+    async fn log(&self, pod: &Key, container: &str, lines: usize) -> Result<String>;
 
     async fn get(&self, at: &Address) -> Result<Option<Value>> {
         Ok(self.list(at, "").await?.items.pop())

@@ -18,6 +18,7 @@ use super::{
     exec::Script,
     files::{CopyMethod, Files, Look, Meter},
     listing,
+    proxy::{self, Page, ServicePort},
     read::ListOptions,
     resource::{Resource, Silent, escape},
     rsync,
@@ -275,6 +276,24 @@ impl Api for Kube {
 
     async fn sleep(&self, duration: Duration) {
         tokio::time::sleep(duration).await;
+    }
+
+    async fn get_from_service(
+        &self,
+        cluster: &Cluster,
+        to: ServicePort<'_>,
+        path: &str,
+        deadline: Duration,
+    ) -> Result<Page> {
+        self.server(&Place::Member(cluster.clone())).await?.get_from_service(to, path, deadline).await
+    }
+
+    async fn get_from_url(&self, url: &str, deadline: Duration) -> Result<Page> {
+        proxy::get_from_url(url, deadline).await
+    }
+
+    async fn log(&self, pod: &Key, container: &str, lines: usize) -> Result<String> {
+        self.server(&Place::Member(pod.cluster.clone())).await?.log(&pod.id, container, lines).await
     }
 
     async fn resources(&self, place: &Place) -> Result<(Vec<Resource>, Vec<Silent>)> {

@@ -123,6 +123,13 @@ pub enum Command {
         #[command(flatten)]
         common: Common,
     },
+    /// Run a failed hook again, or try again after failed checks
+    Retry {
+        #[arg(value_parser = plan_name)]
+        plan: PlanName,
+        #[command(flatten)]
+        common: Common,
+    },
     /// Stop writing to a plan's clusters until `resume`, whatever Git says
     Suspend {
         #[arg(value_parser = plan_name)]
@@ -308,6 +315,9 @@ pub struct Limits {
     /// Hold the rollbacks when more plans than this vanish at once
     #[arg(long, env = "HOMEWARD_MAX_REMOVALS", default_value_t = 10)]
     pub max_removals: usize,
+    /// Let checks ask for URLs that start with this. It may be given several times
+    #[arg(long, env = "HOMEWARD_ALLOW_CHECK_URL", value_name = "PREFIX", value_delimiter = ',', value_parser = url_prefix)]
+    pub allow_check_url: Vec<String>,
 }
 
 #[derive(Args)]
@@ -392,6 +402,11 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let text =
         if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.replacen("localhost:", "127.0.0.1:", 1) };
     text.parse().map_err(|_| "give an IP address and a port, such as 127.0.0.1:8080")
+}
+
+fn url_prefix(text: &str) -> Result<String, &'static str> {
+    let is_one = text.parse::<http::Uri>().is_ok_and(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+    is_one.then(|| text.into()).ok_or("give at least a scheme and a host, such as https://prometheus.example.com")
 }
 
 fn plan_name(text: &str) -> Result<PlanName, &'static str> {

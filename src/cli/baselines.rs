@@ -16,6 +16,7 @@ use super::{
 use crate::{
     api::Kube,
     executor::store,
+    kinds::weights::OldWeight,
     object::{Cluster, Json, Key, ObjectId, Packed, PlanName, borrowed::Stamp},
     plan::yaml,
     planner,
@@ -32,13 +33,27 @@ struct Stored<'a> {
     object: Value,
 }
 
+/// A route's weights are items of lists, which no merge patch can name.
+#[derive(Serialize)]
+struct StoredWeights<'a> {
+    cluster: &'a Cluster,
+    kind: &'a str,
+    namespace: &'a str,
+    name: &'a str,
+    /// By JSON pointer. Null means that it was not set.
+    fields: BTreeMap<&'a str, &'a Value>,
+}
+
 pub async fn baselines(common: &Common, plan: &PlanName, cluster: Option<&Cluster>, show_secrets: bool) -> Result<u8> {
     let json = common.output != Output::Yaml && common.wants_json()?;
     let api = Kube::connect(&common.access()).await?;
     let (ledger, _) = store::load(&api, &common.state_namespace).await.context("reading the hub")?;
     let records = object_records_of(&ledger, plan).with_context(|| hub::unknown(plan, &common.state_namespace))?;
     let wanted = records.into_iter().filter(|(key, _)| cluster.is_none_or(|cluster| key.cluster == *cluster));
-    let mut baselines: Vec<Stored<'_>> = wanted.flat_map(|(key, record)| stored_in(&ledger, key, record)).collect();
+    let wanted: Vec<_> = wanted.collect();
+    let weights: Vec<StoredWeights<'_>> = wanted.iter().filter_map(|(key, record)| weights_in(key, record)).collect();
+    let mut baselines: Vec<Stored<'_>> =
+        wanted.into_iter().flat_map(|(key, record)| stored_in(&ledger, key, record)).collect();
     if !show_secrets {
         for stored in &mut baselines {
             let key = ObjectId::of(&stored.object).on(stored.cluster);
@@ -48,10 +63,11 @@ pub async fn baselines(common: &Common, plan: &PlanName, cluster: Option<&Cluste
         }
     }
     if json {
-        print_json(&json!({"plan": plan, "baselines": baselines}))?;
-    } else if baselines.is_empty() {
+        print_json(&json!({"plan": plan, "baselines": baselines, "weights": weights}))?;
+    } else if baselines.is_empty() && weights.is_empty() {
         tell("Nothing was overwritten, stopped or deleted.");
     } else {
+        print(weights.iter().map(comment).collect::<String>());
         print(baselines.iter().map(document).collect::<Result<Vec<_>>>()?.join("---\n"));
     }
     let damage = ledger.damage();
@@ -93,4 +109,22 @@ fn stored_in<'a>(ledger: &Ledger, key: &'a Key, record: &ObjectRecord) -> Vec<St
 fn document(Stored { cluster, taken, partial, object }: &Stored<'_>) -> Result<String> {
     let note = if *partial { " Only the fields that were changed, for `kubectl patch --type merge`." } else { "" };
     Ok(format!("# On {cluster}, stored at {taken}.{note}\n{}", yaml::write(object)?))
+}
+
+fn weights_in<'a>(Key { cluster, id }: &'a Key, record: &'a ObjectRecord) -> Option<StoredWeights<'a>> {
+    let fields: BTreeMap<_, _> = record.weights.0.iter().flat_map(OldWeight::as_it_was).collect();
+    (!fields.is_empty()).then(|| StoredWeights {
+        cluster,
+        kind: &id.kind.kind,
+        namespace: &id.namespace,
+        name: &id.name,
+        fields,
+    })
+}
+
+fn comment(StoredWeights { cluster, kind, namespace, name, fields }: &StoredWeights<'_>) -> String {
+    let title =
+        format!("On {cluster}, {kind} {} had these weights:", [*namespace, *name].join("/").trim_start_matches('/'));
+    let lines = fields.iter().map(|(pointer, value)| format!("  {pointer}: {value}"));
+    [title].into_iter().chain(lines).map(|line| format!("# {}\n", line.replace(char::is_control, " "))).collect()
 }

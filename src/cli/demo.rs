@@ -181,7 +181,7 @@ impl Demo {
     }
 
     async fn reconcile(&self) -> Result<()> {
-        let limits = Limits { max_removals: 10 };
+        let limits = Limits { max_removals: 10, allow_check_url: Vec::new() };
         command("homeward diff");
         print(reconcile::review(&self.common, &limits).await?.text() + "\n");
         command("homeward sync");

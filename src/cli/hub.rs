@@ -1,4 +1,4 @@
-//! The commands that need only the hub: `status`, `history`, `approve`, `suspend` and `resume`.
+//! The commands that need only the hub: `status`, `history`, `approve`, `retry`, `suspend` and `resume`.
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
@@ -165,6 +165,26 @@ pub async fn approve(common: &Common, plan: Option<PlanName>, abandon: &[Cluster
         print("Nothing is held.\n");
     } else {
         print(plain(&lines));
+    }
+    Ok(OK)
+}
+
+pub async fn retry(common: &Common, plan: &PlanName) -> Result<u8> {
+    let json = common.wants_json()?;
+    let hub = Hub::connect(common).await?;
+    let migration = hub.require(Some(plan)).await?.remove(0);
+    let Progress { phase, retries, .. } = progress(&migration);
+    if retries.is_empty() {
+        bail!(
+            "{plan} is {phase}, with no failed hook or check to try again; `homeward status {plan}` says what it waits for"
+        );
+    }
+    let answers: Vec<String> = retries.iter().map(|failure| Controls::retrying(failure)).collect();
+    hub.decide(migration, |decisions| add(&mut decisions.approved, answers.iter())).await?;
+    if json {
+        print_json(&json!({"plan": plan, "retried": retries}))?;
+    } else {
+        print(format!("{plan} is tried again by the daemon, or by the next `homeward sync`.\n"));
     }
     Ok(OK)
 }

@@ -51,8 +51,13 @@ fn check(common: &Common, show: impl FnOnce(Checked<'_>) -> Result<u8>) -> Resul
 }
 
 pub fn diff(common: &Common, limits: &Limits, base: &str) -> Result<u8> {
-    let settings =
-        Settings { installation: common.state_namespace.clone(), karmada: false, max_removals: limits.max_removals };
+    let settings = Settings {
+        installation: common.state_namespace.clone(),
+        karmada: false,
+        max_removals: limits.max_removals,
+        // Which URLs are allowed is up to whoever runs the plan.
+        check_urls: vec!["http://".into(), "https://".into()],
+    };
     let output = common.output_of_diff()?;
     let diff = report::preview(common.source(true)?.compare(base)?, settings);
     print_diff(&diff, output)?;

@@ -28,7 +28,12 @@ pub const GRACE: Duration = Duration::from_secs(5);
 
 pub async fn engine(api: &Arc<Kube>, common: &Common, limits: &Limits, source: Source, mode: Mode) -> Result<Engine> {
     let installation = common.state_namespace.clone();
-    let settings = Settings { installation, karmada: api.is_karmada(), max_removals: limits.max_removals };
+    let settings = Settings {
+        installation,
+        karmada: api.is_karmada(),
+        max_removals: limits.max_removals,
+        check_urls: limits.allow_check_url.clone(),
+    };
     Engine::new(api.clone(), settings, source, mode).await
 }
 

@@ -7,7 +7,7 @@ use crate::{
     head::Head,
     object::{ObjectId, PlanName},
     planner::{self, Index, Outcome, Plans, Report, Scope},
-    world::{Sighting, World},
+    world::{CheckId, Sighting, World},
 };
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Agenda {
     pub fn add_lock(&mut self, lock: &Lock) {
         match lock {
             Lock::Key(key) | Lock::Custody(key) | Lock::Copy(key) => self.add_object(&key.id),
-            Lock::Migration(plan) => drop(self.plans.insert(plan.clone())),
+            Lock::Migration(plan) | Lock::Check(CheckId { plan, .. }) => drop(self.plans.insert(plan.clone())),
             Lock::Ledger | Lock::Archive | Lock::Survey(_) => {}
         }
     }

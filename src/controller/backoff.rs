@@ -25,7 +25,7 @@ pub enum BackoffPolicy {
     /// Everything waits for it, so it backs off only when it fails, and not for long.
     Ledger,
     /// Never backs off. This is for the objects and plans that a task on the ledger, the archive or a survey also
-    /// locks: the task's main lock backs off for them.
+    /// locks, since the task's main lock backs off for them. It is for checks too, which have an interval.
     Secondary,
 }
 

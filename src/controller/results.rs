@@ -38,6 +38,10 @@ impl Controller {
         self.take_in_applied(done.applied, now);
         self.world.confirmed.extend(done.confirmed);
         self.world.dry_runs.extend(done.dry_runs);
+        self.world.hook_logs.extend(done.hook_logs);
+        if let Some((id, reading)) = done.reading {
+            self.take_in_reading(id, reading);
+        }
         if let Some(ledger) = done.ledger {
             self.set_ledger(ledger);
         }

@@ -1,5 +1,7 @@
 //! Prometheus metrics. Their names are a promise to alert rules.
 
+mod cutover;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -13,6 +15,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
+use self::cutover::CutoverMetrics;
 use crate::{
     api::Traffic,
     engine::{GitHealth, StateHealth},
@@ -38,6 +41,7 @@ struct PlanMetrics {
     phase: Phase,
     proven: bool,
     unreachable: Vec<Cluster>,
+    cutover: CutoverMetrics,
 }
 
 impl Metrics {
@@ -64,7 +68,10 @@ impl Metrics {
             self.commit_to_ready
                 .observe((Timestamp::now().as_duration().as_secs_f64() - report.committed as f64).max(0.0));
         }
-        self.plans.insert(plan.clone(), PlanMetrics { phase, proven: report.proven, unreachable });
+        self.plans.insert(
+            plan.clone(),
+            PlanMetrics { phase, proven: report.proven, unreachable, cutover: CutoverMetrics::of(report) },
+        );
     }
 
     /// Only the leader speaks of plans and of Git.
@@ -78,6 +85,7 @@ impl Metrics {
         let mut registry = Registry::with_prefix("homeward");
         registry.register("leader", "Whether this replica holds the Lease", ConstGauge::new(i64::from(leader)));
         self.register_plans(&mut registry, leader);
+        cutover::register(&mut registry, self.plans.iter().map(|(name, plan)| (name, &plan.cutover)));
         self.register_damage(&mut registry, leader);
         register_traffic(&mut registry, traffic);
         if leader {

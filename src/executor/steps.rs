@@ -50,7 +50,7 @@ impl<A: Api> Executor<'_, A> {
                 Ok(_) => self.step(step).await,
                 Err(error) => Err(error.clone()),
             };
-            if result.is_ok() && !matches!(step.op, Op::Confirm { .. } | Op::DryRun { .. }) {
+            if result.is_ok() && !matches!(step.op, Op::Confirm { .. } | Op::DryRun { .. } | Op::ReadLog(_)) {
                 tracing::info!("{} {}", step.op.verb(), step.key);
             }
             if let (Ok(()), Op::Edit(live, edit)) = (&result, &step.op) {
@@ -132,6 +132,11 @@ impl<A: Api> Executor<'_, A> {
                 self.note(|done| done.dry_runs.push((key.clone(), result)));
                 Ok(())
             }
+            Op::StartHook(job) => self.write(&member, Write::Create, &job.unpack()).await.map(drop),
+            Op::ReadLog(uid) => {
+                self.read_hook_log(key, uid).await;
+                Ok(())
+            }
             Op::Confirm { work } => {
                 // The Work first: once it is known to be gone, no dispatcher can change the object any more.
                 let id = work::id(&key.cluster, work);
@@ -190,6 +195,10 @@ impl<A: Api> Executor<'_, A> {
             }
             Edit::Pause(pause) if !pause.borrow.is_set(&written) => {
                 let message = "it does not keep all that its pause sets; check the patch against the kind's fields";
+                return Err(Error::new(Cause::Refused, message));
+            }
+            Edit::Weights(weights, _) if !weights.is_set(&written) => {
+                let message = "it does not keep the weights that are set; check each path against the kind's fields";
                 return Err(Error::new(Cause::Refused, message));
             }
             Edit::Borrow(stop) if !stop.is_set(&written) && Kind::of(&key.id.kind).is_custom() => {

@@ -8,14 +8,14 @@ use crate::{
     api::{Error, Meter},
     dispatcher::Dispatch,
     object::{Cluster, Key, PlanName},
-    planner::{Batch, VolumeTask},
+    planner::{Batch, CheckTask, VolumeTask},
     state::{
         Ledger, LedgerIndex, Migration, Page, Revision,
         history::Event,
         migration::{Controls, Progress},
     },
     work::Applied,
-    world::{CopyResult, DryRunResult, Receipt, Sighting, Subject, Survey},
+    world::{CheckId, CopyResult, DryRunResult, Reading, Receipt, Sighting, Subject, Survey},
 };
 
 #[derive(Debug)]
@@ -26,6 +26,7 @@ pub enum Task {
     /// Of objects on one cluster.
     Survey(Vec<Subject>),
     Volume(VolumeWork),
+    Check(Box<CheckTask>),
     /// Reads the ledger again, after a write to it failed and may or may not have happened.
     Reload,
     Publish(Box<Publish>),
@@ -44,6 +45,7 @@ pub enum Lock {
     Custody(Key),
     /// A volume's helper pods.
     Copy(Key),
+    Check(CheckId),
 }
 
 /// All that a task has seen and done, whether or not it failed.
@@ -64,6 +66,8 @@ pub struct Done {
     pub receipts: Vec<(Key, Receipt)>,
     /// What a volume's task has come to. None if it was broken off.
     pub copy: Option<CopyResult>,
+    pub reading: Option<(CheckId, Reading)>,
+    pub hook_logs: Vec<(Key, String)>,
     pub transitions: Vec<Transition>,
     pub failures: Vec<(Lock, Error)>,
 }

@@ -27,6 +27,13 @@ const NOT_SEEN: &str = "its controller has not seen this version yet";
 /// Pod Security lists every rule that each container breaks, which can fill a screen.
 const MAX_REFUSAL_CHARS: usize = 400;
 
+impl Health {
+    /// Whether its controller has answered for an earlier version of the object, and not yet for this one.
+    pub fn is_outdated(&self) -> bool {
+        matches!(self, Unhealthy(why) if why == NOT_SEEN)
+    }
+}
+
 pub fn present(_: &Value) -> Health {
     Healthy
 }

@@ -20,6 +20,7 @@ impl Neighbour {
 
 pub const AUTOSCALER: Neighbour = Neighbour { api_version: "autoscaling/v2", kind: "HorizontalPodAutoscaler" };
 pub const EVENT: Neighbour = Neighbour { api_version: "v1", kind: "Event" };
+pub const JOB: Neighbour = Neighbour { api_version: "batch/v1", kind: "Job" };
 pub const SECRET: Neighbour = Neighbour { api_version: "v1", kind: "Secret" };
 pub const POD: Neighbour = Neighbour { api_version: "v1", kind: "Pod" };
 pub const VOLUME_CLAIM: Neighbour = Neighbour { api_version: "v1", kind: "PersistentVolumeClaim" };

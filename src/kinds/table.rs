@@ -176,6 +176,11 @@ impl Kind {
         }
     }
 
+    /// Whether it runs pods that are not meant to end, as those of a Job are.
+    pub fn keeps_pods_running(&self) -> bool {
+        self.pod.is_some() && !matches!(self.stop, Some(Stop::Suspend | Stop::Schedule))
+    }
+
     pub fn health(&self, object: &Value) -> Health {
         (self.health)(object)
     }

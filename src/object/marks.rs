@@ -11,9 +11,11 @@ use super::{
 pub const INSTALLATION: &str = "homeward.dev/installation";
 /// Annotation: the digest of the manifest that was applied. It shows which version a member has.
 pub const DIGEST: &str = "homeward.dev/digest";
-/// Annotations: the old values of the fields that Homeward has borrowed, to stop a workload or to pause a manager.
+/// Annotations: the old values of the fields that Homeward has borrowed, to stop a workload, to pause a manager or to
+/// move traffic.
 pub const STAMP: &str = "homeward.dev/stamp";
 pub const PAUSED: &str = "homeward.dev/paused";
+pub const WEIGHTS: &str = "homeward.dev/weights";
 /// Annotation: the fields that came from a decrypted value. Whatever is said of the object leaves them out.
 pub const DECRYPTED: &str = "homeward.dev/decrypted";
 /// Annotation: the installation that created this object, and left it because it may hold data.
@@ -21,6 +23,10 @@ pub const RETAINED: &str = "homeward.dev/retained";
 
 /// Label: the installation whose helper pod this is.
 pub const VOLUME_HELPER: &str = "homeward.dev/volume-helper";
+/// Label: the first plan that claims a Work's object, or the plan of a hook's Job.
+pub const PLAN: &str = "homeward.dev/plan";
+/// Label: the name of the hook whose Job this is.
+pub const HOOK_NAME: &str = "homeward.dev/hook-name";
 
 pub const MANAGED: &str = "karmada.io/managed";
 pub const PERMANENT_ID: &str = "work.karmada.io/permanent-id";
@@ -72,6 +78,7 @@ pub fn strip(object: &mut Value) {
             DIGEST,
             STAMP,
             PAUSED,
+            WEIGHTS,
             DECRYPTED,
             RETAINED,
             WORK_NAME,

@@ -10,13 +10,14 @@ use serde_json::Value;
 use super::{
     digest, hooks,
     manifests::{Declared, Objects},
+    procedure::{HookJobs, Procedure},
     rollout::Rollout,
-    spec::{Mode, Retire, Spec, Target},
-    version::{Claim, Exit, HelmRelease, Manifest, Origin, Pause, Policy, Source, Suspension, Version, Want},
+    spec::{Mode, ObjectReference, Retire, Spec, Target},
+    version::{Claim, Exit, HelmRelease, Manifest, Origin, Pause, Policy, Source, Suspension, Version, Want, Weight},
     volumes,
 };
 use crate::{
-    kinds::{self, Kind, tools},
+    kinds::{self, Kind, tools, weights::WeightField},
     object::{Cluster, GroupKind, Json, ObjectId, Packed, marks},
 };
 
@@ -29,6 +30,7 @@ pub fn version(
     rollout: Rollout,
     objects: &Objects,
     patched: &BTreeMap<usize, Objects>,
+    hook_jobs: &HookJobs,
     scopes: &Scopes,
 ) -> Version {
     let mut version = without_claims(spec, rollout);
@@ -48,6 +50,8 @@ pub fn version(
     }
     add_rules(&mut version, spec);
     add_pauses(&mut version, spec, scopes);
+    add_weights(&mut version, spec, scopes);
+    version.procedure = Procedure::new(spec, hook_jobs).map(Arc::new);
     // Format 1 applied every hook, and the same files have to give the same digest. So they are left out after it.
     version.digest = digest::of(&version);
     for (cluster, objects) in sides {
@@ -178,14 +182,27 @@ fn add_pauses(version: &mut Version, spec: &Spec, scopes: &Scopes) {
     let Some(source) = spec.source.as_ref().filter(|source| source.retire != Retire::Keep) else { return };
     for (order, pause) in (0..).zip(&source.pause) {
         let Ok(patch) = pause.parsed_patch() else { continue };
-        let target = &pause.target;
-        let kind = target.id("").kind;
-        let namespaced = Kind::of(&kind).namespaced.or(scopes.get(&kind).copied()).unwrap_or(true);
-        let namespace = target.namespace.as_deref().or(spec.namespace.as_deref()).unwrap_or("default");
-        let key =
-            target.id(if namespaced { namespace } else { "" }).on(pause.cluster.as_ref().unwrap_or(&source.cluster));
-        version.add_pause(key, &target.api_version, Pause { order, patch: Packed::new(patch), found_for: None });
+        let key = identify(&pause.target, spec, scopes).on(pause.cluster.as_ref().unwrap_or(&source.cluster));
+        let claim = version.borrow_from(key, &pause.target.api_version);
+        claim.pauses.push(Pause { order, patch: Packed::new(patch), found_for: None });
     }
+}
+
+fn add_weights(version: &mut Version, spec: &Spec, scopes: &Scopes) {
+    let traffic = spec.cutover.iter().flat_map(|cutover| &cutover.traffic);
+    for weight in traffic.flat_map(|traffic| &traffic.weights) {
+        let backend = weight.backend.clone().map(WeightField::Backend);
+        let Some(field) = backend.or_else(|| weight.path.clone().map(WeightField::Path)) else { continue };
+        let key = identify(&weight.target, spec, scopes).on(weight.cluster.as_ref().unwrap_or(&weight.side));
+        version.borrow_from(key, &weight.target.api_version).weights.push(Weight { side: weight.side.clone(), field });
+    }
+}
+
+fn identify(reference: &ObjectReference, spec: &Spec, scopes: &Scopes) -> ObjectId {
+    let kind = reference.id("").kind;
+    let namespaced = Kind::of(&kind).namespaced.or(scopes.get(&kind).copied()).unwrap_or(true);
+    let namespace = reference.namespace.as_deref().or(spec.namespace.as_deref()).unwrap_or("default");
+    reference.id(if namespaced { namespace } else { "" })
 }
 
 fn leave_out_hooks(version: &mut Version, cluster: &Cluster, objects: &Objects) {

@@ -18,9 +18,12 @@ use std::{
 use serde::Serialize;
 
 use super::{
+    procedure::Procedure,
     rollout::{Cutover, Eviction, Rate, Rollout, Share},
     spec::{ConflictResolution, EvictionPolicy, Namespaces, OnFailure, OnTimeout, Retire, VolumeData, WindowKind},
-    version::{Claim, Exit, HelmRelease, Manifest, Origin, Pause, Policy, Source, Suspension, Version, Want, Writes},
+    version::{
+        Claim, Exit, HelmRelease, Manifest, Origin, Pause, Policy, Source, Suspension, Version, Want, Weight, Writes,
+    },
     window::Written,
 };
 use crate::{
@@ -47,6 +50,8 @@ struct VersionForm<'a> {
     manifests: &'a BTreeMap<Digest, Manifest>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     helm_releases: &'a [HelmRelease],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    procedure: Option<&'a Procedure>,
 }
 
 impl<'a> VersionForm<'a> {
@@ -62,6 +67,7 @@ impl<'a> VersionForm<'a> {
             claims,
             manifests,
             helm_releases,
+            procedure,
         } = version;
         Self {
             digest: Digest::default(),
@@ -74,6 +80,7 @@ impl<'a> VersionForm<'a> {
             claims: claims.iter().map(|(key, claim)| (key, ClaimForm::of(key, claim))).collect(),
             manifests,
             helm_releases,
+            procedure: procedure.as_deref(),
         }
     }
 }
@@ -128,6 +135,8 @@ struct ClaimForm<'a> {
     hidden_fields: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     writes: Option<&'a Writes>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    weights: &'a [Weight],
 }
 
 impl<'a> ClaimForm<'a> {
@@ -148,6 +157,7 @@ impl<'a> ClaimForm<'a> {
             ref pauses,
             ref hidden_fields,
             ref writes,
+            ref weights,
             // These follow from the manifests.
             sync_wave: _,
             scaled_by_keda: _,
@@ -170,6 +180,7 @@ impl<'a> ClaimForm<'a> {
             pauses,
             hidden_fields,
             writes: writes.as_deref(),
+            weights,
         }
     }
 }

@@ -23,6 +23,8 @@ pub struct Inputs {
     pub charts: Vec<Chart>,
     /// By the pointer to the patch that names each.
     pub patches: BTreeMap<String, File>,
+    /// By the index of the hook that names each.
+    pub hook_jobs: BTreeMap<usize, File>,
     pub problems: Vec<Problem>,
     /// The files and folders that all of these are in.
     pub paths: Vec<String>,
@@ -33,6 +35,7 @@ impl Inputs {
     pub fn of(draft: &Draft, files: &Files<'_>) -> Result<Self> {
         let mut inputs = Self::default();
         inputs.add_patches(draft, files);
+        inputs.add_hook_jobs(draft, files);
         inputs.add_charts(draft, files);
         inputs.add_resources(draft, files)?;
         Ok(inputs)
@@ -40,18 +43,30 @@ impl Inputs {
 
     fn add_patches(&mut self, draft: &Draft, files: &Files<'_>) {
         for (index, target) in draft.document.value.items("/spec/targets").iter().enumerate() {
-            for (number, patch) in target.items("/patches").iter().enumerate() {
-                let Some(path) = patch.at("/path").as_str() else { continue };
+            for number in 0..target.items("/patches").len() {
                 let pointer = format!("/spec/targets/{index}/patches/{number}");
-                match files.file(&draft.path_from_root(path)) {
-                    Ok(file) => {
-                        self.paths.push(file.real_path.clone());
-                        self.patches.insert(pointer, file);
-                    }
-                    Err(why) => self.problems.push(draft.problem(&format!("{pointer}/path"), format!("{path} {why}"))),
+                if let Some(file) = self.file_named_at(&format!("{pointer}/path"), draft, files) {
+                    self.patches.insert(pointer, file);
                 }
             }
         }
+    }
+
+    fn add_hook_jobs(&mut self, draft: &Draft, files: &Files<'_>) {
+        for index in 0..draft.document.value.items("/spec/hooks").len() {
+            if let Some(file) = self.file_named_at(&format!("/spec/hooks/{index}/job"), draft, files) {
+                self.hook_jobs.insert(index, file);
+            }
+        }
+    }
+
+    /// The file whose path is in this field of the plan. One that is not there is a problem.
+    fn file_named_at(&mut self, pointer: &str, draft: &Draft, files: &Files<'_>) -> Option<File> {
+        let path = draft.document.value.at(pointer).as_str()?;
+        let found = files.file(&draft.path_from_root(path));
+        let file = found.map_err(|why| self.problems.push(draft.problem(pointer, format!("{path} {why}")))).ok()?;
+        self.paths.push(file.real_path.clone());
+        Some(file)
     }
 
     fn add_charts(&mut self, draft: &Draft, files: &Files<'_>) {
@@ -65,7 +80,7 @@ impl Inputs {
     }
 
     fn add_resources(&mut self, draft: &Draft, files: &Files<'_>) -> Result<()> {
-        // Each file is read once, and a patch or a chart that lies among the manifests is not read as one.
+        // Each file is read once, and a patch, a hook or a chart that lies among the manifests is not read as one.
         let mut taken: BTreeSet<String> = self.paths.iter().cloned().collect();
         taken.extend(self.charts.iter().flat_map(Chart::files).map(|file| file.real_path.clone()));
         for (index, resource) in draft.document.value.items("/spec/resources").iter().enumerate() {
@@ -109,6 +124,6 @@ impl Inputs {
     pub fn files(&self) -> impl Iterator<Item = &File> {
         let built =
             self.kustomizations.iter().flat_map(Kustomization::files).chain(self.charts.iter().flat_map(Chart::files));
-        self.manifests.iter().chain(self.patches.values()).chain(built)
+        self.manifests.iter().chain(self.patches.values()).chain(self.hook_jobs.values()).chain(built)
     }
 }

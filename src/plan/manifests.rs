@@ -80,7 +80,11 @@ pub struct Unparsed(Vec<(File, Result<Vec<u8>, Unreadable>)>);
 
 impl Unparsed {
     pub fn read(inputs: &Inputs, files: &Files<'_>) -> Result<Self> {
-        let read = inputs.manifests.iter().map(|file| Ok((file.clone(), files.read(file)?)));
+        Self::read_files(&inputs.manifests, files)
+    }
+
+    pub fn read_files<'a>(wanted: impl IntoIterator<Item = &'a File>, files: &Files<'_>) -> Result<Self> {
+        let read = wanted.into_iter().map(|file| Ok((file.clone(), files.read(file)?)));
         Ok(Self(read.collect::<Result<_>>()?))
     }
 
@@ -111,7 +115,7 @@ pub struct Manifests {
     pub not_run: bool,
     /// The files that could not be decrypted. If there are any, there may be more objects than these.
     pub unread: Vec<String>,
-    without_a_key: WithoutAKey,
+    pub without_a_key: WithoutAKey,
 }
 
 impl Manifests {

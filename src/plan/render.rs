@@ -11,13 +11,13 @@ use super::{
     catalog::{Invalid, Plan},
     claims::{self, Scopes},
     discover::Draft,
-    hooks,
+    hook_jobs, hooks,
     inputs::Inputs,
     manifests::{Declared, Manifests, Objects, Unparsed},
     patch::Patch,
     problem::Problem,
     secrets::WithoutAKey,
-    spec::{MigrationPlan, Mode, Spec},
+    spec::{HookDirection, HookPoint, MigrationPlan, Mode, Retire, Spec},
     types::Fault,
     version::{Manifest, Suspension},
     volumes,
@@ -41,8 +41,9 @@ pub fn render(
     scopes: &Scopes,
 ) -> Result<Plan> {
     let draft = &drafts[0];
-    let Manifests { objects, mut problems, mut warnings, mut words, not_run, unread, .. } =
-        parsed.with_what_is_built(inputs, files)?;
+    let mut manifests = parsed.with_what_is_built(inputs, files)?;
+    let hook_jobs = hook_jobs::read(draft, inputs, files, &mut manifests)?;
+    let Manifests { objects, mut problems, mut warnings, mut words, not_run, unread, .. } = manifests;
     let incomplete = !unread.is_empty();
     problems.extend(inputs.problems.iter().cloned());
     for twin in &drafts[1..] {
@@ -80,8 +81,9 @@ pub fn render(
         Some((plan, rollout)) if problems.is_empty() => {
             warnings.extend(suspensions_of_unused_clusters(draft, &plan.spec));
             warnings.extend(unused_rules(draft, &plan.spec, &objects));
+            warnings.extend(hooks_that_wait_for_a_retirement(draft, &plan.spec));
             warnings.extend(hooks_in(&plan.spec, &objects, &patched));
-            Ok(Arc::new(claims::version(&plan.spec, rollout, &objects, &patched, scopes)))
+            Ok(Arc::new(claims::version(&plan.spec, rollout, &objects, &patched, &hook_jobs, scopes)))
         }
         _ => {
             problems.sort();
@@ -211,7 +213,18 @@ fn unused_rules(draft: &Draft, spec: &Spec, objects: &Objects) -> Vec<Problem> {
     unused.map(|(index, _)| draft.problem(&format!("/spec/kindRules/{index}"), message)).collect()
 }
 
-/// What becomes of each hook on the targets that Homeward writes to.
+fn hooks_that_wait_for_a_retirement(draft: &Draft, spec: &Spec) -> Vec<Problem> {
+    if spec.source.as_ref().is_none_or(|source| source.retire != Retire::Keep) {
+        return Vec::new();
+    }
+    let hooks = spec.hooks.iter().enumerate();
+    let waiting =
+        hooks.filter(|(_, hook)| hook.at == HookPoint::AfterRetire && hook.direction != HookDirection::Revert);
+    let message = "with retire: Keep nothing is retired, so this hook does not run until that changes";
+    waiting.map(|(index, _)| draft.problem(&format!("/spec/hooks/{index}/at"), message)).collect()
+}
+
+/// What becomes of each hook of another tool on the targets that Homeward writes to.
 fn hooks_in(spec: &Spec, objects: &Objects, patched: &BTreeMap<usize, Objects>) -> BTreeSet<Problem> {
     let applied = spec.targets.iter().enumerate().filter(|(_, target)| target.mode == Mode::Apply);
     let sets: BTreeSet<Option<usize>> =
@@ -231,13 +244,21 @@ fn suspensions_of_unused_clusters(draft: &Draft, spec: &Spec) -> Vec<Problem> {
     strangers.map(|cluster| draft.document.problem("/spec/suspension", message(cluster))).collect()
 }
 
-/// The version of a valid plan, for tests that have no files.
+/// The version of a valid plan, for tests that have no files. A hook's `job` is taken as the image of its Job.
 #[cfg(test)]
 pub fn render_values(spec: serde_json::Value, objects: Vec<serde_json::Value>) -> super::version::Version {
     let objects = identify(Manifests::from_values(objects).objects, None, &Scopes::new(), &mut Vec::new());
-    let spec = serde_json::from_value(spec).unwrap();
+    let spec: Spec = serde_json::from_value(spec).unwrap();
+    let job = |hook: &super::spec::Hook| {
+        let template = serde_json::json!({"spec": {"containers": [{"name": "hook", "image": hook.job}]}});
+        let metadata = serde_json::json!({"name": hook.name, "namespace": "shop"});
+        let job = serde_json::json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata,
+            "spec": {"template": template}});
+        crate::object::Packed::new(job)
+    };
+    let hook_jobs = spec.hooks.iter().map(job).enumerate().collect();
     let mut flaws = Vec::new();
     let rollout = super::rollout::Rollout::new(&spec, &mut flaws);
     assert_eq!(flaws, []);
-    claims::version(&spec, rollout, &objects, &BTreeMap::new(), &Scopes::new())
+    claims::version(&spec, rollout, &objects, &BTreeMap::new(), &hook_jobs, &Scopes::new())
 }

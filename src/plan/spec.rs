@@ -1,7 +1,9 @@
 //! A plan as people write it. The doc comments here become the descriptions in the JSON Schema.
 
 mod check;
+mod check_cutover;
 mod check_tools;
+mod cutover;
 mod scalar;
 mod tools;
 mod volumes;
@@ -12,8 +14,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    cutover::{Approval, Check, CheckService, Cutover, Hook, HookDirection, HookPoint, Scheme, Step, Traffic, Weight},
     scalar::Scalar,
-    tools::{Chart, Mode, Pause, PauseTarget},
+    tools::{Chart, Mode, ObjectReference, Pause},
     volumes::{OnRevert, Verify, VolumeCopy},
 };
 use crate::{
@@ -83,9 +86,12 @@ pub struct Spec {
     /// Stop writing to clusters.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspension: Option<SuspensionSpec>,
-    /// A pause between "up and healthy" and "goes down", in both directions: time to move traffic.
+    /// What happens between "up and healthy" and "goes down", in both directions: checks, and the move of the traffic.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cutover: Option<Cutover>,
+    /// Jobs to run at four points of a move or of its revert. Those at one point run in this order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<Hook>,
     /// When changes may start.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub windows: Vec<Window>,
@@ -175,23 +181,6 @@ pub enum OnTimeout {
     Hold,
     /// Take the pod down anyway.
     ScaleDown,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Cutover {
-    pub approval: Approval,
-    /// How long to wait once the new side is healthy, and approved if it has to be.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub delay: Option<Scalar>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Approval {
-    #[default]
-    Automatic,
-    /// Wait for `homeward approve`.
-    Manual,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

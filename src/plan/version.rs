@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
+    procedure::Procedure,
     rollout::Rollout,
     spec::{ConflictResolution, Retire, VolumeCopy, VolumeData, is_default},
 };
 use crate::{
-    kinds::{self, Kind, KindRule, Reference, neighbour::VOLUME_CLAIM},
+    kinds::{self, Kind, KindRule, Reference, neighbour::VOLUME_CLAIM, weights::WeightField},
     object::{Cluster, Digest, Json, Key, ObjectId, Packed},
 };
 
@@ -53,8 +54,8 @@ pub enum Origin {
     Templated,
     /// It is the Namespace of a declared object.
     Implied,
-    /// It manages the source, and is only paused.
-    Manager,
+    /// Only a few of its fields are borrowed: it is a manager that is paused, or a route whose weights move.
+    Borrowed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +96,16 @@ pub struct Claim {
     /// Set for a workload that mounts volume claims, if its plan copies them. It is here so that going back has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub writes: Option<Arc<Writes>>,
+    /// These move with the plan's traffic, whatever else is wanted of the object.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub weights: Vec<Weight>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Weight {
+    /// The cluster whose share of the traffic the field holds.
+    pub side: Cluster,
+    pub field: WeightField,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -136,6 +147,7 @@ impl Claim {
             pauses: Vec::new(),
             hidden_fields: Vec::new(),
             writes: None,
+            weights: Vec::new(),
         }
     }
 
@@ -150,9 +162,15 @@ impl Claim {
 
     /// Whether it comes from what is on the source, and is not in Git.
     pub fn is_added_by_admission(&self) -> bool {
-        let is_a_found_manager =
-            self.origin == Origin::Manager && self.pauses.iter().all(|pause| pause.found_for.is_some());
+        let is_a_found_manager = self.origin == Origin::Borrowed
+            && self.weights.is_empty()
+            && self.pauses.iter().all(|pause| pause.found_for.is_some());
         self.origin == Origin::Copied || is_a_found_manager
+    }
+
+    /// Whether it pauses the object, or moves weights of it.
+    pub fn borrows_fields(&self) -> bool {
+        !self.pauses.is_empty() || !self.weights.is_empty()
     }
 
     /// The volume claims that move with the workload `id`, which this is a claim on.
@@ -217,6 +235,9 @@ pub struct Version {
     /// The releases whose Secrets are copied from the source.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub helm_releases: Vec<HelmRelease>,
+    /// None if it has no traffic, check or hook.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub procedure: Option<Arc<Procedure>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -251,10 +272,15 @@ impl Version {
         self.claims.iter().filter(|(_, claim)| claim.want == Want::Observed).map(|(key, _)| &key.cluster).collect()
     }
 
-    pub fn add_pause(&mut self, key: Key, api_version: &str, pause: Pause) {
-        let only_paused =
-            Claim { ignore_health: true, ..Claim::new(Want::Intact, Origin::Manager, api_version, self.policy) };
-        self.claims.entry(key).or_insert(only_paused).pauses.push(pause);
+    pub fn moves_traffic(&self) -> bool {
+        !self.claims.is_empty() && self.procedure.as_ref().is_some_and(|procedure| procedure.moves_traffic())
+    }
+
+    /// The claim on an object whose fields are to be borrowed. Unless the plan declares the object, that is all it wants.
+    pub fn borrow_from(&mut self, key: Key, api_version: &str) -> &mut Claim {
+        let only_borrowed =
+            Claim { ignore_health: true, ..Claim::new(Want::Intact, Origin::Borrowed, api_version, self.policy) };
+        self.claims.entry(key).or_insert(only_borrowed)
     }
 
     /// Wants `manifest` on `cluster`, under that cluster's policies.

@@ -14,6 +14,7 @@ mod fallback;
 mod managers;
 mod orphans;
 mod others;
+mod passages;
 mod propose;
 pub mod releases;
 mod removal;
@@ -54,6 +55,7 @@ pub fn admit(world: &World, scope: &Scope) -> Admission {
             orphans::adopt(world, head, &mut admission);
         }
     }
+    passages::follow_the_versions(world, &stored, &mut admission);
     dropped::forget_if_dealt_with(world, &stored, &mut admission);
     admission.loading |= admission.plans.values().any(AdmittedPlan::is_loading);
     if let Some(head) = &head {

@@ -47,7 +47,7 @@ impl PlanClaim<'_> {
         match (chosen.claim.want, self.claim.want) {
             (theirs, ours) if theirs == ours => true,
             (Want::Run(_), Want::Intact | Want::Observed) | (Want::Observed, Want::Intact) => true,
-            _ if self.claim.origin == Origin::Manager => true,
+            _ if self.claim.origin == Origin::Borrowed => true,
             (Want::Run(_), Want::Run(_)) => {
                 let copies_the_same_original = self.claim.origin == Origin::Copied && self.source() == chosen.source();
                 self.claim.origin > chosen.claim.origin || copies_the_same_original

@@ -33,9 +33,11 @@ mod teardown;
 mod upkeep;
 mod volumes;
 mod wake;
+mod weights;
 
 pub use self::{
     autoscale::is_autoscaled,
+    nearby::pods_of,
     side_effects::may_need_any_workload,
     source::retirement_after_release,
     survey::{is_left_running, is_unsurveyed, purpose as survey_purpose, survey},
@@ -68,6 +70,7 @@ const PRECONDITIONS: &[Precondition] = &[
     owned::restore,                     // What it owned is back.
     hand_back::once_it_is_let_go,       // Its fields are their old owners' again.
     pause::as_its_plans_say,            // It is paused for as long as a source that it manages is retired.
+    weights::as_its_passages_say,       // Its traffic weights are what its plans have got to.
     marks::while_stripped,              // Our marks stay on it.
     upkeep::comes_first,                // Its Work and its record are in order.
 ];

@@ -6,7 +6,11 @@ use super::{
     reason::{Block, Hold, Wait},
     step::{Action, Intent, Op, Recheck, Teardown},
 };
-use crate::{object::ObjectId, state::ObjectRecord, world::Live};
+use crate::{
+    object::{Cluster, ObjectId},
+    state::ObjectRecord,
+    world::Live,
+};
 
 #[derive(Clone, Debug, Default)]
 pub enum Next {
@@ -88,6 +92,10 @@ pub struct Decision {
     pub refused: Option<Hold>,
     /// It has yet to be paused or resumed.
     pub pause: Option<Box<PauseChange>>,
+    /// Its traffic weights are not what they are to be now.
+    pub weights: Option<Box<WeightChange>>,
+    /// What becomes of them once the traffic has moved all the way. A diff shows this.
+    pub weights_in_the_end: Option<Box<Intent>>,
     /// A request that is made whatever the next step is, to find out whether a block still stands.
     pub probe: Option<Op>,
     /// When the decision changes by time alone.
@@ -112,6 +120,16 @@ pub struct PauseChange {
     pub is_next: bool,
     /// None once only its record is left to write.
     pub intent: Option<Intent>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct WeightChange {
+    /// The next step is for this, and not for the object's goal.
+    pub is_next: bool,
+    /// The sides that get more of the traffic by it.
+    pub gains: Vec<Cluster>,
+    /// It changes some weight, and raises none.
+    pub only_lowers: bool,
 }
 
 impl Next {

@@ -13,6 +13,7 @@ mod handover_state;
 pub mod incoming_side;
 pub mod managers;
 mod pass;
+mod passage_state;
 mod proposal;
 pub mod survey;
 pub mod teardown;
@@ -25,5 +26,6 @@ pub mod writing;
 pub use self::{
     handover_state::{DataOnMove, Handover, VolumeMove},
     pass::{Note, Pass, PlanGate, StepGate},
+    passage_state::Passing,
     proposal::{Proposal, Verdict},
 };

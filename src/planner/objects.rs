@@ -3,6 +3,7 @@
 mod goal;
 mod state;
 mod volumes;
+mod weights;
 
 use std::{
     cell::OnceCell,
@@ -13,6 +14,7 @@ use std::{
 pub use self::{
     state::{Goal, ObjectState, WriterRole},
     volumes::{Volume, Wanted, is_asleep, is_still},
+    weights::{PlanWeight, Setting},
 };
 use super::{
     admit::{self, Admission, AdmittedPlan, Issue},

@@ -10,9 +10,10 @@ use super::{
     reason::Block,
 };
 use crate::{
-    kinds::Kind,
+    kinds::{Kind, weights::WeightField},
     object::{Key, PlanName},
-    plan::{Exit, Manifest, Version, spec::ConflictResolution},
+    plan::{Exit, Manifest, Version, Weight, spec::ConflictResolution},
+    state::passage::Passage,
     work::Shape,
 };
 
@@ -60,9 +61,21 @@ impl Agreed<'_> {
             retain_replicas: claims().any(|claim| claim.is_autoscaled()),
             replicas: None,
             parked: false,
+            weights: self.weights_in_the_end(),
             hidden_fields: self.claims[0].claim.hidden_fields.clone(),
             members_fields: self.claims[0].claim.ignored_fields.clone(),
         }
+    }
+
+    /// As they are once the traffic has moved.
+    fn weights_in_the_end(&self) -> Vec<(WeightField, u8)> {
+        let mut weights = BTreeMap::new();
+        for PlanClaim { claim, version, .. } in self.claims.iter().filter(|one| !one.claim.weights.is_empty()) {
+            let shares = Passage::arrived(version.digest, version).shares();
+            let share = |weight: &Weight| (weight.field.clone(), shares.get(&weight.side).copied().unwrap_or(0));
+            weights.extend(claim.weights.iter().map(share));
+        }
+        weights.into_iter().collect()
     }
 }
 

@@ -14,11 +14,13 @@ use super::{
     gate::{Pass, Proposal, VolumeMove, cutover, incoming_side, survey},
     links::Dependents,
     objects::ObjectState,
+    passage::{OnePassage, routes},
     rollout::{self, Advances},
     status::{self, Report},
-    step::{Action, Batch, Intent, Op, Planned, Position, Step, VolumeTask},
+    step::{Action, Batch, CheckTask, Intent, Op, Planned, Position, Step, VolumeTask},
 };
 use crate::{
+    kinds::neighbour::JOB,
     object::{Key, ObjectId, PlanName},
     state::{Baseline, Change, ObjectRecord, PlanRecord},
     world::{Purpose, Subject},
@@ -32,6 +34,8 @@ pub struct Outcome {
     pub batches: Vec<Batch>,
     /// For each copied volume, by the Key of its custody, the task that is to be running. Any other is broken off.
     pub volume_tasks: BTreeMap<Key, Option<VolumeTask>>,
+    /// The checks to make now.
+    pub checks: Vec<CheckTask>,
     /// The volumes that each plan has yet to hand over.
     pub volume_moves: BTreeMap<PlanName, Vec<VolumeMove>>,
     /// What is to happen to each object, now or later.
@@ -89,6 +93,7 @@ impl Outcome {
             outcome.add_step(pass, proposal, &mut down);
         }
         outcome.add_handovers(pass);
+        OnePassage::all(pass).for_each(|passage| outcome.add_passage(&passage));
         for (plans, steps) in down {
             outcome.batches.push(Batch { rechecks: incoming_side::rechecks_for(pass, &plans), steps });
         }
@@ -103,6 +108,16 @@ impl Outcome {
             self.volume_moves.insert(plan.clone(), handover.moves.clone());
             self.loading |=
                 handover.reasons.iter().any(|(_, next)| matches!(next, Next::Wait(wait) if wait.is_loading()));
+        }
+    }
+
+    fn add_passage(&mut self, passage: &OnePassage<'_>) {
+        let mut passing = passage.passing();
+        self.checks.append(&mut passing.checks);
+        for (key, op) in passing.steps.drain(..) {
+            let identity = passage.world.identities.get(&key.cluster).cloned();
+            let step = Step { key, api_version: JOB.api_version.into(), identity, op };
+            self.batches.push(Batch { rechecks: Vec::new(), steps: vec![step] });
         }
     }
 
@@ -166,6 +181,16 @@ impl Outcome {
                 ..planned
             });
         }
+        if let Some(intent) = decision.weights_in_the_end.as_deref() {
+            let planned = planned(object.weights.first().map_or(object.plan(), |weight| weight.plan), intent.clone());
+            self.changes.push(Planned {
+                position: Position::Shifted,
+                down: false,
+                cuts_over: false,
+                goes_with: Vec::new(),
+                ..planned
+            });
+        }
         if let Some((plan, intent)) = decide::retirement_after_release(object) {
             self.changes.push(planned(plan, intent));
         }
@@ -186,6 +211,9 @@ impl Outcome {
             Next::Store(record) => {
                 let record = record.clone().map(|record| dated(*record, object).into());
                 self.ledger.push(Change::Object(object.key.clone(), record));
+            }
+            Next::Do(op) if routes::sets_weights(proposal) => {
+                self.batches.push(Batch { rechecks: routes::rechecks(pass, proposal), steps: vec![step(op)] });
             }
             // A drain has rechecks of its own, and their failing must not hold up the plan's other workloads.
             Next::Do(op) if proposal.goes_down() && op.drains() => {

@@ -5,16 +5,20 @@ mod health_clock;
 mod roll_back;
 mod stall_clock;
 
-use std::collections::BTreeMap;
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use jiff::Timestamp;
 
 use super::gate::{Handover, Note, Pass, Verdict};
 use crate::{
-    object::PlanName,
+    object::{Cluster, PlanName},
     plan::spec::OnFailure,
     state::{
         Change, Checkpoint, PlanRecord, RolloutState,
+        passage::Passage,
         rollout_state::{Clock, Failure},
     },
 };
@@ -22,8 +26,8 @@ use crate::{
 /// What one pass has found out about one plan.
 #[derive(Default)]
 pub struct Advance {
-    /// The state to store, if it differs from the record's.
-    pub new_state: Option<RolloutState>,
+    /// The record to store, if it differs from the plan's.
+    pub new_record: Option<PlanRecord>,
     /// Why the plan is Failed, if it is.
     pub failed: Option<String>,
     /// When something changes for it by time alone.
@@ -55,6 +59,12 @@ fn advance(pass: &Pass<'_>, plan: &PlanName, is_saved: bool, notes: Vec<Note>) -
             Note::Passed(checkpoint) => state.passed = state.passed.max(Some(checkpoint)),
             Note::DelayBegins => state.pause_began = Some(now),
             Note::DelayIsInterrupted => state.pause_began = None,
+            Note::CutoverIsCalledOff => {
+                state.passed = state.passed.min(Some(Checkpoint::BeforeCutover));
+                state.pause_began = None;
+                state.restarts = None;
+            }
+            Note::Restarts(counts) => state.restarts = Some(counts),
             Note::Downtime(downtime) => state.downtime = Some(downtime),
         }
     }
@@ -64,6 +74,8 @@ fn advance(pass: &Pass<'_>, plan: &PlanName, is_saved: bool, notes: Vec<Note>) -
     }
 
     alarms.extend(pass.handovers.get(plan).and_then(|handover| handover.wake_at));
+    let passing = pass.passages.get(plan).map(RefCell::borrow);
+    alarms.extend(passing.as_ref().and_then(|passing| passing.wake_at));
 
     if is_saved {
         alarms.extend(stall_clock::run(pass, plan, &mut state));
@@ -83,17 +95,49 @@ fn advance(pass: &Pass<'_>, plan: &PlanName, is_saved: bool, notes: Vec<Note>) -
             }
         }
     }
+    let passage = match &passing {
+        Some(passing) if passing.has_ended => None,
+        Some(passing) if record.passage.as_deref() != Some(&passing.draft) => Some(passing.draft.clone().into()),
+        _ => record.passage.clone(),
+    };
+    failed = passage.as_ref().and_then(|passage| Some(passage.failure.as_ref()?.cause.clone())).or(failed);
     if let Some(cause) = &failed
         && record.version.rollout.on_failure == OnFailure::Rollback
+        && record.is_on_trial()
     {
-        state.failure = Some(Failure { version: record.version.digest, cause: cause.clone() });
+        state.failure = Some(Failure { version: record.version.digest, cause: cause.clone(), at: Some(now) });
     }
-    Advance { new_state: (state != record.rollout_state).then_some(state), failed, wake_at: alarms.into_iter().min() }
+    let without_traffic = still_without_traffic(pass, plan, passage.as_deref(), &state);
+    let has_changed =
+        state != record.rollout_state || passage != record.passage || without_traffic != record.without_traffic;
+    let new_record =
+        has_changed.then(|| PlanRecord { rollout_state: state, passage, without_traffic, ..record.clone() });
+    Advance { new_record, failed, wake_at: alarms.into_iter().min() }
+}
+
+/// A target may have traffic once its weight is raised. If it has none, a person may send it some once it is wholly up.
+fn still_without_traffic(
+    pass: &Pass<'_>,
+    plan: &PlanName,
+    passage: Option<&Passage>,
+    state: &RolloutState,
+) -> BTreeSet<Cluster> {
+    let record = pass.plan_record(plan);
+    let may_have_some =
+        |cluster: &Cluster| match passage.filter(|passage| passage.traffic.sides().any(|side| side == cluster)) {
+            Some(passage) => passage.shares().contains_key(cluster),
+            None => {
+                let mut there = pass.of_plan(plan).filter(|step| step.object.key.cluster == *cluster);
+                record.version.targets.contains_key(cluster) && there.all(|step| !step.decision.readiness.is_awaited())
+            }
+        };
+    record.without_traffic.iter().filter(|cluster| !state.ready && !may_have_some(cluster)).cloned().collect()
 }
 
 fn has_arrived(pass: &Pass<'_>, plan: &PlanName) -> bool {
     let has_let_go = pass.plan_record(plan).dropped.is_empty() || pass.of_plan(plan).any(|step| step.decision.lingers);
     has_let_go
+        && pass.plan_record(plan).passage_ahead().is_none()
         && pass.handovers.get(plan).is_none_or(Handover::is_over)
         && pass.of_plan(plan).all(|step| step.is_done())
 }
@@ -123,10 +167,8 @@ fn ready(state: RolloutState) -> RolloutState {
 pub fn changes(pass: &Pass<'_>, advances: &Advances<'_>) -> Vec<Change> {
     let mut changes = Vec::new();
     for (plan, advance) in advances.iter().filter(|(plan, _)| pass.objects.admission.plans[**plan].saved) {
-        let Some(state) = &advance.new_state else { continue };
-        let old = pass.plan_record(plan);
-        let mut record = PlanRecord { rollout_state: state.clone(), ..old.clone() };
-        if state.failure.is_some() && old.rollout_state.failure.is_none() {
+        let Some(mut record) = advance.new_record.clone() else { continue };
+        if record.rollout_state.failure.is_some() && pass.plan_record(plan).rollout_state.failure.is_none() {
             record = roll_back::to_the_fallback(pass.objects.world, record);
         }
         changes.push(Change::Plan((*plan).clone(), Some(record.into())));

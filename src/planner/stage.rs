@@ -18,14 +18,14 @@ use super::{
     decision::Direction,
     gate::{self, Pass, Proposal, StepGate, incoming_side, managers, turn, writing},
 };
-use crate::object::PlanName;
+use crate::{object::PlanName, state::passage::Milestone};
 
 const STAGES: &[Stage] = &[
     prepare::STAGE, // Namespaces, CRDs and what pods need are applied on the incoming side, and volumes are copied.
     handover::STAGE, // The writers on the outgoing side stop, and their volumes have a last copy.
-    start::STAGE,   // The incoming workloads become healthy, wave by wave.
-    verify::STAGE,  // Every copy that takes over is up, and the cutover is approved.
-    shift::STAGE,   // Traffic has time to move.
+    start::STAGE,   // The first hooks run, and the incoming workloads become healthy, wave by wave.
+    verify::STAGE,  // Every copy that takes over is up, its hooks and checks pass, and the cutover is approved.
+    shift::STAGE,   // The traffic moves, step by step under the checks.
     retire::STAGE,  // The outgoing side is drained, stopped, deleted or restored.
 ];
 
@@ -44,8 +44,9 @@ pub fn run_gates(pass: &mut Pass<'_>) {
     let positions: Vec<Option<usize>> = pass.all().map(|step| position_of(pass, step)).collect();
     let position_of = |step: Proposal<'_>| positions[step.object.index];
     for (position, stage) in STAGES.iter().enumerate() {
-        for plan in pass.objects.plans() {
-            if !stage.plan_gates.is_empty() && pass.of_plan(plan).any(|step| position_of(step) >= Some(position)) {
+        for (plan, _) in pass.objects.admission.records() {
+            let has_steps_ahead = || pass.of_plan(plan).any(|step| position_of(step) >= Some(position));
+            if !stage.plan_gates.is_empty() && (pass.plan_record(plan).passage_ahead().is_some() || has_steps_ahead()) {
                 pass.ask_for_plan(stage.name, stage.plan_gates, plan);
             }
         }
@@ -59,6 +60,10 @@ pub fn current(pass: &Pass<'_>, plan: &PlanName) -> Option<&'static str> {
     // A plan that has arrived does not go through the stages again because a pod of it is sick.
     if pass.plan_record(plan).rollout_state.ready && !pass.of_plan(plan).any(|step| step.goes_down()) {
         return None;
+    }
+    // A route is not healthy for a moment after each step, and that is no return to Start.
+    if pass.plan_record(plan).passage_ahead().is_some_and(|passage| passage.milestone == Milestone::Shifting) {
+        return Some(shift::STAGE.name);
     }
     let stopped_at = match pass.handovers.get(plan) {
         Some(handover) if handover.is_preparing => Some(prepare::STAGE.name),

@@ -2,6 +2,7 @@
 
 mod clusters;
 mod message;
+mod passage;
 mod plan_status;
 mod report;
 mod tally;

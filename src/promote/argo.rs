@@ -10,7 +10,7 @@ use crate::{
     kinds::tools::{self, APPLICATION, SKIP_RECONCILE},
     object::{Cluster, GroupKind, Json, ObjectId, marks},
     plan::{
-        spec::{Pause, PauseTarget},
+        spec::{ObjectReference, Pause},
         yaml,
     },
     world::Place,
@@ -56,7 +56,7 @@ fn preserve_the_pause(set: &Value) -> Value {
 }
 
 fn pause(cluster: &Cluster, id: &ObjectId, patch: &Value) -> Result<Pause> {
-    let target = PauseTarget {
+    let target = ObjectReference {
         api_version: APPLICATION.api_version.into(),
         kind: id.kind.kind.to_string(),
         namespace: Some(id.namespace.to_string()),

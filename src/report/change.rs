@@ -103,6 +103,7 @@ impl Change {
                 Some("it stays suspended until the other side has stopped")
             }
             (Effect::Write(Op::Edit(_, Edit::Pause(_))), Action::Release) => Some("it stays paused"),
+            (Effect::Write(Op::Edit(_, Edit::Weights(..))), Action::Release) => Some("its weights stay as they are"),
             (_, Action::Retain) => Some("it may hold data"),
             (_, Action::TakeOver) if diff.is_empty() => Some("it is already as declared"),
             _ => None,

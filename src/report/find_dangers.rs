@@ -112,7 +112,8 @@ fn of_the_cutover(
     let takes_traffic = |key: &Key| world.members.seen(key).live().is_some_and(|live| live.takes_traffic());
     let keys = record.claims().map(|(key, _)| key);
     let entrances = some(keys.filter(|key| going_down.contains(&key.cluster) && takes_traffic(key)), NAMED);
-    if !entrances.is_empty() && !record.rollout_state.cutover.pauses() {
+    let has_weights = record.passage.as_ref().is_some_and(|passage| !passage.traffic.weights.is_empty());
+    if !entrances.is_empty() && !record.rollout_state.cutover.pauses() && !has_weights {
         let message = format!("{entrances} stops serving with no time to move traffic; set spec.cutover");
         dangers.push(Danger { kind: Kind::NoCutoverPause, plan: plan.clone(), message });
     }
@@ -188,6 +189,10 @@ fn merges_waves(old: &Version, new: &Version) -> bool {
         && kept().any(|later| kept().any(|earlier| waits(old, later, earlier) && !waits(new, later, earlier)))
 }
 
+fn check_names(version: &Version) -> BTreeSet<&String> {
+    version.procedure.iter().flat_map(|procedure| &procedure.checks).map(|check| &check.name).collect()
+}
+
 fn weaker_rollout(before: &Version, after: &Version) -> impl Iterator<Item = &'static str> + use<> {
     let old = &before.rollout;
     let new = &after.rollout;
@@ -226,6 +231,8 @@ fn weaker_rollout(before: &Version, after: &Version) -> impl Iterator<Item = &'s
             "pods with storage may be evicted",
         ),
         (drain(|old, new| new.max_unavailable.of(100) > old.max_unavailable.of(100)), "maxUnavailable is raised"),
+        (before.moves_traffic() && !after.moves_traffic(), "traffic is no longer moved, nor moved back by a revert"),
+        (!check_names(before).is_subset(&check_names(after)), "a check is removed"),
         (merges_waves(before, after), "a target no longer waits for an earlier wave"),
     ];
     checks.into_iter().filter(|(weaker, _)| *weaker).map(|(_, how)| how)

@@ -120,6 +120,7 @@ fn unknowns(diff: &Diff, invalid: &[PlanName], world: &World, outcome: &Outcome)
         (any(Action::Create), "Whether an object to create already exists. Under Abort, that blocks its plan."),
         (any(Action::TakeOver), "Whether an object to take over exists, and what it holds."),
         (any(Action::Create) || any(Action::TakeOver), "Whether a Namespace is missing, and so is created too."),
+        (any(Action::Shift), "What the routes really hold. This assumes that the source had all the traffic."),
         (source, "What the source really runs. This assumes what the manifests say."),
         (
             any(Action::Create) || any(Action::Update) || any(Action::TakeOver),

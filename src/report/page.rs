@@ -8,6 +8,7 @@ use crate::{
     state::{
         Migration,
         migration::{ClusterProgress, Phase, Role, Status, VolumeProgress},
+        passage_status::{CheckProgress, CheckState, HookProgress, HookState, TrafficProgress},
     },
     words::count,
 };
@@ -83,6 +84,13 @@ fn plan(name: &str, Status { progress, history, .. }: &Status) -> Markup {
             }
             @for line in progress.message.lines().chain(holds) { p { (with_commands(line)) } }
             @if !progress.volumes.is_empty() { ul.volumes { @for copy in &progress.volumes { (volume(copy)) } } }
+            @if let Some(shift) = &progress.traffic { (traffic(shift)) }
+            @if !progress.checks.is_empty() || !progress.hooks.is_empty() {
+                ul.trials {
+                    @for one in &progress.checks { (check(one)) }
+                    @for one in &progress.hooks { (hook(one)) }
+                }
+            }
             @if !history.is_empty() {
                 // The page reloads itself, which would fold a list that someone had opened.
                 table {
@@ -114,6 +122,41 @@ fn cluster(ClusterProgress { name, state, done, total, .. }: &ClusterProgress) -
             progress value=(done) max=((*total).max(1)) aria-label={ "Objects done on " (name) } {}
         }
     }
+}
+
+/// One bar, divided among the sides, and the steps below it.
+fn traffic(traffic: &TrafficProgress) -> Markup {
+    let outgoing = traffic.shares.first().map_or(0, |share| share.percent);
+    html! {
+        div.traffic {
+            b { "Traffic" } " " (plain(&traffic.shares_in_words()))
+            progress value=(100_i64.saturating_sub(outgoing)) max="100" aria-label="Share of the incoming side" {}
+            ol.steps aria-label="Steps" {
+                @for (percent, number) in traffic.steps.iter().zip(1..) {
+                    li.quiet[number > traffic.step] aria-current=[(number == traffic.step).then_some("step")] { (percent) "%" }
+                }
+            }
+        }
+    }
+}
+
+fn check(check: &CheckProgress) -> Markup {
+    let tone = match check.state {
+        CheckState::Pending => "quiet",
+        CheckState::Passing => "good",
+        CheckState::Failing => "bad",
+    };
+    html! { li.(tone) { "Check " b { (plain(&check.title())) } span.state { (plain(&check.in_words())) } } }
+}
+
+fn hook(hook: &HookProgress) -> Markup {
+    let tone = match hook.state {
+        HookState::Pending | HookState::Skipped => "quiet",
+        HookState::Running => "moving",
+        HookState::Succeeded => "good",
+        HookState::Failed => "bad",
+    };
+    html! { li.(tone) { "Hook " b { (plain(&hook.title())) } span.state { (hook.in_words()) } } }
 }
 
 /// With no total, the bar only shows that something is happening.

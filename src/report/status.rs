@@ -10,6 +10,7 @@ use crate::{
     state::{
         history::Event,
         migration::{Phase, Progress},
+        passage_status::HookState,
     },
 };
 
@@ -36,6 +37,23 @@ pub fn clusters(progress: &Progress) -> String {
     clusters.collect::<Vec<_>>().join(", ")
 }
 
+/// A line for the traffic, and one for each check and hook. Hooks that have gone well are left out once the plan is Ready.
+fn cutover(progress: &Progress) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(traffic) = &progress.traffic {
+        let step = |(percent, number): (&i64, i64)| {
+            if number == traffic.step { format!("[{percent}]") } else { percent.to_string() }
+        };
+        let steps: Vec<String> = traffic.steps.iter().zip(1..).map(step).collect();
+        lines.push(format!("traffic: {} (steps {})", traffic.shares_in_words(), steps.join(" ")));
+    }
+    lines.extend(progress.checks.iter().map(|check| format!("check {}: {}", check.title(), check.in_words())));
+    let hooks =
+        progress.hooks.iter().filter(|hook| progress.phase != Phase::Ready || hook.state != HookState::Succeeded);
+    lines.extend(hooks.map(|hook| format!("hook {}: {}", hook.title(), hook.in_words())));
+    lines
+}
+
 pub fn text(plans: &Plans<'_>) -> String {
     if plans.is_empty() {
         return "No plans.\n".into();
@@ -46,6 +64,7 @@ pub fn text(plans: &Plans<'_>) -> String {
         for volume in progress.volumes.iter().filter(|_| progress.volumes.len() > 1) {
             message += &format!("\n{}/{}: {}", volume.namespace, volume.name, volume.figures());
         }
+        message.extend(cutover(progress).iter().map(|line| format!("\n{line}")));
         for held in progress.holds_ahead() {
             message += &format!("\nheld: {}", held.message);
         }

@@ -63,7 +63,7 @@ fn diff(trees: &[&Tree]) -> Diff {
 }
 
 fn settings() -> Settings {
-    Settings { installation: "homeward-system".into(), karmada: false, max_removals: 10 }
+    Settings { installation: "homeward-system".into(), max_removals: 10, ..Settings::default() }
 }
 
 /// Commits each tree in turn, and compares the last with the first.

@@ -14,7 +14,7 @@ use crate::{
 fn look(action: Action) -> (char, Style) {
     match action {
         Action::Create => ('+', GREEN),
-        Action::Update | Action::Pause | Action::Resume => ('~', YELLOW),
+        Action::Update | Action::Shift | Action::Pause | Action::Resume => ('~', YELLOW),
         Action::TakeOver => ('!', YELLOW),
         Action::Retire | Action::Delete => ('-', RED),
         Action::Restore => ('<', GREEN),

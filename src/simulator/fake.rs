@@ -13,10 +13,13 @@ use serde_json::Value;
 
 use super::{
     disks::{Disks, claims_of, is_a_helper},
-    objects::{CLUSTERS, NAMESPACE, api_version_and_kind, is_terminating, names, place},
+    objects::{CLUSTERS, NAMESPACE, api_version_and_kind, is_terminating, key, names, place, serves},
 };
 use crate::{
-    api::{Address, Api, Cause, CopyMethod, Error, Files, Listing, Look, Meter, Resource, Result, Silent, Write},
+    api::{
+        Address, Api, Cause, CopyMethod, Error, Files, Listing, Look, Meter, Page, Resource, Result, ServicePort,
+        Silent, Write,
+    },
     kinds::neighbour::POD,
     object::{Cluster, GroupKind, Json, Key, ObjectId},
     world::Place,
@@ -56,6 +59,10 @@ pub struct Servers {
     /// Pods mount their volume claims, and write to them.
     pub volumes: bool,
     pub disks: Disks,
+    /// The clusters on which the application is ready and answers 500, and those on which it has ever answered 200.
+    pub answer_with_errors: BTreeSet<String>,
+    pub have_answered: BTreeSet<String>,
+    pub jobs_fail: bool,
     /// A pod that a scale-down took while it was waiting for its owner.
     pub killed: Option<ObjectId>,
     /// What has been read past the watches.
@@ -86,6 +93,10 @@ impl Servers {
             }
         }
         writers
+    }
+
+    pub fn answers_well(&self, cluster: &str) -> bool {
+        serves(self.member(&key(cluster, "web"))) && !self.answer_with_errors.contains(cluster)
     }
 
     /// The claim that a helper pod mounts, if that pod is running.
@@ -307,6 +318,23 @@ impl Api for Fake {
 
     async fn sleep(&self, _: Duration) {
         self.call(&Place::Hub, |_| Ok(())).await.ok();
+    }
+
+    async fn get_from_service(&self, cluster: &Cluster, _: ServicePort<'_>, _: &str, _: Duration) -> Result<Page> {
+        self.call(&Place::Member(cluster.clone()), |servers| {
+            let is_well = servers.answers_well(cluster.as_str());
+            servers.have_answered.extend(is_well.then(|| cluster.to_string()));
+            Ok(Page { status: if is_well { 200 } else { 500 }, body: Vec::new(), is_cut_short: false })
+        })
+        .await
+    }
+
+    async fn get_from_url(&self, _: &str, _: Duration) -> Result<Page> {
+        Err(Error::new(Cause::Unreachable, "there is nothing outside the clusters"))
+    }
+
+    async fn log(&self, _: &Key, _: &str, _: usize) -> Result<String> {
+        Err(Error::new(Cause::NotFound, "a Job has no pods here"))
     }
 
     async fn resources(&self, place: &Place) -> Result<(Vec<Resource>, Vec<Silent>)> {

@@ -4,6 +4,7 @@
 
 mod file;
 mod random;
+mod random_traffic;
 mod random_volumes;
 
 use std::{
@@ -15,7 +16,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::objects::{MOUNTED, NAMESPACE, key, object};
+use super::objects::{DNS_WEIGHT, DOOR, EDGE, MOUNTED, NAMESPACE, ROUTE, api_version_and_kind, key, object};
 use crate::{
     object::Key,
     plan::{self, Version},
@@ -51,6 +52,15 @@ pub struct Plan {
     /// It says `volumeData: Copy`, with this `onRevert`.
     #[serde(skip_serializing_if = "is_default")]
     pub copy: Option<&'static str>,
+    /// It moves traffic by the weights in this object: the route, or each side's door.
+    #[serde(skip_serializing_if = "is_default")]
+    pub weights: Option<&'static str>,
+    /// It has one check, of `web`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub checks: bool,
+    /// It has a hook at each point, in both directions.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hooks: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub suspended: Option<&'static str>,
     #[serde(skip_serializing_if = "is_default")]
@@ -108,6 +118,30 @@ impl Plan {
             && self.source.is_some_and(|(source, retire)| source == cluster && retire != "Keep")
     }
 
+    fn traffic(&self) -> Option<Value> {
+        let name = self.weights?;
+        let (api_version, kind) = api_version_and_kind(name);
+        let target = json!({"apiVersion": api_version, "kind": kind, "namespace": NAMESPACE, "name": name});
+        let weight = |side: &str| match name {
+            DOOR => json!({"for": side, "target": target, "path": format!("/metadata/annotations/{DNS_WEIGHT}")}),
+            ROUTE => json!({"for": side, "cluster": EDGE, "target": target, "backend": side}),
+            _ => panic!("{name} has no weights"),
+        };
+        let steps = json!([{"weight": 10, "pause": "2s"}, {"weight": 50}]);
+        Some(json!({"weights": [weight("blue"), weight("green")], "steps": steps}))
+    }
+
+    fn hooks(&self) -> Vec<Value> {
+        let points = [
+            ("before-start", "BeforeStart"),
+            ("before-cutover", "BeforeCutover"),
+            ("after-cutover", "AfterCutover"),
+            ("after-retire", "AfterRetire"),
+        ];
+        let hook = |(name, at)| json!({"name": name, "at": at, "job": "hook", "direction": "Both"});
+        points.into_iter().filter(|_| self.hooks).map(hook).collect()
+    }
+
     fn spec(&self, dependency: Option<&str>) -> Value {
         let rollout = &self.rollout;
         let eviction = rollout
@@ -124,11 +158,20 @@ impl Plan {
             json!({"cluster": cluster, "retire": retire, "eviction": eviction, "volumeData": volume_data,
                 "volumeCopy": copy})
         });
+        let service = json!({"namespace": NAMESPACE, "name": "web", "port": 80});
+        let check = json!({"name": "home", "service": service, "interval": "2s", "failureLimit": 1});
+        let cutover = json!({
+            "approval": if rollout.manual { "Manual" } else { "Automatic" },
+            "delay": if rollout.delay { "3s" } else { "0" },
+            "traffic": self.traffic(),
+            "checks": Vec::from_iter(self.checks.then_some(check)),
+        });
         json!({
             "resources": ["manifests"],
             "source": source,
             "targets": targets.collect::<Vec<_>>(),
-            "cutover": {"approval": if rollout.manual { "Manual" } else { "Automatic" }, "delay": if rollout.delay { "3s" } else { "0" }},
+            "cutover": cutover,
+            "hooks": self.hooks(),
             "windows": Vec::from_iter(rollout.window.map(|kind| json!({"kind": kind, "schedule": "* * * * *", "duration": "15s"}))),
             "dependsOn": Vec::from_iter(dependency),
             "healthTimeout": if self.copy.is_some() { "20s" } else { "8s" },
@@ -167,6 +210,14 @@ pub enum Event {
     Approve,
     /// As `approve --discard-writes`.
     DiscardWrites,
+    /// As `homeward retry`, for every plan.
+    Retry,
+    /// The application on this cluster stays ready and answers 500, or recovers.
+    AnswerWithErrors(&'static str, bool),
+    /// The Jobs of hooks fail from now on, or succeed again.
+    FailJobs(bool),
+    /// A container of `web` restarts there, too briefly for its pod to be seen unready.
+    RestartContainer(&'static str),
     /// Someone deletes the helper pods on this cluster.
     DeleteHelpers(&'static str),
     Suspend(&'static str, bool),

@@ -7,6 +7,7 @@ mod collector;
 mod operator;
 mod pods;
 mod stateful_sets;
+mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -55,6 +56,7 @@ pub fn tend(servers: &mut Servers, sick: &BTreeSet<&str>, choice: usize) -> bool
         chores.extend(operator::chore(&member));
         chores.extend(stateful_sets::chores(&member));
         chores.extend(pods::chores(&member));
+        chores.extend(traffic::chores(&member, servers.jobs_fail));
         if servers.pods {
             chores.extend(pods::deployment_chores(&member));
         }

@@ -29,6 +29,12 @@ pub const DISK: &str = "disk";
 pub const OWNED_SECRET: &str = "token";
 pub const OWNED_CONFIG_MAP: &str = "notes";
 pub const OWNED: [&str; 2] = [OWNED_SECRET, OWNED_CONFIG_MAP];
+/// An HTTPRoute that no plan declares, with a backend for blue and one for green, and the cluster that it is on.
+pub const ROUTE: &str = "route";
+pub const EDGE: &str = "red";
+/// A Service that each side has, and the annotation with the weight of its DNS record.
+pub const DOOR: &str = "door";
+pub const DNS_WEIGHT: &str = "weight";
 /// A ConfigMap whose name is too long for Karmada's way of naming a Work. No random history has it.
 pub const LONG_NAMED: &str = match str::from_utf8(&[b'a'; 253]) {
     Ok(name) => name,
@@ -40,7 +46,12 @@ pub const BROKEN: &str = "broken";
 
 /// Every object, with the Namespace first.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    [NAMESPACE, MOUNTED].into_iter().chain(BASIC).chain([OPERATOR, WIDGET, DATABASE, STORE, UPLOADS, DISK]).chain(OWNED)
+    [NAMESPACE, MOUNTED]
+        .into_iter()
+        .chain(BASIC)
+        .chain([OPERATOR, WIDGET, DATABASE, STORE, UPLOADS, DISK])
+        .chain([ROUTE, DOOR])
+        .chain(OWNED)
 }
 
 pub fn api_version_and_kind(name: &str) -> (&'static str, &'static str) {
@@ -51,6 +62,8 @@ pub fn api_version_and_kind(name: &str) -> (&'static str, &'static str) {
         "settings" | OWNED_CONFIG_MAP | LONG_NAMED => ("v1", "ConfigMap"),
         MOUNTED | OWNED_SECRET => ("v1", "Secret"),
         "data" | DISK => ("v1", "PersistentVolumeClaim"),
+        ROUTE => ("gateway.networking.k8s.io/v1", "HTTPRoute"),
+        DOOR => ("v1", "Service"),
         WIDGET => ("example.com/v1", "Widget"),
         _ => ("v1", "Namespace"),
     }
@@ -65,6 +78,11 @@ pub fn object(name: &str, version: &str) -> Value {
         "ConfigMap" => json!({"data": {"version": version}}),
         "Secret" => json!({"data": {"version": if version == "1" { "MQ==" } else { "Mg==" }}}),
         "PersistentVolumeClaim" => json!({"spec": {}}),
+        "Service" => json!({"spec": {"ports": [{"port": 80}]}}),
+        "HTTPRoute" => {
+            let backends = json!([{"name": "blue", "weight": 3}, {"name": "green", "weight": 0}]);
+            json!({"spec": {"parentRefs": [{"name": "gateway"}], "rules": [{"backendRefs": backends}]}})
+        }
         "Widget" => json!({"spec": {"version": version}}),
         _ => return json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}),
     };
@@ -80,6 +98,9 @@ pub fn object(name: &str, version: &str) -> Value {
     object.set("/apiVersion", api_version);
     object.set("/kind", kind);
     object.set("/metadata", json!({"name": name, "namespace": NAMESPACE}));
+    if name == DOOR {
+        object.set_annotation(DNS_WEIGHT, "200");
+    }
     object
 }
 

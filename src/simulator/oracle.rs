@@ -9,6 +9,7 @@ mod pages;
 mod replacements;
 mod rest;
 mod sources;
+pub mod traffic;
 mod verdict;
 pub mod volumes;
 mod writes;
@@ -20,7 +21,9 @@ use flate2::read::GzDecoder;
 use serde_json::Value;
 
 pub use self::verdict::{Failure, Verdict, require};
-use self::{approvals::Approvals, pages::Pages, replacements::Replacements, sources::Sources, volumes::Volumes};
+use self::{
+    approvals::Approvals, pages::Pages, replacements::Replacements, sources::Sources, traffic::Hooks, volumes::Volumes,
+};
 use super::{
     fake::{Change, Servers},
     history::Git,
@@ -94,6 +97,7 @@ pub struct Oracle {
     replacements: Replacements,
     sources: Sources,
     pub volumes: Volumes,
+    pub hooks: Hooks,
 }
 
 impl Oracle {
@@ -118,6 +122,7 @@ impl Oracle {
             self.lingered.insert(key.clone());
         }
         self.sources.note_change(&key, &change.after);
+        self.observe_a_job(git, change)?;
         if servers.volumes && change.before.is_null() && key.id.kind.is("", "Pod") {
             self.volumes.judge_a_new_pod(servers, git, &key, &change.after)?;
         }

@@ -34,8 +34,11 @@ use crate::{
     object::{Digest, Key, ObjectId, PlanName},
     plan::{self, Invalid},
     planner::{Activity, CopyPurpose, Report, VolumeTask},
-    state::migration::Phase,
-    world::{CopyResult, Place, Settings, World},
+    state::{
+        migration::Phase,
+        passage_status::{CheckProgress, CheckState},
+    },
+    world::{CopyResult, Place, Reading, Settings, World},
 };
 
 /// One hold may hide the next, so the last rollback is approved up to this many times.
@@ -51,6 +54,8 @@ pub enum Sabotage {
     Baselines,
     /// The last copy of a volume is reported as done, and not made.
     LastCopy,
+    /// Every check is reported as passed, and not made.
+    Checks,
 }
 
 /// What a watch has yet to deliver.
@@ -72,6 +77,7 @@ struct Process<'a> {
     controller: Controller,
     jobs: Vec<Running<'a>>,
     watches: BTreeMap<Place, VecDeque<WatchEvent>>,
+    watched_jobs: BTreeSet<Key>,
     /// How many commits there were when Git was last read.
     read: Option<usize>,
     /// A plan whose files are the same is the same object, as it is from the real reader.
@@ -118,6 +124,7 @@ impl Process<'_> {
             controller,
             jobs: Vec::new(),
             watches,
+            watched_jobs: BTreeSet::new(),
             read: None,
             rendered: HashMap::new(),
             dirty: true,
@@ -132,7 +139,8 @@ pub fn run(history: &History, sabotage: Sabotage) -> Verdict {
 }
 
 pub fn run_on(fake: &Fake, history: &History, sabotage: Sabotage) -> Verdict {
-    let settings = Settings { installation: STATE.into(), karmada: history.karmada, max_removals: 2 };
+    let settings =
+        Settings { installation: STATE.into(), karmada: history.karmada, max_removals: 2, ..Settings::default() };
     let oracle = {
         let servers = &mut *fake.0.borrow_mut();
         servers.pods = history.pods;
@@ -242,7 +250,7 @@ impl Simulation<'_> {
         if members::has_ending_pods(&self.fake.0.borrow()) {
             return Ok(true);
         }
-        if self.process.is_settled && self.looks_again_and_again() {
+        if self.process.is_settled && (self.looks_again_and_again() || self.only_repeats_its_checks()) {
             return Ok(false);
         }
         Ok(self.process.wake_at.inspect(|at| self.now = self.now.max(*at)).is_some())
@@ -254,6 +262,20 @@ impl Simulation<'_> {
         let mut holds = controller.plans.values().flat_map(|plan| &plan.progress.holds);
         controller.world.copies.answers.values().any(|answer| answer.result == CopyResult::NotEmpty)
             && holds.any(|hold| hold.reason == "VolumeNotEmpty")
+    }
+
+    /// Checks go on for as long as a cutover is held.
+    fn only_repeats_its_checks(&self) -> bool {
+        let servers = self.fake.0.borrow();
+        let passes = |check: &CheckProgress| {
+            check.state == CheckState::Passing && check.cluster.iter().all(|side| servers.answers_well(side.as_str()))
+        };
+        let checking = self.process.controller.plans.values().filter(|plan| plan.progress.phase != Phase::Failed);
+        let mut checks = checking
+            .flat_map(|plan| &plan.progress.checks)
+            .filter(|check| check.state != CheckState::Pending)
+            .peekable();
+        checks.peek().is_some() && checks.all(passes)
     }
 
     fn advance_job(&mut self) -> Result<bool, oracle::Failure> {
@@ -350,6 +372,11 @@ impl Simulation<'_> {
                     let copy = Some(CopyResult::Done(Some(Digest::default())));
                     Box::pin(std::future::ready(Done { copy, ..Done::default() }))
                 }
+                (Sabotage::Checks, Task::Check(check)) => {
+                    let (of, asked_at) = (check.of, check.asked_at);
+                    let reading = Reading { of, asked_at, value: String::new(), number: None, failures: 0 };
+                    Box::pin(std::future::ready(Done { reading: Some((check.id.clone(), reading)), ..Done::default() }))
+                }
                 (sabotage, task_now) => {
                     if let (Sabotage::Gate, Task::Steps(batch)) = (sabotage, task_now) {
                         batch.rechecks.clear();
@@ -359,6 +386,7 @@ impl Simulation<'_> {
             };
             self.process.jobs.push(Running { future, ticket, suspended: suspended.clone() });
         }
+        self.watch_new_jobs();
         self.process.wake_at = pass.wake_at;
         self.process.is_settled = pass.settled;
         if pass.stale_head {
@@ -390,14 +418,15 @@ impl Simulation<'_> {
     fn settle_and_plan_again(&mut self) -> Verdict {
         self.settle()?;
         for (name, plan) in self.git.head() {
-            if self
-                .process
-                .controller
-                .plans
-                .get(&name.into())
-                .is_some_and(|report| report.progress.phase == Phase::Ready)
-            {
-                self.oracle.judge_ready(&self.fake.0.borrow(), &plan, self.settings.karmada)?;
+            let servers = self.fake.0.borrow();
+            match self.process.controller.plans.get(&name.into()).map(|report| &report.progress) {
+                Some(progress) if progress.phase == Phase::Ready => {
+                    self.oracle.judge_ready(&servers, &plan, self.settings.karmada)?
+                }
+                Some(progress) if progress.phase == Phase::Failed && !progress.retries.is_empty() => {
+                    self.oracle.judge_a_failed_trial(&servers, &self.git, &plan)?
+                }
+                _ => {}
             }
         }
         let is_suspended = |plan: &&str| self.process.controller.world.controls(&(*plan).into()).suspended;

@@ -6,7 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{format::FORMAT, history::Event};
+use super::{
+    format::FORMAT,
+    history::Event,
+    passage_status::{CheckProgress, HookProgress, TrafficProgress},
+};
 use crate::{
     object::{Cluster, Json, PlanName},
     plan::rollout::show_duration,
@@ -46,7 +50,7 @@ pub struct Controls {
     /// Set by `homeward suspend`, and cleared by `homeward resume`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub suspended: bool,
-    /// The held steps that `homeward approve` has released.
+    /// The held steps that `homeward approve` has released, and the failures that `homeward retry` has answered.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub approved: Vec<String>,
     /// Clusters that are gone for good.
@@ -58,6 +62,11 @@ impl Controls {
     /// What `homeward approve --discard-writes` puts into `approved`, in place of the step's own name.
     pub fn discarding(step: &str) -> String {
         format!("{step}/discard-writes")
+    }
+
+    /// What `homeward retry` puts there.
+    pub fn retrying(failure: &str) -> String {
+        format!("{failure}/retry")
     }
 }
 
@@ -106,6 +115,17 @@ pub struct Progress {
     /// The volume claims that are being copied now.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub volumes: Vec<VolumeProgress>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traffic: Option<TrafficProgress>,
+    /// They are listed until the outgoing side goes down.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<CheckProgress>,
+    /// Those of the present move, or of the way back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<HookProgress>,
+    /// Each names one failure. `homeward retry` copies them into the spec.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub retries: Vec<String>,
     /// Whether removing the plan leaves its targets running.
     pub preserve_resources_on_deletion: bool,
     pub finalized: bool,
@@ -283,10 +303,11 @@ impl Migration {
         let Some(stored) = &self.status else { return false };
         let mut wanted = self.status_for(progress, version, "");
         // A hub whose CRD is from an earlier release drops these fields, so writing them again would never end. One that
-        // has kept a stage keeps them all.
-        if stored.progress.stage.is_none() {
-            wanted.progress.stage = None;
-            wanted.progress.volumes.clear();
+        // has kept any of them keeps them all.
+        let kept = &stored.progress;
+        if kept.stage.is_none() && kept.traffic.is_none() && kept.hooks.is_empty() && kept.retries.is_empty() {
+            let Progress { stage, volumes, traffic, checks, hooks, retries, .. } = Progress::default();
+            wanted.progress = Progress { stage, volumes, traffic, checks, hooks, retries, ..wanted.progress };
             if let Some((stored, wanted)) = stored.history.last().zip(wanted.history.last_mut()) {
                 wanted.downtime = stored.downtime;
             }

@@ -9,7 +9,10 @@ use super::{
     baseline::{Baseline, Owned, PriorHealth},
     flags::{AimProgress, Content, FoundAs, Marks, OnRemoval, Side, Volumes, is_default},
 };
-use crate::object::{Digest, FieldManagers, Packed, Uid, borrowed::Stamp};
+use crate::{
+    kinds::weights::WeightStamp,
+    object::{Digest, FieldManagers, Packed, Uid, borrowed::Stamp},
+};
 
 /// It is stored before the object is first changed, and deleted after the last change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,6 +74,10 @@ pub struct ObjectRecord {
     /// Every field that a plan has ever filled from an encrypted file. Its baseline may hold the same secret there.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub hidden_fields: BTreeSet<String>,
+    /// The baseline of the traffic weights that are borrowed, whatever its aim. It holds for any object of this name,
+    /// since a route that its owner creates again is the same route.
+    #[serde(default, skip_serializing_if = "WeightStamp::is_empty")]
+    pub weights: WeightStamp,
 }
 
 /// The fields that are borrowed to pause a manager.
@@ -151,6 +158,7 @@ impl ObjectRecord {
             paused: None,
             under_pauses: None,
             hidden_fields: BTreeSet::new(),
+            weights: WeightStamp::default(),
         }
     }
 

@@ -1,12 +1,17 @@
 //! What the ledger stores about one plan.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
     flags::AimProgress,
     object_record::{Aim, ObjectRecord},
+    passage::{Milestone, Passage, Way},
     rollout_state::{Checkpoint, RolloutState},
 };
 use crate::{
@@ -47,6 +52,12 @@ pub struct PlanRecord {
     /// the same, and has to be read before it is let go of.
     #[serde(rename = "lostEntries", default, skip_serializing_if = "std::ops::Not::not")]
     pub lost_object_records: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub passage: Option<Arc<Passage>>,
+    /// The new targets that cannot have had any traffic so far: their weights have never been raised, or they have none
+    /// and have never been wholly up. Going back takes them down with no cutover.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub without_traffic: BTreeSet<Cluster>,
 }
 
 /// How the plan went from Git.
@@ -118,6 +129,27 @@ impl PlanRecord {
         let pauses = checkpoint >= Checkpoint::BeforeCutover && self.rollout_state.cutover.pauses();
         let has_windows = !self.version.rollout.windows.is_empty();
         self.rollout_state.passed < Some(checkpoint) && (pauses || has_windows)
+    }
+
+    /// Its passage, if that has anything left to do.
+    pub fn passage_ahead(&self) -> Option<&Passage> {
+        self.passage.as_deref().filter(|passage| !passage.is_over(&self.version) || !passage.made_for.is(&self.version))
+    }
+
+    /// Whether Homeward itself has yet to move its traffic to the targets, or to see that it may stay there.
+    pub fn shifts_traffic(&self) -> bool {
+        let is_ahead = |passage: &Passage| passage.way == Way::Move && passage.milestone < Milestone::Retiring;
+        self.version.moves_traffic() && self.passage_ahead().is_some_and(is_ahead)
+    }
+
+    /// Whether a container that restarts would start its delay again, or fail its trial.
+    pub fn watches_for_restarts(&self) -> bool {
+        let state = &self.rollout_state;
+        let has_a_delay_ahead = !state.ready && self.awaits(Checkpoint::Cutover) && !state.cutover.delay.is_zero();
+        let has_a_trial_ahead = |passage: &Passage| {
+            passage.way == Way::Move && passage.procedure.is_a_trial() && passage.milestone < Milestone::Retiring
+        };
+        has_a_delay_ahead || self.passage_ahead().is_some_and(has_a_trial_ahead)
     }
 
     /// How long going back waits for one object before it asks a person.

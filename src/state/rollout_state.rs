@@ -3,13 +3,13 @@
 //! A plan's phase and stage are derived afresh from the clusters. This holds only what they cannot show: how long
 //! something has lasted, and what has happened before.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    object::{Digest, Key},
+    object::{Digest, Key, Uid},
     plan::{Version, rollout::Cutover},
 };
 
@@ -40,6 +40,9 @@ pub struct RolloutState {
     /// Of the last handover of its volumes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub downtime: Option<Downtime>,
+    /// How often the containers of each incoming pod had restarted when the cutover began. Those with none are left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restarts: Option<BTreeMap<Uid, u32>>,
 }
 
 /// From when the writers were told to stop, until they were healthy again on either side.
@@ -89,6 +92,16 @@ pub struct Clock {
 pub struct Failure {
     pub version: Digest,
     pub cause: String,
+    /// It tells one failure of a version from the next.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<Timestamp>,
+}
+
+impl Failure {
+    /// What `homeward retry` names, to have the version tried again.
+    pub fn retry_token(&self) -> String {
+        Digest::of(&serde_json::json!([self.version, self.at])).short()
+    }
 }
 
 impl Clock {

@@ -17,6 +17,8 @@ pub struct Pod {
     /// Its controller, or the Deployment that its ReplicaSet is named after.
     pub workload: Option<ObjectId>,
     pub ready: bool,
+    /// Of all its containers.
+    pub restarts: u32,
     /// It has succeeded or failed.
     pub ended: bool,
     pub local_storage: bool,
@@ -61,6 +63,7 @@ impl Pod {
         };
         let containers =
             pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"));
+        let restarts = containers.clone().filter_map(|container| u32::try_from(container.int("/restartCount")?).ok());
         let unscheduled = pod.condition("PodScheduled").filter(|condition| condition.text("/status") == "False");
         let reasons = containers.map(|container| container.text("/state/waiting/reason"));
         let mut reasons = reasons.chain(unscheduled.map(|condition| condition.text("/reason")));
@@ -69,6 +72,7 @@ impl Pod {
             controller: controller.map(|owner| owner.text("/uid").into()),
             workload,
             ready: pod.condition_is("Ready") == Some(true),
+            restarts: restarts.fold(0, u32::saturating_add),
             ended: matches!(pod.text("/status/phase"), "Succeeded" | "Failed"),
             local_storage: has_volume(&["/emptyDir", "/hostPath"]),
             volume_claims: has_volume(&["/persistentVolumeClaim"]),

@@ -18,6 +18,7 @@ use crate::{
     object::{Json, is_dns_label},
     plan::{
         problem::Problem,
+        procedure,
         rollout::Rollout,
         types::{Flaw, Type},
         yaml::Document,
@@ -42,6 +43,8 @@ impl MigrationPlan {
             let mut further = Vec::new();
             plan.check(&mut further);
             super::check_tools::check(&plan.spec, &mut further);
+            super::check_cutover::check(&plan.spec, &mut further);
+            further.extend(procedure::flawed_durations(&plan.spec));
             check_volume_copy(&plan.spec, &mut further);
             let rollout = Rollout::new(&plan.spec, &mut further);
             further.retain(|flaw| !blanks.iter().any(|blank| git::is_under(&flaw.pointer, blank)));

@@ -1,7 +1,7 @@
 //! What is wrong with the fields of a plan that are about other tools.
 
 use super::{
-    CLUSTER_NAME_RULE, Mode, Pause, PauseTarget, Spec, is_cluster_name,
+    CLUSTER_NAME_RULE, Mode, ObjectReference, Pause, Spec, is_cluster_name,
     tools::{NAMESPACE_RULE, RELEASE_NAME_RULE, check_borrowed, is_release_name},
 };
 use crate::{
@@ -41,19 +41,25 @@ pub(super) fn check(spec: &Spec, flaws: &mut Vec<Flaw>) {
 }
 
 fn check_pause(pause: &Pause, pointer: &str, flaws: &mut Vec<Flaw>) {
+    if pause.cluster.as_ref().is_some_and(|name| !is_cluster_name(name.as_str())) {
+        flaws.push(Flaw::new(&format!("{pointer}/cluster"), CLUSTER_NAME_RULE));
+    }
+    check_reference(&pause.target, &format!("{pointer}/target"), flaws);
+    if let Err(why) = pause.parsed_patch() {
+        flaws.push(Flaw::new(&format!("{pointer}/patch"), why));
+    }
+}
+
+pub(super) fn check_reference(reference: &ObjectReference, pointer: &str, flaws: &mut Vec<Flaw>) {
     let mut require = |holds: bool, field: &str, message: &str| {
         flaws.extend((!holds).then(|| Flaw::new(&format!("{pointer}/{field}"), message)));
     };
-    let PauseTarget { api_version, kind, namespace, name } = &pause.target;
-    require(pause.cluster.as_ref().is_none_or(|name| is_cluster_name(name.as_str())), "cluster", CLUSTER_NAME_RULE);
+    let ObjectReference { api_version, kind, namespace, name } = reference;
     let is_a_version = api_version.split('/').count() <= 2 && api_version.split('/').all(is_dns_subdomain);
-    require(is_a_version, "target/apiVersion", "write it as group/version in lower case, such as argoproj.io/v1alpha1");
-    require(is_dns_label(&kind.to_lowercase()), "target/kind", "use only letters and digits");
-    require(namespace.as_deref().is_none_or(is_dns_label), "target/namespace", NAMESPACE_RULE);
-    require(!name.is_empty() && !name.contains(['/', '%']), "target/name", "give the name of one object");
-    if let Err(why) = pause.parsed_patch() {
-        require(false, "patch", &why);
-    }
+    require(is_a_version, "apiVersion", "write it as group/version in lower case, such as argoproj.io/v1alpha1");
+    require(is_dns_label(&kind.to_lowercase()), "kind", "use only letters and digits");
+    require(namespace.as_deref().is_none_or(is_dns_label), "namespace", NAMESPACE_RULE);
+    require(!name.is_empty() && !name.contains(['/', '%']), "name", "give the name of one object");
 }
 
 fn check_rule(rule: &KindRule, pointer: &str, flaws: &mut Vec<Flaw>) {

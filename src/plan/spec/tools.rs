@@ -25,14 +25,14 @@ pub struct Pause {
     /// The default is the source.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Cluster>,
-    pub target: PauseTarget,
+    pub target: ObjectReference,
     /// A merge patch, or a list of JSON 6902 operations.
     pub patch: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct PauseTarget {
+pub struct ObjectReference {
     pub api_version: String,
     pub kind: String,
     /// The default is the plan's, unless the kind has no namespaces.
@@ -104,7 +104,7 @@ impl Pause {
     }
 }
 
-impl PauseTarget {
+impl ObjectReference {
     pub fn id(&self, namespace: &str) -> ObjectId {
         ObjectId::new(GroupKind::from_api_version(&self.api_version, &self.kind), namespace, &self.name)
     }

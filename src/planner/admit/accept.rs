@@ -3,7 +3,10 @@
 //! A removal is a version with no claims. The claims that a version drops stay in the record until their objects have
 //! been put back, and that is all there is to a rollback.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{
     admission::{Admission, PlanRecords, trace},
@@ -13,7 +16,7 @@ use super::{
 };
 use crate::{
     head::{Head, Trace},
-    object::{Key, PlanName},
+    object::{Cluster, Key, PlanName},
     plan::{Claim, Exit, Suspension, Version},
     state::{DroppedClaim, PlanRecord, Removal},
 };
@@ -69,10 +72,11 @@ impl Succession<'_> {
         self.trace?.skipped.as_deref()
     }
 
-    /// It has no claims, and the windows and cutover that the plan last had in Git.
+    /// It has no claims, and the windows, the cutover and the hooks that the plan last had in Git.
     fn version_after_removal(&self) -> Arc<Version> {
-        let rollout = self.skipped().unwrap_or(&self.old.version).rollout.clone();
-        Arc::new(Version { claims: [].into(), manifests: [].into(), rollout, ..(*self.old.version).clone() })
+        let last = self.skipped().unwrap_or(&self.old.version);
+        let (rollout, procedure) = (last.rollout.clone(), last.procedure.clone());
+        Arc::new(Version { claims: [].into(), manifests: [].into(), rollout, procedure, ..(*self.old.version).clone() })
     }
 
     fn record(&self, version: Arc<Version>, removal: Option<Removal>) -> PlanRecord {
@@ -98,7 +102,21 @@ impl Succession<'_> {
         record.change = head.blame.get(name).unwrap_or(&head.commit).clone();
         record.summary = record.version.summarise_change_from(&old.version);
         record.suspension = Suspension::None;
+        if record.version.rollout.cutover.pauses() {
+            record.without_traffic.extend(self.new_targets(&record.version));
+        }
         record
+    }
+
+    /// The clusters on which neither this plan nor another has run any of the version's objects.
+    fn new_targets(&self, version: &Version) -> BTreeSet<Cluster> {
+        let applied = version.claims.iter().filter(|(key, claim)| claim.is_applied() && !key.id.is_namespace());
+        let mut new: BTreeSet<Cluster> = applied.clone().map(|(key, _)| key.cluster.clone()).collect();
+        let of_others = applied.map(|(key, _)| key).filter(|key| self.others.runs_for_another(key, self.name));
+        for key in self.old.claims().map(|(key, _)| key).chain(of_others) {
+            new.remove(&key.cluster);
+        }
+        new
     }
 
     /// The claims that `version` lacks. Each gets the safest policy of the old record, the history between, and

@@ -78,7 +78,9 @@ impl AdmittedPlan {
 
     /// Removed, with nothing left to do.
     pub fn is_finished(&self) -> bool {
-        let is_done = |record: &Arc<PlanRecord>| record.removal.is_some() && record.dropped.is_empty();
+        let is_done = |record: &Arc<PlanRecord>| {
+            record.removal.is_some() && record.dropped.is_empty() && record.passage.is_none()
+        };
         self.saved && self.issue.is_none() && self.record.as_ref().is_some_and(is_done)
     }
 

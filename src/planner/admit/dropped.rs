@@ -30,7 +30,11 @@ pub fn forget_if_dealt_with(world: &World, stored: &PlanRecords, admission: &mut
         targets: claims().filter(|(_, claim)| !claim.is_source()).map(|(key, _)| key).collect(),
     };
     for &(name, record) in unchanged.iter().filter(|(_, record)| !record.dropped.is_empty()) {
-        if record.dropped.iter().all(|(key, dropped)| in_force.has_dealt_with(world, name, record, key, dropped)) {
+        // Its way back needs them, to find the routes and to see that the source is up.
+        let is_going_back = record.version.claims.is_empty() && record.passage.is_some();
+        if !is_going_back
+            && record.dropped.iter().all(|(key, dropped)| in_force.has_dealt_with(world, name, record, key, dropped))
+        {
             admission.plan(name).record = Some(PlanRecord { dropped: [].into(), ..(**record).clone() }.into());
         }
     }

@@ -116,9 +116,9 @@ impl<'a> ManagerFinder<'a> {
         let mut version = Arc::unwrap_or_clone(version);
         version.claims.retain(|_, claim| {
             claim.pauses.retain(|pause| pause.found_for.is_none());
-            claim.origin != Origin::Manager || !claim.pauses.is_empty()
+            claim.origin != Origin::Borrowed || claim.borrows_fields()
         });
-        found.into_iter().for_each(|one| version.add_pause(one.manager, &one.api_version, one.pause));
+        found.into_iter().for_each(|one| version.borrow_from(one.manager, &one.api_version).pauses.push(one.pause));
         Ok(version.into())
     }
 

@@ -12,12 +12,12 @@ use super::{
 use crate::{
     head::{Doubt, Head},
     object::{Key, ObjectId, PlanName},
-    plan::{Plan, Problem, Version},
+    plan::{Plan, Problem, Version, procedure::Endpoint},
     planner::{
         claims, karmada,
         reason::{Block, Hold, HoldReason, Wait},
     },
-    state::PlanRecord,
+    state::{PlanRecord, migration::Controls, rollout_state::Failure},
     world::{Seen, World},
 };
 
@@ -73,9 +73,12 @@ impl Proposer<'_> {
             return Proposed { candidate, issue: Some(Issue::Invalid(missing)) };
         }
 
-        // A version that was rolled back is not tried again until Git changes.
+        // A version that was rolled back is not tried again until Git changes, or a person asks.
         let failure = in_force.and_then(|record| record.rollout_state.failure.as_ref());
-        if failure.is_some_and(|failure| failure.version == declared.digest) {
+        let is_retried = |failure: &Failure| {
+            self.world.controls(name).approved.contains(&Controls::retrying(&failure.retry_token()))
+        };
+        if failure.is_some_and(|failure| failure.version == declared.digest && !is_retried(failure)) {
             return Proposed::default();
         }
 
@@ -126,7 +129,7 @@ impl Proposer<'_> {
             return Some(Issue::Blocked(vec![block]));
         }
 
-        let mut blocks = Vec::new();
+        let mut blocks = urls_that_are_not_allowed(world, version);
         let abandoned = &world.controls(plan).abandoned;
         for (key, claim) in &version.claims {
             let loading = || Some(Issue::Waiting(Some(key.clone()), Wait::Loading));
@@ -147,6 +150,18 @@ impl Proposer<'_> {
         }
         (!blocks.is_empty()).then_some(Issue::Blocked(blocks))
     }
+}
+
+fn urls_that_are_not_allowed(world: &World, version: &Version) -> Vec<Block> {
+    let mut blocks = Vec::new();
+    for check in version.procedure.iter().flat_map(|procedure| &procedure.checks) {
+        if let Endpoint::Url(url) = &check.endpoint
+            && !world.settings.allows_check_url(url)
+        {
+            blocks.push(Block::UrlNotAllowed { check: check.name.clone(), url: url.clone() });
+        }
+    }
+    blocks
 }
 
 fn issue_for(obstacle: Obstacle) -> Issue {

@@ -1,4 +1,4 @@
-//! Retiring a workload pod by pod.
+//! Taking a workload down pod by pod: a source that is retired, or a target that a revert deletes.
 //!
 //! Its controller replaces each pod that goes. So after each, the replica count is lowered to the number of pods that
 //! are left from the start, and that takes the replacement away.
@@ -49,9 +49,11 @@ fn replicas<'a>(object: &ObjectState<'a>) -> Result<Vec<Replica<'a>>, Wait> {
     Ok(pods.filter_map(|(key, live)| Some(Replica { key, live, pod: live.pod()? })).collect())
 }
 
-/// How the source is to be drained, if any of its plans asks for that and its kind allows it.
+/// How the copy is to be drained, if any of its plans asks for that and its kind allows it.
 pub fn settings<'a>(object: &ObjectState<'a>) -> Option<&'a Eviction> {
-    if !object.is_to_retire() || !(object.has_replicas() || object.key.id.kind == POD.kind()) {
+    if !(object.is_to_retire() || is_a_target_to_drain(object))
+        || !(object.has_replicas() || object.key.id.kind == POD.kind())
+    {
         return None;
     }
     // Nothing takes over until all of its pods have stopped, so a drain would only make the downtime longer.
@@ -59,6 +61,13 @@ pub fn settings<'a>(object: &ObjectState<'a>) -> Option<&'a Eviction> {
         return None;
     }
     object.claims.iter().find_map(|one| one.version.rollout.eviction.as_ref())
+}
+
+/// One that never came up has no work to hand over, and a disruption budget could keep its broken pods for ever.
+fn is_a_target_to_drain(object: &ObjectState<'_>) -> bool {
+    let serves = |live: &Arc<Live>| live.pods.is_serving() || live.pod().is_some_and(|pod| pod.ready);
+    let has_begun = object.record.is_some_and(|record| record.drain.is_some());
+    object.is_leaving() && object.is_to_be_deleted() && (has_begun || object.live().is_some_and(serves))
 }
 
 /// The next step of the drain, or None once the workload can simply be stopped or deleted.
@@ -286,7 +295,8 @@ impl<'a> Drainer<'a> {
 /// Takes our marks off the pods of a workload that is no longer to be drained.
 pub fn call_off(object: &ObjectState<'_>) -> Option<Next> {
     let record = object.record?;
-    let may_go_on = matches!(object.goal, Goal::Wanted(_) | Goal::Disputed | Goal::Stopped | Goal::Absent);
+    let may_go_on = matches!(object.goal, Goal::Wanted(_) | Goal::Disputed | Goal::Stopped | Goal::Absent)
+        || (object.is_leaving() && settings(object).is_some());
     // A record that replaces a lost one knows nothing of the drain, and then only the workload shows it.
     let was_being_drained = record.drain.is_some() || object.live().is_some_and(|live| live.may_be_draining());
     if !was_being_drained || may_go_on || object.is_gone_for_good() {

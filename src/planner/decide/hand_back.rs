@@ -46,6 +46,7 @@ pub fn once_it_is_let_go(object: &ObjectState<'_>, objects: &Objects<'_>, decisi
         && !live.is_marked()
         && live.stamp.is_none()
         && record.paused.is_none()
+        && record.weights.is_empty()
         && !live.terminating;
     let has_no_other_step =
         matches!(decision.next, Next::Done | Next::Wait(_) | Next::Store(None) | Next::Do(Op::Confirm { .. }));

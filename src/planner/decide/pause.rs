@@ -128,7 +128,7 @@ fn without_the_object(object: &ObjectState<'_>, wanted: &[&Pause]) -> Option<Ste
         return None;
     }
     // A name in Git may be misspelt, and the real manager would then undo the retiring.
-    let is_named_in_git = object.is_only_a_manager() && wanted.iter().any(|pause| pause.found_for.is_none());
+    let is_named_in_git = object.is_only_borrowed() && wanted.iter().any(|pause| pause.found_for.is_none());
     let missing = || is_named_in_git.then(|| Next::Block(Block::NothingToPause(object.key.clone())));
     unread.or_else(missing).map(Step::to_pause)
 }

@@ -28,7 +28,7 @@ use crate::{
 pub fn decide(object: &ObjectState<'_>, objects: &Objects<'_>) -> Decision {
     let decision = next_step(object, objects);
     // Giving up on a source's cluster is not yet consent to lose the targets too.
-    if object.abandoned && object.is_home() && object.exit() != Exit::Finalize && !object.is_only_a_manager() {
+    if object.abandoned && object.is_home() && object.exit() != Exit::Finalize && !object.is_only_borrowed() {
         let hold = objects.hold_for_any_uid(object.key, HoldReason::SourceGone(object.key.clone()));
         return decision.with_readiness(hold.map_or(Readiness::NotNeeded, Readiness::Gone));
     }

@@ -36,7 +36,7 @@ pub struct Example {
 impl Example {
     /// The clusters blue, green and red, each with the Namespace `shop` and nothing else. It is midnight, UTC.
     pub fn new() -> Self {
-        let settings = Settings { installation: INSTALLATION.into(), karmada: false, max_removals: 10 };
+        let settings = Settings { installation: INSTALLATION.into(), max_removals: 10, ..Settings::default() };
         let now: Timestamp = "2027-01-01T00:00:00Z".parse().unwrap();
         let world = World { members: Members::all_known(), now, ..World::new(settings) };
         let mut example = Self { world, git: Catalog::default(), revision: 0, answers_surveys: true };

@@ -16,7 +16,15 @@ use crate::{
 
 /// Whether traffic may have to be moved before this copy goes down: it serves, and another takes its place.
 pub fn cuts_over(object: &ObjectState<'_>, objects: &Objects<'_>) -> bool {
-    serves(object) && objects.copies(object).any(|copy| copy.is_target() || copy.is_back_home())
+    serves(object)
+        && !has_had_no_traffic(object, objects)
+        && objects.copies(object).any(|copy| copy.is_target() || copy.is_back_home())
+}
+
+/// A target that was taken over may have had traffic before any plan.
+fn has_had_no_traffic(object: &ObjectState<'_>, objects: &Objects<'_>) -> bool {
+    let is_untried = |plan| objects.plan_record(plan).without_traffic.contains(&object.key.cluster);
+    object.is_leaving() && object.is_to_be_deleted() && object.plans().all(is_untried)
 }
 
 fn serves(object: &ObjectState<'_>) -> bool {
@@ -30,7 +38,11 @@ fn serves(object: &ObjectState<'_>) -> bool {
 /// The clusters that traffic has to be moved off.
 pub fn clusters_with_traffic<'p>(pass: &'p Pass<'_>, plan: &PlanName) -> BTreeSet<&'p Cluster> {
     let going_down = pass.of_plan(plan).filter(Proposal::goes_down).map(|step| step.object);
-    going_down.filter(|object| cuts_over(object, pass.objects)).map(|object| &object.key.cluster).collect()
+    let serving = going_down.filter(|object| cuts_over(object, pass.objects)).map(|object| &object.key.cluster);
+    // A source that is kept loses its traffic too.
+    let record = pass.plan_record(plan);
+    let source = record.version.source.iter().filter(|_| record.shifts_traffic());
+    serving.chain(source.map(|source| &source.cluster)).collect()
 }
 
 /// The hold of a manual cutover. None once it is approved, which is for one version and for one direction.

@@ -16,7 +16,7 @@ use crate::{
         reason::{Prerequisite, Wait},
         step::Recheck,
     },
-    state::Checkpoint,
+    state::{Checkpoint, passage::Milestone},
 };
 
 /// A plan goes down whole or not at all. With one step held, half an application would be left.
@@ -38,20 +38,10 @@ pub fn no_step_is_stopped(pass: &Pass<'_>, plan: &PlanName) -> Verdict {
 /// All that the plan brings up is healthy, and so is every wanted copy of what it takes down, in any plan.
 pub fn incoming_side_is_up(pass: &Pass<'_>, plan: &PlanName) -> Verdict {
     let needed = needed_copies(pass).get(plan).into_iter().flatten();
-    let mut waits = Vec::new();
-    let mut hold = None;
-    for index in needed {
-        match verdict_on_copy(pass.at(*index), plan) {
-            Verdict::Go => {}
-            Verdict::Wait(wait) => waits.push(wait),
-            Verdict::Hold(found) => hold = Some(found),
-        }
-    }
-    if let Some(hold) = hold {
-        return Verdict::Hold(hold);
-    }
-    let Some(wait) = waits.into_iter().max_by_key(Wait::importance) else { return Verdict::Go };
-
+    let wait = match gravest(needed.map(|index| verdict_on_copy(pass.at(*index), plan))) {
+        Verdict::Wait(wait) => wait,
+        other => return other,
+    };
     // The cutover's delay is time with the new side healthy, so it begins again. Not knowing yet, as after a restart,
     // is no reason for that.
     let is_sick = matches!(wait.root(), Wait::Unhealthy(_) | Wait::Unreachable(_));
@@ -61,7 +51,17 @@ pub fn incoming_side_is_up(pass: &Pass<'_>, plan: &PlanName) -> Verdict {
     Verdict::Wait(wait)
 }
 
-fn verdict_on_copy(copy: Proposal<'_>, plan: &PlanName) -> Verdict {
+/// A hold if there is one, or else the wait that tells a person most.
+pub fn gravest(verdicts: impl Iterator<Item = Verdict>) -> Verdict {
+    let gravity = |verdict: &Verdict| match verdict {
+        Verdict::Go => (false, None),
+        Verdict::Wait(wait) => (false, Some(wait.importance())),
+        Verdict::Hold(_) => (true, None),
+    };
+    verdicts.max_by_key(gravity).unwrap_or(Verdict::Go)
+}
+
+pub fn verdict_on_copy(copy: Proposal<'_>, plan: &PlanName) -> Verdict {
     let wait = match (&copy.decision.readiness, copy.next()) {
         (Readiness::NotNeeded | Readiness::Up, _) => return Verdict::Go,
         (Readiness::Gone(hold), _) => return Verdict::Hold(hold.clone()),
@@ -102,8 +102,12 @@ pub fn source_is_no_longer_needed(pass: &Pass<'_>, step: Proposal<'_>) -> Verdic
 
 /// What to read afresh just before these plans take anything down.
 pub fn rechecks_for(pass: &Pass<'_>, plans: &[&PlanName]) -> Vec<Recheck> {
-    let needed: BTreeSet<usize> =
+    let mut needed: BTreeSet<usize> =
         plans.iter().filter_map(|plan| needed_copies(pass).get(*plan)).flatten().copied().collect();
+    // Someone may have just given the outgoing side a share again.
+    let passages = plans.iter().filter_map(|plan| pass.plan_record(plan).passage.as_ref());
+    let routes = passages.flat_map(|passage| passage.traffic.weights.keys()).filter_map(|key| pass.objects.get(key));
+    needed.extend(routes.filter(|route| !pass.of(route).goes_down()).map(|route| route.index));
     needed.into_iter().filter_map(|index| pass.at(index).object.recheck()).collect()
 }
 
@@ -117,7 +121,7 @@ fn replaceable<'p>(pass: &'p Pass<'_>, plan: &PlanName) -> impl Iterator<Item = 
     pass.of_plan(plan).filter(Proposal::goes_down).map(|step| step.object).filter(|object| has_replacements(object))
 }
 
-/// For each plan that takes something down, the objects that have to be up.
+/// For each plan that takes something down or has a cutover ahead, the objects that have to be up.
 ///
 /// They are the same for each of its steps. Otherwise a ConfigMap could go as soon as its own copy was up, from under
 /// a workload that has to keep running.
@@ -130,8 +134,11 @@ fn needed_copies<'p>(pass: &'p Pass<'_>) -> &'p HashMap<PlanName, BTreeSet<usize
             .collect()
     };
     pass.memo.needed_copies.get_or_init(|| {
-        let going_down = pass.objects.plans().filter(|plan| pass.of_plan(plan).any(|step| step.goes_down()));
-        going_down.map(|plan| (plan.clone(), of_plan(plan))).collect()
+        let has_a_cutover_ahead =
+            |plan| pass.plan_record(plan).passage_ahead().is_some_and(|passage| passage.milestone < Milestone::CutOver);
+        let plans = pass.objects.plans();
+        let plans = plans.filter(|plan| has_a_cutover_ahead(plan) || pass.of_plan(plan).any(|step| step.goes_down()));
+        plans.map(|plan| (plan.clone(), of_plan(plan))).collect()
     })
 }
 

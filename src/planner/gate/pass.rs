@@ -4,16 +4,18 @@ use std::{
     cell::{OnceCell, RefCell},
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::Arc,
 };
 
 use super::{
     first_pending::FirstPending,
     handover_state::Handover,
+    passage_state::Passing,
     proposal::{Proposal, Verdict},
 };
 use crate::{
     kinds::Tier,
-    object::{Cluster, Key, PlanName},
+    object::{Cluster, Key, PlanName, Uid},
     plan::window::Opening,
     planner::{
         decision::{Decision, Next},
@@ -31,11 +33,14 @@ pub type StepGate = fn(&Pass<'_>, Proposal<'_>) -> Verdict;
 pub type PlanGate = fn(&Pass<'_>, &PlanName) -> Verdict;
 
 /// Something that a gate has found, and that the plan's record has to remember.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Note {
     Passed(Checkpoint),
     DelayBegins,
     DelayIsInterrupted,
+    /// The incoming side has failed, so the whole cutover is to be made again.
+    CutoverIsCalledOff,
+    Restarts(BTreeMap<Uid, u32>),
     Downtime(Downtime),
 }
 
@@ -50,6 +55,8 @@ pub struct Pass<'a> {
     pub dependents: Dependents,
     /// Of the plans that copy volumes. They are worked out before any gate is asked.
     pub handovers: BTreeMap<PlanName, Handover>,
+    /// Of the plans that have a passage for their version. A gate may add to one, as it may leave a note.
+    pub passages: BTreeMap<PlanName, RefCell<Passing>>,
     decisions: &'a [Decision],
     /// One for each decision.
     stops: Vec<Option<Next>>,
@@ -80,7 +87,12 @@ pub(super) struct Memo {
 
 impl<'a> Pass<'a> {
     pub fn new(objects: &'a Objects<'a>, decisions: &'a [Decision]) -> Self {
+        let passing = |(plan, record): (&PlanName, &Arc<PlanRecord>)| {
+            let passage = record.passage.as_ref().filter(|passage| passage.made_for.is(&record.version))?;
+            Some((plan.clone(), Passing::new(passage).into()))
+        };
         Self {
+            passages: objects.admission.records().filter_map(passing).collect(),
             objects,
             dependents: objects.admission.dependents(),
             handovers: BTreeMap::new(),

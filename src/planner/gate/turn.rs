@@ -35,8 +35,8 @@ pub fn its_turn_has_come(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
     for claim in &step.object.claims {
         let wait = match begins {
             Begins::Target if !claim.claim.is_applied() => continue,
-            Begins::Target => before_a_target(pass, claim),
-            Begins::Wake => before_waking(pass, claim),
+            Begins::Target => before_a_target(pass, claim.plan, claim.claim.wave),
+            Begins::Wake => before_waking(pass, claim.plan),
             Begins::Release => before_releasing(pass, claim.plan),
         };
         let Some(wait) = wait else { return Verdict::Go };
@@ -45,24 +45,26 @@ pub fn its_turn_has_come(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
     Verdict::unless(waits.into_iter().min_by_key(Wait::importance))
 }
 
-fn before_a_target(pass: &Pass<'_>, &PlanClaim { plan, claim, version }: &PlanClaim<'_>) -> Option<Wait> {
+pub fn before_a_target(pass: &Pass<'_>, plan: &PlanName, wave: u32) -> Option<Wait> {
+    let record = pass.plan_record(plan);
     // A version that has been Ready before is not tried wave by wave.
-    if !pass.plan_record(plan).is_returning() {
-        if let Some(wait) = wait_for_dependencies(pass, version) {
+    if !record.is_returning() {
+        if let Some(wait) = wait_for_dependencies(pass, &record.version) {
             return Some(wait);
         }
-        if first_unhealthy_waves(pass).get(plan).is_some_and(|wave| *wave < claim.wave) {
+        if first_unhealthy_waves(pass).get(plan).is_some_and(|first| *first < wave) {
             return Some(Wait::Wave);
         }
     }
-    wait_to_pass(pass, plan, Checkpoint::Wave(claim.wave))
+    wait_to_pass(pass, plan, Checkpoint::Wave(wave))
 }
 
 pub fn wait_for_dependencies(pass: &Pass<'_>, version: &Version) -> Option<Wait> {
     version.rollout.depends_on.iter().find(|other| !has_healthy_targets(pass, other)).cloned().map(Wait::Dependency)
 }
 
-fn before_waking(pass: &Pass<'_>, &PlanClaim { plan, version, .. }: &PlanClaim<'_>) -> Option<Wait> {
+pub fn before_waking(pass: &Pass<'_>, plan: &PlanName) -> Option<Wait> {
+    let version = &pass.plan_record(plan).version;
     if let Some(other) = version.rollout.depends_on.iter().find(|other| waking_plans(pass).contains(*other)) {
         return Some(Wait::Dependency(other.clone()));
     }

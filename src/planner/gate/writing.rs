@@ -11,7 +11,7 @@ use crate::{
     object::{Key, PlanName},
     planner::{
         decision::{Direction, Next},
-        reason::{Prerequisite, Wait},
+        reason::{Block, Prerequisite, Wait},
         step::Op,
     },
 };
@@ -76,12 +76,13 @@ fn awaits_its_record(step: Proposal<'_>) -> bool {
     can_be_delayed(step) && step.object.has_unsaved_plan
 }
 
-/// For each plan, its first target that is blocked, or whose dry run has not been answered.
-fn conflicts<'p>(pass: &'p Pass<'_>) -> &'p HashMap<PlanName, Key> {
+/// For each plan, its first target that is blocked or whose dry run has not been answered, or a route that does not fit.
+pub fn conflicts<'p>(pass: &'p Pass<'_>) -> &'p HashMap<PlanName, Key> {
     pass.memo.conflicts.get_or_init(|| {
         let mut conflicts = HashMap::new();
         for Proposal { object, decision, .. } in pass.all() {
-            if object.is_to_run() && matches!(decision.next, Next::Block(_) | Next::Do(Op::DryRun { .. })) {
+            let is_in_doubt = matches!(decision.next, Next::Block(_) | Next::Do(Op::DryRun { .. }));
+            if is_in_doubt && (object.is_to_run() || matches!(decision.next, Next::Block(Block::CannotShift(..)))) {
                 for plan in object.plans() {
                     conflicts.entry(plan.clone()).or_insert_with(|| object.key.clone());
                 }

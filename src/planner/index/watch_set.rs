@@ -9,8 +9,8 @@ use crate::{
     kinds::{
         self, Health, Kind, Stop,
         neighbour::{
-            AUTOSCALER, CLUSTER_ROLE_BINDING, EVENT, Neighbour, POD, ROLE_BINDING, SECRET, STATEFUL_SET, STORAGE_CLASS,
-            VOLUME_CLAIM,
+            AUTOSCALER, CLUSTER_ROLE_BINDING, EVENT, JOB, Neighbour, POD, ROLE_BINDING, SECRET, STATEFUL_SET,
+            STORAGE_CLASS, VOLUME_CLAIM,
         },
     },
     object::{Cluster, Key, Name, ObjectId, PlanName},
@@ -98,6 +98,14 @@ impl WatchSet {
                 self.add_every(EVENT, &key.id.namespace, &key.cluster);
             }
         }
+        if record.watches_for_restarts() {
+            for (key, _) in record.claims().filter(|(key, _)| Kind::of(&key.id.kind).keeps_pods_running()) {
+                self.add_every(POD, &key.id.namespace, &key.cluster);
+            }
+        }
+        for job in record.passage.iter().flat_map(|passage| passage.jobs()) {
+            self.objects.insert(job.clone(), JOB.api_version.into());
+        }
         self.add_drains(world, &record.version);
     }
 
@@ -120,9 +128,9 @@ impl WatchSet {
         if id.kind == VOLUME_CLAIM.kind() {
             self.add_every(STORAGE_CLASS, "", cluster);
         }
-        let is_only_paused = claim.origin == Origin::Manager;
+        let is_only_borrowed = claim.origin == Origin::Borrowed;
         let may_be_deleted =
-            !is_only_paused && (leaving || claim.want == Want::Absent) && (!kind.holds_data || claim.disposable);
+            !is_only_borrowed && (leaving || claim.want == Want::Absent) && (!kind.holds_data || claim.disposable);
         if may_be_deleted && let Some(namespace) = kind.owned_volumes_scope(id) {
             self.add_every(VOLUME_CLAIM, namespace, cluster);
             if kind.is_custom() {

@@ -4,7 +4,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::state::{Goal, ObjectState};
+use super::{
+    state::{Goal, ObjectState},
+    weights::{self, PlanWeight},
+};
 use crate::{
     kinds::Kind,
     object::{Key, Packed, PlanName},
@@ -37,6 +40,7 @@ struct Builder<'a> {
     admission: &'a Admission,
     /// The objects of versions that cannot go ahead yet.
     wanted: HashMap<&'a Key, &'a PlanName>,
+    weights: HashMap<&'a Key, Vec<PlanWeight<'a>>>,
 }
 
 /// In Key order.
@@ -46,7 +50,7 @@ pub fn object_states<'a>(world: &'a World, admission: &'a Admission) -> Vec<Obje
         let claims = version.claims.iter().filter(|(_, claim)| claim.origin != Origin::Implied);
         wanted.extend(claims.map(|(key, _)| (key, plan)));
     }
-    let builder = Builder { world, admission, wanted };
+    let builder = Builder { world, admission, wanted, weights: weights::by_object(admission) };
     let by_key = claims_by_key(world, admission).into_iter().enumerate();
     by_key.map(|(index, (key, claims))| builder.state(index, key, claims)).collect()
 }
@@ -103,6 +107,7 @@ impl<'a> Builder<'a> {
             rule,
             pauses_to_leave,
             lingering_pauses,
+            weights: self.weights.get(key).cloned().unwrap_or_default(),
             world,
             index,
             key,
@@ -161,7 +166,7 @@ impl<'a> Builder<'a> {
 
     /// Whether Homeward has written to an object that another tool is to deploy from now on. It first lets go of that.
     fn is_ours_to_hand_over(&self, key: &Key, claims: &[PlanClaim<'_>], record: Option<&ObjectRecord>) -> bool {
-        let is_only_observed = claims.iter().all(|one| one.claim.want == Want::Observed && one.claim.pauses.is_empty());
+        let is_only_observed = claims.iter().all(|one| one.claim.want == Want::Observed && !one.claim.borrows_fields());
         is_only_observed && (record.is_some() || self.world.works.holding(key).any(|work| work.own.is_some()))
     }
 

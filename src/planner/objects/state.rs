@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use super::weights::{self, PlanWeight};
 use crate::{
     kinds::{
         Kind, Rule, Scale, Stop,
@@ -74,6 +75,8 @@ pub struct ObjectState<'a> {
     pub pauses_to_leave: Vec<&'a Packed>,
     /// Those of plans that are going back, while others still claim the object.
     pub lingering_pauses: Vec<&'a Packed>,
+    /// Each use that a plan's passage makes of a traffic weight of it.
+    pub weights: Vec<PlanWeight<'a>>,
     /// Ours. There is at most one, unless a race made two.
     pub works: Vec<(&'a Arc<Work>, &'a Own)>,
     pub suspended: bool,
@@ -160,9 +163,14 @@ impl<'a> ObjectState<'a> {
         matches!(self.goal, Goal::Run(_) | Goal::Observe)
     }
 
-    /// Whether its plans have it only to pause it.
-    pub fn is_only_a_manager(&self) -> bool {
-        self.claims.iter().all(|one| one.claim.origin == Origin::Manager)
+    /// Whether its plans have it only to pause it, or to set its weights.
+    pub fn is_only_borrowed(&self) -> bool {
+        self.claims.iter().all(|one| one.claim.origin == Origin::Borrowed)
+    }
+
+    /// For each of its weights, the use that counts.
+    pub fn leading_weights(&self) -> Vec<PlanWeight<'a>> {
+        weights::leading(&self.weights)
     }
 
     /// The fields that stop it, if it can be stopped.

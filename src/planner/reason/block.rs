@@ -43,6 +43,13 @@ pub enum Block {
     Stripped(Key),
     /// With why this volume claim cannot be copied, and what to do.
     CannotCopy(Key, String),
+    /// With why the weights of this object cannot be set, and what to do.
+    CannotShift(Key, String),
+    /// No `--allow-check-url` covers the URL of this check.
+    UrlNotAllowed {
+        check: String,
+        url: String,
+    },
 }
 
 impl Block {
@@ -61,6 +68,8 @@ impl Block {
             Self::SameCluster(..) => "SameCluster",
             Self::Stripped(_) => "MarksRemoved",
             Self::CannotCopy(..) => "CannotCopy",
+            Self::CannotShift(..) => "CannotShift",
+            Self::UrlNotAllowed { .. } => "UrlNotAllowed",
         }
     }
 }
@@ -129,6 +138,12 @@ impl fmt::Display for Block {
                  labels and annotations of homeward.dev and karmada.io alone, or revert the plan"
             ),
             Self::CannotCopy(claim, why) => write!(f, "{claim} cannot be copied: {why}"),
+            Self::CannotShift(route, why) => write!(f, "traffic cannot be moved in {route}: {why}"),
+            Self::UrlNotAllowed { check, url } => write!(
+                f,
+                "the check {check} asks for {url}, which is not allowed; use a service, or give a prefix of it to \
+                 --allow-check-url"
+            ),
             Self::NoRoute(cluster, outage) => write!(f, "there is no way to reach {cluster}: {}", outage.message),
             Self::UnknownToKarmada(id) => write!(
                 f,

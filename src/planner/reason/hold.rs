@@ -56,6 +56,17 @@ pub enum HoldReason {
     NotRetired(Key),
     /// The cutover is manual. With the clusters that traffic has to be moved off.
     Cutover(String),
+    /// The same, where Homeward moves the traffic: before it does so, and after it has moved it back.
+    BeforeShift,
+    AfterShiftBack(String),
+    /// On the way back, the traffic cannot be taken off the side that is to go down. This says why.
+    TrafficStays(String),
+    /// With why, and the end of its log.
+    HookFailed {
+        hook: String,
+        job: Key,
+        why: String,
+    },
     /// With the pod.
     DrainTimedOut(Key, String),
     /// With the pod, and what forbids its eviction.
@@ -137,7 +148,9 @@ impl HoldReason {
             }
             Self::RemovedWhileSuspended => "RemovedWhileSuspended",
             Self::NotRetired(_) => "NotRetired",
-            Self::Cutover(_) => "Cutover",
+            Self::Cutover(_) | Self::BeforeShift | Self::AfterShiftBack(_) => "Cutover",
+            Self::TrafficStays(_) => "TrafficStays",
+            Self::HookFailed { .. } => "HookFailed",
             Self::DrainTimedOut(..) => "DrainTimedOut",
             Self::Unevictable(..) => "Unevictable",
             Self::DeletesOwned(..) | Self::MayDeleteOwned(..) => "DeletesOwned",
@@ -172,6 +185,27 @@ impl HoldReason {
                      `homeward approve {plan}`"
                 );
             }
+            Self::BeforeShift => {
+                return format!(
+                    "the new side is healthy, and the cutover is manual; run `homeward approve {plan}` to shift the traffic"
+                );
+            }
+            Self::AfterShiftBack(clusters) => {
+                return format!(
+                    "the traffic is back, and the cutover is manual; run `homeward approve {plan}` to take {clusters} down"
+                );
+            }
+            Self::HookFailed { hook, job, why } => {
+                let (reason, log) = why.split_at(why.find('\n').unwrap_or(why.len()));
+                return format!(
+                    "the hook {hook} has failed as {job}: {reason}; run `homeward retry {plan}` to run it again, or \
+                     `homeward approve {plan}` to go on without it{log}"
+                );
+            }
+            Self::TrafficStays(why) => (
+                format!("the traffic cannot be seen to be back: {why}; mend that"),
+                "leave those weights as they are, and go on",
+            ),
             Self::ClusterChanged { cluster, to_approve } => {
                 return format!(
                     "the name {cluster} now leads to another cluster, so nothing is written there; point it back, or \

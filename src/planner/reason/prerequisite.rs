@@ -1,6 +1,6 @@
 //! What a step waits for when it is only keeping the order of the move.
 
-use crate::object::Key;
+use crate::object::{Key, PlanName};
 
 /// Something else in the plan has to happen first. That other step has a reason of its own, and if a person has to
 /// act, it is that reason which says so.
@@ -38,6 +38,24 @@ pub enum Prerequisite {
     HealthyTargets,
     /// The copies that this source replaces have to go down.
     TargetsGone,
+    /// This hook has to run.
+    Hook(String),
+    /// The plan's hooks have to end, and their Jobs to be deleted.
+    HookJobs,
+    /// The object's own weights have to be set.
+    Weights,
+    /// The weight in this object has to be raised.
+    Raised(Key),
+    /// This copy has to serve, before its side gets traffic.
+    Serving(Key),
+    /// This plan uses one of the object's weights too, and has to want the same of it.
+    SharedWeight(PlanName),
+    /// The traffic has to be back where it was.
+    Traffic,
+    /// The plan has failed, and has to be changed or tried again.
+    Retry,
+    /// The plan that goes on with this one's move has to be accepted.
+    NewName,
 }
 
 impl Prerequisite {
@@ -63,6 +81,17 @@ impl Prerequisite {
             Self::Unblocked => format!("{key} has to come up first, and its step is held or blocked"),
             Self::HealthyTargets => format!("{key} is kept until the new version is healthy, in case that rolls back"),
             Self::TargetsGone => format!("{key} is watched until the copies that it replaces have gone"),
+            Self::Hook(hook) => format!("{key} waits until the hook {hook} has run"),
+            Self::HookJobs => format!("{key} stays until the hooks have run, and their Jobs have gone"),
+            Self::Weights => format!("the weights of {key} are yet to be set"),
+            Self::Raised(other) => format!("{key} keeps its weight until that of {other} has been raised"),
+            Self::Serving(other) => format!("{other} does not serve, so its side gets no more traffic"),
+            Self::SharedWeight(other) => {
+                format!("the plan {other} uses a weight of {key} too, and keeps it where it is")
+            }
+            Self::Traffic => format!("{key} is kept until the traffic is back"),
+            Self::Retry => format!("{key} stays as it is, since the new side has failed"),
+            Self::NewName => format!("{key} stays until the plan that goes on with this move can go ahead"),
         }
     }
 }

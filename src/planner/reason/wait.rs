@@ -38,6 +38,10 @@ pub enum Wait {
     Copy(String),
     /// For another part of a volume's handover, in words.
     Handover(String),
+    /// For a hook, a check or a route's controller, in words.
+    Passage(String),
+    /// For the pause of the step at which the incoming side has this percentage of the traffic.
+    Pause(u8, Timestamp),
     /// For the clusters of an earlier wave, or of a later one on the way down.
     Wave,
     Window(Opening),
@@ -102,12 +106,15 @@ impl Wait {
 
     /// Whether the plan itself asks for it.
     pub fn is_planned(&self) -> bool {
-        matches!(self.root(), Self::Window(_) | Self::Delay(_) | Self::Dependency(_) | Self::Dependent(_))
+        matches!(
+            self.root(),
+            Self::Window(_) | Self::Delay(_) | Self::Pause(..) | Self::Dependency(_) | Self::Dependent(_)
+        )
     }
 
     pub fn until(&self) -> Option<Timestamp> {
         match self.root() {
-            Self::Window(Opening::At(time)) | Self::Delay(time) => Some(*time),
+            Self::Window(Opening::At(time)) | Self::Delay(time) | Self::Pause(_, time) => Some(*time),
             _ => None,
         }
     }
@@ -136,7 +143,7 @@ impl Wait {
                 Importance::Expected
             }
             Self::Window(_) | Self::Delay(_) | Self::Dependency(_) | Self::Dependent(_) => Importance::Expected,
-            Self::Handover(_) => Importance::Expected,
+            Self::Handover(_) | Self::Passage(_) | Self::Pause(..) => Importance::Expected,
             Self::Loading | Self::Applying(None) | Self::Step(_) | Self::Surveying => Importance::Routine,
             Self::Saving | Self::For(_) | Self::Wave => Importance::Order,
         }
@@ -166,7 +173,8 @@ impl Wait {
             Self::Manager(what) => format!("waiting for {key} {what}"),
             Self::Draining => format!("waiting for the pods of {key} to stop"),
             Self::Pod(pod, what) => format!("draining {key}: waiting for the pod {pod} {what}"),
-            Self::Copy(words) | Self::Handover(words) => words.clone(),
+            Self::Copy(words) | Self::Handover(words) | Self::Passage(words) => words.clone(),
+            Self::Pause(percent, time) => format!("the new side has {percent}% of the traffic until {time:.0}"),
             Self::Wave => format!("{key} waits for another wave"),
             Self::Window(Opening::At(time)) => format!("waiting for a window; the next opens at {time}"),
             Self::Window(_) => {

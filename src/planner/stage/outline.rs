@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use crate::{
     object::{Cluster, PlanName},
-    plan::rollout::Cutover,
+    plan::{procedure::Hook, rollout::Cutover, spec::HookPoint},
     planner::{
         gate::{VolumeMove, cutover},
         step::Action,
     },
-    state::PlanRecord,
+    state::{
+        PlanRecord,
+        passage::{Milestone, Passage},
+    },
     words::{gather, some},
 };
 
@@ -41,7 +44,10 @@ impl<'a> Outline<'a> {
     }
 
     pub(super) fn incoming(&self) -> Vec<&OutlinedChange<'a>> {
-        self.changes.iter().filter(|change| !change.work_only && !change.down).collect()
+        self.changes
+            .iter()
+            .filter(|change| !change.work_only && !change.down && change.action != Action::Shift)
+            .collect()
     }
 
     pub(super) fn outgoing(&self) -> Vec<&OutlinedChange<'a>> {
@@ -49,7 +55,24 @@ impl<'a> Outline<'a> {
     }
 
     pub(super) fn has_traffic(&self) -> bool {
-        self.outgoing().iter().any(|change| change.cuts_over)
+        self.record.shifts_traffic() || self.outgoing().iter().any(|change| change.cuts_over)
+    }
+
+    /// The plan's passage, if that has yet to reach `milestone`.
+    pub(super) fn passage_before(&self, milestone: Milestone) -> Option<&'a Passage> {
+        self.record.passage_ahead().filter(|passage| passage.milestone < milestone)
+    }
+
+    /// A line for each hook that has yet to run at `point`.
+    pub(super) fn hooks(&self, point: HookPoint) -> Vec<String> {
+        let Some(passage) = self.passage_before(Milestone::after(point)) else { return Vec::new() };
+        let when = if point == HookPoint::BeforeStart { "Before any workload starts, run" } else { "Run" };
+        let line = |hook: &Hook| {
+            let mut clusters = passage.clusters_of(hook);
+            clusters.retain(|cluster| passage.run_of(hook, cluster).is_none());
+            (!clusters.is_empty()).then(|| format!("{when} the hook {} on {}.", hook.name, some(clusters, NAMED)))
+        };
+        passage.hooks_at(point).filter_map(line).collect()
     }
 
     pub(super) fn pause(&self) -> Cutover {
@@ -83,7 +106,8 @@ impl<'a> Outline<'a> {
         let mut parts: Vec<String> =
             counts.iter().map(|(action, number)| format!("{} {number}", action.verb())).collect();
         if let Some(eviction) = &self.record.version.rollout.eviction
-            && counts.contains_key(&Action::Retire)
+            && (counts.contains_key(&Action::Retire)
+                || (counts.contains_key(&Action::Delete) && self.record.rollout_state.going_back))
         {
             parts.push(format!("pod by pod ({:?})", eviction.policy));
         }

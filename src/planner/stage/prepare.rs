@@ -12,13 +12,14 @@ use crate::{
         claims::PlanClaim,
         decision::Direction,
         gate::{Proposal, tiers, turn, whole_plan, writing},
+        passage::routes,
     },
     words::some,
 };
 
 pub const STAGE: Stage = Stage {
     name: "Prepare",
-    has_step: |_, step| comes_before_any_workload(step),
+    has_step: |_, step| comes_before_any_workload(step) && !routes::sets_weights(step),
     plan_gates: &[],
     step_gates: &[
         whole_plan::plan_may_go_on,

@@ -1,5 +1,5 @@
-//! Retire is over when its managers are paused, the outgoing side has been drained, stopped, deleted or restored, and
-//! its pods are gone.
+//! Retire is over when its managers are paused, the outgoing side has been drained, stopped, deleted or restored, its
+//! pods are gone, and the `AfterRetire` hooks have run.
 
 use super::{
     definition::Stage,
@@ -7,11 +7,13 @@ use super::{
 };
 use crate::{
     object::PlanName,
+    plan::spec::HookPoint,
     planner::{
         gate::{
             Pass, Proposal, Verdict, cutover, dependents, managers, survey, teardown, tiers, whole_plan, window,
             writing,
         },
+        passage,
         reason::Wait,
     },
     state::Checkpoint,
@@ -21,7 +23,7 @@ use crate::{
 pub const STAGE: Stage = Stage {
     name: "Retire",
     has_step: |_, step| step.goes_down(),
-    plan_gates: &[window_is_open],
+    plan_gates: &[window_is_open, passage::trial_is_over, passage::after_retire_hooks_have_run],
     // The gates that may ask a person come before the one for the stored version. A diff is made before the version is
     // stored, and so still shows their holds.
     step_gates: &[
@@ -33,6 +35,7 @@ pub const STAGE: Stage = Stage {
         managers::earlier_pauses_are_in_effect,
         tiers::webhook_has_its_pods,
         teardown::earlier_objects_have_gone,
+        passage::hook_jobs_have_gone,
         survey::cluster_has_been_surveyed,
     ],
     waits_for: |step| step.goes_down() || teardown::is_yet_to_be_retired(step),
@@ -68,6 +71,9 @@ fn describe(outline: &Outline<'_>) -> Vec<String> {
     }
     for (_, changes) in gather(outgoing.into_iter().map(|change| (change.wave, change))) {
         lines.extend(outline.work(&changes));
+    }
+    if outline.record.version.retires() || outline.record.rollout_state.going_back {
+        lines.extend(outline.hooks(HookPoint::AfterRetire));
     }
     lines
 }

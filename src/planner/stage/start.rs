@@ -1,4 +1,4 @@
-//! Start is over when everything on the incoming side is healthy. It goes wave by wave.
+//! Start is over when the `BeforeStart` hooks have run, and everything on the incoming side is healthy. It goes wave by wave.
 
 use std::collections::BTreeSet;
 
@@ -7,9 +7,13 @@ use super::{
     outline::{NAMED, Outline, OutlinedChange},
 };
 use crate::{
-    plan::{rollout::show_duration, spec::OnFailure},
+    plan::{
+        rollout::show_duration,
+        spec::{HookPoint, OnFailure},
+    },
     planner::{
         gate::{Proposal, tiers, turn, whole_plan, writing},
+        passage::{hooks, routes},
         step::Action,
     },
     words::{gather, some},
@@ -17,7 +21,7 @@ use crate::{
 
 pub const STAGE: Stage = Stage {
     name: "Start",
-    has_step: |_, step| step.decision.direction.is_up(),
+    has_step: |_, step| step.decision.direction.is_up() && !routes::sets_weights(step),
     plan_gates: &[],
     step_gates: &[
         whole_plan::plan_may_go_on,
@@ -26,6 +30,7 @@ pub const STAGE: Stage = Stage {
         turn::its_turn_has_come,
         tiers::earlier_tiers_are_applied,
         tiers::webhook_has_its_pods,
+        hooks::workload_may_start,
     ],
     waits_for: is_not_up,
     describe,
@@ -43,7 +48,7 @@ fn describe(outline: &Outline<'_>) -> Vec<String> {
         !matches!(change.action, Action::Release | Action::Resume)
             && (something_follows || !outline.record.suspension.covers(change.cluster))
     };
-    let mut lines = Vec::new();
+    let mut lines = outline.hooks(HookPoint::BeforeStart);
     for (_, changes) in gather(outline.incoming().into_iter().map(|change| (wave(change), change))) {
         lines.extend(outline.work(&changes));
         let sync_waves = BTreeSet::from_iter(changes.iter().map(|change| change.sync_wave)).len();

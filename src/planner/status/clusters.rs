@@ -26,7 +26,7 @@ pub fn progress(plan: &PlanName, steps: &[Proposal<'_>]) -> Vec<ClusterProgress>
         let done = steps.iter().filter(|step| is_done(step)).count();
         let state = state(role, &steps);
         // Nothing moves to or from a cluster that only runs a manager.
-        if state != ClusterState::Unknown && steps.iter().all(|step| step.object.is_only_a_manager()) {
+        if state != ClusterState::Unknown && steps.iter().all(|step| step.object.is_only_borrowed()) {
             continue;
         }
         clusters.push(ClusterProgress {

@@ -3,7 +3,7 @@
 use super::report::Obstacle;
 use crate::{
     git,
-    object::Cluster,
+    object::{Cluster, PlanName},
     plan::spec::Retire,
     state::{PlanRecord, migration::Phase, rollout_state::Failure},
 };
@@ -35,10 +35,18 @@ pub fn failed(record: &PlanRecord, cause: &str) -> String {
     format!("{cause}; it goes on if that heals, or {}", how_to_revert(record))
 }
 
+/// `shares` says how the traffic is divided now.
+pub fn failed_its_trial(plan: &PlanName, record: &PlanRecord, cause: &str, shares: Option<String>) -> String {
+    let shares = shares.map(|shares| format!("; the traffic is at {shares}")).unwrap_or_default();
+    format!("{cause}{shares}; commit a fix, run `homeward retry {plan}`, or {}", how_to_revert(record))
+}
+
 pub fn rolled_back(record: &PlanRecord, failure: &Failure, is_under_way: bool) -> String {
     let to = if record.version.claims.is_empty() { "the baselines" } else { "its last Ready version" };
     let verb = if is_under_way { "rolling" } else { "rolled" };
-    format!("{verb} back to {to}, because {}; to bring Git into line, {}", failure.cause, how_to_revert(record))
+    // A hook's log follows its cause, on lines of its own.
+    let (cause, log) = failure.cause.split_at(failure.cause.find('\n').unwrap_or(failure.cause.len()));
+    format!("{verb} back to {to}, because {cause}; to bring Git into line, {}{log}", how_to_revert(record))
 }
 
 /// The command that undoes every commit since the plan was last Ready.

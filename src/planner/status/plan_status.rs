@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    clusters, message,
+    clusters, message, passage,
     report::{Activity, Obstacle, ReplanAfter, Report},
     tally::Tally,
 };
@@ -13,7 +13,9 @@ use crate::{
     planner::{
         admit::{AdmittedPlan, Issue},
         decide,
+        decision::Next,
         gate::{Handover, Pass, Proposal},
+        passage::{OnePassage, routes},
         reason::{Hold, HoldReason, Importance, VolumeHold, Wait},
         rollout::Advance,
         stage,
@@ -22,6 +24,7 @@ use crate::{
         PlanRecord,
         history::Event,
         migration::{Held, Phase, Progress},
+        rollout_state::Failure,
     },
 };
 
@@ -41,7 +44,7 @@ pub struct PlanStatus<'a> {
 impl<'a> PlanStatus<'a> {
     pub fn new(pass: &'a Pass<'a>, name: &'a PlanName, admitted: &'a AdmittedPlan, advance: &'a Advance) -> Self {
         let steps: Vec<_> = pass.of_plan(name).collect();
-        let tally = Tally::new(admitted, &steps, pass.handovers.get(name));
+        let tally = Tally::new(pass, name, admitted, &steps);
         let mut obstacles = Vec::new();
         if let Some(Issue::Invalid(problems)) = &admitted.issue {
             for problem in problems {
@@ -76,6 +79,7 @@ impl<'a> PlanStatus<'a> {
             event: self.event(phase),
             remarks,
             unreachable: self.tally.unreachable(),
+            query_results: self.passage().as_ref().map(passage::query_results).unwrap_or_default(),
             activity: self.activity(),
             routine: self.is_routine(phase),
             rollback: self.is_a_rollback(),
@@ -89,7 +93,12 @@ impl<'a> PlanStatus<'a> {
     }
 
     fn progress(&self, phase: Phase, remarks: &[String]) -> Progress {
+        let of_its_passage = self.passage();
         Progress {
+            traffic: of_its_passage.as_ref().and_then(passage::traffic),
+            checks: of_its_passage.as_ref().map(passage::checks).unwrap_or_default(),
+            hooks: of_its_passage.as_ref().map(passage::hooks).unwrap_or_default(),
+            retries: self.retries(),
             phase,
             stage: stage::current(self.pass, self.name).map(Into::into),
             commit: self.record.commit.clone(),
@@ -108,6 +117,18 @@ impl<'a> PlanStatus<'a> {
         }
     }
 
+    fn passage(&self) -> Option<OnePassage<'a>> {
+        OnePassage::of(self.pass, self.name)
+    }
+
+    /// A failed hook, a failed trial, or a version that has been rolled back.
+    fn retries(&self) -> Vec<String> {
+        let hooks = self.holds.iter().filter(|held| held.reason == "HookFailed").flat_map(|held| held.steps.clone());
+        let trial =
+            self.passage().filter(|passage| passage.stored.failure.is_some()).map(|passage| passage.retry_token());
+        hooks.chain(trial).chain(self.record.rollout_state.failure.as_ref().map(Failure::retry_token)).collect()
+    }
+
     fn is_loading(&self) -> bool {
         self.tally.any_wait(Wait::is_loading) || self.steps.iter().any(|step| step.object.is_loading())
     }
@@ -115,7 +136,7 @@ impl<'a> PlanStatus<'a> {
     /// The plan's own record is about to be written.
     fn is_being_stored(&self) -> bool {
         !self.admitted.saved
-            || self.advance.new_state.is_some()
+            || self.advance.new_record.is_some()
             || matches!(self.admitted.issue, Some(Issue::Waiting(None, _)))
     }
 
@@ -126,10 +147,15 @@ impl<'a> PlanStatus<'a> {
             || self.tally.any_wait(|wait| self.is_worth_staying_for(wait) && !wait.is_planned())
     }
 
-    /// Something needs only time. A version that has failed may heal, but `sync` does not stay for that.
+    /// Something needs only time. A version that has failed may heal, but `sync` stays only until its traffic is back.
     fn is_moving(&self) -> bool {
         if self.advance.failed.is_some() {
-            return self.is_being_stored();
+            let is_on_its_way_back = |route: &Proposal<'_>| match route.next() {
+                Next::Wait(wait) => matches!(wait, Wait::Applying(_) | Wait::Handshake) || wait.is_loading(),
+                next => next.is_step(),
+            };
+            let mut routes = self.passage().into_iter().flat_map(|passage| routes::routes(&passage));
+            return self.is_being_stored() || routes.any(|route| is_on_its_way_back(&route));
         }
         self.is_working() || self.tally.any_wait(|wait| self.is_worth_staying_for(wait))
     }
@@ -201,6 +227,12 @@ impl<'a> PlanStatus<'a> {
             Phase::Suspended => "suspended in Git; remove spec.suspension to go on".into(),
             Phase::Failed if self.advance.failed.is_none() => message::obstacles(&self.obstacles, phase),
             Phase::Ready => message::ready(self.record),
+            Phase::Failed
+                if let Some(passage) = self.passage().filter(|passage| passage.passing().draft.failure.is_some()) =>
+            {
+                let shares = passage::traffic(&passage).map(|traffic| traffic.shares_in_words());
+                message::failed_its_trial(name, self.record, self.advance.failed.as_deref().unwrap_or_default(), shares)
+            }
             Phase::Failed => message::failed(self.record, self.advance.failed.as_deref().unwrap_or_default()),
             Phase::RolledBack if !self.has_work_left() => String::new(),
             _ => match self.tally.main_wait() {

@@ -10,6 +10,7 @@ use crate::{
         history::Event,
         migration::{Phase, Progress},
     },
+    world::CheckId,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -24,6 +25,8 @@ pub struct Report {
     pub remarks: Vec<String>,
     /// Clusters that the plan still needs and that cannot be read, with the cause.
     pub unreachable: BTreeMap<Cluster, String>,
+    /// The last result of each query among its checks.
+    pub query_results: Vec<(CheckId, f64)>,
     pub activity: Activity,
     /// The message says no more than that work is under way.
     pub routine: bool,

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    object::{Cluster, Key},
+    object::{Cluster, Key, PlanName},
     planner::{
         admit::{AdmittedPlan, Issue},
         decision::{Next, Readiness},
-        gate::{Handover, Proposal},
+        gate::{Pass, Proposal, Verdict},
+        passage::{OnePassage, checks},
         reason::{Block, Hold, Wait},
         step::Op,
     },
@@ -23,7 +24,7 @@ pub struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(admitted: &'a AdmittedPlan, steps: &[Proposal<'a>], handover: Option<&'a Handover>) -> Self {
+    pub fn new(pass: &'a Pass<'a>, plan: &PlanName, admitted: &'a AdmittedPlan, steps: &[Proposal<'a>]) -> Self {
         let mut tally = Self::default();
         match &admitted.issue {
             Some(Issue::Blocked(blocks)) => tally.blocks.clone_from(blocks),
@@ -34,7 +35,7 @@ impl<'a> Tally<'a> {
         for step in steps {
             tally.add(*step);
         }
-        for (claim, next) in handover.iter().flat_map(|handover| &handover.reasons) {
+        for (claim, next) in pass.handovers.get(plan).into_iter().flat_map(|handover| &handover.reasons) {
             match next {
                 Next::Wait(wait) => tally.waits.push((claim, wait.clone())),
                 Next::Hold(hold) => tally.holds.push(hold),
@@ -42,6 +43,7 @@ impl<'a> Tally<'a> {
                 Next::Done | Next::Store(_) | Next::Do(_) => {}
             }
         }
+        tally.add_the_passage(pass, plan);
         // A gate names only one copy that is gone. The others are added, so that one approval covers them all.
         let reasons: BTreeSet<&str> = tally.holds.iter().map(|hold| hold.reason.name()).collect();
         for step in steps {
@@ -52,6 +54,27 @@ impl<'a> Tally<'a> {
             }
         }
         tally
+    }
+
+    /// A plan that takes nothing down has no step to show what its passage waits for.
+    fn add_the_passage(&mut self, pass: &'a Pass<'a>, plan: &PlanName) {
+        let record = pass.plan_record(plan);
+        let Some((key, _)) = record.claims().find(|(key, _)| record.passage.is_some() && !key.id.is_namespace()) else {
+            return;
+        };
+        match pass.plan_stop(plan).filter(|_| record.passage_ahead().is_some()).map(|stop| &stop.verdict) {
+            Some(Verdict::Wait(wait)) => self.waits.push((key, wait.clone())),
+            Some(Verdict::Hold(hold)) => self.holds.push(hold),
+            Some(Verdict::Go) | None => {}
+        }
+        let Some(passage) = OnePassage::of(pass, plan) else { return };
+        let behind = |(other, wait): &(Key, Wait)| (key, Wait::Behind(other.clone(), wait.clone().into()));
+        self.waits.extend(passage.passing().waits.iter().map(behind));
+        // After a restart, the status would otherwise say for a moment that no check has been made.
+        let is_checking = passage.is_saved() && passage.stored.is_on_trial(&record.version);
+        if is_checking && checks::all(&passage).iter().any(|check| check.reading.is_none()) {
+            self.waits.push((key, Wait::Loading));
+        }
     }
 
     fn add(&mut self, step: Proposal<'a>) {

@@ -3,12 +3,12 @@
 use serde_json::Value;
 
 use crate::{
-    kinds::{self, Kind},
+    kinds::{self, Kind, weights::WeightStamp},
     object::{
         FieldManagers, Json, Key, Packed,
         borrowed::{Borrow, Stamp},
         field_set::FieldSet,
-        json::ANNOTATIONS,
+        json::{ANNOTATIONS, LABELS},
         marks,
     },
     work,
@@ -32,6 +32,8 @@ pub enum Edit {
     },
     /// Pauses a manager, or resumes it.
     Pause(Box<PauseEdit>),
+    /// Sets traffic weights. The stamp has the old values of those that are borrowed from then on.
+    Weights(Borrow, WeightStamp),
     Resize(i64),
     /// Replaces the whole object with its baseline.
     Restore {
@@ -79,6 +81,11 @@ impl Edit {
                 if let Some(stamp) = &pause.stamp {
                     stamp.put_as_pause(&mut object);
                 }
+            }
+            Self::Weights(weights, stamp) => {
+                weights.set(&mut object);
+                object.unset_if_empty(LABELS);
+                stamp.put(&mut object);
             }
             Self::Resize(replicas) => object.set("/spec/replicas", *replicas),
             Self::GiveBack { stamp, replicas } => {

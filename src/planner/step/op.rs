@@ -87,6 +87,10 @@ pub enum Op {
     Shield(Vec<Arc<Live>>),
     /// Takes off pods all that a drain put on them.
     Unmark(Vec<Arc<Live>>),
+    /// Creates the Job of a hook.
+    StartHook(Packed),
+    /// Reads the end of the log of the Job that has this UID.
+    ReadLog(Uid),
     /// Reads the Work and the object afresh, so that the object's record is never dropped on the word of a cache.
     Confirm {
         work: String,
@@ -96,7 +100,10 @@ pub enum Op {
 impl Op {
     pub fn writes_to_member(&self) -> bool {
         matches!(self, Self::Edit(..) | Self::Recreate { .. } | Self::Delete(_) | Self::Sweep(_) | Self::Unmark(_))
-            || matches!(self, Self::RestoreOwned { .. } | Self::SkipRuns { .. } | Self::DeletePod(_))
+            || matches!(
+                self,
+                Self::RestoreOwned { .. } | Self::SkipRuns { .. } | Self::DeletePod(_) | Self::StartHook(_)
+            )
             || self.drains()
     }
 
@@ -113,7 +120,7 @@ impl Op {
             Self::SuspendWork(_) => "suspend the Work for",
             Self::DropWork(_) => "drop the Work for",
             Self::Edit(_, Edit::Mark { .. } | Edit::Stamp(_)) => "mark",
-            Self::Edit(_, Edit::Borrow(borrow)) => borrow.verb,
+            Self::Edit(_, Edit::Borrow(borrow) | Edit::Weights(borrow, _)) => borrow.verb,
             Self::Edit(_, Edit::Pause(pause)) => pause.borrow.verb,
             Self::Edit(_, Edit::GiveBack { .. }) => "wake",
             Self::Edit(_, Edit::Restore { .. }) => "restore",
@@ -131,6 +138,8 @@ impl Op {
             Self::Unmark(_) => "call off the drain of",
             Self::DryRun { .. } => "dry-run the takeover of",
             Self::Confirm { .. } => "read",
+            Self::StartHook(_) => "run the hook",
+            Self::ReadLog(_) => "read the log of",
             Self::RestoreOwned { .. } => "restore what is owned by",
             Self::SkipRuns { .. } => "note the other side's last run in",
             Self::DeletePod(_) => "delete the broken pod of",

@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 
 use crate::{kinds::Tier, object::Cluster};
 
-/// A diff lists its changes in this order: all that comes up, the managers, and then all that goes down.
+/// A diff lists its changes in this order: all that comes up, the routes, the managers, and then all that goes down.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Position {
     Incoming { wave: u32, cluster: Cluster, sync_wave: u32, tier: Tier },
+    Shifted,
     Resumed { order: Reverse<u32> },
     Paused { order: u32 },
     Outgoing { wave: Reverse<u32>, cluster: Cluster, place: Teardown },

@@ -30,7 +30,7 @@ impl History {
     }
 }
 
-fn pick<T: Copy>(random: &mut Rng, from: &[T]) -> T {
+pub(super) fn pick<T: Copy>(random: &mut Rng, from: &[T]) -> T {
     from[random.usize(..from.len())]
 }
 

@@ -71,7 +71,11 @@ pub(super) fn deployment_chores(member: &Member<'_>) -> Vec<Chore> {
             let id = ObjectId::of(pod);
             chores.push(if waits_for_its_owner(pod) && wanted > 0 { Chore::Kill(id) } else { Chore::Delete(id) });
         }
-        chores.extend(pods.into_iter().filter_map(|pod| Chore::set_status(pod, pod_status(ready))));
+        chores.extend(
+            pods.into_iter()
+                .filter(|pod| pod.condition_is("Ready") != Some(ready))
+                .filter_map(|pod| Chore::set_status(pod, pod_status(ready))),
+        );
     }
     chores
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     OWNED_IS_BACK, Oracle, PODS_GONE, READY, REVERTED, TERMINATING, Verdict, approvals::MAY_LEAVE_TERMINATING, content,
-    lasting::lasting_keys, require, volumes,
+    lasting::lasting_keys, require, traffic, volumes,
 };
 use crate::{
     api::Address,
@@ -15,7 +15,7 @@ use crate::{
     simulator::{
         fake::Servers,
         history::{Git, Plan},
-        objects::{self, NAMESPACE, is_marked_or_stamped, is_terminating, key, owner_names, runs},
+        objects::{self, DNS_WEIGHT, DOOR, NAMESPACE, is_marked_or_stamped, is_terminating, key, owner_names, runs},
     },
     state::INDEX,
     work,
@@ -58,6 +58,10 @@ impl Oracle {
             for target in &targets {
                 let mut actual = kinds::prune(servers.member(target).clone());
                 actual.unset("/spec/suspend");
+                if *name == DOOR && plan.weights == Some(DOOR) {
+                    require(actual.annotation(DNS_WEIGHT) == Some("100"), READY, || format!("{target} is {actual}"))?;
+                    actual.set("/metadata", objects::object(name, version).at("/metadata").clone());
+                }
                 // Only Karmada sees drift on its members, and another plan that shares the object may have stopped it.
                 if karmada && has_suspended_work(servers, target) {
                     actual.unset("/data/drift");
@@ -92,6 +96,7 @@ impl Oracle {
         require(left.is_empty(), REVERTED, || format!("the hub still holds {left:?}"))?;
 
         volumes::judge_the_helpers(servers)?;
+        traffic::judge_the_jobs(servers)?;
 
         let lasting = lasting_keys(git);
         for (key, start) in self.start.iter().filter(|(key, _)| !self.replacements.is_abandoned(key)) {

@@ -61,9 +61,10 @@ impl Oracle {
 
     /// Of Homeward's or of Karmada's.
     pub(super) fn judge_write(&self, servers: &Servers, git: &Git, key: &Key, change: &Change) -> Verdict {
-        if is_pod(key) {
+        if is_pod(key) || key.id.kind.is("batch", "Job") {
             return Ok(());
         }
+        self.judge_the_traffic(servers, git, key, change)?;
         self.judge_the_waves(git, key, &change.after)?;
         self.judge_the_cutover(git, key, change)?;
         self.judge_the_baseline(key, change)?;
@@ -165,7 +166,7 @@ impl Oracle {
 
     /// A copy that no plan counts on may fail by itself, and that is not Homeward's to notice. A source that comes
     /// back has to serve only if it did before.
-    fn has_to_serve(&self, copy: &Key) -> bool {
+    pub(super) fn has_to_serve(&self, copy: &Key) -> bool {
         let is_home = self.pages.object_record(copy).is_some_and(|record| record.is_home());
         self.pages.plan_records().any(|record| {
             let is_target = record.version.claims.get(copy).is_some_and(|claim| !claim.is_source());

@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 use super::{Simulation, WatchEvent};
 use crate::{
     api::Address,
+    kinds::neighbour::POD,
     object::{Json, Key, ObjectId, marks},
     simulator::{
         disks::is_a_helper,
         history::{Event, PageLoss},
         members,
-        objects::{STATE, key, place},
+        objects::{NAMESPACE, STATE, key, place},
         oracle::{Verdict, Writer, volumes::DISCARDED},
     },
     state::{INDEX, LedgerIndex, migration, migration::Controls},
@@ -32,6 +33,10 @@ impl Simulation<'_> {
             Event::Reviewed(ref commit) => self.review(commit)?,
             Event::Approve => self.approve(false),
             Event::DiscardWrites => self.approve(true),
+            Event::Retry => self.retry(),
+            Event::AnswerWithErrors(cluster, errs) => self.answer_with_errors(cluster, errs),
+            Event::FailJobs(fail) => self.fake.0.borrow_mut().jobs_fail = fail,
+            Event::RestartContainer(cluster) => self.restart_a_container(cluster),
             Event::DeleteHelpers(cluster) => self.delete_helpers(cluster),
             Event::Suspend(plan, suspended) => self.suspend(plan, suspended),
             Event::Outage(name, down) => self.set_down(place(name), down),
@@ -69,6 +74,33 @@ impl Simulation<'_> {
             migration.set("/spec/approved", steps);
             servers.put(&Place::Hub, &id, migration);
         }
+    }
+
+    fn retry(&mut self) {
+        let servers = &mut *self.fake.0.borrow_mut();
+        for mut migration in Vec::from_iter(servers.all(&Place::Hub, &migration_id("")).cloned()) {
+            let answers =
+                migration.items("/status/retries").iter().map(|failure| Controls::retrying(failure.text("")).into());
+            let approved: Vec<Value> = answers.chain(migration.items("/spec/approved").iter().cloned()).collect();
+            self.oracle.hooks.retries += migration.items("/status/retries").len();
+            migration.set("/spec/approved", approved);
+            servers.put(&Place::Hub, &ObjectId::of(&migration), migration);
+        }
+    }
+
+    fn answer_with_errors(&self, cluster: &str, errs: bool) {
+        let clusters = &mut self.fake.0.borrow_mut().answer_with_errors;
+        clusters.retain(|other| other != cluster);
+        clusters.extend(errs.then(|| cluster.to_owned()));
+    }
+
+    fn restart_a_container(&self, cluster: &str) {
+        let servers = &mut *self.fake.0.borrow_mut();
+        let every_pod = ObjectId::every(POD.kind(), NAMESPACE);
+        let Some(mut pod) = servers.all(&place(cluster), &every_pod).next().cloned() else { return };
+        let restarts = pod.int("/status/containerStatuses/0/restartCount").unwrap_or(0);
+        pod.set("/status/containerStatuses", json!([{"restartCount": restarts + 1}]));
+        servers.put(&place(cluster), &ObjectId::of(&pod), pod);
     }
 
     fn delete_helpers(&self, cluster: &str) {

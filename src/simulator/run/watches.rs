@@ -1,6 +1,9 @@
 //! The process's watches, which run late: each server's changes wait in a queue until the scheduler delivers them.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+};
 
 use serde_json::{Value, json};
 
@@ -8,11 +11,11 @@ use super::{Sabotage, Simulation, WatchEvent};
 use crate::{
     api::Address,
     kinds::{
-        neighbour::{AUTOSCALER, EVENT, POD, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM},
+        neighbour::{AUTOSCALER, EVENT, JOB, POD, STATEFUL_SET, STORAGE_CLASS, VOLUME_CLAIM},
         tools::SCALED_OBJECT,
         volumes,
     },
-    object::{Json, ObjectId},
+    object::{Json, Key, ObjectId},
     simulator::objects::{self, NAMESPACE, STATE, STORE, names},
     state::migration,
     work,
@@ -20,7 +23,7 @@ use crate::{
 };
 
 /// What is watched on a server, in groups that are listed together.
-fn watched(place: &Place) -> Vec<Vec<ObjectId>> {
+fn watched(place: &Place, jobs: &BTreeSet<Key>) -> Vec<Vec<ObjectId>> {
     if *place == Place::Hub {
         return vec![
             vec![Address::hub(work::API_VERSION, work::KIND, "", "").id],
@@ -33,6 +36,7 @@ fn watched(place: &Place) -> Vec<Vec<ObjectId>> {
     ids.push(ObjectId::every(STORAGE_CLASS.kind(), ""));
     ids.extend(names().chain([objects::LONG_NAMED]).map(objects::id));
     ids.extend(volumes::mounts(&objects::object(STORE, "1")).into_iter().map(|mount| mount.claim));
+    ids.extend(jobs.iter().filter(|job| Place::Member(job.cluster.clone()) == *place).map(|job| job.id.clone()));
     vec![ids]
 }
 
@@ -61,12 +65,23 @@ impl Simulation<'_> {
         true
     }
 
+    /// The Job of a hook is watched by its name, from when the planner first asks for that.
+    pub(super) fn watch_new_jobs(&mut self) {
+        let wanted = self.process.controller.index().0.watched.objects.keys();
+        for job in Vec::from_iter(wanted.filter(|key| key.id.kind == JOB.kind()).cloned()) {
+            let place = Place::Member(job.cluster.clone());
+            if self.process.watched_jobs.insert(job) {
+                self.process.watches.entry(place).or_default().push_back(WatchEvent::List);
+            }
+        }
+    }
+
     fn list(&mut self, place: &Place) {
         let servers = self.fake.0.borrow();
         if let Place::Member(cluster) = place {
             self.process.controller.identify(cluster, servers.identity(cluster).into());
         }
-        for ids in watched(place) {
+        for ids in watched(place, &self.process.watched_jobs) {
             let objects = ids.iter().flat_map(|id| servers.all(place, id));
             let sighting =
                 |object: &Value| self.sighting(place, &ObjectId::of(object), servers.revision, object.clone());
@@ -79,7 +94,7 @@ impl Simulation<'_> {
 
     pub(super) fn lose_watch(&mut self, place: &Place) {
         let outage = Arc::new(Outage { message: "down".into(), no_route: false });
-        for ids in watched(place) {
+        for ids in watched(place, &self.process.watched_jobs) {
             self.process.controller.lose(place, &ids, &outage);
         }
         self.process.dirty = true;

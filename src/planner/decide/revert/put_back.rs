@@ -9,7 +9,7 @@ use crate::{
     planner::{
         claims,
         decide::{
-            nearby, stateful_set, survey,
+            drain, nearby, stateful_set, survey,
             teardown::{going_down, restored_in_place},
             wake,
         },
@@ -214,12 +214,19 @@ impl PutBack<'_> {
         }
         survey::take_stock(self.record, object, live, Purpose::Remove);
         let delete = write(Action::Delete, Op::Delete(live.clone()));
-        match nearby::owns_volumes(object, live) {
-            Ok(false) => delete,
-            Ok(true) => {
-                unless_held(delete, self.objects.hold(object, HoldReason::DeletesVolumes(object.key.clone(), None)))
-            }
-            Err(wait) => delete.after(Next::Wait(wait)),
+        let loses_volumes = match nearby::owns_volumes(object, live) {
+            Ok(true) => Some(None),
+            Ok(false) => (drain::settings(object).is_some() && live.pods.lose_volumes_when_scaled()).then_some(Some(0)),
+            Err(wait) => return delete.after(Next::Wait(wait)),
+        };
+        let hold = loses_volumes
+            .and_then(|left| self.objects.hold(object, HoldReason::DeletesVolumes(object.key.clone(), left)));
+        if hold.is_some() {
+            return unless_held(delete, hold);
+        }
+        match drain::next_step(object, self.objects, self.record, live) {
+            Some(draining) => Decision { direction: delete.direction, intent: delete.intent, ..draining },
+            None => delete,
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 fn is_needed(object: &ObjectState<'_>) -> bool {
-    object.is_home() && object.exit() != Exit::Finalize && !object.abandoned && !object.is_only_a_manager()
+    object.is_home() && object.exit() != Exit::Finalize && !object.abandoned && !object.is_only_borrowed()
 }
 
 /// Completes a decision that has not said whether the object is up.

@@ -5,7 +5,7 @@ use crate::{
     object::Json,
     plan::{Exit, Manifest},
     planner::{
-        decide::{autoscale, cronjob},
+        decide::{autoscale, cronjob, weights},
         karmada,
         objects::{ObjectState, Objects},
         reason::Wait,
@@ -33,6 +33,7 @@ pub fn wanted(
         retain_replicas: false,
         replicas: None,
         parked: object.is_cron_job() && cronjob::must_be_parked(object, objects),
+        weights: weights::for_its_work(object),
         members_fields: object.claim().ignored_fields.clone(),
         hidden_fields: object.claim().hidden_fields.clone(),
     };
