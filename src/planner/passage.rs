@@ -15,6 +15,7 @@ mod trial;
 
 pub use self::one_passage::OnePassage;
 use super::{
+    decision::Next,
     gate::{Pass, Proposal, Verdict, teardown::is_yet_to_be_retired},
     reason::{Prerequisite, Wait},
 };
@@ -98,7 +99,7 @@ pub fn after_retire_hooks_have_run(pass: &Pass<'_>, plan: &PlanName) -> Verdict 
 /// A Namespace with a hook's Job in it is not empty, and would be retained.
 pub fn hook_jobs_have_gone(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
     let Key { cluster, id: namespace } = step.object.key;
-    if !namespace.is_namespace() || !step.is_due() {
+    if !namespace.is_namespace() || !matches!(step.next(), Next::Do(op) if op.writes_to_member()) {
         return Verdict::Go;
     }
     let may_have_one_there = |passage: OnePassage<'_>| {
