@@ -52,7 +52,9 @@ spec:
                   type: string
                 type: array
               approved:
-                description: The held steps that `homeward approve` has released.
+                description: >-
+                  The held steps that `homeward approve` has released, and the failures that
+                  `homeward retry` has answered.
                 items:
                   type: string
                 type: array
@@ -66,6 +68,35 @@ spec:
               it back.
             nullable: true
             properties:
+              checks:
+                description: They are listed until the outgoing side goes down.
+                items:
+                  properties:
+                    cluster:
+                      description: Whose service proxy it goes through. A URL has none.
+                      nullable: true
+                      type: string
+                    failures:
+                      description: How often it has failed in a row.
+                      format: int64
+                      type: integer
+                    name:
+                      type: string
+                    state:
+                      enum:
+                      - Pending
+                      - Passing
+                      - Failing
+                      type: string
+                    value:
+                      description: Its last answer, such as "HTTP 200" or "0.93, above the max of 0.5".
+                      type: string
+                  required:
+                  - name
+                  - state
+                  - failures
+                  type: object
+                type: array
               clusters:
                 items:
                   properties:
@@ -198,6 +229,36 @@ spec:
                   - steps
                   type: object
                 type: array
+              hooks:
+                description: Those of the present move, or of the way back.
+                items:
+                  properties:
+                    at:
+                      type: string
+                    cluster:
+                      description: "A member cluster: a Karmada cluster, or a context in the members' kubeconfig."
+                      type: string
+                    job:
+                      description: Its namespace and name.
+                      nullable: true
+                      type: string
+                    name:
+                      type: string
+                    state:
+                      enum:
+                      - Pending
+                      - Running
+                      - Succeeded
+                      - Failed
+                      - Skipped
+                      type: string
+                  required:
+                  - name
+                  - at
+                  - cluster
+                  - state
+                  type: object
+                type: array
               message:
                 description: What the plan waits for, and what would release it.
                 type: string
@@ -220,10 +281,50 @@ spec:
               preserveResourcesOnDeletion:
                 description: Whether removing the plan leaves its targets running.
                 type: boolean
+              retries:
+                description: Each names one failure. `homeward retry` copies them into the spec.
+                items:
+                  type: string
+                type: array
               stage:
                 description: The stage that its move, or its way back, has got to. None if it is not moving.
                 nullable: true
                 type: string
+              traffic:
+                nullable: true
+                properties:
+                  shares:
+                    description: How the weights divide the traffic now.
+                    items:
+                      properties:
+                        cluster:
+                          description: "A member cluster: a Karmada cluster, or a context in the members' kubeconfig."
+                          type: string
+                        percent:
+                          format: int64
+                          type: integer
+                      required:
+                      - cluster
+                      - percent
+                      type: object
+                    type: array
+                  step:
+                    description: >-
+                      The step that has begun, counted from 1. It is 0 before the first, and after a
+                      failure.
+                    format: int64
+                    type: integer
+                  steps:
+                    description: The incoming side's percentage at each step. Going back has only the last.
+                    items:
+                      format: int64
+                      type: integer
+                    type: array
+                required:
+                - shares
+                - steps
+                - step
+                type: object
               volumes:
                 description: The volume claims that are being copied now.
                 items:

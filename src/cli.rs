@@ -101,7 +101,12 @@ fn log(command: &Command) -> bool {
     let Logging { log_format, log_level } = command.reading().map(|common| common.log.clone()).unwrap_or_default();
     let json = log_format == LogFormat::Json;
     let daemon = matches!(command, Command::Run { .. });
-    let logs = daemon || (matches!(command, Command::Sync { .. }) && (json || !progress::is_live()));
+    let syncs = match command {
+        #[cfg(feature = "sandbox")]
+        Command::Demo { .. } => true,
+        other => matches!(other, Command::Sync { .. }),
+    };
+    let logs = daemon || (syncs && (json || !progress::is_live()));
     let level = log_level.unwrap_or(if logs { Level::INFO } else { Level::ERROR });
     let lines =
         tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);

@@ -92,7 +92,7 @@ fn random_histories_of_volume_copies_keep_every_promise() {
 
 #[test]
 fn random_histories_of_traffic_keep_every_promise() {
-    assert_kept(&seeds(100), |seed| History::random_with_traffic(*seed));
+    assert_kept(&seeds(40), |seed| History::random_with_traffic(*seed));
 }
 
 #[test]

@@ -30,8 +30,11 @@ const PLAN: &str = include_str!("../../examples/shop/plan.yaml");
 const SETTINGS: &str = include_str!("../../examples/shop/manifests/settings.yaml");
 const WEB: &str = include_str!("../../examples/shop/manifests/web.yaml");
 const OLD_SETTINGS: &str = include_str!("../../examples/start/green.yaml");
+const ROUTE: &str = include_str!("../../examples/start/route.yaml");
+const ROUTE_DEFINITION: &str = include_str!("../../examples/start/route.crd.yaml");
 const NAMESPACE: &str = "shop";
 const PATIENCE: Duration = Duration::from_secs(120);
+const POLL: Duration = Duration::from_millis(200);
 
 async fn start(programs: &args::Programs, folder: Option<PathBuf>, members: &[Cluster]) -> Result<Sandbox> {
     let named = programs.bin_dir.clone();
@@ -103,11 +106,24 @@ fn command(line: &str) {
     print(format!("{} {}\n", paint(DIM, "$"), paint(BOLD, line)));
 }
 
+fn in_the_shop(cluster: &Cluster, api_version: &str, kind: &str) -> Address {
+    Address { place: Place::Member(cluster.clone()), ..Address::hub(api_version, kind, NAMESPACE, "") }
+}
+
+fn weights(route: &Value) -> String {
+    let backends = route.items("/spec/rules/0/backendRefs").iter();
+    backends
+        .map(|backend| format!("{}: {}", backend.text("/name"), backend.at("/weight")))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
 impl Demo {
     async fn tell_the_story(&self) -> Result<()> {
         let [blue, green] = &self.members;
-        chapter("1. The shop runs on blue. Green has an older copy of its settings.");
-        self.create(blue, &[SETTINGS, WEB]).await?;
+        chapter("1. The shop runs on blue, behind a route. Green has an older copy of its settings.");
+        self.define_routes(blue).await?;
+        self.create(blue, &[SETTINGS, WEB, ROUTE]).await?;
         self.create(green, &[OLD_SETTINGS]).await?;
         self.repo.commit(
             &[("shop/manifests/settings.yaml", SETTINGS), ("shop/manifests/web.yaml", WEB)],
@@ -115,7 +131,7 @@ impl Demo {
         )?;
         let start = self.show_when(blue, 3).await?;
 
-        chapter("2. One commit moves it to green.");
+        chapter("2. One commit moves it to green, and then its traffic, step by step.");
         command("git add shop/plan.yaml && git commit");
         let commit = self.repo.commit(&[("shop/plan.yaml", PLAN)], "Move the shop to green")?;
         print(format!("[{}] {}\n\n{PLAN}\n", commit.short(), commit.subject));
@@ -126,7 +142,7 @@ impl Demo {
             "blue was not stopped"
         );
 
-        chapter("3. git revert moves it back.");
+        chapter("3. git revert moves it back. The traffic returns at once, as soon as blue is up.");
         command("git revert HEAD");
         let commit = self.repo.revert()?;
         print(format!("[{}] {}\n\n", commit.short(), commit.subject));
@@ -164,6 +180,22 @@ impl Demo {
         Ok(())
     }
 
+    async fn define_routes(&self, cluster: &Cluster) -> Result<()> {
+        for definition in yaml::parse("", ROUTE_DEFINITION).into_iter().flatten() {
+            self.api.write(&Place::Member(cluster.clone()), Write::Create, &definition.value).await?;
+        }
+        let served = async {
+            while self.api.list(&self.routes(), "").await.is_err() {
+                tokio::time::sleep(POLL).await;
+            }
+        };
+        Ok(tokio::time::timeout(PATIENCE, served).await?)
+    }
+
+    fn routes(&self) -> Address {
+        in_the_shop(&self.members[0], "gateway.networking.k8s.io/v1", "HTTPRoute")
+    }
+
     async fn create(&self, cluster: &Cluster, files: &[&str]) -> Result<()> {
         let place = Place::Member(cluster.clone());
         self.api
@@ -195,10 +227,11 @@ impl Demo {
 
     async fn snapshot(&self) -> Result<Snapshot> {
         let mut snapshot = Snapshot::new();
+        let routes = self.api.list(&self.routes(), "").await?.items;
+        snapshot.extend(routes.into_iter().map(|route| (ObjectId::of(&route).on(&self.members[0]), route)));
         for cluster in &self.members {
             for (api_version, kind) in [("v1", "ConfigMap"), ("apps/v1", "Deployment"), ("v1", "Service")] {
-                let at =
-                    Address { place: Place::Member(cluster.clone()), ..Address::hub(api_version, kind, NAMESPACE, "") };
+                let at = in_the_shop(cluster, api_version, kind);
                 let objects = self.api.list(&at, "").await?.items.into_iter().filter(|object| !is_generated(object));
                 snapshot.extend(objects.map(|object| (ObjectId::of(&object).on(cluster), object)));
             }
@@ -217,7 +250,7 @@ impl Demo {
                 {
                     return anyhow::Ok(snapshot);
                 }
-                tokio::time::sleep(Duration::from_millis(200)).await;
+                tokio::time::sleep(POLL).await;
             }
         };
         let snapshot = tokio::time::timeout(PATIENCE, wait).await??;
@@ -228,6 +261,7 @@ impl Demo {
                     object.int("/status/readyReplicas").unwrap_or(0),
                     object.at("/spec/replicas")
                 ),
+                "HTTPRoute" => weights(object),
                 "Service" => object.text("/spec/clusterIP").into(),
                 _ => format!("theme: {}", object.text("/data/theme")),
             };

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, io::IsTerminal, time::Duration};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
+use super::output::tell;
 use crate::{
     object::PlanName,
     planner::{Plans, Report},
@@ -22,6 +23,8 @@ pub struct Progress {
     live: Option<MultiProgress>,
     bars: BTreeMap<PlanName, ProgressBar>,
     shown: BTreeMap<PlanName, (Phase, String)>,
+    /// How each plan's traffic was last said to be divided.
+    shares: BTreeMap<PlanName, String>,
 }
 
 impl Progress {
@@ -30,14 +33,35 @@ impl Progress {
             live: (may_be_live && is_live()).then(MultiProgress::new),
             bars: BTreeMap::new(),
             shown: BTreeMap::new(),
+            shares: BTreeMap::new(),
         }
     }
 
     pub fn show(&mut self, plans: &BTreeMap<PlanName, Report>, changed: &Plans) {
+        self.log_the_traffic(plans, changed);
         match self.live.clone() {
             Some(live) if !changed.is_empty() => self.draw(&live, plans),
             Some(_) => {}
             None => self.log(plans, changed),
+        }
+    }
+
+    /// On a terminal too, each step leaves a line behind.
+    fn log_the_traffic(&mut self, plans: &BTreeMap<PlanName, Report>, changed: &Plans) {
+        for name in changed {
+            let Some(traffic) = plans.get(name).and_then(|report| report.progress.traffic.as_ref()) else {
+                self.shares.remove(name);
+                continue;
+            };
+            let shares = traffic.shares_in_words();
+            if self.shares.insert(name.clone(), shares.clone()).is_none_or(|before| before == shares) {
+                continue;
+            }
+            let line = format!("{name}: the traffic is now {shares}");
+            match &self.live {
+                Some(live) => live.suspend(|| tell(line)),
+                None => tracing::info!("{line}"),
+            }
         }
     }
 

@@ -256,10 +256,8 @@ fn the_order_names_windows_dependencies_waves_the_pause_and_the_drain() {
     ];
     assert_eq!(diff(&[&database, &both]).order[0].steps, expected);
     let back = &diff(&[&both, &database]).order[0].steps;
-    assert_eq!(
-        (&*back[0], &back[4..]),
-        ("On blue: restore 3.", &["On red: delete 3.".to_owned(), "On green: delete 3.".into()][..])
-    );
+    assert_eq!(back[0], "On blue: restore 3.");
+    assert_eq!(back[4..], ["red", "green"].map(|target| format!("On {target}: delete 3, pod by pod (SoftEviction).")));
 }
 
 #[test]

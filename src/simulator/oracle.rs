@@ -4,6 +4,7 @@
 //! for the objects that the cause touches. The other modules keep track of those causes.
 
 mod approvals;
+mod hooks;
 mod lasting;
 mod pages;
 mod replacements;
@@ -22,7 +23,7 @@ use serde_json::Value;
 
 pub use self::verdict::{Failure, Verdict, require};
 use self::{
-    approvals::Approvals, pages::Pages, replacements::Replacements, sources::Sources, traffic::Hooks, volumes::Volumes,
+    approvals::Approvals, hooks::Hooks, pages::Pages, replacements::Replacements, sources::Sources, volumes::Volumes,
 };
 use super::{
     fake::{Change, Servers},
@@ -122,7 +123,7 @@ impl Oracle {
             self.lingered.insert(key.clone());
         }
         self.sources.note_change(&key, &change.after);
-        self.observe_a_job(git, change)?;
+        self.hooks.observe_a_job(git, change)?;
         if servers.volumes && change.before.is_null() && key.id.kind.is("", "Pod") {
             self.volumes.judge_a_new_pod(servers, git, &key, &change.after)?;
         }

@@ -4,7 +4,7 @@
 //! `HOMEWARD_TEST_KUBECONFIG` names. On a Karmada hub, `load` compares with a PropagationPolicy. `APPS` is the size of
 //! the load, and the other parts are in proportion. `HOMEWARD_TEST_BINARY` names another build to measure.
 //!
-//! The part `volumes` needs real nodes, and so root. It runs only if it is named.
+//! The parts `volumes` and `traffic` need real nodes, and so root. They run only if they are named.
 
 #[expect(dead_code, unused_imports, reason = "the stories use the rest")]
 #[path = "../stories/harness/mod.rs"]
@@ -12,6 +12,7 @@ mod harness;
 mod load;
 mod measure;
 mod peers;
+mod traffic;
 mod volumes;
 
 use std::{
@@ -29,7 +30,7 @@ fn main() {
     let apps = std::env::var("APPS").map_or(250, |apps| apps.parse().expect("APPS is a number"));
     let parts: Vec<String> = std::env::args().skip(1).filter(|part| !part.starts_with('-')).collect();
     let all = [("review", review as fn(usize)), ("planner", planner), ("load", load), ("fleet", fleet)];
-    let only_by_name = [("volumes", volumes::volumes as fn(usize))];
+    let only_by_name = [("volumes", volumes::volumes as fn(usize)), ("traffic", traffic::traffic)];
     let is_known = |part: &String| all.iter().chain(&only_by_name).any(|(name, _)| name == part);
     assert!(parts.iter().all(is_known), "there is no such part");
     let named = all.iter().chain(&only_by_name).filter(|(name, _)| parts.iter().any(|part| part == name));

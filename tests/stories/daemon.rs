@@ -7,10 +7,6 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-fn metric(daemon: &Running, name: &str) -> Option<f64> {
-    daemon.get("/metrics").1.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
-}
-
 #[test]
 fn a_move_shows_in_probes_metrics_logs_events_columns_a_watch_and_a_webhook() {
     let mut story = Story::shop();
@@ -28,7 +24,7 @@ fn a_move_shows_in_probes_metrics_logs_events_columns_a_watch_and_a_webhook() {
 
     let commit = story.repo.commit(&[(PLAN, &moving("cutover: {approval: Manual}"))]).to_string();
     story.await_phase("Held");
-    eventually("it is counted", || metric(&daemon, "homeward_plans{phase=\"Held\"}") == Some(1.0));
+    eventually("it is counted", || daemon.metric("homeward_plans{phase=\"Held\"}") == Some(1.0));
     story.run("approve shop").exits(0);
     story.await_phase("Ready");
     watch.await_log("shop  Ready  blue retired, green healthy");
@@ -36,14 +32,14 @@ fn a_move_shows_in_probes_metrics_logs_events_columns_a_watch_and_a_webhook() {
         story.status("shop")["columns"],
         json!({"source": "blue", "targets": "green", "done": "6/6", "commit": commit[..7]})
     );
-    assert_eq!(metric(&daemon, "homeward_commit_to_ready_seconds_count"), Some(1.0));
-    assert!(metric(&daemon, "homeward_git_last_success_timestamp_seconds").unwrap() > 1.7e9);
+    assert_eq!(daemon.metric("homeward_commit_to_ready_seconds_count"), Some(1.0));
+    assert!(daemon.metric("homeward_git_last_success_timestamp_seconds").unwrap() > 1.7e9);
 
     green.cut();
     eventually("the outage is counted", || {
-        metric(&daemon, "homeward_cluster_errors_total{cluster=\"green\"}") > Some(0.0)
+        daemon.metric("homeward_cluster_errors_total{cluster=\"green\"}") > Some(0.0)
     });
-    eventually("it is named", || metric(&daemon, "homeward_cluster_unreachable{cluster=\"green\"}") == Some(1.0));
+    eventually("it is named", || daemon.metric("homeward_cluster_unreachable{cluster=\"green\"}") == Some(1.0));
     let metrics = daemon.get("/metrics").1;
     let alerts = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/monitoring/alerts.yaml")).unwrap();
     for name in alerts.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.starts_with("homeward_")) {
@@ -80,7 +76,7 @@ fn a_push_webhook_to_any_replica_makes_the_leader_fetch_at_once() {
     let standby = replica();
     standby.await_log("standing by");
     assert_eq!(
-        (standby.get("/readyz").0, metric(&standby, "homeward_leader"), metric(&leader, "homeward_leader")),
+        (standby.get("/readyz").0, standby.metric("homeward_leader"), leader.metric("homeward_leader")),
         (200, Some(0.0), Some(1.0))
     );
 
@@ -125,8 +121,8 @@ fn a_push_webhook_to_any_replica_makes_the_leader_fetch_at_once() {
     let began = std::time::Instant::now();
     (0..100).for_each(|_| assert_eq!(push(&leader, &headers[2]), 202));
     let most = 2.0 + 2.0 * began.elapsed().as_secs_f64();
-    eventually("it has fetched", || metric(&leader, "homeward_git_failures_total") > Some(0.0));
-    for_a_while("the burst is merged", || metric(&leader, "homeward_git_failures_total") <= Some(most));
+    eventually("it has fetched", || leader.metric("homeward_git_failures_total") > Some(0.0));
+    for_a_while("the burst is merged", || leader.metric("homeward_git_failures_total") <= Some(most));
 }
 
 #[test]

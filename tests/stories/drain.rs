@@ -71,14 +71,17 @@ fn keeps_its_capacity(retire: &str, policy: &str) {
     let over = AtomicBool::new(false);
     let clusters = story.clusters;
     let ns = story.ns.clone();
-    let operator = clusters.spawn(BLUE, |client| operator::run(kube::Api::namespaced(client, &ns)));
+    let operators = [BLUE, GREEN]
+        .map(|cluster| clusters.spawn(cluster, |client| operator::run(kube::Api::namespaced(client, &ns))));
     let samples = std::thread::scope(|scope| {
         let sampler = scope.spawn(|| {
             let sample = || {
                 let [before, green, after] = [BLUE, GREEN, BLUE].map(|cluster| ready(clusters, cluster, &ns));
-                let replicas =
-                    clusters.get(BLUE, "Deployment", &ns, "web").and_then(|web| web["spec"]["replicas"].as_i64());
-                (before.max(after) + green, replicas.unwrap_or(0))
+                let replicas = [BLUE, GREEN].map(|cluster| {
+                    let web = clusters.get(cluster, "Deployment", &ns, "web").unwrap_or_default();
+                    web["spec"]["replicas"].as_i64().unwrap_or(0)
+                });
+                (before.max(after) + green, replicas)
             };
             std::iter::repeat_with(sample).take_while(|_| !over.load(Ordering::Relaxed)).collect::<Vec<_>>()
         });
@@ -95,9 +98,12 @@ fn keeps_its_capacity(retire: &str, policy: &str) {
         assert!(left.is_empty() || retire == "Delete");
         sampler.join().unwrap()
     });
-    operator.abort();
+    operators.iter().for_each(|operator| operator.abort());
     assert_eq!(samples.iter().map(|(total, _)| *total).min(), Some(4), "{samples:?}");
-    assert_eq!(samples.iter().map(|(_, replicas)| *replicas).collect::<BTreeSet<_>>(), (0..=4).collect());
+    // The move takes blue down pod by pod, and the revert does the same to green.
+    for side in 0..2 {
+        assert_eq!(samples.iter().map(|(_, replicas)| replicas[side]).collect::<BTreeSet<_>>(), (0..=4).collect());
+    }
     let web = |snapshot: &Snapshot| snapshot["blue Deployment/web"]["spec"].clone();
     assert_eq!((web(&story.snapshot()), story.hub_is_empty()), (web(&start), true));
     story.assert_unmarked(BLUE, "Deployment/web");
@@ -149,8 +155,10 @@ fn a_scale_down_spares_pods_that_wait_for_their_owner_and_a_revert_takes_only_ou
         ([0, 2, 3].map(|index| all[index].clone()).into(), json!(3))
     );
 
+    let on_green = story.clusters.spawn(GREEN, |client| operator::run(kube::Api::namespaced(client, &story.ns)));
     story.repo.revert();
     eventually("the hub is empty", || story.hub_is_empty());
+    on_green.abort();
     story.assert_back_at(&before);
     let annotations = |index: usize| story.get(BLUE, &format!("Pod/{}", all[index]))["metadata"]["annotations"].clone();
     assert_eq!(

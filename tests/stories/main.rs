@@ -7,6 +7,7 @@
 mod harness;
 
 mod chaos;
+mod checks;
 mod ci;
 mod clusters;
 mod credentials;
@@ -21,10 +22,12 @@ mod drain;
 mod failure;
 mod faults;
 mod fields;
+mod gateway;
 mod git;
 mod health;
 mod helm;
 mod holds;
+mod hooks;
 mod identity;
 mod intent;
 mod kinds;
@@ -46,6 +49,7 @@ mod sandbox;
 mod secrets;
 mod sops;
 mod suspension;
+mod traffic;
 mod twice;
 mod upgrade;
 mod versions;

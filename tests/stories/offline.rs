@@ -14,7 +14,7 @@ fn run(files: &[(&str, &str)], args: &str) -> Ran {
 #[test]
 fn the_examples_are_valid() {
     let args = ["validate", "--repo", env!("CARGO_MANIFEST_DIR"), "--path", "examples"];
-    Ran::of(homeward().args(args)).exits(0).says("5 plans checked, no errors.");
+    Ran::of(homeward().args(args)).exits(0).says("7 plans checked, no errors.");
 }
 
 #[test]
@@ -27,6 +27,64 @@ error: shop/plan.yaml:5:3: spec.preserveResourceOnDeletion: unknown field; did y
 error: shop/plan.yaml:6:13: spec.cutover.delay: give a length of time such as 30s, 10m or 1h30m, up to a year
 ";
     assert_eq!((&*ran.err, &*ran.out), (expected, "1 plan checked, 3 errors.\n"));
+}
+
+#[test]
+fn validate_says_what_is_wrong_with_traffic_checks_and_hooks() {
+    let traffic = |right: &str, wrong: &str| format!("cutover: {{{}}}", shifting("{weight: 10}").replace(right, wrong));
+    let check = |fields: &str| format!("cutover: {{checks: [{{name: a, {fields}}}]}}");
+    let hook = |fields: &str| format!("hooks: [{{name: a, {fields}}}]");
+    for (more, said) in [
+        (traffic("for: green", "for: red"), "weights[1].for: name the source or a target"),
+        (traffic("shop-green", "shop-blue"), "an earlier weight is for the same field"),
+        (traffic("HTTPRoute", "Ingress"), "only Gateway API routes and Istio's VirtualService have backends"),
+        (traffic("backend: shop-green", "path: /metadata/annotations/a.example/weight"), "each slash in its key as ~1"),
+        (traffic("weight: 10", "weight: 101"), "give a percentage from 1 to 100"),
+        (traffic("{weight: 10}", "{weight: 50}, {weight: 10}"), "give more than the step before it"),
+        (check("path: /"), "set either service or url"),
+        (check("url: 'http://a.example/../b'"), "no `..`"),
+        (check("service: {name: web, port: 80}, query: up"), "add max, min or both"),
+        (check("service: {name: web, port: 80}, query: up, min: 2, max: 1"), "no result could pass"),
+        (hook("at: Cutover, job: a.yaml"), "BeforeCutover"),
+        (hook("at: BeforeStart, job: missing.yaml"), "missing.yaml"),
+        (hook("at: BeforeStart, job: manifests/settings.yaml"), "must hold one Job and nothing else"),
+    ] {
+        run(&[(PLAN, &moving(&more)), (SETTINGS, &settings("dark"))], "validate").exits(2).says(PLAN).says(said);
+    }
+}
+
+#[test]
+fn a_review_gives_the_hooks_checks_and_steps_in_their_order_and_the_way_back() {
+    let scratch = tempfile::tempdir().unwrap();
+    let repo = Repo::new(scratch.path(), "shop");
+    let checks = "checks: [{name: home, service: {name: web, port: 80}}]";
+    let cutover = format!("cutover: {{{}, {checks}}}", shifting("{weight: 10, pause: 5m}"));
+    let hooks = "hooks: [{name: smoke, at: BeforeCutover, job: smoke.yaml}]";
+    let plan = moving(&format!("{cutover}, {hooks}"));
+    repo.commit(&[(PLAN, &plan), (WEB, &web("app:1", 2)), ("shop/smoke.yaml", &job("smoke", "app:1"))]);
+    let order = || {
+        let diff = Ran::of(homeward().args(["diff", "--base", "HEAD~1", "-o", "json"]).current_dir(scratch.path()));
+        diff.exits(1).json()["order"][0]["steps"].take()
+    };
+    let there = [
+        "On green: create 1.",
+        "Wait until that is healthy.",
+        "Run the hook smoke on green.",
+        "Wait until each check passes: home. They are repeated until the old side goes down.",
+        "Send 10% of the traffic to green, and wait 5m.",
+        "Send 100% of the traffic to green.",
+        "If a check fails, or a pod there sickens or restarts, send it all back to blue at once.",
+        "On blue: retire 1.",
+    ];
+    assert_eq!(order(), serde_json::json!(there));
+    repo.revert();
+    let back = [
+        "On blue: restore 1.",
+        "Wait until that is healthy.",
+        "Send all the traffic back to blue at once.",
+        "On green: delete 1.",
+    ];
+    assert_eq!(order(), serde_json::json!(back));
 }
 
 #[test]

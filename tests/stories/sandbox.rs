@@ -8,7 +8,11 @@ use crate::harness::*;
 fn the_demo_tells_the_story_and_cleans_up() {
     let scratch = tempfile::tempdir().unwrap();
     let demo = Ran::of(homeward().arg("demo").current_dir(scratch.path()).env("TMPDIR", scratch.path())).exits(0);
-    demo.says("TakeOver ConfigMap shop/settings").says("This is a rollback of shop").says("The hub holds no Work");
+    demo.says("TakeOver ConfigMap shop/settings")
+        .says("This is a rollback of shop")
+        .says("The hub holds no Work")
+        .says("the traffic is now blue 90%, green 10%")
+        .says("shop-blue: 0, shop-green: 100");
     assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
 }
 

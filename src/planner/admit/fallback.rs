@@ -7,7 +7,10 @@ use crate::{
     head::Head,
     object::{ObjectId, PlanName},
     plan::{Exit, Version},
-    state::{Checkpoint, PlanRecord, RolloutState},
+    state::{
+        Checkpoint, PlanRecord, RolloutState,
+        passage::{Milestone, Passage},
+    },
 };
 
 /// How many commits a failed plan's `git revert` command names at most.
@@ -32,6 +35,7 @@ pub fn first_state(
     if drops_a_claim || wakes_its_source {
         cutover = cutover.stricter(old.version.rollout.cutover);
     }
+    cutover.manual |= leaves_the_traffic_to_a_person(old, version);
     RolloutState {
         fallback: with_what_it_takes_over(name, old.last_ready().cloned(), version, others),
         commits: commits_since_ready(head, name, &old.rollout_state),
@@ -39,6 +43,13 @@ pub fn first_state(
         cutover,
         ..RolloutState::default()
     }
+}
+
+/// Whether `version` drops the weights of a move that has yet to cut over. They go back to a source that it retires.
+fn leaves_the_traffic_to_a_person(old: &PlanRecord, version: &Version) -> bool {
+    let is_under_way =
+        |passage: &Passage| !passage.traffic.weights.is_empty() && passage.milestone < Milestone::CutOver;
+    version.retires() && !version.moves_traffic() && old.passage.as_deref().is_some_and(is_under_way)
 }
 
 /// Whether `version` only undoes the retiring of a source, and moves to no new cluster.

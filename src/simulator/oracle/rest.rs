@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     OWNED_IS_BACK, Oracle, PODS_GONE, READY, REVERTED, TERMINATING, Verdict, approvals::MAY_LEAVE_TERMINATING, content,
-    lasting::lasting_keys, require, traffic, volumes,
+    hooks, lasting::lasting_keys, require, volumes,
 };
 use crate::{
     api::Address,
@@ -96,7 +96,7 @@ impl Oracle {
         require(left.is_empty(), REVERTED, || format!("the hub still holds {left:?}"))?;
 
         volumes::judge_the_helpers(servers)?;
-        traffic::judge_the_jobs(servers)?;
+        hooks::judge_the_jobs(servers)?;
 
         let lasting = lasting_keys(git);
         for (key, start) in self.start.iter().filter(|(key, _)| !self.replacements.is_abandoned(key)) {

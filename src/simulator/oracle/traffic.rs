@@ -1,12 +1,10 @@
 //! The promises about weights, checks and hooks. They are judged in the histories whose plans all move traffic.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use serde_json::Value;
 
 use super::{Oracle, Verdict, approvals::MAY_LEAVE_NO_COPY, require};
 use crate::{
-    object::{Json, Key, ObjectId, borrowed::Stamp, marks},
+    object::{Json, Key, borrowed::Stamp},
     simulator::{
         fake::{Change, Servers},
         history::{Git, Plan},
@@ -19,19 +17,9 @@ pub const NOT_WITH_A_SHARE: &str = "a side is not stopped while it has a share";
 pub const SOMEWHERE: &str = "the weights are never all 0";
 pub const CHECKED: &str = "a side that has never passed its check gets no traffic";
 pub const SENT_BACK: &str = "a plan that has failed its trial has sent the traffic back";
-pub const HOOK_RUNS_ONCE: &str = "a hook runs once for each commit or retry at most";
 pub const HOOKS_IN_ORDER: &str = "nothing gets ahead of a hook unapproved";
-pub const NO_JOBS: &str = "the Jobs of hooks go with their plan";
 
 const SIDES: [&str; 2] = ["blue", "green"];
-
-#[derive(Default)]
-pub struct Hooks {
-    /// Every Job that has been created, by the name of its hook.
-    jobs: BTreeMap<String, Vec<ObjectId>>,
-    succeeded: BTreeSet<String>,
-    pub retries: usize,
-}
 
 fn weight_among(backends: &[Value], side: &str) -> u64 {
     let backend = backends.iter().find(|backend| backend.text("/name") == side);
@@ -59,22 +47,6 @@ fn weights_of(git: &Git) -> Option<&'static str> {
 }
 
 impl Oracle {
-    /// Of any change to a member, whoever has made it.
-    pub(super) fn observe_a_job(&mut self, git: &Git, Change { id, before, after, .. }: &Change) -> Verdict {
-        let Some(hook) = after.label(marks::HOOK_NAME) else { return Ok(()) };
-        if after.condition_is("Complete") == Some(true) {
-            self.hooks.succeeded.insert(hook.into());
-        }
-        if !before.is_null() {
-            return Ok(());
-        }
-        let jobs = self.hooks.jobs.entry(hook.into()).or_default();
-        jobs.push(id.clone());
-        // A commit that fails and is rolled back makes a second pass.
-        let passes_each = 1 + usize::from(git.plans().any(|plan| plan.rollout.rollback));
-        require(jobs.len() <= passes_each * (git.0.len() + self.hooks.retries), HOOK_RUNS_ONCE, || format!("{jobs:?}"))
-    }
-
     /// Of a write of Homeward's or of Karmada's.
     pub(super) fn judge_the_traffic(&self, servers: &Servers, git: &Git, key: &Key, change: &Change) -> Verdict {
         let Some(weights) = weights_of(git) else { return Ok(()) };
@@ -127,9 +99,7 @@ impl Oracle {
     fn require_the_hook(&self, git: &Git, hook: &str, what: impl FnOnce() -> String) -> Verdict {
         let is_excused =
             git.plans().any(|plan| !plan.hooks) || self.approvals.covers_a_copy(&["HookFailed"], &id("web"));
-        require(is_excused || self.hooks.succeeded.contains(hook), HOOKS_IN_ORDER, || {
-            format!("{} before {hook}", what())
-        })
+        require(is_excused || self.hooks.has_succeeded(hook), HOOKS_IN_ORDER, || format!("{} before {hook}", what()))
     }
 
     /// At rest, for a plan at the head that can be retried.
@@ -140,9 +110,4 @@ impl Oracle {
         let has_no_way_back = !serves(servers.member(&key("blue", "web")));
         require(has_no_way_back || !gets_traffic(servers, weights, "green"), SENT_BACK, || "green has a share".into())
     }
-}
-
-pub fn judge_the_jobs(servers: &Servers) -> Verdict {
-    let left = servers.objects.values().flatten().find(|(id, _)| id.kind.is("batch", "Job"));
-    require(left.is_none(), NO_JOBS, || format!("{:?} is left", left.map(|(id, _)| id.to_string())))
 }

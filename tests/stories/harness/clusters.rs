@@ -52,7 +52,7 @@ fn sandbox(members: &'static str) -> PathBuf {
 }
 
 /// A kind's API version and plural, and whether it is namespaced.
-fn resource(kind: &str) -> (String, String, bool) {
+pub(super) fn resource(kind: &str) -> (String, String, bool) {
     // A story's own custom kinds are written as `Kind.group` in v1, and as `Kind.version.group` in any version.
     let custom_version = |rest: &str| match rest.split_once('.') {
         Some((version, group)) if version.starts_with("v1") || version == "v2" => format!("{group}/{version}"),
@@ -85,6 +85,7 @@ fn resource(kind: &str) -> (String, String, bool) {
         "Namespace",
         "ClusterRole",
         "IngressClass",
+        "GatewayClass",
         "StorageClass",
         "PriorityClass",
         "CustomResource",

@@ -4,6 +4,7 @@ mod binaries;
 mod cluster_wide;
 mod clusters;
 mod endpoint;
+pub mod gateway;
 mod git_server;
 mod ledger;
 mod managers;
@@ -13,6 +14,7 @@ pub mod postgres;
 mod programs;
 mod relay;
 mod repo;
+mod routes;
 mod running;
 pub mod stand_ins;
 mod tls;
@@ -40,6 +42,7 @@ pub use self::{
     outcomes::assert_same,
     relay::{Relay, pipe},
     repo::Repo,
+    routes::*,
     running::Running,
     yaml::*,
 };

@@ -92,6 +92,14 @@ impl Story {
         self.pods_of(cluster, workload).iter().filter(serves).map(image).collect()
     }
 
+    /// As a kubelet reports a container of `web` that was Ready again before anyone looked.
+    pub fn restart_a_container(&self, cluster: &str) {
+        let pod = self.pods_of(cluster, "web").remove(0);
+        let container = "{name: app, image: 'app:1', imageID: '', ready: true, restartCount: 1, state: {running: {}}}";
+        let status = format!("Pod/{}/status", text(&pod["metadata"]["name"]));
+        self.patch(cluster, &status, &format!("status: {{containerStatuses: [{container}]}}"));
+    }
+
     pub fn is_terminating(&self, cluster: &str, object: &str) -> bool {
         self.get(cluster, object)["metadata"]["deletionTimestamp"].is_string()
     }

@@ -31,6 +31,11 @@ impl Running {
         call(&self.address(), &format!("GET {path}"), "", b"")
     }
 
+    /// `name` has the labels too, as they are printed.
+    pub fn metric(&self, name: &str) -> Option<f64> {
+        self.get("/metrics").1.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{
     ANY_FIELDS, BLUE, Clusters, GREEN, HUB, RED, Story,
-    clusters::{kind_of, path},
+    clusters::{kind_of, path, resource},
     custom_kind, documents, eventually, object, text,
 };
 
@@ -105,13 +105,25 @@ impl Story {
     pub fn tools_object(&self, named: &str, spec: &str) -> String {
         let (kind, name) = named.split_once('/').unwrap();
         let [kind, version, group] = kind.splitn(3, '.').collect::<Vec<_>>()[..] else { panic!("{named}") };
-        let crd = self.parse(&custom_kind(kind, &[(version, ANY_FIELDS)]).replace("NS.example", group));
-        let api_version = format!("{group}/{version}");
-        for cluster in [BLUE, GREEN, RED, HUB] {
+        self.tools_kind(&[BLUE, GREEN, RED, HUB], kind, version, group);
+        object(&format!("{group}/{version}"), kind, name, &format!("spec: {{{spec}}}"))
+    }
+
+    /// Defines another tool's kind, with any fields.
+    pub fn tools_kind(&self, clusters: &[&str], kind: &str, version: &str, group: &str) {
+        let mut crd = self.parse(&custom_kind(kind, &[(version, ANY_FIELDS)]).replace("NS.example", group));
+        let (_, plural, is_namespaced) = resource(kind);
+        crd["metadata"] = json!({
+            "name": format!("{plural}.{group}"),
+            "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
+        });
+        crd["spec"]["names"]["plural"] = json!(plural);
+        crd["spec"]["scope"] = json!(if is_namespaced { "Namespaced" } else { "Cluster" });
+        for cluster in clusters {
             self.clusters.try_create(cluster, "", &crd).ok();
-            eventually(&format!("{kind} is served"), || self.clusters.serves(cluster, &api_version, kind));
+            let is_served = || self.clusters.serves(cluster, &format!("{group}/{version}"), kind);
+            eventually(&format!("{kind} is served"), is_served);
         }
-        object(&api_version, kind, name, &format!("spec: {{{spec}}}"))
     }
 
     /// A Flux Kustomization that keeps `manifests` applied on blue.
