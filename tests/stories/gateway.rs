@@ -63,16 +63,18 @@ fn a_move_and_its_revert_fail_no_request_and_the_shares_follow_the_steps() {
     daemon.stop().exits(0);
 }
 
-/// Moves to a green that answers 500, and returns the value that the check failed with.
-fn is_caught_at_the_first_step(story: &OnNodes, gateway: &Gateway, check: &str, on_the_step: impl FnOnce()) -> String {
+/// A plan whose first step is long enough for `check` to fail in.
+fn checked_by(check: &str) -> String {
+    let traffic = shifting_on(BLUE, "{weight: 10, pause: 1m}, {weight: 50}");
+    moving(&format!("cutover: {{{traffic}, checks: [{check}]}}"))
+}
+
+/// Returns the value that the check has failed with.
+fn is_caught_at_the_first_step(story: &OnNodes, gateway: &Gateway, plan: &str, on_the_step: impl FnOnce()) -> String {
     let source = || (story.get(BLUE, "Deployment/web")["metadata"]["generation"].take(), story.pods(BLUE));
     let (untouched, route) = (source(), story.get(BLUE, ROUTE)["metadata"]["generation"].as_u64().unwrap());
     let client = gateway.steady_client(PAUSE);
-    let traffic = shifting_on(BLUE, "{weight: 10, pause: 1m}, {weight: 50}");
-    let plan = moving(&format!("cutover: {{{traffic}, checks: [{check}]}}"));
-    let is_broken_at_once = check.contains("query");
-    let broken = plan.replace("{cluster: green}", &format!("{{cluster: green, patches: [{BROKEN}]}}"));
-    story.repo.commit(&[(PLAN, if is_broken_at_once { &broken } else { &plan })]);
+    story.repo.commit(&[(PLAN, plan)]);
     let sync = story.spawn("sync");
     await_weights(story, 10);
     on_the_step();
@@ -100,7 +102,7 @@ fn a_ready_target_that_answers_500_is_caught_by_an_http_check() {
             story.exec(GREEN, text(&pod["metadata"]["name"]), "rm /www/index.html");
         }
     };
-    assert_eq!(is_caught_at_the_first_step(&story, &gateway, HOME, break_green), "HTTP 500");
+    assert_eq!(is_caught_at_the_first_step(&story, &gateway, &checked_by(HOME), break_green), "HTTP 500");
 
     // A target that is broken already gets no request at all.
     let client = gateway.steady_client(PAUSE);
@@ -117,7 +119,8 @@ fn a_ready_target_that_answers_500_is_caught_by_prometheus() {
     prometheus(&story);
     let query = "query: 'sum(http_errors_total{job=\"web\"}) or vector(0)', max: 5";
     let check = format!("{{name: errors, service: {{name: prometheus, port: 9090}}, {query}, interval: 1s}}");
-    let value = is_caught_at_the_first_step(&story, &gateway, &check, || ());
+    let plan = checked_by(&check).replace("{cluster: green}", &format!("{{cluster: green, patches: [{BROKEN}]}}"));
+    let value = is_caught_at_the_first_step(&story, &gateway, &plan, || ());
     assert!(value.ends_with(", above the max of 5"), "{value}");
 }
 

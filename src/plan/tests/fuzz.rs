@@ -20,7 +20,18 @@ spec:
           patch: |
             - {op: replace, path: /spec/replicas, value: 5}
         - patch: '{kind: Deployment, metadata: {name: web}, spec: {template: {spec: {containers: [{name: app, $patch: delete}]}}}}'
-  cutover: &pause {approval: Manual, delay: 1h30m}
+  cutover: &pause
+    approval: Manual
+    delay: 1h30m
+    traffic:
+      weights:
+        - {for: blue, backend: old, target: {apiVersion: networking.istio.io/v1, kind: VirtualService, name: web}}
+        - {for: green, cluster: edge, path: /metadata/labels/a~1b, target: {apiVersion: v1, kind: Service, name: web}}
+      steps: [{weight: 10, pause: 5m}]
+    checks:
+      - {name: home, url: 'https://shop.example/up', interval: 5s, failureLimit: 1}
+      - {name: errors, service: {name: metrics, port: 9090, scheme: HTTPS}, path: /p, query: up, min: 0, max: 0.5}
+  hooks: [{name: smoke, at: BeforeCutover, job: job.hook, cluster: green, direction: Both}]
   windows: [{kind: Allow, schedule: '0 2 * * 1-5', duration: 3h, timeZone: Europe/Berlin}]
   dependsOn: [database]
   healthTimeout: 10m
@@ -31,6 +42,7 @@ items:
   - {apiVersion: v1, kind: Secret, metadata: {name: key}, data: &a {a: YQ==}, stringData: {<<: *a}}
 ---
 ";
+const JOB: &str = "{apiVersion: batch/v1, kind: Job, metadata: {name: smoke}, spec: {template: {}}}";
 const WORDS: [&str; 24] = [
     "null",
     "~",
@@ -90,7 +102,7 @@ fn no_mutation_of_a_plan_or_manifest_causes_a_panic() {
     let mut random = fastrand::Rng::with_seed(setting("FUZZ_SEED", 5));
     let runs = setting("FUZZ_RUNS", 500);
     let original = format!("{EVERYTHING}{WEB}");
-    let folder = folder(&[]);
+    let folder = folder(&[("job.hook", JOB.as_bytes())]);
     let mut valid = 0;
     for _ in 0..runs {
         let mutant = mutate(&mut random, &original);

@@ -60,6 +60,27 @@ fn shift_keeps_both_sides_up_for_the_delay() {
 }
 
 #[test]
+fn shift_moves_the_traffic_in_steps_and_a_revert_moves_it_back_once_the_source_is_up() {
+    let target = "cluster: red, target: {apiVersion: v1, kind: ConfigMap, namespace: shop, name: edge}";
+    let weight = |side: &str| format!("{{for: {side}, {target}, path: /data/{side}}}");
+    let traffic = format!("weights: [{}, {}], steps: [{{weight: 10, pause: 60s}}]", weight("blue"), weight("green"));
+    let mut example = Example::moving(&format!("{MOVE}, cutover: {{traffic: {{{traffic}}}}}"), &[deployment("web")]);
+    let mut edge = config_map("edge");
+    edge["data"] = serde_json::json!({"blue": "1", "green": "0"});
+    example.given("red", &[edge]);
+    assert_eq!(example.run_to_the_end(), ["write a Work for web on green", "set the weights of edge on red"]);
+    assert_eq!(example.status("shop"), (Phase::Waiting, "Shift".into()));
+
+    example.seconds_pass(60);
+    assert_eq!(example.run_to_the_end(), ["set the weights of edge on red", "stop web on blue"]);
+
+    example.revert("shop");
+    assert_eq!(example.run(), ["wake web on blue"]);
+    example.pods_settle("blue", "web");
+    assert_eq!(example.run()[0], "set the weights of edge on red");
+}
+
+#[test]
 fn shift_begins_again_if_the_incoming_side_falls_ill() {
     let mut example = Example::moving(&format!("{MOVE}, cutover: {{delay: 60s}}"), &[deployment("web")]);
     example.run_to_the_end();

@@ -116,7 +116,8 @@ pub fn still_pass(pass: &Pass<'_>, plan: &PlanName) -> Verdict {
 /// Open once the last reading of each check is a pass, and no older than `time`. An older pass is made again at once.
 pub(super) fn have_passed_since(passage: &OnePassage<'_>, time: Timestamp) -> Verdict {
     let checks = all(passage);
-    if !checks.is_empty() && !(passage.is_saved() && passage.stored.is_on_trial(&passage.record.version)) {
+    let is_on_trial = passage.is_saved() && passage.stored.is_on_trial(&passage.record.version);
+    if !checks.is_empty() && !is_on_trial {
         return Verdict::Wait(Wait::Saving);
     }
     let mut verdict = Verdict::Go;
