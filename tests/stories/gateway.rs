@@ -39,16 +39,20 @@ fn a_move_and_its_revert_fail_no_request_and_the_shares_follow_the_steps() {
     let client = gateway.steady_client(PAUSE);
     let daemon = story.daemon();
 
-    let traffic = shifting_on(BLUE, "{weight: 10, pause: 5s}, {weight: 50, pause: 5s}");
-    let cutover = format!("cutover: {{{traffic}, checks: [{HOME}], delay: 2s}}");
+    // Traefik may report a route as accepted up to 2 s before it acts on it. The pauses and the delay allow for that.
+    let traffic = shifting_on(BLUE, "{weight: 10, pause: 7s}, {weight: 50, pause: 7s}");
+    let cutover = format!("cutover: {{{traffic}, checks: [{HOME}], delay: 3s}}");
     let hooks = "hooks: [{name: smoke, at: BeforeCutover, job: smoke.yaml}]";
     let smoke =
         job("smoke", "app:1").replace("name: app,", "name: app, command: [sh, -c, 'wget -O- $WEB_SERVICE_HOST'],");
     story.repo.commit(&[(PLAN, &moving(&format!("{cutover}, {hooks}"))), ("shop/smoke.yaml", &smoke)]);
     for step in [10, 50, 100] {
         await_weights(&story, step);
-        let measured = share(&client, |answer| *answer == Answer::From(GREEN));
-        assert!(measured.abs_diff(step) <= 4, "green answers {measured}% at the step of {step}%");
+        eventually(&format!("green answers {step}%"), || {
+            let measured = share(&client, |answer| *answer == Answer::From(GREEN));
+            assert!(measured <= step + 4, "green answers {measured}% at the step of {step}%");
+            measured + 4 >= step
+        });
     }
     story.await_phase("Ready");
     assert!(story.serving(BLUE, "web").is_empty());
@@ -98,6 +102,7 @@ fn a_ready_target_that_answers_500_is_caught_by_an_http_check() {
     let story = OnNodes::new();
     let gateway = Gateway::in_front_of_the_shop(&story);
     let break_green = || {
+        eventually("green has traffic", || gateway.ask() == Answer::From(GREEN));
         for pod in story.pods_of(GREEN, "web") {
             story.exec(GREEN, text(&pod["metadata"]["name"]), "rm /www/index.html");
         }

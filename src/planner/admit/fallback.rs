@@ -35,11 +35,12 @@ pub fn first_state(
     if drops_a_claim || wakes_its_source {
         cutover = cutover.stricter(old.version.rollout.cutover);
     }
-    cutover.manual |= leaves_the_traffic_to_a_person(old, version);
+    let going_back = new.removal.is_some() || returns_to_ready || wakes_its_source;
+    cutover.manual |= !going_back && leaves_the_traffic_to_a_person(old, version);
     RolloutState {
         fallback: with_what_it_takes_over(name, old.last_ready().cloned(), version, others),
         commits: commits_since_ready(head, name, &old.rollout_state),
-        going_back: new.removal.is_some() || returns_to_ready || wakes_its_source,
+        going_back,
         cutover,
         ..RolloutState::default()
     }

@@ -115,8 +115,6 @@ impl Gateway {
         traefik.env("KUBECONFIG", story.file("traefik.kubeconfig", &kubeconfig.to_string())).args([
             format!("--entryPoints.web.address={address}"),
             format!("--providers.kubernetesGateway.namespaces={}", story.ns),
-            // With its default of 2 s, it reports a route as accepted that long before it acts on it.
-            "--providers.providersThrottleDuration=10ms".into(),
             "--global.checkNewVersion=false".into(),
         ]);
         let gateway = Self { address, _traefik: story.start(&mut traefik) };
