@@ -114,6 +114,49 @@ fn a_shift_goes_on_after_a_crash_and_a_revert_in_the_middle_keeps_other_edits_of
 }
 
 #[test]
+fn a_revert_that_waits_for_its_approval_can_be_reverted() {
+    let story = Story::behind_a_route();
+    let _gateway = story.gateway_controller();
+    story.create(BLUE, &service(""));
+    story.repo.commit(&[(MANIFESTS, &service(""))]);
+    commit(&story, &format!("approval: Manual, {}", shifting("{weight: 50, pause: 1h}")));
+    story.sync_holds("Cutover");
+    story.run("approve shop").exits(0);
+    let daemon = story.daemon();
+    story.await_share(50);
+    story.repo.revert();
+    story.await_message("to take green down");
+    daemon.stop().exits(0);
+
+    story.repo.revert();
+    story.run("diff").exits(1).says("Send 50% of the traffic to green");
+    story.sync_holds("Cutover");
+    story.run("approve shop").exits(0);
+    let _daemon = story.daemon();
+    story.await_share(50);
+}
+
+#[test]
+fn a_plan_does_not_go_on_shifting_weights_that_it_shares_with_one_that_is_reverted() {
+    let story = Story::behind_a_route();
+    let _gateway = story.gateway_controller();
+    let cart = workload("Deployment", "cart", "app:1", "replicas: 1", "");
+    story.create(BLUE, &cart);
+    let cutover = format!("cutover: {{{}}}", shifting("{weight: 50, pause: 1h}"));
+    story.repo.write("cart/manifests/cart.yaml", &cart);
+    story.repo.commit(&[(PLAN, &moving(&cutover)), ("cart/plan.yaml", &plan("cart", &format!("{MOVE}, {cutover}")))]);
+    let _daemon = story.daemon();
+    story.await_share(50);
+
+    story.repo.remove("cart/plan.yaml").commit(&[]);
+    story.await_message("the plan cart, which shares its weights, is going back");
+    eventually("the cart is undone", || story.status("cart").is_null());
+    assert!(story.blue_has_the_traffic() && !story.has(GREEN, "Deployment/cart"));
+    story.run("retry shop").exits(0);
+    story.await_share(50);
+}
+
+#[test]
 fn a_plan_that_drops_its_weights_halfway_does_not_retire_the_source_unasked() {
     let story = Story::behind_a_route();
     let _gateway = story.gateway_controller();

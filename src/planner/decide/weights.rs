@@ -104,7 +104,10 @@ fn misfit(weight: &PlanWeight<'_>, all: &[&PlanWeight<'_>], route: &Value) -> Op
     if !passage.to.contains(weight.side)
         && let Some(rule) = field.stranded_rule(&receivers, route)
     {
-        return Some(format!("its rule {rule} has {field} and no backend of a target; add one there, with weight 0"));
+        return Some(format!(
+            "its rule {rule} has {field} and no backend of a target; the rule needs one, with weight 0, and the plan \
+             an entry in weights for it on this cluster"
+        ));
     }
     match field {
         _ if field.is_in(route) => None,

@@ -45,14 +45,15 @@ impl WatchSet {
             set.add_record(world, record, at_head);
         }
         let Some(version) = at_head else { return set };
-        if record.is_none_or(|record| record.removal.is_some() || record.version.digest != version.digest) {
+        // A removal keeps the digest of the version that it removes, and has none of its claims.
+        let in_force = record.filter(|record| record.removal.is_none() && record.version.digest == version.digest);
+        if in_force.is_none() {
             for (key, claim) in &version.claims {
                 set.add_claim(world, key, claim, false);
             }
             set.add_drains(world, version);
         }
-        let in_force = record.map(|record| &*record.version).filter(|in_force| in_force.digest == version.digest);
-        for (key, api_version) in admit::managers_to_read(world, in_force.unwrap_or(version)) {
+        for (key, api_version) in admit::managers_to_read(world, in_force.map_or(version, |record| &record.version)) {
             set.objects.entry(key).or_insert_with(|| api_version.into());
         }
         let dependencies = dependencies(world, version, record);

@@ -42,7 +42,11 @@ pub fn passages_are_stored(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
 /// No weight points at a side that is not up. It was when the share was stored, but that may be a crash ago.
 pub fn gaining_sides_are_up(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
     let verdicts = gains(step).iter().flat_map(|side| {
-        passages_for(pass, step.object, side).into_iter().map(move |passage| sides::can_take_traffic(&passage, side))
+        passages_for(pass, step.object, side).into_iter().map(move |passage| match sharer_going_back(&passage) {
+            // Its failure is yet to be stored.
+            Some(_) => Verdict::Wait(Wait::Saving),
+            None => sides::can_take_traffic(&passage, side),
+        })
     });
     incoming_side::gravest(verdicts)
 }
@@ -106,6 +110,19 @@ pub(super) fn sharing<'a>(passage: &OnePassage<'a>) -> Vec<OnePassage<'a>> {
     plans.sort();
     plans.dedup();
     plans.into_iter().filter_map(|plan| OnePassage::of(passage.pass, plan)).collect()
+}
+
+/// A plan that shares a weight with this one, and is on its way back. To go on would send traffic to what it takes down.
+pub fn sharer_going_back<'a>(passage: &OnePassage<'a>) -> Option<&'a PlanName> {
+    if !passage.stored.is_on_trial(&passage.record.version) {
+        return None;
+    }
+    routes(passage).into_iter().find_map(|route| {
+        let weights = &route.object.weights;
+        let is_shared = |field| weights.iter().any(|own| own.plan == passage.plan && own.field == field);
+        let going_back = weights.iter().filter(|other| other.is_going_back() && !other.is_back());
+        going_back.filter(|other| is_shared(other.field)).map(|other| other.plan).next()
+    })
 }
 
 /// Why a route does not divide the traffic as its passage has stored.

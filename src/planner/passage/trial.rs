@@ -26,7 +26,7 @@ pub fn watch(passage: &OnePassage<'_>) {
         draft.try_again_from(Milestone::Begun);
     }
     if stored.is_on_trial(&passage.record.version) {
-        match checks::failure(passage).or_else(|| sickness(passage)) {
+        match checks::failure(passage).or_else(|| sickness(passage)).or_else(|| desertion(passage)) {
             Some(cause) => fail(passage, cause),
             None => checks::repeat(passage),
         }
@@ -50,6 +50,10 @@ pub fn fail(passage: &OnePassage<'_>, cause: String) {
         draft.milestone = draft.milestone.min(Milestone::Checking);
         passage.pass.note(passage.plan, Note::CutoverIsCalledOff);
     }
+}
+
+fn desertion(passage: &OnePassage<'_>) -> Option<String> {
+    routes::sharer_going_back(passage).map(|other| format!("the plan {other}, which shares its weights, is going back"))
 }
 
 /// It counts once the side has been up and approved. In a plan that has only hooks it merely starts the delay again.
