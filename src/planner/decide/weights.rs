@@ -21,7 +21,7 @@ use super::{
     record::{drop_work, first_record, store},
 };
 use crate::{
-    kinds::weights::{WeightField, WeightStamp},
+    kinds::weights::{OldWeight, WeightField, WeightStamp},
     object::{Packed, borrowed::Borrow},
     planner::{
         decision::{Decision, Direction, Next},
@@ -133,17 +133,29 @@ fn in_its_work(object: &ObjectState<'_>, decision: Decision) -> Decision {
 
 /// A whole baseline has the weights of the moment at which it was stored, and the traffic may have moved since.
 fn keep_them_through_a_restore(object: &ObjectState<'_>, mut decision: Decision) -> Decision {
-    let (Next::Do(Op::Recreate { baseline, .. } | Op::Edit(_, Edit::Restore { baseline, .. })), Some(stamp)) =
-        (&mut decision.next, stored(object))
+    let Next::Do(Op::Recreate { baseline, .. } | Op::Edit(_, Edit::Restore { baseline, .. })) = &mut decision.next
     else {
         return decision;
     };
     let mut content = baseline.unpack();
-    let change = Change::of_borrowed(object, stamp, &content, |weight| weight.setting());
+    let stamp = stored(object).cloned().unwrap_or_else(|| weights_that_return_later(object, &content));
+    if stamp.is_empty() {
+        return decision;
+    }
+    let change = Change::of_borrowed(object, &stamp, &content, |weight| weight.setting());
     Borrow { verb: "", fields: change.values }.set(&mut content);
     stamp.put(&mut content);
     *baseline = Packed::new(content);
     decision
+}
+
+/// For an object that was taken over whole, so that no weight of it is borrowed. It is restored before its side is up.
+fn weights_that_return_later(object: &ObjectState<'_>, baseline: &Value) -> WeightStamp {
+    let is_yet_to_gain = |weight: &PlanWeight<'_>| {
+        weight.is_going_back() && weight.setting() != Setting::Home && weight.setting_at(100) == Setting::Home
+    };
+    let weights = object.leading_weights().into_iter().filter(is_yet_to_gain);
+    WeightStamp(weights.map(|weight| OldWeight::of(weight.field, baseline)).collect())
 }
 
 /// An object that exists, and that Homeward does not run.

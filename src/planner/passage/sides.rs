@@ -3,7 +3,7 @@
 use super::one_passage::OnePassage;
 use crate::{
     kinds::Tier,
-    object::Cluster,
+    object::{Cluster, Key},
     planner::{
         decision::Readiness,
         gate::{Proposal, Verdict, incoming_side},
@@ -12,6 +12,7 @@ use crate::{
         step::Recheck,
     },
     state::{Aim, Baseline},
+    world::Seen,
 };
 
 /// What the plan has on `side`, other than the routes themselves.
@@ -26,7 +27,19 @@ fn objects_on<'a>(passage: &OnePassage<'a>, side: &Cluster) -> impl Iterator<Ite
 
 pub fn can_take_traffic(passage: &OnePassage<'_>, side: &Cluster) -> Verdict {
     let verdicts = objects_on(passage, side).map(|step| verdict_on(passage, step));
-    incoming_side::gravest(verdicts)
+    match incoming_side::gravest(verdicts) {
+        Verdict::Go => {
+            Verdict::unless(lacks_every_workload(passage, side).map(|key| Wait::For(Prerequisite::Serving(key))))
+        }
+        closed => closed,
+    }
+}
+
+/// One of them, if so. A source may well lack a workload that is new, but with none it has nothing to answer with.
+fn lacks_every_workload(passage: &OnePassage<'_>, side: &Cluster) -> Option<Key> {
+    let workloads = Vec::from_iter(objects_on(passage, side).filter(|step| step.object.has_replicas()));
+    let are_absent = workloads.iter().all(|step| matches!(step.object.seen, Seen::Absent));
+    workloads.first().filter(|_| are_absent).map(|step| step.object.key.clone())
 }
 
 fn verdict_on(passage: &OnePassage<'_>, step: Proposal<'_>) -> Verdict {
@@ -59,12 +72,14 @@ fn serves(object: &ObjectState<'_>) -> bool {
     !lacks_pods && !live.terminating && live.stamp.is_none()
 }
 
-/// Whether Homeward has stopped or deleted something there, as a handover does before any traffic has moved.
+/// Whether nothing runs there, or Homeward has stopped something, as a handover does before any traffic has moved.
 pub fn is_stopped(passage: &OnePassage<'_>, side: &Cluster) -> bool {
     let is_retired = |object: &ObjectState<'_>| {
         object.is_retiring() || (object.is_to_retire() && object.live().is_some_and(|live| live.stamp.is_some()))
     };
-    passage.has_abandoned(side) || objects_on(passage, side).any(|step| is_retired(step.object))
+    passage.has_abandoned(side)
+        || lacks_every_workload(passage, side).is_some()
+        || objects_on(passage, side).any(|step| is_retired(step.object))
 }
 
 /// The workloads to read afresh just before the side gets more traffic.

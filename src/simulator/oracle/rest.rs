@@ -111,6 +111,7 @@ impl Oracle {
             })?;
             let excused = self.may_differ(key, &lasting)
                 || self.went_with_its_owner(key, &lasting)
+                || self.may_keep_its_weights(git, key)
                 || (start.is_null() && is_retained(servers, key));
             if !excused {
                 self.judge_the_object(key, start, end)?;

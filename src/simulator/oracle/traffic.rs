@@ -60,6 +60,11 @@ impl Oracle {
         }
     }
 
+    /// To approve that hold is to leave the weights as they are.
+    pub(super) fn may_keep_its_weights(&self, git: &Git, key: &Key) -> bool {
+        weights_of(git) == Some(&*key.id.name) && self.approvals.covers_a_copy(&["TrafficStays"], &id("web"))
+    }
+
     fn judge_a_workload(&self, servers: &Servers, git: &Git, weights: &str, web: &Key, change: &Change) -> Verdict {
         let Change { before, after, .. } = change;
         if before.is_null() && web.cluster.as_str() == "green" {
