@@ -16,6 +16,8 @@ use crate::{
 
 pub fn follow_the_versions(world: &World, stored: &PlanRecords, admission: &mut Admission) {
     let renames = renames(world, stored, admission);
+    let removed = admission.records().filter(|(_, record)| record.version.claims.is_empty());
+    let of_removed_plans = Vec::from_iter(removed.filter_map(|(_, record)| record.passage.clone()));
     for (name, plan) in &mut admission.plans {
         let Some(record) = &mut plan.record else { continue };
         let passage = if let Some(rename) = renames.iter().find(|rename| rename.from == *name) {
@@ -24,7 +26,8 @@ pub fn follow_the_versions(world: &World, stored: &PlanRecords, admission: &mut 
         } else {
             let inherited = renames.iter().find(|rename| rename.to == *name && !rename.is_stored);
             let old = record.passage.as_ref().or(inherited.map(|rename| &rename.passage));
-            for_the_version(world, name, record, old)
+            let passage = for_the_version(world, &of_removed_plans, name, record, old);
+            passage.map(|passage| with_a_real_home(world, &record.version, passage))
         };
         if passage != record.passage {
             Arc::make_mut(record).passage = passage;
@@ -47,7 +50,13 @@ fn renames(world: &World, stored: &PlanRecords, admission: &Admission) -> Vec<Re
         let Some(passage) = record.passage.as_ref().filter(|passage| !passage.made_for.is(&record.version)) else {
             continue;
         };
-        let has_it = |other: &PlanRecord| other.passage.as_ref().is_some_and(|theirs| theirs.id == passage.id);
+        // If it was renamed as it was first being stored, the new name has begun a passage of its own.
+        let has_done_nothing = passage.milestone == Milestone::Begun && passage.jobs().next().is_none();
+        let is_the_same_move = |other: &PlanRecord| has_done_nothing && goes_on_with(&other.version, record);
+        let has_it = |other: &PlanRecord| {
+            let is_repeated = passage.is_as_found_at(passage.traffic.percent) && is_the_same_move(other);
+            other.passage.as_ref().is_some_and(|theirs| theirs.id == passage.id || is_repeated)
+        };
         let stored_under =
             stored.iter().find(|(name, other)| *name != from && other.removal.is_none() && has_it(other));
         let is_new = |name: &PlanName| stored.get(name).is_none_or(|other| other.passage.is_none());
@@ -78,6 +87,7 @@ fn goes_on_with(version: &Version, removed: &PlanRecord) -> bool {
 
 fn for_the_version(
     world: &World,
+    of_removed_plans: &[Arc<Passage>],
     name: &PlanName,
     record: &PlanRecord,
     old: Option<&Arc<Passage>>,
@@ -87,7 +97,7 @@ fn for_the_version(
     let passage = match old {
         Some(old) if old.made_for.is(version) => return Some(old.clone()),
         None if version.claims.is_empty() || version.procedure.is_none() => return None,
-        None => first(world, id(), record),
+        None => from_where_others_left_it(of_removed_plans, first(world, id(), record)),
         Some(old) if version.claims.is_empty() && is_finalized(record) => ended(old),
         Some(old) if goes_home(old, version) => going_back(id(), old, version, old.home.iter().cloned().collect()),
         Some(old) if leads_to_the_same_side(old, version) => continued(old, version),
@@ -113,6 +123,34 @@ fn first(world: &World, id: Digest, record: &PlanRecord) -> Passage {
         return Passage { milestone: Milestone::Started, ..Passage::new(id, version) };
     }
     Passage::arrived(id, version)
+}
+
+/// A new plan may take back the traffic that a removed one has moved. Its source is then not where that was at first.
+fn from_where_others_left_it(of_removed_plans: &[Arc<Passage>], mut passage: Passage) -> Passage {
+    let earlier = of_removed_plans.iter().find(|other| {
+        let has_the_same_route = other.traffic.weights.keys().any(|route| passage.traffic.weights.contains_key(route));
+        has_the_same_route && other.home.as_ref().is_some_and(|home| passage.to.contains(home))
+    });
+    if let Some(earlier) = earlier {
+        passage.home.clone_from(&earlier.home);
+        passage.traffic.start = (!earlier.is_as_found_at(earlier.traffic.percent)).then(|| earlier.shares());
+    }
+    passage
+}
+
+/// A plan may first have had its source and its target the wrong way round. The traffic was not found on a side that has
+/// none of its workloads.
+fn with_a_real_home(world: &World, version: &Version, mut passage: Arc<Passage>) -> Arc<Passage> {
+    let (Some(home), Some(source)) = (&passage.home, &version.source) else { return passage };
+    if passage.way == Way::Revert || !passage.is_as_found_at(passage.traffic.percent) || !passage.to.contains(home) {
+        return passage;
+    }
+    let there = version.claims.keys().filter(|key| key.cluster == *home);
+    let mut workloads = there.filter(|key| Kind::of(&key.id.kind).tier == Tier::Workload).peekable();
+    if workloads.peek().is_some() && workloads.all(|key| matches!(world.members.seen(key), Seen::Absent)) {
+        Arc::make_mut(&mut passage).home = Some(source.cluster.clone());
+    }
+    passage
 }
 
 fn has_started_on(world: &World, version: &Version, target: &Cluster) -> bool {

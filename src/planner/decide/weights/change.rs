@@ -19,6 +19,8 @@ pub struct Change {
     pub values: BTreeMap<String, Value>,
     /// The sides that get more of the traffic by it.
     pub gains: Vec<Cluster>,
+    /// A side that is done with gets back the share that it had before the plan, whether it is up or not.
+    returns_a_share: bool,
     /// The old values that have to be stored before the write, and those that are still borrowed after it.
     pub stamp_before: WeightStamp,
     pub stamp_after: WeightStamp,
@@ -61,6 +63,7 @@ impl Change {
                     change.add(old.restored_in(content), Some(&weight), content)
                 }
                 Setting::Away if !old.had_a_share(content) || may_have_its_old_share(object, &weight) => {
+                    change.returns_a_share |= old.had_a_share(content);
                     change.add(old.restored_in(content), None, content);
                 }
                 _ => {
@@ -73,7 +76,7 @@ impl Change {
     }
 
     pub fn for_the_gates(&self, is_next: bool) -> Box<WeightChange> {
-        let only_lowers = self.gains.is_empty() && !self.values.is_empty();
+        let only_lowers = self.gains.is_empty() && !self.returns_a_share && !self.values.is_empty();
         WeightChange { is_next, gains: self.gains.clone(), only_lowers }.into()
     }
 
