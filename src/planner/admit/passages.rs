@@ -26,6 +26,7 @@ pub fn follow_the_versions(world: &World, stored: &PlanRecords, admission: &mut 
         } else {
             let inherited = renames.iter().find(|rename| rename.to == *name && !rename.is_stored);
             let old = record.passage.as_ref().or(inherited.map(|rename| &rename.passage));
+            let old = old.or_else(|| under_a_name_that_is_held(world, stored, &record.version));
             let passage = for_the_version(world, &of_removed_plans, name, record, old);
             passage.map(|passage| with_a_real_home(world, &record.version, passage))
         };
@@ -78,11 +79,23 @@ fn renames(world: &World, stored: &PlanRecords, admission: &Admission) -> Vec<Re
     renames
 }
 
+/// The removal of the old name may be held, as it is if that was suspended. Both names have the passage until then.
+fn under_a_name_that_is_held<'a>(
+    world: &World,
+    stored: &'a PlanRecords,
+    version: &Version,
+) -> Option<&'a Arc<Passage>> {
+    let at_head = &world.head.as_ref().filter(|_| version.procedure.is_some())?.catalog.plans;
+    let held = stored.iter().filter(|(name, record)| record.removal.is_none() && !at_head.contains_key(*name));
+    held.filter(|(_, record)| goes_on_with(version, record)).find_map(|(_, record)| record.passage.as_ref())
+}
+
 /// Whether `version` makes the same move as the removed plan did, with some of its objects.
 fn goes_on_with(version: &Version, removed: &PlanRecord) -> bool {
     let source = |version: &Version| version.source.as_ref().map(|source| source.cluster.clone());
     let mut targets = version.claims.iter().filter(|(key, claim)| !claim.is_source() && !key.id.is_namespace());
-    source(version) == source(&removed.version) && targets.any(|(key, _)| removed.dropped.contains_key(key))
+    let had = |key| removed.dropped.contains_key(key) || removed.version.claims.contains_key(key);
+    source(version) == source(&removed.version) && targets.any(|(key, _)| had(key))
 }
 
 fn for_the_version(

@@ -74,6 +74,20 @@ pub fn some_side_takes_over(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
     }))
 }
 
+/// To take a route over sets its weights, and so may take from a target the only share that leads anywhere. That is not
+/// done blind.
+pub fn are_known_before_a_takeover(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
+    let object = step.object;
+    if !object.is_to_run() || object.live().is_none_or(|live| live.is_marked()) {
+        return Verdict::Go;
+    }
+    let mut passages = object.weights.iter().filter_map(|weight| OnePassage::of(pass, weight.plan));
+    Verdict::unless(passages.find_map(|passage| {
+        let mut others = routes(&passage).into_iter().filter(|route| !passage.has_abandoned(&route.object.key.cluster));
+        others.find_map(|route| Some(Wait::Behind(route.object.key.clone(), Wait::to_know(route.object.seen)?.into())))
+    }))
+}
+
 /// It holds the weight of a side that is to have traffic, and cannot be read, is yet to be created, or does not fit.
 fn may_have_to_gain(route: Proposal<'_>) -> bool {
     let object = route.object;

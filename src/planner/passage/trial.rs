@@ -3,6 +3,7 @@
 
 use super::{checks, one_passage::OnePassage, restarts, routes, sides};
 use crate::{
+    object::Cluster,
     planner::{
         decide::is_autoscaled,
         decision::Next,
@@ -32,6 +33,7 @@ pub fn watch(passage: &OnePassage<'_>) {
         }
     }
     send_the_traffic_back(passage);
+    fall_back_on_the_source(passage);
 }
 
 /// A handover that is tried again copies over whatever the hooks have done to the data.
@@ -79,8 +81,27 @@ fn send_the_traffic_back(passage: &OnePassage<'_>) {
     if stored.way == Way::Revert || stored.traffic.percent == 0 || !is_before_the_shift {
         return;
     }
-    let is_up = |side| routes::sharing(passage).iter().all(|one| sides::can_take_traffic(one, side) == Verdict::Go);
-    if stored.shares_at(0).keys().all(is_up) {
+    if stored.shares_at(0).keys().all(|side| is_up_for_every_sharer(passage, side)) {
         passage.passing().draft.traffic.set_percent(0, passage.now());
     }
+}
+
+/// A move that undoes a revert may have begun with all the traffic on its targets. To send that back to where it was
+/// would leave it on the side that has failed.
+fn fall_back_on_the_source(passage: &OnePassage<'_>) {
+    let stored = passage.stored;
+    let has_failed_in_time = stored.failure.is_some() && stored.milestone < Milestone::Shifting;
+    let began_on_the_targets = stored.traffic.start.as_ref() == Some(&stored.shares_at(100));
+    let Some(source) = passage.record.version.source.as_ref().map(|source| &source.cluster) else { return };
+    if stored.way == Way::Revert || !has_failed_in_time || !began_on_the_targets || stored.traffic.percent > 0 {
+        return;
+    }
+    if stored.traffic.sides().any(|side| side == source) && is_up_for_every_sharer(passage, source) {
+        let is_home = stored.home.as_ref() == Some(source);
+        passage.passing().draft.traffic.start = (!is_home).then(|| [(source.clone(), 100)].into());
+    }
+}
+
+fn is_up_for_every_sharer(passage: &OnePassage<'_>, side: &Cluster) -> bool {
+    routes::sharing(passage).iter().all(|one| sides::can_take_traffic(one, side) == Verdict::Go)
 }
