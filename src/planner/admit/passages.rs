@@ -58,8 +58,15 @@ fn renames(world: &World, stored: &PlanRecords, admission: &Admission) -> Vec<Re
             let is_repeated = passage.is_as_found_at(passage.traffic.percent) && is_the_same_move(other);
             other.passage.as_ref().is_some_and(|theirs| theirs.id == passage.id || is_repeated)
         };
-        let stored_under =
-            stored.iter().find(|(name, other)| *name != from && other.removal.is_none() && has_it(other));
+        // Two names that go at once must not each leave the passage to the other.
+        let stays = |name| {
+            admission
+                .plans
+                .get(name)
+                .and_then(|plan| plan.record.as_ref())
+                .is_some_and(|record| record.removal.is_none())
+        };
+        let stored_under = stored.iter().find(|(name, other)| other.removal.is_none() && stays(*name) && has_it(other));
         let is_new = |name: &PlanName| stored.get(name).is_none_or(|other| other.passage.is_none());
         let mut at_head = world.head.iter().flat_map(|head| head.catalog.versions());
         let to = match stored_under {

@@ -196,7 +196,9 @@ fn why_unwritten(passage: &OnePassage<'_>, route: Proposal<'_>) -> Option<Wait> 
     if route.decision.weights.is_none() && !is_yet_to_be_applied && !is_yet_to_return {
         return None;
     }
-    Some(match (object.failure(), &route.decision.next) {
+    // A write that has failed is not tried again while its side is down, so its error may be long out of date.
+    let failure = object.failure().filter(|_| gaining_sides_are_up(passage.pass, route) == Verdict::Go);
+    Some(match (failure, &route.decision.next) {
         _ if object.suspended => Wait::Suspended,
         (Some(failure), _) => Wait::Applying(Some(failure.message.clone())),
         (_, Next::Wait(wait)) => wait.clone(),

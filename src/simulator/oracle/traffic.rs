@@ -60,9 +60,13 @@ impl Oracle {
         }
     }
 
-    /// To approve that hold is to leave the weights as they are.
+    /// To approve that hold is to leave the weights as they are. And a copy that was preserved on green can be the source
+    /// of a later plan, whose revert gives it the traffic.
     pub(super) fn may_keep_its_weights(&self, git: &Git, key: &Key) -> bool {
-        weights_of(git) == Some(&*key.id.name) && self.approvals.covers_a_copy(&["TrafficStays"], &id("web"))
+        let has_a_preserved_source =
+            |plan: &Plan| plan.preserve && plan.source.is_some_and(|(side, _)| side == "green");
+        let is_given_up = self.approvals.covers_a_copy(&["TrafficStays"], &id("web"));
+        weights_of(git) == Some(&*key.id.name) && (is_given_up || git.plans().any(has_a_preserved_source))
     }
 
     fn judge_a_workload(&self, servers: &Servers, git: &Git, weights: &str, web: &Key, change: &Change) -> Verdict {
