@@ -9,7 +9,8 @@ fn the_daemon_moves_the_example_shop_and_a_revert_undoes_it() {
     let story = Story::new();
     let example =
         |path: &str| std::fs::read_to_string(format!("{}/examples/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    story.create(BLUE, &join(&[&example(SETTINGS), &example(WEB)]));
+    story.tools_kind(&[BLUE], "HTTPRoute", "v1", "gateway.networking.k8s.io");
+    story.create(BLUE, &join(&[&example(SETTINGS), &example(WEB), &example("start/route.yaml")]));
     story.create(GREEN, &example("start/green.yaml"));
     story.repo.commit(&[(SETTINGS, &example(SETTINGS)), (WEB, &example(WEB))]);
     story.await_pods(BLUE, "web", 3);
@@ -20,6 +21,7 @@ fn the_daemon_moves_the_example_shop_and_a_revert_undoes_it() {
     story.await_phase("Ready");
     assert_eq!((story.replicas(BLUE), story.theme(GREEN)), (json!(0), json!("dark")));
     assert_eq!(story.get(GREEN, "Deployment/web")["status"]["availableReplicas"], 3);
+    assert_eq!(story.weights_on(BLUE), json!([0, 100]));
     assert_eq!(
         story.get(GREEN, "ConfigMap/settings")["metadata"]["uid"],
         start["green ConfigMap/settings"]["metadata"]["uid"]
@@ -34,6 +36,7 @@ fn the_daemon_moves_the_example_shop_and_a_revert_undoes_it() {
     eventually("green's copy is deleted", || !story.has(GREEN, "Deployment/web"));
     assert_eq!(story.get(BLUE, "Deployment/web")["status"]["availableReplicas"], 3);
     eventually("the hub is empty", || story.hub_is_empty());
+    assert_eq!(story.weights_on(BLUE), json!([1, 0]));
     story.assert_back_at(&start);
     daemon.stop().exits(0);
 }
