@@ -219,7 +219,9 @@ pub fn is_asleep(writer: &ObjectState<'_>) -> bool {
     writer.record.is_some_and(|record| match record.aim {
         Aim::Stopped | Aim::Absent => true,
         Aim::Intact => !record.is_reached(),
-        Aim::Run | Aim::Leave => false,
+        // A revert may be undone after it was stored, and before it has woken anything.
+        Aim::Leave => writer.live().is_some_and(|live| live.stamp.is_some()),
+        Aim::Run => false,
     })
 }
 
