@@ -21,6 +21,12 @@ fn failures(answers: &[Answer]) -> Vec<(usize, &Answer)> {
     answers.iter().enumerate().filter(|(_, answer)| matches!(answer, Answer::Failure(_))).collect()
 }
 
+/// Who answered before and after it shows at which change of the weights it came.
+fn around_the_first_failure(answers: &[Answer]) -> Vec<&Answer> {
+    let first = failures(answers).first().map_or(0, |(index, _)| *index);
+    answers.iter().skip(first.saturating_sub(10)).take(40).collect()
+}
+
 #[track_caller]
 fn await_weights(story: &Story, green: usize) {
     eventually(&format!("Traefik has accepted {green}% for green"), || {
@@ -61,7 +67,8 @@ fn a_move_and_its_revert_fail_no_request_and_the_shares_follow_the_steps() {
     eventually("it is all undone", || story.hub_is_empty());
     let still_to_ask = 10_000_usize.saturating_sub(client.answers().len()).max(100);
     assert!(client.next(still_to_ask).iter().all(|answer| *answer == Answer::From(BLUE)));
-    assert_eq!(failures(&client.answers()), []);
+    let answers = client.answers();
+    assert_eq!(failures(&answers), [], "around the first: {:?}", around_the_first_failure(&answers));
     assert_eq!(story.get(BLUE, ROUTE)["spec"], route);
     story.assert_back_at(&start);
     daemon.stop().exits(0);
