@@ -77,6 +77,8 @@ fn shift_moves_the_traffic_in_steps_and_a_revert_moves_it_back_once_the_source_i
     example.revert("shop");
     assert_eq!(example.run(), ["wake web on blue"]);
     example.pods_settle("blue", "web");
+    assert_eq!(example.run(), NOTHING, "its Service may not lead to its pods yet");
+    example.seconds_pass(1);
     assert_eq!(example.run()[0], "set the weights of edge on red");
 }
 

@@ -2,6 +2,8 @@
 //!
 //! They only change the share that is stored. `decide/weights.rs` then writes it to the routes.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::{
@@ -20,6 +22,10 @@ use crate::{
     },
     state::passage::{Milestone, Way},
 };
+
+/// A pod is Ready before kube-proxy leads its Service to it, and until then requests are refused. No API shows when that
+/// is, but by default kube-proxy lets a second pass between two changes of its rules.
+const TIME_TO_ROUTE: Duration = Duration::from_secs(1);
 
 pub fn has_shifted(pass: &Pass<'_>, plan: &PlanName) -> Verdict {
     OnePassage::gate(pass, plan, |passage| {
@@ -124,9 +130,13 @@ fn await_the_route(passage: &OnePassage<'_>, lag: Lag) -> Verdict {
 }
 
 fn is_overdue(passage: &OnePassage<'_>) -> bool {
+    has_waited(passage, passage.record.patience())
+}
+
+fn has_waited(passage: &OnePassage<'_>, time: Duration) -> bool {
     let mut passing = passage.passing();
     let since = *passing.draft.traffic.since.get_or_insert(passage.now());
-    let deadline = since.checked_add(passage.record.patience()).unwrap_or(Timestamp::MAX);
+    let deadline = since.checked_add(time).unwrap_or(Timestamp::MAX);
     if deadline > passage.now() {
         passing.wakes_at(deadline);
     }
@@ -162,10 +172,21 @@ fn send_it_back(passage: &OnePassage<'_>) -> Verdict {
         return verdict;
     }
     match hooks::run(passage, HookPoint::BeforeCutover) {
-        Verdict::Go => passage.passing().draft.traffic.set_percent(100, passage.now()),
+        Verdict::Go => {}
         closed => return closed,
     }
+    if !has_had_time_to_be_routed_to(passage) {
+        return Verdict::Wait(Wait::Passage("waiting for the Services to lead to the pods that have started".into()));
+    }
+    passage.passing().draft.traffic.set_percent(100, passage.now());
     Verdict::Wait(Wait::Saving)
+}
+
+/// Only a side with no share can have been stopped.
+fn has_had_time_to_be_routed_to(passage: &OnePassage<'_>) -> bool {
+    let shares = passage.stored.shares();
+    let have_a_share = passage.stored.receivers().into_iter().all(|side| shares.contains_key(side));
+    have_a_share || has_waited(passage, TIME_TO_ROUTE)
 }
 
 /// Every rollback ends, or becomes a hold.
