@@ -8,6 +8,7 @@ pub mod hooks;
 mod one_passage;
 pub mod restarts;
 pub mod routes;
+mod routing_delay;
 mod sides;
 mod tidy;
 pub mod traffic;
@@ -27,6 +28,7 @@ use crate::{
 
 pub fn look_after_all(pass: &Pass<'_>) {
     for passage in OnePassage::all(pass).filter(OnePassage::is_saved) {
+        routing_delay::watch(&passage);
         trial::watch(&passage);
         tidy::up(&passage);
     }

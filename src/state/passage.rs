@@ -99,6 +99,8 @@ pub struct Traffic {
     pub since: Option<Timestamp>,
     /// When every route was first seen to have accepted that. The step's pause counts from here.
     pub accepted: Option<Timestamp>,
+    /// Since when the sides that await their first traffic have had pods to take it.
+    pub routable_since: Option<Timestamp>,
 }
 
 /// One hook on one cluster. It is stored before its Job is created.
@@ -269,6 +271,11 @@ impl Passage {
         self.shares_at(self.traffic.percent)
     }
 
+    /// The [`Traffic::start`] of a passage that goes on from where this one is.
+    pub fn start_of_the_next(&self) -> Option<Shares> {
+        (!self.is_as_found_at(self.traffic.percent)).then(|| self.shares())
+    }
+
     /// Whether the weights are then as they were found, and are not set to a percentage.
     pub fn is_as_found_at(&self, percent: u8) -> bool {
         let is_back = self.way == Way::Revert && percent == 100 && self.to.iter().eq(&self.home);
@@ -293,5 +300,6 @@ impl Traffic {
         self.percent = percent;
         self.since = (percent > 0).then_some(now);
         self.accepted = None;
+        self.routable_since = None;
     }
 }

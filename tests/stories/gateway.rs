@@ -65,6 +65,14 @@ fn a_move_and_its_revert_fail_no_request_and_the_shares_follow_the_steps() {
 
     story.repo.revert();
     eventually("it is all undone", || story.hub_is_empty());
+
+    // With no hook, check or step in between, the traffic follows hard on the pods' start.
+    story.repo.commit(&[(PLAN, &moving(&format!("cutover: {{{}, delay: 3s}}", shifting_on(BLUE, ""))))]);
+    story.await_phase("Ready");
+    assert_eq!(gateway.ask(), Answer::From(GREEN));
+    story.repo.revert();
+    eventually("that is undone too", || story.hub_is_empty());
+
     let still_to_ask = 10_000_usize.saturating_sub(client.answers().len()).max(100);
     assert!(client.next(still_to_ask).iter().all(|answer| *answer == Answer::From(BLUE)));
     let answers = client.answers();

@@ -1,7 +1,10 @@
 //! Brings each plan's [`Passage`] into line with its version, so that the two are stored in one write.
 
+mod renames;
+
 use std::{collections::BTreeSet, sync::Arc};
 
+use self::renames::Renames;
 use super::admission::{Admission, PlanRecords};
 use crate::{
     kinds::{Kind, Tier},
@@ -15,94 +18,24 @@ use crate::{
 };
 
 pub fn follow_the_versions(world: &World, stored: &PlanRecords, admission: &mut Admission) {
-    let renames = renames(world, stored, admission);
+    let renames = Renames::find(world, stored, admission);
     let removed = admission.records().filter(|(_, record)| record.version.claims.is_empty());
     let of_removed_plans = Vec::from_iter(removed.filter_map(|(_, record)| record.passage.clone()));
     for (name, plan) in &mut admission.plans {
         let Some(record) = &mut plan.record else { continue };
-        let passage = if let Some(rename) = renames.iter().find(|rename| rename.from == *name) {
+        let passage = match renames.of_the_old_name(name) {
             // The old name keeps its copy, untouched, until the new one's is stored.
-            record.passage.clone().filter(|_| !rename.is_stored)
-        } else {
-            let inherited = renames.iter().find(|rename| rename.to == *name && !rename.is_stored);
-            let old = record.passage.as_ref().or(inherited.map(|rename| &rename.passage));
-            let old = old.or_else(|| under_a_name_that_is_held(world, stored, &record.version));
-            let passage = for_the_version(world, &of_removed_plans, name, record, old);
-            passage.map(|passage| with_a_real_home(world, &record.version, passage))
+            Some(rename) => record.passage.clone().filter(|_| !rename.is_stored),
+            None => {
+                let old = record.passage.as_ref().or_else(|| renames.inherited_by(name, &record.version));
+                let passage = for_the_version(world, &of_removed_plans, name, record, old);
+                passage.map(|passage| with_a_real_home(world, &record.version, passage))
+            }
         };
         if passage != record.passage {
             Arc::make_mut(record).passage = passage;
         }
     }
-}
-
-/// A removed plan whose move goes on under another name.
-struct Rename {
-    from: PlanName,
-    to: PlanName,
-    passage: Arc<Passage>,
-    /// The ledger has the passage under the new name.
-    is_stored: bool,
-}
-
-fn renames(world: &World, stored: &PlanRecords, admission: &Admission) -> Vec<Rename> {
-    let mut renames = Vec::new();
-    for (from, record) in admission.records().filter(|(_, record)| record.removal.is_some()) {
-        let Some(passage) = record.passage.as_ref().filter(|passage| !passage.made_for.is(&record.version)) else {
-            continue;
-        };
-        // If it was renamed as it was first being stored, the new name has begun a passage of its own.
-        let has_done_nothing = passage.milestone == Milestone::Begun && passage.jobs().next().is_none();
-        let is_the_same_move = |other: &PlanRecord| has_done_nothing && goes_on_with(&other.version, record);
-        let has_it = |other: &PlanRecord| {
-            let is_repeated = passage.is_as_found_at(passage.traffic.percent) && is_the_same_move(other);
-            other.passage.as_ref().is_some_and(|theirs| theirs.id == passage.id || is_repeated)
-        };
-        // Two names that go at once must not each leave the passage to the other.
-        let stays = |name| {
-            admission
-                .plans
-                .get(name)
-                .and_then(|plan| plan.record.as_ref())
-                .is_some_and(|record| record.removal.is_none())
-        };
-        let stored_under = stored.iter().find(|(name, other)| other.removal.is_none() && stays(*name) && has_it(other));
-        let is_new = |name: &PlanName| stored.get(name).is_none_or(|other| other.passage.is_none());
-        let mut at_head = world.head.iter().flat_map(|head| head.catalog.versions());
-        let to = match stored_under {
-            Some((name, _)) => Some(name),
-            // Only Git can say whether the plan that may have taken over is still there.
-            None if world.head.is_none() && record.contested => Some(from),
-            None => at_head.find(|(name, new)| is_new(name) && goes_on_with(new, record)).map(|(name, _)| name),
-        };
-        let rename = |to: &PlanName| Rename {
-            from: from.clone(),
-            to: to.clone(),
-            passage: passage.clone(),
-            is_stored: stored_under.is_some(),
-        };
-        renames.extend(to.map(rename));
-    }
-    renames
-}
-
-/// The removal of the old name may be held, as it is if that was suspended. Both names have the passage until then.
-fn under_a_name_that_is_held<'a>(
-    world: &World,
-    stored: &'a PlanRecords,
-    version: &Version,
-) -> Option<&'a Arc<Passage>> {
-    let at_head = &world.head.as_ref().filter(|_| version.procedure.is_some())?.catalog.plans;
-    let held = stored.iter().filter(|(name, record)| record.removal.is_none() && !at_head.contains_key(*name));
-    held.filter(|(_, record)| goes_on_with(version, record)).find_map(|(_, record)| record.passage.as_ref())
-}
-
-/// Whether `version` makes the same move as the removed plan did, with some of its objects.
-fn goes_on_with(version: &Version, removed: &PlanRecord) -> bool {
-    let source = |version: &Version| version.source.as_ref().map(|source| source.cluster.clone());
-    let mut targets = version.claims.iter().filter(|(key, claim)| !claim.is_source() && !key.id.is_namespace());
-    let had = |key| removed.dropped.contains_key(key) || removed.version.claims.contains_key(key);
-    source(version) == source(&removed.version) && targets.any(|(key, _)| had(key))
 }
 
 fn for_the_version(
@@ -153,7 +86,7 @@ fn from_where_others_left_it(of_removed_plans: &[Arc<Passage>], mut passage: Pas
     });
     if let Some(earlier) = earlier {
         passage.home.clone_from(&earlier.home);
-        passage.traffic.start = (!earlier.is_as_found_at(earlier.traffic.percent)).then(|| earlier.shares());
+        passage.traffic.start = earlier.start_of_the_next();
     }
     passage
 }
@@ -265,7 +198,7 @@ fn following(id: Digest, old: &Passage, version: &Version) -> Passage {
         passage.traffic.start = source.map(|source| [(source.clone(), 100)].into()).next();
         return passage;
     }
-    let start = (!old.is_as_found_at(old.traffic.percent)).then(|| old.shares());
+    let start = old.start_of_the_next();
     passage.traffic = Traffic { weights: old.traffic.weights.clone(), start, ..Traffic::default() };
     passage.traffic.add_weights_of(version);
     passage

@@ -137,11 +137,11 @@ fn keep_them_through_a_restore(object: &ObjectState<'_>, mut decision: Decision)
     else {
         return decision;
     };
-    let mut content = baseline.unpack();
-    let stamp = stored(object).cloned().unwrap_or_else(|| weights_that_return_later(object, &content));
+    let stamp = stored(object).cloned().unwrap_or_else(|| weights_that_return_later(object, baseline));
     if stamp.is_empty() {
         return decision;
     }
+    let mut content = baseline.unpack();
     let change = Change::of_borrowed(object, &stamp, &content, |weight| weight.setting());
     Borrow { verb: "", fields: change.values }.set(&mut content);
     stamp.put(&mut content);
@@ -150,12 +150,12 @@ fn keep_them_through_a_restore(object: &ObjectState<'_>, mut decision: Decision)
 }
 
 /// For an object that was taken over whole, so that no weight of it is borrowed. It is restored before its side is up.
-fn weights_that_return_later(object: &ObjectState<'_>, baseline: &Value) -> WeightStamp {
+fn weights_that_return_later(object: &ObjectState<'_>, baseline: &Packed) -> WeightStamp {
     let is_yet_to_gain = |weight: &PlanWeight<'_>| {
         weight.is_going_back() && weight.setting() != Setting::Home && weight.setting_at(100) == Setting::Home
     };
     let weights = object.leading_weights().into_iter().filter(is_yet_to_gain);
-    WeightStamp(weights.map(|weight| OldWeight::of(weight.field, baseline)).collect())
+    WeightStamp(weights.map(|weight| OldWeight::of(weight.field, &baseline.unpack())).collect())
 }
 
 /// An object that exists, and that Homeward does not run.

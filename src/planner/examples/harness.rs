@@ -81,6 +81,10 @@ impl Example {
         self.set_ready_pods(&self.key(cluster, name), None);
     }
 
+    pub fn first_pod_starts(&mut self, cluster: &str, name: &str) {
+        self.set_ready_pods(&self.key(cluster, name), Some(1));
+    }
+
     pub fn pods_crash(&mut self, cluster: &str, name: &str) {
         self.set_ready_pods(&self.key(cluster, name), Some(0));
     }

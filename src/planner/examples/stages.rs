@@ -59,16 +59,24 @@ fn shift_keeps_both_sides_up_for_the_delay() {
     assert_eq!(example.run(), ["stop web on blue"]);
 }
 
-#[test]
-fn shift_moves_the_traffic_in_steps_and_a_revert_moves_it_back_once_the_source_is_up() {
+/// A move with weights in the ConfigMap `edge` on red, whose target has just become healthy.
+fn moving_traffic(steps: &str) -> Example {
     let target = "cluster: red, target: {apiVersion: v1, kind: ConfigMap, namespace: shop, name: edge}";
     let weight = |side: &str| format!("{{for: {side}, {target}, path: /data/{side}}}");
-    let traffic = format!("weights: [{}, {}], steps: [{{weight: 10, pause: 60s}}]", weight("blue"), weight("green"));
+    let traffic = format!("weights: [{}, {}], steps: [{steps}]", weight("blue"), weight("green"));
     let mut example = Example::moving(&format!("{MOVE}, cutover: {{traffic: {{{traffic}}}}}"), &[deployment("web")]);
     let mut edge = config_map("edge");
     edge["data"] = serde_json::json!({"blue": "1", "green": "0"});
     example.given("red", &[edge]);
-    assert_eq!(example.run_to_the_end(), ["write a Work for web on green", "set the weights of edge on red"]);
+    assert_eq!(example.run_to_the_end(), ["write a Work for web on green"]);
+    example
+}
+
+#[test]
+fn shift_moves_the_traffic_in_steps_and_a_revert_moves_it_back_once_the_source_is_up() {
+    let mut example = moving_traffic("{weight: 10, pause: 60s}");
+    example.seconds_pass(2);
+    assert_eq!(example.run(), ["set the weights of edge on red"]);
     assert_eq!(example.status("shop"), (Phase::Waiting, "Shift".into()));
 
     example.seconds_pass(60);
@@ -78,7 +86,42 @@ fn shift_moves_the_traffic_in_steps_and_a_revert_moves_it_back_once_the_source_i
     assert_eq!(example.run(), ["wake web on blue"]);
     example.pods_settle("blue", "web");
     assert_eq!(example.run(), NOTHING, "its Service may not lead to its pods yet");
+    example.seconds_pass(2);
+    assert_eq!(example.run()[0], "set the weights of edge on red");
+}
+
+fn waking_the_source() -> Example {
+    let mut example = moving_traffic("");
+    example.seconds_pass(2);
+    example.run_to_the_end();
+    example.revert("shop");
+    assert_eq!(example.run(), ["wake web on blue"]);
+    example.first_pod_starts("blue", "web");
+    assert_eq!(example.run(), NOTHING);
+    example
+}
+
+#[test]
+fn the_wait_for_a_sides_services_begins_again_if_it_loses_its_pods() {
+    let mut example = waking_the_source();
     example.seconds_pass(1);
+    example.pods_crash("blue", "web");
+    example.run();
+
+    example.pods_settle("blue", "web");
+    example.run();
+    example.seconds_pass(1);
+    assert_eq!(example.run(), NOTHING);
+    example.seconds_pass(1);
+    assert_eq!(example.run()[0], "set the weights of edge on red");
+}
+
+#[test]
+fn the_wait_for_a_sides_services_goes_by_while_more_of_its_pods_start() {
+    let mut example = waking_the_source();
+    example.seconds_pass(2);
+    assert_eq!(example.run(), NOTHING);
+    example.pods_settle("blue", "web");
     assert_eq!(example.run()[0], "set the weights of edge on red");
 }
 

@@ -1,5 +1,7 @@
 //! The objects that hold a passage's weights: when one may be written, and whether all have what they should.
 
+use std::collections::BTreeSet;
+
 use super::{one_passage::OnePassage, sides};
 use crate::{
     kinds::Health,
@@ -113,16 +115,21 @@ pub fn routes<'a>(passage: &OnePassage<'a>) -> Vec<Proposal<'a>> {
     passage.stored.traffic.weights.keys().filter_map(|key| pass.objects.get(key)).map(|route| pass.of(route)).collect()
 }
 
-/// The passages that use any of this one's weights, itself included.
-pub(super) fn sharing<'a>(passage: &OnePassage<'a>) -> Vec<OnePassage<'a>> {
-    let mut plans: Vec<&PlanName> = vec![passage.plan];
+/// Every plan's use of the weights that this passage uses, its own included.
+fn uses_of_its_weights<'a>(passage: &OnePassage<'a>) -> Vec<&'a PlanWeight<'a>> {
+    let mut uses = Vec::new();
     for route in routes(passage) {
         let weights = &route.object.weights;
-        let is_shared = |field| weights.iter().any(|own| own.plan == passage.plan && own.field == field);
-        plans.extend(weights.iter().filter(|other| other.is_listed && is_shared(other.field)).map(|other| other.plan));
+        let is_its_own = |field| weights.iter().any(|own| own.plan == passage.plan && own.field == field);
+        uses.extend(weights.iter().filter(|weight| is_its_own(weight.field)));
     }
-    plans.sort();
-    plans.dedup();
+    uses
+}
+
+/// The passages that use any of this one's weights, itself included.
+pub(super) fn sharing<'a>(passage: &OnePassage<'a>) -> Vec<OnePassage<'a>> {
+    let listed = uses_of_its_weights(passage).into_iter().filter(|weight| weight.is_listed);
+    let plans: BTreeSet<&PlanName> = listed.map(|weight| weight.plan).chain([passage.plan]).collect();
     plans.into_iter().filter_map(|plan| OnePassage::of(passage.pass, plan)).collect()
 }
 
@@ -131,12 +138,8 @@ pub fn sharer_going_back<'a>(passage: &OnePassage<'a>) -> Option<&'a PlanName> {
     if !passage.stored.is_on_trial(&passage.record.version) {
         return None;
     }
-    routes(passage).into_iter().find_map(|route| {
-        let weights = &route.object.weights;
-        let is_shared = |field| weights.iter().any(|own| own.plan == passage.plan && own.field == field);
-        let going_back = weights.iter().filter(|other| other.is_going_back() && !other.is_back());
-        going_back.filter(|other| is_shared(other.field)).map(|other| other.plan).next()
-    })
+    let mut uses = uses_of_its_weights(passage).into_iter();
+    uses.find(|weight| weight.is_going_back() && !weight.is_back()).map(|weight| weight.plan)
 }
 
 /// Why a route does not divide the traffic as its passage has stored.

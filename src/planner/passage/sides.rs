@@ -25,6 +25,10 @@ fn objects_on<'a>(passage: &OnePassage<'a>, side: &Cluster) -> impl Iterator<Ite
     })
 }
 
+fn workloads_on<'a>(passage: &OnePassage<'a>, side: &Cluster) -> Vec<&'a ObjectState<'a>> {
+    objects_on(passage, side).map(|step| step.object).filter(|object| object.has_replicas()).collect()
+}
+
 pub fn can_take_traffic(passage: &OnePassage<'_>, side: &Cluster) -> Verdict {
     let verdicts = objects_on(passage, side).map(|step| verdict_on(passage, step));
     match incoming_side::gravest(verdicts) {
@@ -37,9 +41,24 @@ pub fn can_take_traffic(passage: &OnePassage<'_>, side: &Cluster) -> Verdict {
 
 /// One of them, if so. A source may well lack a workload that is new, but with none it has nothing to answer with.
 fn lacks_every_workload(passage: &OnePassage<'_>, side: &Cluster) -> Option<Key> {
-    let workloads = Vec::from_iter(objects_on(passage, side).filter(|step| step.object.has_replicas()));
-    let are_absent = workloads.iter().all(|step| matches!(step.object.seen, Seen::Absent));
-    workloads.first().filter(|_| are_absent).map(|step| step.object.key.clone())
+    let workloads = workloads_on(passage, side);
+    let are_absent = workloads.iter().all(|workload| matches!(workload.seen, Seen::Absent));
+    workloads.first().filter(|_| are_absent).map(|workload| workload.key.clone())
+}
+
+/// Whether the side is up, or else so nearly up that each workload has a pod that is Ready.
+pub fn has_pods_to_route_to(passage: &OnePassage<'_>, side: &Cluster) -> bool {
+    let workloads = workloads_on(passage, side);
+    (!workloads.is_empty() && workloads.into_iter().all(has_a_ready_pod))
+        || can_take_traffic(passage, side) == Verdict::Go
+}
+
+pub fn is_seen_to_lack_pods(passage: &OnePassage<'_>, side: &Cluster) -> bool {
+    workloads_on(passage, side).into_iter().any(|workload| workload.seen.is_known() && !has_a_ready_pod(workload))
+}
+
+fn has_a_ready_pod(workload: &ObjectState<'_>) -> bool {
+    workload.live().is_some_and(|live| live.pods.is_serving() && !live.pods.is_stopped())
 }
 
 fn verdict_on(passage: &OnePassage<'_>, step: Proposal<'_>) -> Verdict {

@@ -2,8 +2,6 @@
 //!
 //! They only change the share that is stored. `decide/weights.rs` then writes it to the routes.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 
 use super::{
@@ -11,7 +9,7 @@ use super::{
     one_passage::OnePassage,
     restarts,
     routes::{self, Lag},
-    sides, trial,
+    routing_delay, sides, trial,
 };
 use crate::{
     object::{Cluster, PlanName},
@@ -22,10 +20,6 @@ use crate::{
     },
     state::passage::{Milestone, Way},
 };
-
-/// A pod is Ready before kube-proxy leads its Service to it, and until then requests are refused. No API shows when that
-/// is, but by default kube-proxy lets a second pass between two changes of its rules.
-const TIME_TO_ROUTE: Duration = Duration::from_secs(1);
 
 pub fn has_shifted(pass: &Pass<'_>, plan: &PlanName) -> Verdict {
     OnePassage::gate(pass, plan, |passage| {
@@ -88,13 +82,24 @@ fn step_by_step(passage: &OnePassage<'_>) -> Verdict {
     }
     let next = stored.procedure.steps.iter().map(|step| step.percent).find(|step| *step > percent);
     let next = next.filter(|_| has_two_sides(passage)).unwrap_or(100);
-    let mut passing = passage.passing();
-    passing.draft.reach(Milestone::Shifting);
-    passing.draft.traffic.set_percent(next, passage.now());
+    raise_to(passage, next)
+}
+
+fn raise_to(passage: &OnePassage<'_>, percent: u8) -> Verdict {
+    if has_two_sides(passage) {
+        match routing_delay::is_over(passage) {
+            Verdict::Go => {}
+            closed => return closed,
+        }
+    }
+    if passage.stored.way == Way::Move {
+        passage.reach(Milestone::Shifting);
+    }
+    passage.passing().draft.traffic.set_percent(percent, passage.now());
     Verdict::Wait(Wait::Saving)
 }
 
-/// Steps make no sense if the traffic is there already, or if what it leaves has been stopped.
+/// There is nothing to be careful of if the traffic is there already, or if what it leaves has been stopped.
 fn has_two_sides(passage: &OnePassage<'_>) -> bool {
     let start = passage.stored.shares_at(0);
     let is_stopped = |side: &Cluster| routes::sharing(passage).iter().any(|one| sides::is_stopped(one, side));
@@ -130,13 +135,9 @@ fn await_the_route(passage: &OnePassage<'_>, lag: Lag) -> Verdict {
 }
 
 fn is_overdue(passage: &OnePassage<'_>) -> bool {
-    has_waited(passage, passage.record.patience())
-}
-
-fn has_waited(passage: &OnePassage<'_>, time: Duration) -> bool {
     let mut passing = passage.passing();
     let since = *passing.draft.traffic.since.get_or_insert(passage.now());
-    let deadline = since.checked_add(time).unwrap_or(Timestamp::MAX);
+    let deadline = since.checked_add(passage.record.patience()).unwrap_or(Timestamp::MAX);
     if deadline > passage.now() {
         passing.wakes_at(deadline);
     }
@@ -175,18 +176,7 @@ fn send_it_back(passage: &OnePassage<'_>) -> Verdict {
         Verdict::Go => {}
         closed => return closed,
     }
-    if !has_had_time_to_be_routed_to(passage) {
-        return Verdict::Wait(Wait::Passage("waiting for the Services to lead to the pods that have started".into()));
-    }
-    passage.passing().draft.traffic.set_percent(100, passage.now());
-    Verdict::Wait(Wait::Saving)
-}
-
-/// Only a side with no share can have been stopped.
-fn has_had_time_to_be_routed_to(passage: &OnePassage<'_>) -> bool {
-    let shares = passage.stored.shares();
-    let have_a_share = passage.stored.receivers().into_iter().all(|side| shares.contains_key(side));
-    have_a_share || has_waited(passage, TIME_TO_ROUTE)
+    raise_to(passage, 100)
 }
 
 /// Every rollback ends, or becomes a hold.

@@ -27,7 +27,7 @@ pub fn watch(passage: &OnePassage<'_>) {
         draft.try_again_from(Milestone::Begun);
     }
     if stored.is_on_trial(&passage.record.version) {
-        match checks::failure(passage).or_else(|| sickness(passage)).or_else(|| desertion(passage)) {
+        match checks::failure(passage).or_else(|| sickness(passage)).or_else(|| revert_of_a_sharer(passage)) {
             Some(cause) => fail(passage, cause),
             None => checks::repeat(passage),
         }
@@ -54,7 +54,7 @@ pub fn fail(passage: &OnePassage<'_>, cause: String) {
     }
 }
 
-fn desertion(passage: &OnePassage<'_>) -> Option<String> {
+fn revert_of_a_sharer(passage: &OnePassage<'_>) -> Option<String> {
     routes::sharer_going_back(passage).map(|other| format!("the plan {other}, which shares its weights, is going back"))
 }
 
