@@ -137,11 +137,13 @@ fn keep_them_through_a_restore(object: &ObjectState<'_>, mut decision: Decision)
     else {
         return decision;
     };
-    let stamp = stored(object).cloned().unwrap_or_else(|| weights_that_return_later(object, baseline));
+    let mut content = baseline.unpack();
+    // If the baseline was taken in mid-shift, the weights from before that are in its own stamp.
+    let borrowed = stored(object).cloned().or_else(|| WeightStamp::of(&content));
+    let stamp = borrowed.unwrap_or_else(|| weights_that_return_later(object, &content));
     if stamp.is_empty() {
         return decision;
     }
-    let mut content = baseline.unpack();
     let change = Change::of_borrowed(object, &stamp, &content, |weight| weight.setting());
     Borrow { verb: "", fields: change.values }.set(&mut content);
     stamp.put(&mut content);
@@ -150,12 +152,12 @@ fn keep_them_through_a_restore(object: &ObjectState<'_>, mut decision: Decision)
 }
 
 /// For an object that was taken over whole, so that no weight of it is borrowed. It is restored before its side is up.
-fn weights_that_return_later(object: &ObjectState<'_>, baseline: &Packed) -> WeightStamp {
+fn weights_that_return_later(object: &ObjectState<'_>, baseline: &Value) -> WeightStamp {
     let is_yet_to_gain = |weight: &PlanWeight<'_>| {
         weight.is_going_back() && weight.setting() != Setting::Home && weight.setting_at(100) == Setting::Home
     };
     let weights = object.leading_weights().into_iter().filter(is_yet_to_gain);
-    WeightStamp(weights.map(|weight| OldWeight::of(weight.field, &baseline.unpack())).collect())
+    WeightStamp(weights.map(|weight| OldWeight::of(weight.field, baseline)).collect())
 }
 
 /// An object that exists, and that Homeward does not run.

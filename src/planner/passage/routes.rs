@@ -76,9 +76,9 @@ pub fn some_side_takes_over(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
     }))
 }
 
-/// To take a route over sets its weights, and so may take from a target the only share that leads anywhere. That is not
-/// done blind.
-pub fn are_known_before_a_takeover(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
+/// To take a route over sets its weights, and so may take from a target the only share that leads anywhere. So the other
+/// routes are read first, and the outgoing side is given the share that it is to start with.
+pub fn others_are_set_before_a_takeover(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
     let object = step.object;
     if !object.is_to_run() || object.live().is_none_or(|live| live.is_marked()) {
         return Verdict::Go;
@@ -86,7 +86,14 @@ pub fn are_known_before_a_takeover(pass: &Pass<'_>, step: Proposal<'_>) -> Verdi
     let mut passages = object.weights.iter().filter_map(|weight| OnePassage::of(pass, weight.plan));
     Verdict::unless(passages.find_map(|passage| {
         let mut others = routes(&passage).into_iter().filter(|route| !passage.has_abandoned(&route.object.key.cluster));
-        others.find_map(|route| Some(Wait::Behind(route.object.key.clone(), Wait::to_know(route.object.seen)?.into())))
+        others.find_map(|route| {
+            let key = || route.object.key.clone();
+            let raises_the_outgoing_side = gains(route).iter().any(|side| !passage.stored.to.contains(side));
+            match Wait::to_know(route.object.seen) {
+                Some(wait) => Some(Wait::Behind(key(), wait.into())),
+                None => raises_the_outgoing_side.then(|| Wait::For(Prerequisite::Raised(key()))),
+            }
+        })
     }))
 }
 

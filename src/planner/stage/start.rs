@@ -27,7 +27,7 @@ pub const STAGE: Stage = Stage {
         whole_plan::plan_may_go_on,
         writing::version_is_stored,
         writing::plan_has_no_conflict,
-        routes::are_known_before_a_takeover,
+        routes::others_are_set_before_a_takeover,
         turn::its_turn_has_come,
         tiers::earlier_tiers_are_applied,
         tiers::webhook_has_its_pods,
