@@ -83,7 +83,9 @@ fn with_what_it_takes_over(
         let empty = || Arc::new(Version { claims: [].into(), manifests: [].into(), ..ready.clone() });
         let fallback = Arc::make_mut(fallback.get_or_insert_with(empty));
         // Every copy of the object comes along, or a source could be kept down with nothing in its place.
-        let clusters = ready.targets.keys().chain(ready.source.iter().map(|source| &source.cluster));
+        let sides = ready.targets.keys().chain(ready.source.iter().map(|source| &source.cluster));
+        // A route may be on a cluster that is neither side.
+        let clusters = sides.chain([&key.cluster]);
         let copies = clusters.map(|cluster| key.id.on(cluster)).filter(|copy| others.given_up_by(copy).is_some());
         for key in copies.flat_map(|copy| [ObjectId::namespace(&copy.id.namespace).on(&copy.cluster), copy]) {
             let Some(claim) = ready.claims.get(&key) else { continue };

@@ -91,19 +91,27 @@ fn from_where_others_left_it(of_removed_plans: &[Arc<Passage>], mut passage: Pas
     passage
 }
 
-/// A plan may first have had its source and its target the wrong way round. The traffic was not found on a side that has
-/// none of its workloads.
+/// A plan may first have had its source and its target the wrong way round. The traffic was not found on a side that
+/// never had its workloads, and so to go there is no way back, but a move.
 fn with_a_real_home(world: &World, version: &Version, mut passage: Arc<Passage>) -> Arc<Passage> {
     let (Some(home), Some(source)) = (&passage.home, &version.source) else { return passage };
-    if passage.way == Way::Revert || !passage.is_as_found_at(passage.traffic.percent) || !passage.to.contains(home) {
+    if !version.targets.contains_key(home) || !never_had_the_workloads(world, version, home) {
         return passage;
     }
-    let there = version.claims.keys().filter(|key| key.cluster == *home);
-    let mut workloads = there.filter(|key| Kind::of(&key.id.kind).tier == Tier::Workload).peekable();
-    if workloads.peek().is_some() && workloads.all(|key| matches!(world.members.seen(key), Seen::Absent)) {
-        Arc::make_mut(&mut passage).home = Some(source.cluster.clone());
+    if passage.way == Way::Revert {
+        passage = following(Digest::of(&serde_json::json!([passage.id])), &passage, version).into();
     }
+    Arc::make_mut(&mut passage).home = Some(source.cluster.clone());
     passage
+}
+
+/// None of them is there, and not because Homeward has deleted it.
+fn never_had_the_workloads(world: &World, version: &Version, cluster: &Cluster) -> bool {
+    let there = version.claims.keys().filter(|key| key.cluster == *cluster);
+    let mut workloads = there.filter(|key| Kind::of(&key.id.kind).tier == Tier::Workload).peekable();
+    let was_deleted = |key| world.ledger.object_record(key).is_some_and(|record| record.baseline.is_whole());
+    workloads.peek().is_some()
+        && workloads.all(|key| matches!(world.members.seen(key), Seen::Absent) && !was_deleted(key))
 }
 
 fn has_started_on(world: &World, version: &Version, target: &Cluster) -> bool {

@@ -68,7 +68,8 @@ impl Rename {
             |to: &PlanName, is_stored| Self { from: from.clone(), to: to.clone(), passage: passage.clone(), is_stored };
 
         // Two names that go at once must not each leave the passage to the other.
-        let mut remaining = stored.iter().filter(|(name, other)| other.removal.is_none() && remains(admission, name));
+        let mut remaining =
+            stored.iter().filter(|(name, other)| other.removal.is_none() && remains(world, admission, name));
         if let Some((to, _)) = remaining.find(|(_, other)| has_taken_over(other, removed, passage)) {
             return Some(rename(to, true));
         }
@@ -82,10 +83,11 @@ impl Rename {
     }
 }
 
-/// Whether the plan is in force, and this pass does not remove it.
-fn remains(admission: &Admission, name: &PlanName) -> bool {
+/// Whether the plan is in force, and is not going. One whose removal is held has only an outdated copy of the passage.
+fn remains(world: &World, admission: &Admission, name: &PlanName) -> bool {
+    let is_in_git = world.head.as_ref().is_none_or(|head| head.catalog.plans.contains_key(name));
     let record = admission.plans.get(name).and_then(|plan| plan.record.as_ref());
-    record.is_some_and(|record| record.removal.is_none())
+    is_in_git && record.is_some_and(|record| record.removal.is_none())
 }
 
 /// Whether `other` has the removed plan's passage. If that was renamed as it was first being stored, the new name has
