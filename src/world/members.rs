@@ -100,6 +100,11 @@ impl Members {
         }
     }
 
+    #[cfg(test)]
+    pub fn begin_to_read(&mut self, key: Key) {
+        self.seen.insert(key, (0, Seen::Loading));
+    }
+
     /// Drops what is no longer watched. It would go stale.
     pub fn retain(&mut self, watched: impl Fn(&Key, &Seen) -> bool) {
         self.seen.retain(|key, (_, seen)| watched(key, seen));

@@ -89,6 +89,11 @@ impl Example {
         self.set_ready_pods(&self.key(cluster, name), Some(0));
     }
 
+    /// Its first read is under way, until it is [`Self::given`].
+    pub fn is_being_read(&mut self, cluster: &str, object: &Value) {
+        self.world.members.begin_to_read(ObjectId::of(object).on(&cluster.into()));
+    }
+
     pub fn someone_deletes(&mut self, cluster: &str, name: &str) {
         self.delete(&self.key(cluster, name));
     }

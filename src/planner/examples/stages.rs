@@ -59,12 +59,29 @@ fn shift_keeps_both_sides_up_for_the_delay() {
     assert_eq!(example.run(), ["stop web on blue"]);
 }
 
-/// A move with weights in the ConfigMap `edge` on red, whose target has just become healthy.
-fn moving_traffic(steps: &str) -> Example {
+/// A move with weights in the ConfigMap `edge` on red.
+fn with_weights(steps: &str) -> Example {
     let target = "cluster: red, target: {apiVersion: v1, kind: ConfigMap, namespace: shop, name: edge}";
     let weight = |side: &str| format!("{{for: {side}, {target}, path: /data/{side}}}");
     let traffic = format!("weights: [{}, {}], steps: [{steps}]", weight("blue"), weight("green"));
-    let mut example = Example::moving(&format!("{MOVE}, cutover: {{traffic: {{{traffic}}}}}"), &[deployment("web")]);
+    Example::moving(&format!("{MOVE}, cutover: {{traffic: {{{traffic}}}}}"), &[deployment("web")])
+}
+
+#[test]
+fn nothing_starts_until_the_route_has_been_read_and_found_to_fit() {
+    let mut example = with_weights("");
+    let mut edge = config_map("edge");
+    example.is_being_read("red", &edge);
+    assert_eq!(example.run(), NOTHING);
+
+    edge["data"] = serde_json::json!({"blue": "1", "green": "0"});
+    example.given("red", &[edge]);
+    assert_eq!(example.run(), ["write a Work for web on green"]);
+}
+
+/// Its target has just become healthy.
+fn moving_traffic(steps: &str) -> Example {
+    let mut example = with_weights(steps);
     let mut edge = config_map("edge");
     edge["data"] = serde_json::json!({"blue": "1", "green": "0"});
     example.given("red", &[edge]);

@@ -14,6 +14,7 @@ use crate::{
         reason::{Block, Prerequisite, Wait},
         step::Op,
     },
+    world::Seen,
 };
 
 /// Nothing is done for a version until its record is on the hub. After a crash, nothing else would say what to revert.
@@ -49,7 +50,8 @@ pub fn plan_has_no_conflict(pass: &Pass<'_>, step: Proposal<'_>) -> Verdict {
         if let Some(other) = conflicts(pass).get(plan) {
             return Some(Prerequisite::NoConflict(other.clone()));
         }
-        unread_targets(pass).get(plan, &object.key.cluster).map(|(_, other)| Prerequisite::Read(other.clone()))
+        let unread_target = unread_targets(pass).get(plan, &object.key.cluster).map(|(_, other)| other);
+        unread_target.or_else(|| route_being_read(pass, plan)).map(|other| Prerequisite::Read(other.clone()))
     };
     // An object that plans share goes as soon as one of them may write.
     if object.plans().any(|plan| obstacle(plan).is_none()) {
@@ -89,6 +91,15 @@ pub fn conflicts<'p>(pass: &'p Pass<'_>) -> &'p HashMap<PlanName, Key> {
             }
         }
         conflicts
+    })
+}
+
+/// A route of the plan that is being read for the first time, and may turn out not to fit. One on a cluster that is down
+/// holds up only the traffic.
+fn route_being_read<'p>(pass: &'p Pass<'_>, plan: &PlanName) -> Option<&'p Key> {
+    let mut routes = pass.plan_record(plan).passage.as_ref()?.traffic.weights.keys();
+    routes.find(|key| {
+        pass.objects.get(key).is_some_and(|route| route.record.is_none() && matches!(route.seen, Seen::Loading))
     })
 }
 
