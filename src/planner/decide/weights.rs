@@ -65,6 +65,12 @@ fn stored<'a>(object: &ObjectState<'a>) -> Option<&'a WeightStamp> {
     Some(&object.record?.weights).filter(|stamp| !stamp.is_empty())
 }
 
+/// The weights from before Homeward set any. Only the stamp in `content` has them if the hub was lost, or if `content` is
+/// a baseline that was taken in mid-shift.
+fn old_weights(object: &ObjectState<'_>, content: &Value) -> Option<WeightStamp> {
+    stored(object).cloned().or_else(|| WeightStamp::of(content))
+}
+
 /// Whether its own steps would release or forget it, with no regard to where the traffic is.
 fn is_being_let_go(object: &ObjectState<'_>, decision: &Decision) -> bool {
     object.is_leaving() && !decision.direction.is_up() && !decision.direction.is_down()
@@ -138,9 +144,7 @@ fn keep_them_through_a_restore(object: &ObjectState<'_>, mut decision: Decision)
         return decision;
     };
     let mut content = baseline.unpack();
-    // If the baseline was taken in mid-shift, the weights from before that are in its own stamp.
-    let borrowed = stored(object).cloned().or_else(|| WeightStamp::of(&content));
-    let stamp = borrowed.unwrap_or_else(|| weights_that_return_later(object, &content));
+    let stamp = old_weights(object, &content).unwrap_or_else(|| weights_that_return_later(object, &content));
     if stamp.is_empty() {
         return decision;
     }
@@ -200,8 +204,7 @@ impl Route<'_> {
     }
 
     fn change(&self, setting: impl Fn(&PlanWeight<'_>) -> Setting) -> Change {
-        // With no record, a stamp on the object means that the hub was lost.
-        let stamp = stored(self.object).cloned().or_else(|| WeightStamp::of(&self.content)).unwrap_or_default();
+        let stamp = old_weights(self.object, &self.content).unwrap_or_default();
         if self.objects.is_given_up(self.object) {
             return Change::default();
         }

@@ -59,6 +59,12 @@ fn shift_keeps_both_sides_up_for_the_delay() {
     assert_eq!(example.run(), ["stop web on blue"]);
 }
 
+fn edge() -> serde_json::Value {
+    let mut edge = config_map("edge");
+    edge["data"] = serde_json::json!({"blue": "1", "green": "0"});
+    edge
+}
+
 /// A move with weights in the ConfigMap `edge` on red.
 fn with_weights(steps: &str) -> Example {
     let target = "cluster: red, target: {apiVersion: v1, kind: ConfigMap, namespace: shop, name: edge}";
@@ -70,21 +76,17 @@ fn with_weights(steps: &str) -> Example {
 #[test]
 fn nothing_starts_until_the_route_has_been_read_and_found_to_fit() {
     let mut example = with_weights("");
-    let mut edge = config_map("edge");
-    example.is_being_read("red", &edge);
+    example.is_being_read("red", &edge());
     assert_eq!(example.run(), NOTHING);
 
-    edge["data"] = serde_json::json!({"blue": "1", "green": "0"});
-    example.given("red", &[edge]);
+    example.given("red", &[edge()]);
     assert_eq!(example.run(), ["write a Work for web on green"]);
 }
 
 /// Its target has just become healthy.
 fn moving_traffic(steps: &str) -> Example {
     let mut example = with_weights(steps);
-    let mut edge = config_map("edge");
-    edge["data"] = serde_json::json!({"blue": "1", "green": "0"});
-    example.given("red", &[edge]);
+    example.given("red", &[edge()]);
     assert_eq!(example.run_to_the_end(), ["write a Work for web on green"]);
     example
 }

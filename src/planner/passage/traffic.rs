@@ -99,7 +99,7 @@ fn raise_to(passage: &OnePassage<'_>, percent: u8) -> Verdict {
     Verdict::Wait(Wait::Saving)
 }
 
-/// There is nothing to be careful of if the traffic is there already, or if what it leaves has been stopped.
+/// Whether the traffic has to move, and the side that it leaves still runs. Otherwise steps and waits protect no request.
 fn has_two_sides(passage: &OnePassage<'_>) -> bool {
     let start = passage.stored.shares_at(0);
     let is_stopped = |side: &Cluster| routes::sharing(passage).iter().any(|one| sides::is_stopped(one, side));
