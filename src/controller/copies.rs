@@ -4,13 +4,18 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::sync::watch;
 
-use super::{Controller, backoff::BackoffPolicy, queue::LockRequest, running_copy::RunningCopy};
+use super::{
+    Controller,
+    backoff::BackoffPolicy,
+    queue::LockRequest,
+    running_copy::{Readings, RunningCopy},
+};
 use crate::{
     api::Meter,
     executor::{Lock, Task, VolumeWork},
     object::Key,
     planner::VolumeTask,
-    world::{Answer, CopyProgress, CopyResult},
+    world::{Answer, CopyResult},
 };
 
 /// A copy's progress is read after a tenth of the time that it has run, within these bounds. Each reading is a line in
@@ -52,9 +57,8 @@ impl Controller {
         let running = RunningCopy {
             digest: task.digest(),
             is_a_clean_up,
-            meter: meter.clone(),
+            readings: Readings::of(meter.clone()),
             began: now,
-            first_bytes: None,
             next_reading,
             is_wanted: Some(sender),
         };
@@ -65,15 +69,8 @@ impl Controller {
     pub(super) fn read_meters(&mut self, now: Duration) {
         for (key, running) in self.copies.iter_mut().filter(|(_, running)| running.next_reading <= now) {
             let elapsed = now.saturating_sub(running.began);
-            let bytes = running.meter.bytes();
-            // A second attempt within the task counts from zero again.
-            match running.first_bytes.filter(|(_, first)| *first <= bytes) {
-                Some((since, first)) => {
-                    let rate = ((bytes - first) as f64 / now.saturating_sub(since).as_secs_f64()) as u64;
-                    let progress = CopyProgress { bytes, total: running.meter.total(), bytes_per_second: rate };
-                    self.world.copies.under_way.insert(key.clone(), progress);
-                }
-                None => running.first_bytes = (bytes > 0).then_some((now, bytes)),
+            if let Some(progress) = running.readings.take(now) {
+                self.world.copies.under_way.insert(key.clone(), progress);
             }
             running.next_reading = now + (elapsed / 10).clamp(SOONEST_READING, LATEST_READING);
             self.queue.backoff.set_alarm(&Lock::Copy(key.clone()), running.next_reading);

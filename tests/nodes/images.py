@@ -2,6 +2,7 @@
 
     app:1        nothing more
     rsync:1      rsync, GNU tar, getfattr and setfattr
+    rsync:slow   the same, with an rsync that sends 4 MiB a second, so that a copy lasts as long on any machine
     postgres:1   a PostgreSQL server and its clients, and the user postgres (999)
 
 A container that is given no command sleeps, and ends at once on SIGTERM.
@@ -34,6 +35,9 @@ def load_built_in(folder):
         pass
     with new_image(folder, "rsync:1") as root:
         add_rsync(root)
+    with new_image(folder, "rsync:slow") as root:
+        add_rsync(root)
+        slow_rsync_down(root)
     with new_image(folder, "postgres:1") as root:
         add_postgres(root)
 
@@ -84,6 +88,13 @@ def add_rsync(root):
     # The shell of Debian's static busybox runs its own tar, whatever is first on PATH.
     (root / "bin/sh").unlink()
     (root / "bin/sh").symlink_to("/usr/bin/dash")
+
+
+def slow_rsync_down(root):
+    rsync = root / "usr/bin/rsync"
+    rsync.rename(root / "usr/bin/rsync-at-full-speed")
+    rsync.write_text('#!/bin/sh\nexec rsync-at-full-speed "$@" --bwlimit=4m\n')
+    rsync.chmod(0o755)
 
 
 def add_postgres(root):

@@ -162,16 +162,17 @@ fn what_cannot_be_copied_is_refused_before_anything_stops() {
 #[ignore = "needs real nodes"]
 fn a_long_copy_shows_how_far_it_is_and_keeps_what_has_arrived_when_it_breaks() {
     let story = running(&join(&[&files(&["data"]), &claim_of("data", "standard", "1Gi")]));
-    let checksum = story.exec(BLUE, POD, "head -c 300000000 /dev/urandom | tee /data/big | md5sum");
-    story.repo.commit(&[(PLAN, &plan("shop", &copying("verify: SizeAndTime")))]);
+    let checksum = story.exec(BLUE, POD, "head -c 40000000 /dev/urandom | tee /data/big | md5sum");
+    let slowly = copying("verify: SizeAndTime").replace("rsync:1", "rsync:slow");
+    story.repo.commit(&[(PLAN, &plan("shop", &slowly))]);
     let daemon = story.daemon();
-    story.await_message("of 300.00 MB at");
+    story.await_message("of 40.00 MB at");
     let page = daemon.get("/").1;
     daemon.signal(Signal::STOP);
-    assert!(page.contains("blue → green, ") && page.contains(r#"max="300000000""#), "{page}");
+    assert!(page.contains("blue → green, ") && page.contains(r#"max="40000000""#), "{page}");
     story.run("status").exits(0).says("MB/s").says("s left");
     let copy = &story.run("status -o json").exits(0).json()["plans"][0]["volumes"][0];
-    assert_eq!([&copy["name"], &copy["totalBytes"]], [&json!("data"), &json!(300_000_000)]);
+    assert_eq!([&copy["name"], &copy["totalBytes"]], [&json!("data"), &json!(40_000_000)]);
     assert!(copy["bytes"].as_i64() > Some(0) && copy["secondsLeft"].is_i64(), "{copy}");
 
     let helper = text(&story.helpers(GREEN)[0]["metadata"]["name"]).to_owned();
