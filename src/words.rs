@@ -35,6 +35,11 @@ pub fn some(items: impl IntoIterator<Item = impl std::fmt::Display>, most: usize
     }
 }
 
+/// A hook's log follows the cause of its failure, on lines of its own. What is added to the cause goes between them.
+pub fn split_off_the_log(message: &str) -> (&str, &str) {
+    message.split_at(message.find('\n').unwrap_or(message.len()))
+}
+
 /// A server's message, fit to be a part of one of ours.
 pub fn one_line(message: &str) -> String {
     message.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).take(600).collect()

@@ -183,9 +183,12 @@ impl Oracle {
         self.volumes.note_approval(reason);
     }
 
-    /// `message` is that of an approved hold, which may have named an object to leave as it is.
+    /// `message` is that of an approved hold, which may have named objects to leave as they are.
     pub fn note_writes_given_up(&mut self, message: &str) {
-        let is_named = |key: &&Key| message.contains(&format!("stuck for healthTimeout: {key} cannot be written"));
+        let Some((_, stuck)) = message.split_once("stuck for healthTimeout: ") else { return };
+        let (_, others) = stuck.split_once("approving also covers ").unwrap_or_default();
+        let is_named =
+            |key: &&Key| stuck.starts_with(&format!("{key} cannot be written")) || others.contains(&key.to_string());
         self.given_up.extend(self.start.keys().filter(is_named).cloned());
     }
 

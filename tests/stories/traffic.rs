@@ -244,6 +244,23 @@ fn a_route_that_cannot_carry_the_move_blocks_it_before_any_write() {
 }
 
 #[test]
+fn while_the_routes_cluster_is_down_the_target_starts_and_only_the_traffic_waits() {
+    let mut story = Story::behind_a_route();
+    let _gateway = story.gateway_controller();
+    let (red, as_found) = (story.relay(RED), route(&story));
+    red.cut();
+    commit(&story, &shifting(""));
+    let _daemon = story.daemon();
+    story.await_pods(GREEN, "web", 2);
+    story.await_message("cannot be read");
+    for_a_while("blue serves", || story.replicas(BLUE) == 2 && route(&story) == as_found);
+
+    red.mend();
+    story.await_phase("Ready");
+    assert_eq!((story.weights(), story.replicas(BLUE)), (json!([0, 100]), json!(0)));
+}
+
+#[test]
 fn a_weight_that_is_changed_by_hand_is_set_again_and_finalizing_leaves_it() {
     let story = Story::behind_a_route();
     let _gateway = story.gateway_controller();

@@ -189,6 +189,10 @@ impl Example {
         (progress.phase, progress.stage.unwrap_or_default())
     }
 
+    pub fn message(&mut self, plan: &str) -> String {
+        self.report(plan).progress.message
+    }
+
     /// The reasons of the plan's holds.
     pub fn holds(&mut self, plan: &str) -> Vec<String> {
         self.report(plan).progress.holds.into_iter().map(|hold| hold.reason).collect()

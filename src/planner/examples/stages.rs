@@ -2,7 +2,7 @@
 
 use super::{
     harness::Example,
-    manifests::{DEPLOY, MOVE, config_map, deployment},
+    manifests::{DEPLOY, MOVE, config_map, deployment, deployment_with_a_volume, volume_claim},
 };
 use crate::state::migration::Phase;
 
@@ -145,6 +145,15 @@ fn the_wait_for_a_sides_services_goes_by_while_more_of_its_pods_start() {
 }
 
 #[test]
+fn traffic_that_nothing_serves_moves_with_no_wait_and_no_steps() {
+    let mut example = with_weights("{weight: 10, pause: 60s}");
+    example.someone_deletes("blue", "web");
+    example.given("red", &[edge()]);
+    assert_eq!(example.run_to_the_end(), ["write a Work for web on green", "set the weights of edge on red"]);
+    assert_eq!(example.status("shop").0, Phase::Ready);
+}
+
+#[test]
 fn shift_begins_again_if_the_incoming_side_falls_ill() {
     let mut example = Example::moving(&format!("{MOVE}, cutover: {{delay: 60s}}"), &[deployment("web")]);
     example.run_to_the_end();
@@ -171,6 +180,20 @@ fn retire_lasts_until_the_outgoing_pods_have_ended() {
     example.pods_settle("blue", "web");
     example.run();
     assert_eq!(example.status("shop"), (Phase::Ready, String::new()));
+}
+
+#[test]
+fn a_hold_names_every_object_that_its_approval_covers() {
+    let mut example = Example::moving(MOVE, &["db", "mail", "web"].map(deployment_with_a_volume));
+    example.given("blue", &[volume_claim()]);
+    example.given("green", &[volume_claim()]);
+    example.run_to_the_end();
+    let message = example.message("shop");
+    assert!(message.starts_with("Deployment shop/db on blue keeps data"), "{message}");
+    assert!(
+        message.ends_with("also covers Deployment shop/mail on blue and Deployment shop/web on blue)"),
+        "{message}"
+    );
 }
 
 #[test]

@@ -5,7 +5,7 @@ use crate::{
     object::{Cluster, Digest, Key, ObjectId, PlanName, Uid},
     plan::Problem,
     state::migration::Controls,
-    words::some,
+    words::{some, split_off_the_log},
 };
 
 /// A step that waits for `homeward approve`.
@@ -15,6 +15,8 @@ pub struct Hold {
     /// What an approval is bound to: the reason, and the incarnation of the object or the version of the plan.
     /// No commit of the head is part of it, so an unrelated commit does not void an approval.
     pub token: String,
+    /// `None` for a hold that is about a whole plan or cluster.
+    pub object: Option<Key>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -108,7 +110,8 @@ impl Hold {
     pub fn on_object(reason: HoldReason, key: &Key, uid: Option<&Uid>) -> Self {
         let extent =
             if let HoldReason::DeletesVolumes(_, Some(left)) = reason { left.to_string() } else { String::new() };
-        Self::new(reason, &format!("{} {} {extent}", String::from(key.clone()), uid.map_or("", Uid::as_str)))
+        let subject = format!("{} {} {extent}", String::from(key.clone()), uid.map_or("", Uid::as_str));
+        Self { object: Some(key.clone()), ..Self::new(reason, &subject) }
     }
 
     pub fn on_plan(reason: HoldReason, plan: &PlanName, accepted_at: &str) -> Self {
@@ -124,7 +127,8 @@ impl Hold {
     }
 
     fn new(reason: HoldReason, subject: &str) -> Self {
-        Self { token: Digest::of_bytes(format!("{} {subject}", reason.name()).as_bytes()).short(), reason }
+        let token = Digest::of_bytes(format!("{} {subject}", reason.name()).as_bytes()).short();
+        Self { token, reason, object: None }
     }
 }
 
@@ -196,7 +200,7 @@ impl HoldReason {
                 );
             }
             Self::HookFailed { hook, job, why } => {
-                let (reason, log) = why.split_at(why.find('\n').unwrap_or(why.len()));
+                let (reason, log) = split_off_the_log(why);
                 return format!(
                     "the hook {hook} has failed as {job}: {reason}; run `homeward retry {plan}` to run it again, or \
                      `homeward approve {plan}` to go on without it{log}"

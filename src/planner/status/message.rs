@@ -5,7 +5,9 @@ use crate::{
     git,
     object::{Cluster, PlanName},
     plan::spec::Retire,
+    planner::reason::Hold,
     state::{PlanRecord, migration::Phase, rollout_state::Failure},
+    words::{some, split_off_the_log},
 };
 
 /// A Migration's message lists this many conflicts, errors or remarks. A diff lists them all.
@@ -18,6 +20,18 @@ pub fn obstacles(all: &[Obstacle], phase: Phase) -> String {
         return messages.join("\n");
     }
     format!("{}\nand {} more; `homeward diff` lists them all", messages[..LISTED].join("\n"), messages.len() - LISTED)
+}
+
+/// One approval covers all of `alike`, so their objects are named. They have one reason, and there is at least one.
+pub fn held(plan: &PlanName, alike: &[&Hold]) -> String {
+    let description = alike[0].reason.describe(plan);
+    if alike.len() == 1 {
+        return description;
+    }
+    let others = some(alike[1..].iter().filter_map(|hold| hold.object.as_ref()), LISTED);
+    let others = if others.is_empty() { others } else { format!("; approving also covers {others}") };
+    let (cause, log) = split_off_the_log(&description);
+    format!("{cause} ({} steps are held for this{others}){log}", alike.len())
 }
 
 pub fn ready(record: &PlanRecord) -> String {
@@ -44,8 +58,7 @@ pub fn failed_its_trial(plan: &PlanName, record: &PlanRecord, cause: &str, share
 pub fn rolled_back(record: &PlanRecord, failure: &Failure, is_under_way: bool) -> String {
     let to = if record.version.claims.is_empty() { "the baselines" } else { "its last Ready version" };
     let verb = if is_under_way { "rolling" } else { "rolled" };
-    // A hook's log follows its cause, on lines of its own.
-    let (cause, log) = failure.cause.split_at(failure.cause.find('\n').unwrap_or(failure.cause.len()));
+    let (cause, log) = split_off_the_log(&failure.cause);
     format!("{verb} back to {to}, because {cause}; to bring Git into line, {}{log}", how_to_revert(record))
 }
 

@@ -16,7 +16,7 @@ use crate::{
         decision::Next,
         gate::{Handover, Pass, Proposal},
         passage::{OnePassage, routes},
-        reason::{Hold, HoldReason, Importance, VolumeHold, Wait},
+        reason::{HoldReason, Importance, VolumeHold, Wait},
         rollout::Advance,
         stage,
     },
@@ -56,7 +56,8 @@ impl<'a> PlanStatus<'a> {
         }
         let mut holds = Vec::new();
         for (reason, alike) in tally.holds_by_reason() {
-            let held = held(name, reason, &alike);
+            let steps = alike.iter().map(|hold| hold.token.clone()).collect();
+            let held = Held { reason: reason.into(), message: message::held(name, &alike), steps };
             let has_failed = matches!(alike[0].reason, HoldReason::Volume(VolumeHold::Failed(..)));
             let phase = if has_failed { Phase::Failed } else { Phase::Held };
             obstacles.push(Obstacle { phase, reason, message: held.message.clone() });
@@ -302,13 +303,4 @@ impl<'a> PlanStatus<'a> {
             downtime: downtime.map(|down| down.until.as_millisecond().saturating_sub(down.from.as_millisecond())),
         })
     }
-}
-
-/// `holds` all have the same reason, and there is at least one.
-fn held(plan: &PlanName, reason: &str, holds: &[&Hold]) -> Held {
-    let mut message = holds[0].reason.describe(plan);
-    if holds.len() > 1 {
-        message += &format!(" ({} steps are held for this)", holds.len());
-    }
-    Held { reason: reason.into(), message, steps: holds.iter().map(|hold| hold.token.clone()).collect() }
 }
