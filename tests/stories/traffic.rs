@@ -157,6 +157,25 @@ fn a_plan_does_not_go_on_shifting_weights_that_it_shares_with_one_that_is_revert
 }
 
 #[test]
+fn a_manual_cutover_holds_only_its_own_plan_when_two_that_share_a_namespace_are_reverted() {
+    let story = Story::new();
+    story.create(BLUE, &shop());
+    story.await_pods(BLUE, "web", 2);
+    let start = story.snapshot();
+    story.repo.write("cart/manifests/cart.yaml", &workload("Deployment", "cart", "app:1", "replicas: 1", ""));
+    story.repo.write("cart/plan.yaml", &plan("cart", TO_GREEN));
+    story.declare(&format!("{MOVE}, cutover: {{approval: Manual}}"), &shop());
+    story.sync_holds("Cutover");
+
+    story.repo.remove("cart/plan.yaml").remove(PLAN).commit(&[]);
+    story.sync_holds("Cutover");
+    assert!(story.has(GREEN, "Deployment/web") && !story.has(GREEN, "Deployment/cart"));
+    story.run("status cart").says("Reverting").says("waits for the plan shop, which has it too and is held");
+    story.approve_and_sync();
+    story.assert_back_at(&start);
+}
+
+#[test]
 fn a_plan_that_drops_its_weights_halfway_does_not_retire_the_source_unasked() {
     let story = Story::behind_a_route();
     let _gateway = story.gateway_controller();

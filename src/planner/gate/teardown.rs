@@ -77,8 +77,16 @@ fn holds_up_what_follows(pass: &Pass<'_>, step: Proposal<'_>) -> Option<Teardown
     }
     // Deleting one object can delete others, so every baseline is stored before the first goes.
     let is_being_stored = matches!(step.decision.next, Next::Store(_)) || awaits_the_ledger(step);
-    if is_being_stored && later_waves_have_gone(pass, step) == Verdict::Go {
+    if is_being_stored && later_waves_have_gone(pass, step) == Verdict::Go && !stays_for_a_stopped_plan(pass, object) {
         return Some(EVERYTHING_WAITS);
     }
     Some(place)
+}
+
+/// Such as a Namespace that two removed plans share, while one of them is held at its cutover. The other's workloads
+/// need not wait for it: its baseline is stored already, and with no owner it is not deleted along with anything.
+fn stays_for_a_stopped_plan(pass: &Pass<'_>, object: &ObjectState<'_>) -> bool {
+    object.is_leaving()
+        && object.live().is_some_and(|live| live.owners.is_empty())
+        && *pass.verdict_on_plans_of(object) != Verdict::Go
 }

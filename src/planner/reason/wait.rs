@@ -64,6 +64,8 @@ pub enum Wait {
     Wanted(PlanName),
     /// For Git, to say whether such a plan is still there.
     Git,
+    /// For a plan that has the object too, and is held.
+    SharedWith(PlanName),
     /// For this other copy to be up. That copy is waiting too, for this.
     Behind(Key, Box<Wait>),
 }
@@ -127,7 +129,7 @@ impl Wait {
     pub fn ends_by_itself(&self) -> bool {
         match self.root() {
             Self::Unreachable(outage) => !outage.no_route,
-            Self::Suspended | Self::For(_) | Self::Wanted(_) | Self::Wave => false,
+            Self::Suspended | Self::For(_) | Self::Wanted(_) | Self::SharedWith(_) | Self::Wave => false,
             Self::Window(_) | Self::Dependency(_) | Self::Dependent(_) => false,
             _ => true,
         }
@@ -137,7 +139,7 @@ impl Wait {
         match self {
             Self::Behind(_, wait) => wait.importance(),
             Self::Unreachable(_) | Self::Applying(Some(_)) => Importance::Failure,
-            Self::Suspended | Self::Wanted(_) | Self::Git => Importance::Stopped,
+            Self::Suspended | Self::Wanted(_) | Self::Git | Self::SharedWith(_) => Importance::Stopped,
             Self::Unhealthy(_) | Self::Pod(..) | Self::PodLeft(_) | Self::Copy(_) => Importance::Health,
             Self::Draining | Self::Terminating(_) | Self::Handshake | Self::Controller | Self::Manager(_) => {
                 Importance::Expected
@@ -196,6 +198,9 @@ impl Wait {
             Self::Suspended => format!("{key} waits until {cluster} is resumed"),
             Self::Wanted(other) => format!("{key} stays until the plan {other}, which takes its place, can go ahead"),
             Self::Git => format!("{key} stays until Git can be read, since another plan may be taking its place"),
+            Self::SharedWith(other) => {
+                format!("{key} waits for the plan {other}, which has it too and is held; see `homeward status {other}`")
+            }
             Self::Behind(other, wait) => wait.describe(other, plan),
         }
     }

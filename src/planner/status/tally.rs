@@ -33,7 +33,10 @@ impl<'a> Tally<'a> {
             _ => {}
         }
         for step in steps {
-            tally.add(*step);
+            match held_by_another_plan(pass, plan, *step) {
+                Some(other) => tally.waits.push((step.object.key, Wait::SharedWith(other.clone()))),
+                None => tally.add(*step),
+            }
         }
         for (claim, next) in pass.handovers.get(plan).into_iter().flat_map(|handover| &handover.reasons) {
             match next {
@@ -134,4 +137,14 @@ impl<'a> Tally<'a> {
         }
         self.waits.iter().filter_map(|(key, wait)| outage(key, wait)).collect()
     }
+}
+
+/// A step that plans share is stopped by a hold of any of them, such as a manual cutover. Only the plan that is held
+/// can be approved, so the others must not show that hold as theirs.
+fn held_by_another_plan<'a>(pass: &Pass<'_>, plan: &PlanName, step: Proposal<'a>) -> Option<&'a PlanName> {
+    let Some(Next::Hold(hold)) = step.stopped_by else { return None };
+    let is_stopped_by_it = |plan: &PlanName| {
+        pass.plan_stop(plan).is_some_and(|stop| matches!(&stop.verdict, Verdict::Hold(its) if its == hold))
+    };
+    if is_stopped_by_it(plan) { None } else { step.object.plans().find(|other| is_stopped_by_it(other)) }
 }
