@@ -35,7 +35,7 @@ pub struct Passage {
     pub home: Option<Cluster>,
     /// The clusters that it leads to.
     pub to: BTreeSet<Cluster>,
-    /// The clusters that an earlier passage has brought up. No hook runs there by default.
+    /// The clusters that an earlier passage has cut over to. No hook runs there by default.
     pub settled: BTreeSet<Cluster>,
     pub made_for: MadeFor,
     pub procedure: Arc<Procedure>,

@@ -195,7 +195,7 @@ fn following(id: Digest, old: &Passage, version: &Version) -> Passage {
         passage.home.clone_from(&old.home);
     }
     passage.settled = match old.way {
-        Way::Move if old.milestone >= Milestone::Shifted => old.to.clone(),
+        Way::Move if old.milestone >= Milestone::CutOver => old.to.clone(),
         Way::Move => old.settled.clone(),
         Way::Revert => BTreeSet::new(),
     };
