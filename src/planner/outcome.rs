@@ -212,7 +212,7 @@ impl Outcome {
                 let record = record.clone().map(|record| dated(*record, object).into());
                 self.ledger.push(Change::Object(object.key.clone(), record));
             }
-            Next::Do(op) if routes::sets_weights(proposal) => {
+            Next::Do(op) if proposal.sets_weights() => {
                 self.batches.push(Batch { rechecks: routes::rechecks(pass, proposal), steps: vec![step(op)] });
             }
             // A drain has rechecks of its own, and their failing must not hold up the plan's other workloads.

@@ -134,7 +134,10 @@ fn in_its_work(object: &ObjectState<'_>, decision: Decision) -> Decision {
         (Next::Do(Op::PutWork { shape, .. }), Some(old)) => shape.declared == old.declared,
         _ => false,
     };
-    Decision { weights: Some(change.for_the_gates(only_moves_weights)), ..decision }
+    // A weight is raised only once the workloads of its side are up. So they must not wait for it in turn, as they do for
+    // a Service that is yet to be applied.
+    let direction = if only_moves_weights { Direction::APPLIED } else { decision.direction };
+    Decision { weights: Some(change.for_the_gates(only_moves_weights)), direction, ..decision }
 }
 
 /// A whole baseline has the weights of the moment at which it was stored, and the traffic may have moved since.

@@ -154,6 +154,27 @@ fn traffic_that_nothing_serves_moves_with_no_wait_and_no_steps() {
 }
 
 #[test]
+fn a_workload_does_not_wait_for_a_weight_that_waits_for_it() {
+    for sync_wave in ["0", "1"] {
+        let mut web = deployment("web");
+        web["metadata"]["annotations"] = serde_json::json!({"argocd.argoproj.io/sync-wave": sync_wave});
+        let objects = [edge(), web];
+        let weight = "target: {apiVersion: v1, kind: ConfigMap, namespace: shop, name: edge}, path: /data/blue";
+        let weights = format!("weights: [{{for: blue, {weight}}}, {{for: green, {weight}}}]");
+        let spec = format!("{MOVE}, cutover: {{traffic: {{{weights}}}}}");
+        let mut example = Example::moving(&spec, &objects);
+        example.run_to_the_end();
+        example.seconds_pass(2);
+        example.run_until_the_first_write();
+
+        // The new name has to be written to both Works, while the weight is still to be raised.
+        example.revert("shop");
+        example.commit("store", &spec, &objects);
+        assert_eq!(example.run_to_the_end().last().unwrap(), "stop web on blue", "in sync wave {sync_wave}");
+    }
+}
+
+#[test]
 fn shift_begins_again_if_the_incoming_side_falls_ill() {
     let mut example = Example::moving(&format!("{MOVE}, cutover: {{delay: 60s}}"), &[deployment("web")]);
     example.run_to_the_end();

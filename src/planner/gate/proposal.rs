@@ -52,6 +52,11 @@ impl<'a> Proposal<'a> {
         self.decision.direction.is_down()
     }
 
+    /// Whether the object's next step is a part of setting its weights.
+    pub fn sets_weights(&self) -> bool {
+        self.decision.weights.as_ref().is_some_and(|change| change.is_next)
+    }
+
     /// Whether it would move the plan on if no further gate stopped it. Upkeep does not move a plan on.
     pub fn is_due(&self) -> bool {
         !self.decision.is_upkeep && matches!(self.next(), Next::Store(_) | Next::Do(_) | Next::Wait(Wait::Saving))

@@ -60,7 +60,9 @@ fn first_tiers<'p>(pass: &'p Pass<'_>) -> &'p FirstPending<(u32, Tier)> {
 
 fn first_unhealthy_sync_waves<'p>(pass: &'p Pass<'_>) -> &'p FirstPending<u32> {
     pass.memo.first_unhealthy_sync_waves.get_or_init(|| {
-        let not_up = pass.all().filter(|step| step.decision.readiness.is_awaited() && !step.goes_down());
+        // A weight waits for the workloads of every sync wave, so none of them can wait for it.
+        let not_up =
+            pass.all().filter(|step| step.decision.readiness.is_awaited() && !step.goes_down() && !step.sets_weights());
         FirstPending::by_claim(not_up.flat_map(|Proposal { object, .. }| {
             object.claims.iter().map(move |one| (object, one.plan, one.claim.sync_wave))
         }))

@@ -16,11 +16,6 @@ use crate::{
     state::passage::Way,
 };
 
-/// Whether the object's next step is a part of setting its weights.
-pub fn sets_weights(step: Proposal<'_>) -> bool {
-    step.decision.weights.as_ref().is_some_and(|change| change.is_next)
-}
-
 fn gains<'a>(step: Proposal<'a>) -> &'a [Cluster] {
     step.decision.weights.as_ref().map_or(&[], |change| &change.gains)
 }

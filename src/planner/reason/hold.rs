@@ -16,7 +16,7 @@ pub struct Hold {
     /// No commit of the head is part of it, so an unrelated commit does not void an approval.
     pub token: String,
     /// `None` for a hold that is about a whole plan or cluster.
-    pub object: Option<Key>,
+    pub object: Option<Box<Key>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -111,7 +111,7 @@ impl Hold {
         let extent =
             if let HoldReason::DeletesVolumes(_, Some(left)) = reason { left.to_string() } else { String::new() };
         let subject = format!("{} {} {extent}", String::from(key.clone()), uid.map_or("", Uid::as_str));
-        Self { object: Some(key.clone()), ..Self::new(reason, &subject) }
+        Self { object: Some(key.clone().into()), ..Self::new(reason, &subject) }
     }
 
     pub fn on_plan(reason: HoldReason, plan: &PlanName, accepted_at: &str) -> Self {

@@ -19,7 +19,7 @@ use crate::{
 
 pub const STAGE: Stage = Stage {
     name: "Prepare",
-    has_step: |_, step| comes_before_any_workload(step) && !routes::sets_weights(step),
+    has_step: |_, step| comes_before_any_workload(step) && !step.sets_weights(),
     plan_gates: &[],
     step_gates: &[
         whole_plan::plan_may_go_on,

@@ -19,7 +19,7 @@ use crate::{
 
 pub const STAGE: Stage = Stage {
     name: "Shift",
-    has_step: |_, step| routes::sets_weights(step),
+    has_step: |_, step| step.sets_weights(),
     plan_gates: &[traffic::has_shifted, delay_is_over, checks::still_pass, passage::after_cutover_hooks_have_run],
     // A weight follows the share that its passage has stored, wherever the plan stands. So a closed gate of the plan does
     // not keep the traffic from going back.

@@ -21,7 +21,7 @@ use crate::{
 
 pub const STAGE: Stage = Stage {
     name: "Start",
-    has_step: |_, step| step.decision.direction.is_up() && !routes::sets_weights(step),
+    has_step: |_, step| step.decision.direction.is_up() && !step.sets_weights(),
     plan_gates: &[],
     step_gates: &[
         whole_plan::plan_may_go_on,
