@@ -151,8 +151,12 @@ pub struct Lag {
 }
 
 impl Lag {
+    pub fn into_wait(self) -> Wait {
+        Wait::Behind(self.route, self.wait.into())
+    }
+
     pub fn into_verdict(self) -> Verdict {
-        Verdict::Wait(Wait::Behind(self.route, self.wait.into()))
+        Verdict::Wait(self.into_wait())
     }
 
     /// The plan that keeps a weight of the route elsewhere, if that is the cause.

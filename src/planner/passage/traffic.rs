@@ -75,7 +75,8 @@ fn step_by_step(passage: &OnePassage<'_>) -> Verdict {
         if stored.milestone < Milestone::Shifting { Ok(Timestamp::MIN) } else { end_of_step(passage) };
     match end_of_the_step.map(|end| checks::have_passed_since(passage, end)) {
         Ok(Verdict::Go) => {}
-        Ok(closed) | Err(closed) => return closed,
+        Ok(closed) => return closed,
+        Err(wait) => return Verdict::Wait(wait),
     }
     if stored.milestone == Milestone::Shifting && percent == 100 {
         return arrive(passage);
@@ -107,22 +108,22 @@ fn has_two_sides(passage: &OnePassage<'_>) -> bool {
 }
 
 /// When the present step ended. The error says why it has not.
-fn end_of_step(passage: &OnePassage<'_>) -> Result<Timestamp, Verdict> {
+fn end_of_step(passage: &OnePassage<'_>) -> Result<Timestamp, Wait> {
     let traffic = &passage.stored.traffic;
     if let Some(lag) = routes::unaccepted(passage) {
         return Err(await_the_route(passage, lag));
     }
     let Some(accepted) = traffic.accepted else {
         passage.passing().draft.traffic.accepted = Some(passage.now());
-        return Err(Verdict::Wait(Wait::Saving));
+        return Err(Wait::Saving);
     };
     let step = passage.stored.procedure.steps.iter().find(|step| step.percent == traffic.percent);
     let end = accepted.checked_add(step.map(|step| step.pause).unwrap_or_default()).unwrap_or(Timestamp::MAX);
-    if end > passage.now() { Err(Verdict::Wait(Wait::Pause(traffic.percent, end))) } else { Ok(end) }
+    if end > passage.now() { Err(Wait::Pause(traffic.percent, end)) } else { Ok(end) }
 }
 
 /// A step that no route takes within `healthTimeout` has failed. Another plan's turn or an outage is no fault of it.
-fn await_the_route(passage: &OnePassage<'_>, lag: Lag) -> Verdict {
+fn await_the_route(passage: &OnePassage<'_>, lag: Lag) -> Wait {
     let counts = lag.other_plan().is_none() && !matches!(lag.wait, Wait::Unreachable(_));
     if !counts {
         passage.passing().draft.traffic.since = None;
@@ -131,7 +132,7 @@ fn await_the_route(passage: &OnePassage<'_>, lag: Lag) -> Verdict {
         let why = lag.wait.describe(&lag.route, passage.plan);
         trial::fail(passage, format!("the step to {percent}% was not in effect within {patience}: {why}"));
     }
-    lag.into_verdict()
+    lag.into_wait()
 }
 
 fn is_overdue(passage: &OnePassage<'_>) -> bool {
