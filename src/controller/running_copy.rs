@@ -1,13 +1,13 @@
 //! A task on a volume, as the controller follows it.
 
-use std::{mem::replace, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use tokio::sync::watch;
 
 use crate::{api::Meter, object::Digest, world::CopyProgress};
 
 /// rsync reports its count about once a second, so two readings of a copy that is going well may find the same one. A
-/// count that has not changed for this long has stalled.
+/// rate of 0 is therefore shown only once the first count has stood for this long.
 const STALLED_AFTER: Duration = Duration::from_secs(5);
 
 pub struct RunningCopy {
@@ -37,9 +37,10 @@ impl Readings {
     pub fn take(&mut self, now: Duration) -> Option<CopyProgress> {
         let bytes = self.meter.bytes();
         // A second attempt within the task counts from zero again.
-        if bytes < replace(&mut self.last_count, bytes) {
+        if bytes < self.last_count {
             self.first = None;
         }
+        self.last_count = bytes;
         let Some((since, bytes_then)) = self.first else {
             self.first = (bytes > 0).then_some((now, bytes));
             return None;

@@ -83,8 +83,9 @@ fn holds_up_what_follows(pass: &Pass<'_>, step: Proposal<'_>) -> Option<Teardown
     Some(place)
 }
 
-/// Such as a Namespace that two removed plans share, while one of them is held at its cutover. The other's workloads
-/// need not wait for it: its baseline is stored already, and with no owner it is not deleted along with anything.
+/// Whether the object is to go, but a gate of one of its plans is closed. An example is a Namespace that two removed
+/// plans share, while one is held at its cutover. The other plan's workloads need not wait for it: its baseline is
+/// stored already, and with no owner it is not deleted along with anything.
 fn stays_for_a_stopped_plan(pass: &Pass<'_>, object: &ObjectState<'_>) -> bool {
     object.is_leaving()
         && object.live().is_some_and(|live| live.owners.is_empty())

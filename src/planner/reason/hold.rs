@@ -15,7 +15,7 @@ pub struct Hold {
     /// What an approval is bound to: the reason, and the incarnation of the object or the version of the plan.
     /// No commit of the head is part of it, so an unrelated commit does not void an approval.
     pub token: String,
-    /// `None` for a hold that is about a whole plan or cluster.
+    /// The object whose step is held, for a status to name. `None` if the hold is about a whole plan or cluster.
     pub object: Option<Box<Key>>,
 }
 
