@@ -2,6 +2,7 @@
 
 mod args;
 mod baselines;
+mod clusters;
 #[cfg(feature = "sandbox")]
 mod demo;
 mod exit;
@@ -87,6 +88,7 @@ async fn execute(command: Command) -> Result<u8> {
         Command::Retry { common, plan } => hub::retry(&common, &plan).await,
         Command::Suspend { common, plan } => hub::suspend(&common, &plan, true).await,
         Command::Resume { common, plan } => hub::suspend(&common, &plan, false).await,
+        Command::Clusters { common, out } => clusters::clusters(&common, out.as_deref()).await,
         Command::Promote { common, promotion } => promote::promote(&common, promotion).await,
         #[cfg(feature = "sandbox")]
         Command::Sandbox { programs, dir, clusters } => demo::sandbox(&programs, dir, &clusters).await,

@@ -3,15 +3,16 @@
 //! It is synchronous and does no IO. [`Controller::pass`] turns the planner's steps into tasks, and the results
 //! come back through [`Controller::finish`]. No two tasks for one Key ever run at once.
 //!
-//! A pass starts tasks of six sorts: writes to the ledger (`ledger.rs`), steps on Works and members (`steps.rs`),
-//! surveys (`surveys.rs`), copies of volumes (`copies.rs`), checks (`checks.rs`), and updates of Migrations (`publish.rs`). `results.rs`
-//! takes in what they return.
+//! A pass starts tasks of seven sorts: writes to the ledger (`ledger.rs`), steps on Works and members (`steps.rs`),
+//! preflights (`preflights.rs`), surveys (`surveys.rs`), copies of volumes (`copies.rs`), checks (`checks.rs`), and
+//! updates of Migrations (`publish.rs`). `results.rs` takes in what they return.
 
 mod agenda;
 mod backoff;
 mod checks;
 mod copies;
 mod ledger;
+mod preflights;
 mod publish;
 mod queue;
 mod results;
@@ -33,6 +34,7 @@ use crate::{
     kinds::Scale,
     object::{Cluster, GroupKind, Key, Name, ObjectId, PlanName, Uid},
     planner::{Activity, Index, Outcome, Plans, Report, Scope},
+    state::Finding,
     work::Applied,
     world::{CopyResult, Outage, Place, Seen, Sighting, World},
 };
@@ -67,6 +69,10 @@ pub struct Controller {
     ledger_sightings: BTreeMap<Name, u64>,
     /// The names of ledger Secrets that were found damaged and are being written back. The engine takes and logs them.
     pub repairs: Vec<String>,
+    /// The engine takes and logs these too.
+    pub new_findings: Vec<(PlanName, Vec<Finding>)>,
+    /// The plans to look at again when a preflight ends.
+    awaiting_preflights: Plans,
     /// Clusters on which Homeward linked objects to their owners while a survey was running. That survey may have
     /// missed the links, so its answer is thrown away.
     outdated_surveys: BTreeSet<Cluster>,
@@ -105,6 +111,8 @@ impl Controller {
             stale_head: false,
             ledger_sightings: BTreeMap::new(),
             repairs: Vec::new(),
+            new_findings: Vec::new(),
+            awaiting_preflights: Plans::new(),
             outdated_surveys: BTreeSet::new(),
             whole_passes: false,
             outdated_statuses: BTreeSet::new(),
@@ -276,6 +284,7 @@ impl Controller {
             stale_head,
             whole_passes,
             surveys,
+            preflights,
             volume_tasks,
             checks,
             ..
@@ -299,6 +308,7 @@ impl Controller {
         for batch in batches {
             self.start_steps(batch);
         }
+        self.make_preflights(&looked_at, preflights);
         self.survey(surveys);
         self.run_volume_tasks(volume_tasks, now);
         self.forget_checks_that_have_ended(&looked_at);

@@ -25,7 +25,7 @@ use crate::{
     head::{Head, Source},
     object::{ObjectId, PlanName},
     planner::Report,
-    state::{PUSH, history::ARCHIVE, migration},
+    state::{PUSH, finding, history::ARCHIVE, migration},
     work,
     world::{Place, Settings, Sighting, World},
 };
@@ -252,6 +252,7 @@ impl Engine {
                 Lock::Migration(plan) => format!("the Migration {plan}"),
                 Lock::Check(check) => format!("the check {} of {}", check.name, check.plan),
                 Lock::Archive => "the history on the hub".into(),
+                Lock::Preflight(cluster) => format!("the checks on {cluster}"),
                 // Each object that waits for it has the same failure.
                 Lock::Survey(_) => continue,
             };
@@ -259,6 +260,9 @@ impl Engine {
                 return Err(anyhow!("{subject}: {error}"));
             }
             tracing::warn!("{subject}: {error}");
+        }
+        for (plan, findings) in self.controller.new_findings.drain(..) {
+            finding::alike(&findings).iter().for_each(|alike| tracing::warn!("{plan}: {alike}"));
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ mod hooks;
 mod migrations;
 pub mod namespace;
 mod pods;
+mod preflights;
 mod replica_sets;
 mod restore;
 mod steps;
@@ -22,7 +23,7 @@ use std::sync::{Arc, Mutex};
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub use self::task::{Close, Done, Lock, Publish, Task, Transition, VolumeWork};
+pub use self::task::{Close, Done, Lock, Preflights, Publish, Task, Transition, VolumeWork};
 use crate::{
     api::{Address, Api, Cause, Error, Listing, Result, Write},
     object::{Cluster, Json, Uid},
@@ -51,6 +52,7 @@ pub async fn run(task: Task, api: &impl Api, settings: &Settings, now: Timestamp
                 executor.note_failure(Lock::Key(key.clone()), result.clone());
             }
         }
+        Task::Preflight(preflights) => executor.preflight(&preflights).await,
         Task::Volume(work) => executor.volume(&work).await,
         Task::Check(check) => executor.make_check(*check).await,
         Task::Reload => executor.note_failure(Lock::Ledger, executor.reload().await),

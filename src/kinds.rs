@@ -2,6 +2,8 @@
 
 mod backends;
 mod by_products;
+pub mod calls;
+pub mod classes;
 mod defaults;
 mod dropped;
 mod evidence;
@@ -13,10 +15,12 @@ pub mod helm;
 mod immutable;
 mod karmada;
 pub mod neighbour;
+pub mod pods;
 mod quantity;
 mod references;
 mod rule;
 mod scale;
+pub mod scheduling;
 pub mod schema;
 mod status;
 mod stop;

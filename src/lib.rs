@@ -37,6 +37,9 @@ mod assume;
 
 // Doing it.
 mod api;
+
+mod preflight;
+
 mod executor;
 
 // The loop that plans and does.

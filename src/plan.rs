@@ -10,6 +10,7 @@ mod hook_jobs;
 pub mod hooks;
 mod inputs;
 mod instructions;
+mod inventory;
 mod kustomize;
 mod manifests;
 mod patch;

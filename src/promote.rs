@@ -23,8 +23,7 @@ use crate::{
     plan::{
         hooks,
         spec::{
-            self, Approval, ConflictResolution, Cutover, Metadata, MigrationPlan, Mode, Pause, Retire, Source, Spec,
-            Target,
+            self, Approval, ConflictResolution, Cutover, Metadata, MigrationPlan, Pause, Retire, Source, Spec, Target,
         },
         yaml,
     },
@@ -196,14 +195,7 @@ fn manifest(object: Value, request: &Request, moves_with_its_release: bool) -> V
 }
 
 fn plan(request: &Request, takes_traffic: bool, pause: Vec<Pause>, releases: BTreeSet<String>) -> MigrationPlan {
-    let target = |cluster: &Cluster| Target {
-        cluster: cluster.clone(),
-        mode: Mode::Apply,
-        wave: 0,
-        patches: Vec::new(),
-        conflict_resolution: None,
-        preserve_resources_on_deletion: None,
-    };
+    let target = |cluster: &Cluster| Target::named(cluster.clone());
     let mut spec =
         Spec { resources: vec!["manifests".into()], namespace: Some(request.namespace.clone()), ..Spec::default() };
     if request.targets.is_empty() {

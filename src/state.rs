@@ -5,6 +5,7 @@
 
 mod baseline;
 mod custody;
+pub mod finding;
 mod flags;
 mod format;
 pub mod history;
@@ -12,6 +13,7 @@ mod index;
 mod ledger;
 pub mod migration;
 mod object_record;
+mod object_status;
 pub mod page;
 pub mod passage;
 pub mod passage_status;
@@ -23,6 +25,7 @@ mod upgrade;
 pub use self::{
     baseline::{Baseline, Owned, PriorHealth},
     custody::{Custody, HandoverFailure, IdleClaim, IdleContents, Transfer, TransferStep},
+    finding::{Check, Finding, Severity},
     flags::{AimProgress, Content, FoundAs, Marks, OnRemoval, Side, Volumes},
     format::{FORMAT, Unusable},
     index::{INDEX, LedgerIndex},

@@ -7,6 +7,7 @@ mod live;
 mod members;
 mod mirror;
 mod pod;
+mod preflight;
 mod survey;
 mod trust;
 mod workload;
@@ -26,12 +27,14 @@ pub use self::{
     members::{Members, Outage, Seen},
     mirror::{Mirror, Works},
     pod::{Pod, SoftMark},
+    preflight::{Arrival, Found, Incoming, Moment, Preflight, PreflightRequest},
     survey::{Dependent, Purpose, Subject, Survey},
 };
 use crate::{
     head::Head,
     kinds::Scale,
     object::{Cluster, Digest, GroupKind, Json, Key, Name, ObjectId, PlanName, Uid},
+    plan::Version,
     state::{Ledger, Migration, migration::Controls},
     work::{self, Work},
 };
@@ -159,6 +162,8 @@ pub struct World {
     pub failures: BTreeMap<Key, Failure>,
     pub dry_runs: BTreeMap<Key, DryRunResult>,
     pub surveys: BTreeMap<Key, Survey>,
+    /// By plan and target.
+    pub preflights: BTreeMap<PlanName, BTreeMap<Cluster, Preflight>>,
     pub receipts: BTreeMap<Key, Receipt>,
     pub copies: Copies,
     pub checks: BTreeMap<CheckId, Reading>,
@@ -184,6 +189,7 @@ impl World {
             failures: BTreeMap::new(),
             dry_runs: BTreeMap::new(),
             surveys: BTreeMap::new(),
+            preflights: BTreeMap::new(),
             receipts: BTreeMap::new(),
             copies: Copies::default(),
             checks: BTreeMap::new(),
@@ -236,6 +242,14 @@ impl World {
     /// Nothing can be planned until this holds: a Work that is not known may still be dispatched.
     pub fn knows_the_hub(&self) -> bool {
         self.works.by_id.is_listed() && self.migrations.is_listed()
+    }
+
+    /// Of each plan, the version at the head, or else the one in force.
+    pub fn versions(&self) -> Vec<Arc<Version>> {
+        let records = self.ledger.plan_records();
+        let in_force = records.iter().map(|(plan, record)| (plan, &record.version));
+        let at_the_head = self.head.iter().flat_map(|head| head.catalog.versions());
+        BTreeMap::from_iter(in_force.chain(at_the_head)).into_values().cloned().collect()
     }
 
     pub fn scale(&self, key: &Key) -> Option<&Scale> {

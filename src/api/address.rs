@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    object::{GroupKind, Json, Key, ObjectId},
+    kinds::neighbour::Neighbour,
+    object::{Cluster, GroupKind, Json, Key, ObjectId},
     world::Place,
 };
 
@@ -20,6 +21,11 @@ pub struct Address {
 impl Address {
     pub fn member(key: &Key, api_version: &str) -> Self {
         Self { place: Place::Member(key.cluster.clone()), api_version: api_version.into(), id: key.id.clone() }
+    }
+
+    /// All the objects of a kind on a member, in every namespace.
+    pub fn every(cluster: &Cluster, kind: Neighbour) -> Self {
+        Self::member(&ObjectId::every(kind.kind(), "").on(cluster), kind.api_version)
     }
 
     pub fn hub(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {

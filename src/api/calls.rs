@@ -75,6 +75,16 @@ pub trait Api {
         self.list(at, "").await
     }
 
+    /// As [`Self::list`], but only what `keep` makes of each object stays in memory.
+    async fn list_as<T>(&self, at: &Address, keep: impl Fn(Value) -> T) -> Result<Vec<T>> {
+        Ok(self.list(at, "").await?.items.into_iter().map(keep).collect())
+    }
+
+    /// The API version that is asked for, if the server has the kind in it. Otherwise any other in which it does.
+    async fn served_version(&self, at: &Address) -> Result<Option<String>> {
+        Ok(Some(at.api_version.to_string()))
+    }
+
     /// As [`Self::write`], but a field that the server does not know is an error, and is not dropped.
     async fn write_strictly(&self, place: &Place, how: Write, object: &Value) -> Result<Value> {
         self.write(place, how, object).await

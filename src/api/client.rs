@@ -27,6 +27,7 @@ use super::{
 };
 use crate::{
     object::{Cluster, Json, Key, ObjectId, Uid, marks},
+    plan::spec::is_cluster_name,
     world::Place,
 };
 
@@ -41,6 +42,7 @@ pub struct Kube {
     access: Access,
     loaded: Mutex<Arc<Loaded>>,
     karmada: bool,
+    large_pages: bool,
     connections: Mutex<BTreeMap<Place, Connection>>,
     shared: Arc<Shared>,
 }
@@ -65,6 +67,7 @@ impl Kube {
             access: access.clone(),
             loaded,
             karmada: false,
+            large_pages: false,
             connections: Mutex::default(),
             shared: Arc::default(),
         };
@@ -72,6 +75,11 @@ impl Kube {
         let groups = hub.groups().await.with_context(|| format!("the hub at {} cannot be read", hub.url))?;
         kube.karmada = groups.concat().iter().any(|version| version.starts_with("cluster.karmada.io/"));
         Ok(kube)
+    }
+
+    /// For a command that reads a whole cluster into memory anyway, and so gains nothing from small pages.
+    pub fn with_large_pages(self) -> Self {
+        Self { large_pages: true, ..self }
     }
 
     pub fn is_karmada(&self) -> bool {
@@ -86,13 +94,18 @@ impl Kube {
         !self.uses_the_proxy() && lock(&self.loaded).is_hub(cluster, self.access.context.as_deref())
     }
 
-    /// Karmada's clusters, or the contexts of the members' kubeconfig.
-    pub async fn members(&self) -> Vec<Cluster> {
-        if !self.uses_the_proxy() {
-            return lock(&self.loaded).member_names();
+    /// Karmada's clusters, or else an object with just the name of each context in the members' kubeconfig.
+    pub async fn describe_members(&self) -> Result<Vec<Value>> {
+        if self.uses_the_proxy() {
+            return Ok(self.list(&Address::hub("cluster.karmada.io/v1alpha1", "Cluster", "", ""), "").await?.items);
         }
-        let listed = self.list(&Address::hub("cluster.karmada.io/v1alpha1", "Cluster", "", ""), "").await;
-        listed.unwrap_or_default().items.iter().map(|cluster| cluster.text("/metadata/name").into()).collect()
+        Ok(lock(&self.loaded).member_names().iter().map(|name| json!({"metadata": {"name": name}})).collect())
+    }
+
+    pub async fn members(&self) -> Vec<Cluster> {
+        let members = self.describe_members().await.unwrap_or_default();
+        let names = members.iter().map(|cluster| cluster.text("/metadata/name"));
+        names.filter(|name| is_cluster_name(name)).map(Cluster::from).collect()
     }
 
     pub fn traffic(&self) -> Traffic {
@@ -100,11 +113,7 @@ impl Kube {
     }
 
     pub async fn serves(&self, at: &Address) -> Result<bool> {
-        let every = Address { id: ObjectId::every(at.id.kind.clone(), ""), ..at.clone() };
-        match self.server(&at.place).await?.path_to_write(&every).await {
-            Err(error) if error.cause == Cause::Unserved => Ok(false),
-            result => result.map(|_| true),
-        }
+        Ok(self.served_version(at).await?.as_deref() == Some(&at.api_version))
     }
 
     /// No write starts after `deadline`. The holder of the Lease moves it on with each renewal.
@@ -174,9 +183,15 @@ impl Kube {
         Script::start(self.server(&Place::Member(pod.cluster.clone())).await?, &pod.id, script).await
     }
 
-    async fn list_with(&self, at: &Address, options: ListOptions<'_>) -> Result<Listing> {
-        match self.server(&at.place).await?.list(at, options, |_| true, |object, _| object).await {
-            Err(error) if error.cause == Cause::Unserved => Ok(Listing::default()),
+    async fn list_with<T>(
+        &self,
+        at: &Address,
+        options: ListOptions<'_>,
+        keep: impl Fn(Value) -> T,
+    ) -> Result<Listing<T>> {
+        let options = ListOptions { large_pages: self.large_pages, ..options };
+        match self.server(&at.place).await?.list(at, options, |_| true, |object, _| keep(object)).await {
+            Err(error) if error.cause == Cause::Unserved => Ok(Listing { revision: 0, items: Vec::new() }),
             result => result,
         }
     }
@@ -218,11 +233,23 @@ impl Kube {
 
 impl Api for Kube {
     async fn list(&self, at: &Address, labels: &str) -> Result<Listing> {
-        self.list_with(at, ListOptions { labels, metadata_only: false }).await
+        self.list_with(at, ListOptions { labels, ..ListOptions::default() }, |object| object).await
     }
 
     async fn list_metadata(&self, at: &Address) -> Result<Listing> {
-        self.list_with(at, ListOptions { labels: "", metadata_only: true }).await
+        self.list_with(at, ListOptions { metadata_only: true, ..ListOptions::default() }, |object| object).await
+    }
+
+    async fn list_as<T>(&self, at: &Address, keep: impl Fn(Value) -> T) -> Result<Vec<T>> {
+        Ok(self.list_with(at, ListOptions::default(), keep).await?.items)
+    }
+
+    async fn served_version(&self, at: &Address) -> Result<Option<String>> {
+        let every = Address { id: ObjectId::every(at.id.kind.clone(), ""), ..at.clone() };
+        match self.server(&at.place).await?.resource(&every).await {
+            Err(error) if error.cause == Cause::Unserved => Ok(None),
+            resource => Ok(Some(resource?.api_version)),
+        }
     }
 
     async fn write(&self, place: &Place, how: Write, object: &Value) -> Result<Value> {

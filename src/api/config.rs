@@ -9,10 +9,7 @@ use kube::{
 };
 
 use super::error::{Cause, Error};
-use crate::{
-    object::{Cluster, Digest},
-    plan::spec::is_cluster_name,
-};
+use crate::object::{Cluster, Digest};
 
 /// How long a credential plugin may take. That leaves a person time to log in with a browser.
 const PLUGIN_DEADLINE: Duration = Duration::from_secs(60);
@@ -115,7 +112,7 @@ impl Loaded {
 
     pub fn member_names(&self) -> Vec<Cluster> {
         let names = self.members.contexts.iter().map(|context| context.name.as_str());
-        names.filter(|name| is_cluster_name(name)).map(Cluster::from).collect()
+        names.map(Cluster::from).collect()
     }
 
     pub fn is_hub(&self, cluster: &Cluster, hub_context: Option<&str>) -> bool {

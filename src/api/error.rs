@@ -51,6 +51,11 @@ impl Error {
         matches!(self.cause, Refused | Forbidden | NotFound | UnknownFields | Unserved)
     }
 
+    /// Whether the same call may well work later.
+    pub fn may_pass(&self) -> bool {
+        matches!(self.cause, Cause::Unreachable | Cause::Busy | Cause::Stale)
+    }
+
     /// With `secret`, the server's own words are withheld. It may echo a value in any encoding, or only part of
     /// one, so no filter could be trusted.
     pub(super) fn from_kube(error: kube::Error, secret: bool) -> Self {

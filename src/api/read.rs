@@ -28,6 +28,7 @@ use crate::{
 pub(super) const WATCH: Duration = Duration::from_secs(45);
 
 const PAGE: usize = 250;
+const LARGE_PAGE: usize = 5000;
 
 const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
@@ -36,6 +37,7 @@ const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s
 pub(super) struct ListOptions<'a> {
     pub labels: &'a str,
     pub metadata_only: bool,
+    pub large_pages: bool,
 }
 
 pub(super) enum Watched {
@@ -78,7 +80,7 @@ impl Server {
     pub async fn list<T>(
         &self,
         at: &Address,
-        ListOptions { labels, metadata_only }: ListOptions<'_>,
+        ListOptions { labels, metadata_only, large_pages }: ListOptions<'_>,
         wanted: impl Fn(&ObjectId) -> bool,
         keep: impl Fn(Value, u64) -> T,
     ) -> Result<Listing<T>> {
@@ -89,8 +91,9 @@ impl Server {
             items: Option<Vec<&'a RawValue>>,
         }
         let resource = self.resource(at).await?;
+        let limit = if large_pages { LARGE_PAGE } else { PAGE };
         let mut path =
-            format!("{}?limit={PAGE}&labelSelector={}", resource.collection(&at.id.namespace), escape(labels));
+            format!("{}?limit={limit}&labelSelector={}", resource.collection(&at.id.namespace), escape(labels));
         if !at.id.is_every() {
             let name = at.id.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
             path += &format!("&fieldSelector={}", escape(&format!("metadata.name={name}")));

@@ -151,6 +151,14 @@ pub enum Command {
         #[command(flatten)]
         common: Common,
     },
+    /// Print a Cluster document for each of Karmada's clusters, or for each context of the members' kubeconfig
+    Clusters {
+        /// Write a file for each into this folder instead, unless it has one already
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+        #[command(flatten)]
+        common: Common,
+    },
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Run a hub and member clusters on this machine, until interrupted

@@ -43,7 +43,7 @@ impl Agenda {
         match lock {
             Lock::Key(key) | Lock::Custody(key) | Lock::Copy(key) => self.add_object(&key.id),
             Lock::Migration(plan) | Lock::Check(CheckId { plan, .. }) => drop(self.plans.insert(plan.clone())),
-            Lock::Ledger | Lock::Archive | Lock::Survey(_) => {}
+            Lock::Ledger | Lock::Archive | Lock::Survey(_) | Lock::Preflight(_) => {}
         }
     }
 

@@ -81,7 +81,8 @@ impl Lane {
             Lock::Key(key) => Some(Self::Cluster(key.cluster.clone())),
             Lock::Migration(_) => Some(Self::Reports),
             Lock::Copy(_) => Some(Self::Copies),
-            Lock::Ledger | Lock::Archive | Lock::Survey(_) | Lock::Custody(_) | Lock::Check(_) => None,
+            Lock::Ledger | Lock::Archive | Lock::Custody(_) => None,
+            Lock::Survey(_) | Lock::Preflight(_) | Lock::Check(_) => None,
         }
     }
 

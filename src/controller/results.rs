@@ -31,6 +31,7 @@ impl Controller {
             self.take_in_ledger_write(done.pages, done.index);
         }
         self.take_in_surveys(requests.iter().map(|request| &request.lock), done.surveys, now);
+        self.take_in_preflights(done.preflights, now);
         self.take_in_receipts(done.receipts);
         if let [LockRequest { lock: Lock::Copy(key), .. }] = &requests[..] {
             self.take_in_copy(key, done.copy, now);

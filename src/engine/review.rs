@@ -1,21 +1,26 @@
 //! The engine as `diff` turns it: it reads, plans once, and writes nothing.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use anyhow::Result;
 use futures::future::join_all;
 
 use super::Engine;
 use crate::{
-    executor::{self, Task},
+    executor::{self, Preflights, Task},
     object::Cluster,
     planner::{self, Outcome, Scope},
-    world::{Seen, Subject, Survey},
+    words::gather,
+    world::{PreflightRequest, Seen, Subject, Survey},
 };
 
 impl Engine {
     /// Reads until everything is known or known to be unreachable, and plans once.
     pub async fn review(&mut self) -> Result<Outcome> {
+        let mut checked = BTreeSet::new();
         loop {
             self.take_in_events().await?;
             self.wake_at = None;
@@ -30,7 +35,7 @@ impl Engine {
             if !knows_git || !self.world().knows_the_hub() || self.is_loading() {
                 continue;
             }
-            let outcome = planner::plan(self.world(), &Scope::Everything);
+            let mut outcome = planner::plan(self.world(), &Scope::Everything);
             if outcome.stale_head {
                 self.git.note_stale_head();
                 continue;
@@ -38,9 +43,13 @@ impl Engine {
             if outcome.loading {
                 continue;
             }
-            if outcome.unsurveyed.is_empty() {
+            // A writer would ask again about a blocker after a while. A review asks once.
+            let mut preflights: Vec<_> = std::mem::take(&mut outcome.preflights).into_values().flatten().collect();
+            preflights.retain(|one| checked.insert((one.plan.clone(), one.target.clone(), one.incoming.moment)));
+            if outcome.unsurveyed.is_empty() && preflights.is_empty() {
                 return Ok(outcome);
             }
+            self.preflight(preflights).await;
             self.survey(outcome.unsurveyed).await;
             self.wake_at = Some(Instant::now());
         }
@@ -50,6 +59,19 @@ impl Engine {
     fn is_loading(&mut self) -> bool {
         let (index, world) = self.controller.index();
         index.watched.objects.keys().any(|key| matches!(world.members.seen(key), Seen::Loading))
+    }
+
+    async fn preflight(&mut self, requests: Vec<PreflightRequest>) {
+        let world = &mut self.controller.world;
+        let run = |(_, requests)| {
+            let task = Task::Preflight(Preflights { requests, plans: world.versions() });
+            executor::run(task, &*self.api, &world.settings, world.now)
+        };
+        let by_target = gather(requests.into_iter().map(|request| (request.target.clone(), request)));
+        let results = join_all(by_target.into_iter().map(run)).await;
+        for (plan, target, answer) in results.into_iter().flat_map(|done| done.preflights) {
+            world.preflights.entry(plan).or_default().insert(target, answer);
+        }
     }
 
     /// A survey that fails is kept as one that could look at nothing, so that the diff says so.

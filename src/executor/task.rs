@@ -8,6 +8,7 @@ use crate::{
     api::{Error, Meter},
     dispatcher::Dispatch,
     object::{Cluster, Key, PlanName},
+    plan::Version,
     planner::{Batch, CheckTask, VolumeTask},
     state::{
         Ledger, LedgerIndex, Migration, Page, Revision,
@@ -15,7 +16,9 @@ use crate::{
         migration::{Controls, Progress},
     },
     work::Applied,
-    world::{CheckId, CopyResult, DryRunResult, Reading, Receipt, Sighting, Subject, Survey},
+    world::{
+        CheckId, CopyResult, DryRunResult, Preflight, PreflightRequest, Reading, Receipt, Sighting, Subject, Survey,
+    },
 };
 
 #[derive(Debug)]
@@ -25,6 +28,7 @@ pub enum Task {
     Store(Revision),
     /// Of objects on one cluster.
     Survey(Vec<Subject>),
+    Preflight(Preflights),
     Volume(VolumeWork),
     Check(Box<CheckTask>),
     /// Reads the ledger again, after a write to it failed and may or may not have happened.
@@ -41,6 +45,7 @@ pub enum Lock {
     Migration(PlanName),
     Archive,
     Survey(Cluster),
+    Preflight(Cluster),
     /// A volume's custody is being stored. This and the next are by the Key that it is stored under.
     Custody(Key),
     /// A volume's helper pods.
@@ -63,6 +68,8 @@ pub struct Done {
     pub applied: Vec<(Key, Option<Applied>)>,
     pub dry_runs: Vec<(Key, DryRunResult)>,
     pub surveys: Vec<(Key, Survey)>,
+    /// With the plan and the target.
+    pub preflights: Vec<(PlanName, Cluster, Preflight)>,
     pub receipts: Vec<(Key, Receipt)>,
     /// What a volume's task has come to. None if it was broken off.
     pub copy: Option<CopyResult>,
@@ -70,6 +77,14 @@ pub struct Done {
     pub hook_logs: Vec<(Key, String)>,
     pub transitions: Vec<Transition>,
     pub failures: Vec<(Lock, Error)>,
+}
+
+#[derive(Debug)]
+pub struct Preflights {
+    /// All are for one target.
+    pub requests: Vec<PreflightRequest>,
+    /// Of every plan.
+    pub plans: Vec<Arc<Version>>,
 }
 
 #[derive(Debug)]

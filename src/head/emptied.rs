@@ -7,7 +7,8 @@ use anyhow::Result;
 use super::findings::Doubt;
 use crate::{
     git::{File, Files, Revision},
-    plan::{Origin, Plan, Version, is_data_file, yaml},
+    object::Cluster,
+    plan::{Finder, Origin, Plan, Version, is_data_file, yaml},
 };
 
 /// None for a file that is not readable text.
@@ -41,8 +42,13 @@ pub fn doubt_about_inputs(
     if let Some(path) = lost_values(plan, in_force, files, since)? {
         return Ok(Some(Doubt::ValuesLost(path)));
     }
-    if !plan.version.as_ref().is_ok_and(|version| drops_objects(in_force, version)) {
+    let Some(version) = plan.version.as_ref().ok().filter(|version| drops_objects(in_force, version)) else {
         return Ok(None);
+    };
+    if let Some(since) = since.filter(|_| plan.selects_clusters)
+        && let Some(doubt) = lost_cluster(in_force, version, files, since)?
+    {
+        return Ok(Some(doubt));
     }
     let empty = empty_inputs(plan, files)?;
     if empty.is_empty() {
@@ -53,6 +59,24 @@ pub fn doubt_about_inputs(
     for path in empty {
         if holds_a_document(&before, &path)? {
             return Ok(Some(Doubt::Emptied(path)));
+        }
+    }
+    Ok(None)
+}
+
+/// A target that is no longer selected, and whose `Cluster` document was in a file that is now empty or garbled.
+fn lost_cluster(in_force: &Version, new: &Version, files: &Files<'_>, since: &Revision<'_>) -> Result<Option<Doubt>> {
+    let is_dropped = |cluster: &Cluster| in_force.targets.contains_key(cluster) && !new.targets.contains_key(cluster);
+    if !in_force.targets.keys().any(is_dropped) {
+        return Ok(None);
+    }
+    let before = Finder::default().find(&since.files()?, "")?.clusters;
+    for cluster in before.into_iter().filter(|cluster| is_dropped(&cluster.name)) {
+        if holds_no_document(files, &cluster.file)? {
+            return Ok(Some(Doubt::Emptied(cluster.file)));
+        }
+        if let Some(problem) = Finder::garbled(files, &cluster.file)? {
+            return Ok(Some(Doubt::Broken(problem)));
         }
     }
     Ok(None)

@@ -72,7 +72,7 @@ pub struct Trace {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Doubt {
-    /// Its own file is still there, and is broken.
+    /// Its own file, or that of a `Cluster` which it selected, is still there and is broken.
     Broken(Problem),
     /// A broken file that changed since could be the plan under another name.
     Hidden(Problem),

@@ -20,7 +20,7 @@ pub fn is_quantity(text: &str) -> bool {
 }
 
 /// In billionths, which is as fine as Kubernetes keeps them.
-fn parse(quantity: &Value) -> Option<i128> {
+pub(super) fn parse(quantity: &Value) -> Option<i128> {
     let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
     let (number, suffix) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));

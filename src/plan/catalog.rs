@@ -49,6 +49,7 @@ pub struct Plan {
     pub inputs: Vec<String>,
     /// Where its charts' values files are looked for first.
     pub values_files: Vec<String>,
+    pub selects_clusters: bool,
     /// The encrypted files for which there was no key.
     pub unread: Vec<String>,
     pub version: Result<Arc<Version>, Invalid>,
@@ -65,6 +66,7 @@ impl Plan {
             file: name.into(),
             inputs: vec![],
             values_files: vec![],
+            selects_clusters: false,
             unread: vec![],
             version,
             warnings: vec![],

@@ -24,7 +24,7 @@ use crate::{
 /// Whether each custom kind is namespaced, as far as clusters have said.
 pub type Scopes = BTreeMap<GroupKind, bool>;
 
-/// `patched` has the objects of the targets that have patches, by each target's index in `spec.targets`.
+/// `patched` has the objects of the targets that have patches, by each target's `position`.
 pub fn version(
     spec: &Spec,
     rollout: Rollout,
@@ -36,8 +36,8 @@ pub fn version(
     let mut version = without_claims(spec, rollout);
     let mut sides = Vec::new();
     claim_implied_namespaces(&mut version, spec, objects);
-    for (index, target) in spec.targets.iter().enumerate() {
-        let objects = patched.get(&index).unwrap_or(objects);
+    for target in &spec.targets {
+        let objects = patched.get(&target.position).unwrap_or(objects);
         claim_on_target(&mut version, spec, target, objects);
         sides.push((&target.cluster, objects));
     }

@@ -1,4 +1,4 @@
-//! Finds the plans among all the YAML in a repository.
+//! Finds the plans and the `Cluster` documents among all the YAML in a repository.
 //!
 //! A plan that is missed reads as a rollback, so anything that is nearly a plan is reported as a broken one.
 
@@ -12,8 +12,9 @@ use serde_json::Value;
 
 use super::{
     ciphertext,
+    inventory::{Inventory, Member},
     problem::Problem,
-    spec::{GROUP, KIND, is_plan_name},
+    spec::{CLUSTER_KIND, GROUP, KIND, is_plan_name},
     types::Flaw,
     yaml::{self, Document},
 };
@@ -28,9 +29,15 @@ use crate::{
 pub struct Draft {
     pub file: File,
     pub document: Arc<Document>,
+    /// The clusters of the same commit, if it selects among them.
+    pub inventory: Option<Arc<Inventory>>,
 }
 
 impl Draft {
+    fn selects_clusters(&self) -> bool {
+        self.document.value.items("/spec/targets").iter().any(|target| target.has("/clusterAffinity"))
+    }
+
     pub fn namespace(&self) -> Option<&str> {
         self.document.value.at("/spec/namespace").as_str()
     }
@@ -56,9 +63,21 @@ pub struct Suspect {
     pub problem: Problem,
     /// Only then is it an error. Other tools' templates are not ours to judge.
     pub looks_like_a_plan: bool,
+    may_be_a_cluster: bool,
 }
 
 impl Suspect {
+    /// For a file that does not parse. `text` is as much of it as can be made out.
+    fn unparsed(problem: Problem, text: &str) -> Self {
+        let looks_like_a_plan = mentions_plan(text);
+        let may_be_a_cluster = looks_like_a_plan && (!has_kind(text, KIND) || has_kind(text, CLUSTER_KIND));
+        Self { problem, looks_like_a_plan, may_be_a_cluster }
+    }
+
+    fn broken_cluster(problem: Problem) -> Self {
+        Self { problem, looks_like_a_plan: true, may_be_a_cluster: true }
+    }
+
     /// A file that could not be opened at all might hold anything.
     pub fn may_hide_a_plan(&self) -> bool {
         self.looks_like_a_plan || self.problem.line.is_none()
@@ -69,10 +88,29 @@ impl Suspect {
 pub struct Discovery {
     pub drafts: BTreeMap<PlanName, Vec<Draft>>,
     pub suspects: Vec<Suspect>,
+    pub clusters: Vec<Member>,
+}
+
+impl Discovery {
+    /// Gives the clusters to the plans that select among them. Returns those plans for which they have changed.
+    fn share_the_inventory(&mut self) -> BTreeSet<PlanName> {
+        let unreadable = self.suspects.iter().filter(|suspect| suspect.may_be_a_cluster);
+        let unreadable = unreadable.map(|suspect| suspect.problem.clone()).collect();
+        let inventory = Some(Arc::new(Inventory::new(&self.clusters, unreadable)));
+        let mut changed = BTreeSet::new();
+        for (name, drafts) in &mut self.drafts {
+            for draft in drafts.iter_mut().filter(|draft| draft.selects_clusters() && draft.inventory != inventory) {
+                draft.inventory.clone_from(&inventory);
+                changed.insert(name.clone());
+            }
+        }
+        changed
+    }
 }
 
 #[derive(Default)]
 struct Contents {
+    clusters: Vec<Member>,
     plans: Vec<(PlanName, Arc<Document>)>,
     suspects: Vec<Suspect>,
 }
@@ -91,9 +129,24 @@ pub fn is_data_file(path: &str) -> bool {
         .is_some_and(|(_, extension)| ["yaml", "yml", "json"].iter().any(|e| e.eq_ignore_ascii_case(extension)))
 }
 
+/// Whether a document is for Homeward to read, and so is no manifest.
+pub fn is_ours(document: &Value) -> bool {
+    is_cluster(document) || is_plan(document)
+}
+
+fn group_of(document: &Value) -> String {
+    document.text("/apiVersion").split('/').next().unwrap_or_default().to_lowercase()
+}
+
+/// Whether a document is a `Cluster`, or a near miss for one. Many other groups have a kind of that name.
+fn is_cluster(document: &Value) -> bool {
+    let kind = document.text("/kind").to_lowercase();
+    is_within_typos(&kind, &CLUSTER_KIND.to_lowercase(), 2) && is_within_typos(&group_of(document), GROUP, 3)
+}
+
 /// Whether a document is a plan, or a near miss for one.
-pub fn is_plan(document: &Value) -> bool {
-    let group = document.text("/apiVersion").split('/').next().unwrap_or_default().to_lowercase();
+fn is_plan(document: &Value) -> bool {
+    let group = group_of(document);
     let kind = document.text("/kind");
     let our_kind = is_within_typos(&kind.to_lowercase(), &KIND.to_lowercase(), 2);
     let no_other_owner = !group.contains('.') || is_within_typos(&group, GROUP, 3);
@@ -102,12 +155,17 @@ pub fn is_plan(document: &Value) -> bool {
     (group == GROUP && !exported) || (our_kind && no_other_owner)
 }
 
-/// Whether text that does not parse has a line that only a plan would have.
+/// Whether text that does not parse has a line that only a plan or a `Cluster` would have.
 fn mentions_plan(text: &str) -> bool {
-    text.lines().map(|line| line.split('#').next().unwrap_or_default()).any(|line| {
-        (line.contains("kind") && words(line).contains(KIND))
-            || (line.contains("apiVersion") && line.contains("homeward.dev/"))
-    })
+    has_kind(text, KIND) || uncommented(text).any(|line| line.contains("apiVersion") && line.contains("homeward.dev/"))
+}
+
+fn has_kind(text: &str, kind: &str) -> bool {
+    uncommented(text).any(|line| line.contains("kind") && words(line).contains(kind))
+}
+
+fn uncommented(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(|line| line.split('#').next().unwrap_or_default())
 }
 
 fn split_words(text: &str) -> impl Iterator<Item = &str> {
@@ -142,6 +200,7 @@ impl Finder {
         let mut discovery = Discovery::default();
         self.searches += 1;
         self.add(&mut discovery, files, path)?;
+        discovery.share_the_inventory();
         Ok(discovery)
     }
 
@@ -156,6 +215,7 @@ impl Finder {
         let mut affected = BTreeSet::new();
         let mut found = Discovery::default();
         discovery.suspects.retain(|suspect| !changed.contains(&suspect.problem.file));
+        discovery.clusters.retain(|cluster| !changed.contains(&cluster.file));
         discovery.drafts.retain(|name, drafts| {
             affected.extend(drafts.extract_if(.., |draft| changed.contains(&draft.file.path)).map(|_| name.clone()));
             !drafts.is_empty()
@@ -167,12 +227,14 @@ impl Finder {
             self.add(&mut found, files, file)?;
         }
         discovery.suspects.append(&mut found.suspects);
+        discovery.clusters.append(&mut found.clusters);
         for (name, mut drafts) in found.drafts {
             let all = discovery.drafts.entry(name.clone()).or_default();
             all.append(&mut drafts);
             all.sort_by(|a, b| a.file.path.cmp(&b.file.path));
             affected.insert(name);
         }
+        affected.append(&mut discovery.share_the_inventory());
         Ok(affected)
     }
 
@@ -200,8 +262,9 @@ impl Finder {
             let (contents, search) = self.known.entry(file.clone()).or_default();
             *search = self.searches;
             discovery.suspects.extend(contents.suspects.iter().cloned());
+            discovery.clusters.extend(contents.clusters.iter().cloned());
             for (name, document) in contents.plans.iter().cloned() {
-                discovery.drafts.entry(name).or_default().push(Draft { file: file.clone(), document });
+                discovery.drafts.entry(name).or_default().push(Draft { file: file.clone(), document, inventory: None });
             }
         }
         Ok(())
@@ -213,7 +276,7 @@ impl Finder {
         self.kept = self.known.len();
     }
 
-    /// What is wrong with a file that used to hold a plan, if it now holds anything but Kubernetes objects.
+    /// What is wrong with a file that used to hold a plan or a `Cluster`, if it now holds anything but Kubernetes objects.
     pub fn garbled(files: &Files<'_>, path: &str) -> Result<Option<Problem>> {
         let Some(Ok(file)) = files.walk(path).into_iter().next() else { return Ok(None) };
         let bytes = match files.read(&file)? {
@@ -235,7 +298,11 @@ impl Finder {
 }
 
 fn unreadable(path: &str, why: &Unreadable) -> Suspect {
-    Suspect { problem: Problem::in_file(path, format!("this {why}")), looks_like_a_plan: false }
+    Suspect {
+        problem: Problem::in_file(path, format!("this {why}")),
+        looks_like_a_plan: false,
+        may_be_a_cluster: false,
+    }
 }
 
 fn scan(file: &File, bytes: Result<Vec<u8>, Unreadable>) -> Contents {
@@ -249,9 +316,9 @@ fn scan(file: &File, bytes: Result<Vec<u8>, Unreadable>) -> Contents {
     };
     let Some(text) = yaml::decode(&bytes) else {
         // It is refused in any case. A NUL beside each letter, as in UTF-16, must not hide that it was meant as a plan.
-        let looks_like_a_plan = mentions_plan(&String::from_utf8_lossy(&bytes).replace('\0', ""));
+        let text = String::from_utf8_lossy(&bytes).replace('\0', "");
         return Contents {
-            suspects: vec![Suspect { problem: yaml::not_unicode(&file.path, &bytes), looks_like_a_plan }],
+            suspects: vec![Suspect::unparsed(yaml::not_unicode(&file.path, &bytes), &text)],
             ..contents
         };
     };
@@ -261,26 +328,35 @@ fn scan(file: &File, bytes: Result<Vec<u8>, Unreadable>) -> Contents {
         return contents;
     }
     for document in yaml::parse(&file.path, &text) {
-        let document = match document {
-            Ok(document) => document,
-            Err(problem) => {
-                contents.suspects.push(Suspect { problem, looks_like_a_plan: mentions_plan(&text) });
-                continue;
-            }
-        };
-        let name = document.value.text("/metadata/name");
-        let problem = if document.value.items("/items").iter().chain(document.value.items("")).any(is_plan) {
-            document.problem("", "a plan cannot be an item of a list; make it a document of its own")
-        } else if !is_plan(&document.value) {
-            continue;
-        } else if is_plan_name(name) {
-            contents.plans.push((name.into(), document.into()));
-            continue;
-        } else {
-            let rule = "metadata.name: a plan needs a name of at most 63 lower-case letters, digits, dashes and dots";
-            document.problem("/metadata/name", rule)
-        };
-        contents.suspects.push(Suspect { problem, looks_like_a_plan: true });
+        match document {
+            Ok(document) => contents.add(file, document),
+            Err(problem) => contents.suspects.push(Suspect::unparsed(problem, &text)),
+        }
     }
     contents
+}
+
+impl Contents {
+    fn add(&mut self, file: &File, document: Document) {
+        let name = document.value.text("/metadata/name");
+        let items = || document.value.items("/items").iter().chain(document.value.items(""));
+        let broken_plan = |problem| Suspect { problem, looks_like_a_plan: true, may_be_a_cluster: false };
+        if items().any(is_cluster) {
+            let rule = "a Cluster cannot be an item of a list; make it a document of its own";
+            self.suspects.push(Suspect::broken_cluster(document.problem("", rule)));
+        } else if items().any(is_plan) {
+            let rule = "a plan cannot be an item of a list; make it a document of its own";
+            self.suspects.push(broken_plan(document.problem("", rule)));
+        } else if is_cluster(&document.value) {
+            match Member::parse(&file.path, &document) {
+                Ok(cluster) => self.clusters.push(cluster),
+                Err(problems) => self.suspects.extend(problems.into_iter().map(Suspect::broken_cluster)),
+            }
+        } else if is_plan(&document.value) && is_plan_name(name) {
+            self.plans.push((name.into(), document.into()));
+        } else if is_plan(&document.value) {
+            let rule = "metadata.name: a plan needs a name of at most 63 lower-case letters, digits, dashes and dots";
+            self.suspects.push(broken_plan(document.problem("/metadata/name", rule)));
+        }
+    }
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use self::check::check;
 use super::{
-    discover::{is_plan, words},
+    discover::{is_ours, words},
     inputs::Inputs,
     instructions::Instructions,
     problem::Problem,
@@ -218,7 +218,7 @@ impl Manifests {
     /// `implied` is the API version and kind of a list's items. An API server's own lists name them only once.
     fn add(&mut self, document: &Arc<Document>, pointer: String, implied: Option<(&str, &str)>) {
         let written = document.value.at(&pointer);
-        if is_plan(written) {
+        if is_ours(written) {
             return;
         }
         // A custom kind may end in "List" too, but it has a name and no items.

@@ -12,6 +12,7 @@ use super::{
     claims::Scopes,
     discover::{self, Discovery, Draft, Finder, Suspect},
     inputs::Inputs,
+    inventory::Inventory,
     manifests::{Manifests, Unparsed},
     problem::Problem,
     render::{self, render},
@@ -50,12 +51,13 @@ struct Ingredients {
     /// The files that have a plan of this name. More than one is an error.
     plan_files: Vec<File>,
     inputs: Inputs,
+    inventory: Option<Arc<Inventory>>,
 }
 
 impl Ingredients {
     fn of(drafts: &[Draft], files: &Files<'_>) -> Result<Self> {
         let plan_files = drafts.iter().map(|draft| draft.file.clone()).collect();
-        Ok(Self { plan_files, inputs: Inputs::of(&drafts[0], files)? })
+        Ok(Self { plan_files, inputs: Inputs::of(&drafts[0], files)?, inventory: drafts[0].inventory.clone() })
     }
 }
 
@@ -127,7 +129,7 @@ impl Reader {
     /// Renders what `plans` lacks.
     fn complete(
         &mut self,
-        Discovery { drafts, suspects }: &Discovery,
+        Discovery { drafts, suspects, .. }: &Discovery,
         plans: &mut Plans,
         files: &Files<'_>,
     ) -> Result<Catalog> {
@@ -223,7 +225,7 @@ impl Reader {
             let untouched = changed.as_ref().is_some_and(|changed| {
                 now.inputs.problems.is_empty() && !now.inputs.paths.iter().any(|path| touches(changed, path))
             });
-            match old.drafts.get(name) {
+            match old.drafts.get(name).filter(|before| before[0].inventory == now.inventory) {
                 Some(before) if untouched && before.iter().map(|draft| &draft.file).eq(&now.plan_files) => {
                     same.push((name, now.inputs))
                 }

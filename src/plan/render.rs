@@ -13,6 +13,7 @@ use super::{
     discover::Draft,
     hook_jobs, hooks,
     inputs::Inputs,
+    inventory::Inventory,
     manifests::{Declared, Manifests, Objects, Unparsed},
     patch::Patch,
     problem::Problem,
@@ -52,12 +53,16 @@ pub fn render(
         );
     }
     let objects = identify(objects, draft.namespace(), scopes, &mut problems);
-    let (plan, found) = MigrationPlan::parse(&draft.document);
+    let inventory = draft.inventory.clone().unwrap_or_default();
+    let clusters: Vec<_> = inventory.members.values().map(|member| &member.document).collect();
+    let (plan, found) = MigrationPlan::parse(&draft.document, inventory.problems.is_empty().then_some(&clusters));
     // While a manifest is broken, a patch may only seem to match nothing.
     let manifests_are_sound = problems.is_empty();
     problems.extend(found);
+    problems.extend(inventory.problems.iter().cloned());
     let mut patched = BTreeMap::new();
-    for (index, target) in plan.iter().flat_map(|(plan, _)| plan.spec.targets.iter().enumerate()) {
+    let targets = plan.iter().flat_map(|(plan, _)| &plan.spec.targets);
+    for (index, target) in BTreeMap::from_iter(targets.map(|target| (target.position, target))) {
         let mut patches = Vec::new();
         for (number, patch) in target.patches.iter().enumerate() {
             let read = Patch::read(patch, &format!("/spec/targets/{index}/patches/{number}"), draft, inputs, files)?;
@@ -75,11 +80,13 @@ pub fn render(
         problems.push(draft.problem(list, "these hold no objects; add a manifest, or delete the plan to roll it back"));
     }
     if let Some((plan, _)) = plan.as_ref().filter(|_| manifests_are_sound && !incomplete) {
-        problems.extend(volumes::problems(&plan.spec, patched.get(&0).unwrap_or(&objects), draft));
+        let on_the_target = plan.spec.targets.first().and_then(|target| patched.get(&target.position));
+        problems.extend(volumes::problems(&plan.spec, on_the_target.unwrap_or(&objects), draft));
     }
     let version = match plan {
         Some((plan, rollout)) if problems.is_empty() => {
             warnings.extend(suspensions_of_unused_clusters(draft, &plan.spec));
+            warnings.extend(unknown_clusters(draft, &plan.spec, &inventory));
             warnings.extend(unused_rules(draft, &plan.spec, &objects));
             warnings.extend(hooks_that_wait_for_a_retirement(draft, &plan.spec));
             warnings.extend(hooks_in(&plan.spec, &objects, &patched));
@@ -87,6 +94,7 @@ pub fn render(
         }
         _ => {
             problems.sort();
+            problems.dedup();
             words.insert(draft.namespace().unwrap_or("default").into());
             Err(Invalid { problems, objects: objects.into_keys().collect(), words, not_run })
         }
@@ -96,8 +104,9 @@ pub fn render(
     let values_files = inputs.charts.iter().flat_map(|chart| chart.values_beside_the_plan(draft)).collect();
     Ok(Plan {
         file: draft.file.path.clone(),
-        inputs: inputs.paths.clone(),
+        inputs: inputs.paths.iter().chain(inventory.members.values().map(|member| &member.file)).cloned().collect(),
         values_files,
+        selects_clusters: draft.inventory.is_some(),
         unread,
         version,
         warnings,
@@ -206,6 +215,20 @@ fn identify(declared: Vec<Declared>, namespace: Option<&str>, scopes: &Scopes, p
     objects
 }
 
+/// A misspelt name under `exclude` excludes nothing.
+fn unknown_clusters(draft: &Draft, spec: &Spec, inventory: &Inventory) -> BTreeSet<Problem> {
+    let mut warnings = BTreeSet::new();
+    for target in &spec.targets {
+        let named = target.cluster_affinity.iter().flat_map(|one| one.cluster_names.iter().chain(&one.exclude));
+        for name in named.filter(|name| !inventory.members.contains_key(*name)) {
+            let pointer = format!("/spec/targets/{}/clusterAffinity", target.position);
+            warnings
+                .insert(draft.problem(&pointer, format!("no Cluster document is named {name}; check its spelling")));
+        }
+    }
+    warnings
+}
+
 fn unused_rules(draft: &Draft, spec: &Spec, objects: &Objects) -> Vec<Problem> {
     let rules = spec.kind_rules.iter().enumerate();
     let unused = rules.filter(|(_, rule)| objects.keys().all(|id| id.kind != rule.group_kind()));
@@ -226,9 +249,8 @@ fn hooks_that_wait_for_a_retirement(draft: &Draft, spec: &Spec) -> Vec<Problem> 
 
 /// What becomes of each hook of another tool on the targets that Homeward writes to.
 fn hooks_in(spec: &Spec, objects: &Objects, patched: &BTreeMap<usize, Objects>) -> BTreeSet<Problem> {
-    let applied = spec.targets.iter().enumerate().filter(|(_, target)| target.mode == Mode::Apply);
-    let sets: BTreeSet<Option<usize>> =
-        applied.map(|(index, _)| patched.contains_key(&index).then_some(index)).collect();
+    let applied = spec.targets.iter().filter(|target| target.mode == Mode::Apply).map(|target| target.position);
+    let sets: BTreeSet<Option<usize>> = applied.map(|index| patched.contains_key(&index).then_some(index)).collect();
     let declared = sets.into_iter().flat_map(|index| index.map_or(objects, |index| &patched[&index]).values());
     declared
         .filter_map(|(_, one)| Some(one.problem("", hooks::remark(&one.object, one.instructions.runs_hook)?)))

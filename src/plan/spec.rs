@@ -3,8 +3,10 @@
 mod check;
 mod check_cutover;
 mod check_tools;
+mod clusters;
 mod cutover;
 mod scalar;
+mod select;
 mod tools;
 mod volumes;
 
@@ -14,6 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    clusters::{CLUSTER_KIND, ClusterAffinity, ClusterDocument, Toleration},
     cutover::{Approval, Check, CheckService, Cutover, Hook, HookDirection, HookPoint, Scheme, Step, Traffic, Weight},
     scalar::Scalar,
     tools::{Chart, Mode, ObjectReference, Pause},
@@ -237,7 +240,16 @@ pub enum VolumeData {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Target {
+    /// Set either this or `clusterAffinity`.
+    #[serde(default = "unnamed", skip_serializing_if = "is_unnamed")]
     pub cluster: Cluster,
+    /// Selects among the `Cluster` documents. A cluster that another target names, or an earlier one selects, is left
+    /// to that one. The source is never selected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_affinity: Option<ClusterAffinity>,
+    /// The taints that do not keep a cluster from being selected.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cluster_tolerations: Vec<Toleration>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub mode: Mode,
     /// Lower waves are healthy before higher ones start.
@@ -252,6 +264,37 @@ pub struct Target {
     /// Changes to the objects on this cluster only, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub patches: Vec<Patch>,
+    /// Its place in the list as that is written. All the clusters that one entry selects have the same.
+    #[serde(skip)]
+    pub position: usize,
+}
+
+impl Target {
+    pub fn named(cluster: Cluster) -> Self {
+        Self {
+            cluster,
+            cluster_affinity: None,
+            cluster_tolerations: Vec::new(),
+            mode: Mode::Apply,
+            wave: 0,
+            conflict_resolution: None,
+            preserve_resources_on_deletion: None,
+            patches: Vec::new(),
+            position: 0,
+        }
+    }
+
+    fn is_named(&self) -> bool {
+        !is_unnamed(&self.cluster)
+    }
+}
+
+fn unnamed() -> Cluster {
+    "".into()
+}
+
+fn is_unnamed(cluster: &Cluster) -> bool {
+    cluster.as_str().is_empty()
 }
 
 /// As in a kustomization. It is an error if it matches nothing.

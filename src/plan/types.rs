@@ -67,6 +67,19 @@ impl Flaw {
     }
 }
 
+/// A key with nothing after it means the same as no key.
+pub fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => fields
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key, without_nulls(value)))
+            .collect(),
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        scalar => scalar,
+    }
+}
+
 struct Compiler<'a> {
     definitions: &'a serde_json::Map<String, Value>,
     done: HashMap<&'a str, Arc<Type>>,

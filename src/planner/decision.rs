@@ -88,6 +88,8 @@ pub struct Decision {
     pub rechecks: Vec<Recheck>,
     /// A hold that the object will meet after this step. It shows now, so that it can be approved ahead.
     pub hold_ahead: Option<Hold>,
+    /// Any more that it has. They show with the first, so that a person sees and approves them all at once.
+    pub further_holds: Vec<Hold>,
     /// The member refuses the step. It is tried again all the same, and approving this hold calls it off.
     pub refused: Option<Hold>,
     /// It has yet to be paused or resumed.
@@ -211,6 +213,16 @@ impl Decision {
     pub fn after(self, first: Next) -> Self {
         let hold_ahead = if let Next::Hold(hold) = self.next { Some(hold) } else { self.hold_ahead };
         Self { next: first, hold_ahead, rechecks: Vec::new(), ..self }
+    }
+
+    /// Stops the step with the first of `holds`, if there are any.
+    pub fn held_by(mut self, holds: Vec<Hold>) -> Self {
+        let mut holds = holds.into_iter();
+        if let Some(first) = holds.next() {
+            self.next = Next::Hold(first);
+        }
+        self.further_holds.extend(holds);
+        self
     }
 
     /// Its place among the pauses, if it has yet to be paused.

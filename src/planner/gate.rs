@@ -14,6 +14,7 @@ pub mod incoming_side;
 pub mod managers;
 mod pass;
 mod passage_state;
+pub mod preflight;
 mod proposal;
 pub mod survey;
 pub mod teardown;

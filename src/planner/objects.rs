@@ -166,9 +166,9 @@ impl<'a> Objects<'a> {
         self.unless_approved(Hold::on_object(reason, key, None))
     }
 
-    /// The first of `reasons` that has not been approved.
-    pub fn first_hold(&self, object: &ObjectState<'_>, reasons: Vec<HoldReason>) -> Option<Hold> {
-        reasons.into_iter().find_map(|reason| self.hold(object, reason))
+    /// Those of `reasons` that have not been approved.
+    pub fn holds(&self, object: &ObjectState<'_>, reasons: Vec<HoldReason>) -> Vec<Hold> {
+        reasons.into_iter().filter_map(|reason| self.hold(object, reason)).collect()
     }
 
     pub fn unless_approved(&self, hold: Hold) -> Option<Hold> {

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::{
     decide,
     decision::{Direction, Next},
-    gate::{Pass, Proposal, VolumeMove, cutover, incoming_side, survey},
+    gate::{Pass, Proposal, VolumeMove, cutover, incoming_side, preflight, survey},
     links::Dependents,
     objects::ObjectState,
     passage::{OnePassage, routes},
@@ -23,7 +23,7 @@ use crate::{
     kinds::neighbour::JOB,
     object::{Key, ObjectId, PlanName},
     state::{Baseline, Change, ObjectRecord, PlanRecord},
-    world::{Purpose, Subject},
+    world::{PreflightRequest, Purpose, Subject},
 };
 
 #[derive(Debug, Default)]
@@ -49,6 +49,8 @@ pub struct Outcome {
     pub stale_head: bool,
     /// Something is amiss that no single plan answers for, so the next pass must look at them all.
     pub whole_passes: bool,
+    /// For each plan whose move is under way, the preflights to make now.
+    pub preflights: BTreeMap<PlanName, Vec<PreflightRequest>>,
     /// The objects whose clusters are to be surveyed now.
     pub surveys: Vec<Subject>,
     /// All that are to be stopped or deleted, now or later, and have not been surveyed.
@@ -91,6 +93,9 @@ impl Outcome {
             outcome.add_look(pass, object);
             outcome.add_changes(pass, proposal);
             outcome.add_step(pass, proposal, &mut down);
+        }
+        for (plan, _) in admission.records().filter(|(_, record)| preflight::applies_to(record)) {
+            outcome.preflights.insert(plan.clone(), preflight::requests(pass, plan));
         }
         outcome.add_handovers(pass);
         OnePassage::all(pass).for_each(|passage| outcome.add_passage(&passage));

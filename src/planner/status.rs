@@ -2,6 +2,7 @@
 
 mod clusters;
 mod message;
+mod objects;
 mod passage;
 mod plan_status;
 mod report;

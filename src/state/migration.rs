@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use super::object_status::{ObjectProgress, ObjectState};
 use super::{
+    finding::Finding,
     format::FORMAT,
     history::Event,
     passage_status::{CheckProgress, HookProgress, TrafficProgress},
@@ -109,6 +111,15 @@ pub struct Progress {
     pub message: String,
     pub clusters: Vec<ClusterProgress>,
     pub holds: Vec<Held>,
+    /// The objects that are not done, the gravest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<ObjectProgress>,
+    /// How many more of them there are than fit into that list.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub unlisted_objects: i64,
+    /// What will break on the targets, or may. They are listed while the move is under way.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
     /// When the window or the delay that it waits for lets it go on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waits_until: Option<String>,
@@ -129,6 +140,10 @@ pub struct Progress {
     /// Whether removing the plan leaves its targets running.
     pub preserve_resources_on_deletion: bool,
     pub finalized: bool,
+}
+
+fn is_zero(count: &i64) -> bool {
+    *count == 0
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -234,7 +249,19 @@ macro_rules! display_as_named {
         }
     )*};
 }
-display_as_named!(Phase, Role, ClusterState);
+display_as_named!(Phase, Role, ClusterState, ObjectState);
+
+impl ClusterProgress {
+    /// Such as "progressing 3/5". A source that only waits to be retired has no count, which would read as an outage.
+    pub fn in_words(&self) -> String {
+        let state = self.state.to_string().to_lowercase();
+        if self.done == self.total || self.state == ClusterState::Running {
+            state
+        } else {
+            format!("{state} {}/{}", self.done, self.total)
+        }
+    }
+}
 
 impl Progress {
     pub fn clusters_in(&self, role: Role) -> impl Iterator<Item = &ClusterProgress> {
@@ -244,6 +271,20 @@ impl Progress {
     /// The holds that `message` does not speak of, since the plan is not Held yet. They can be approved ahead.
     pub fn holds_ahead(&self) -> impl Iterator<Item = &Held> {
         self.holds.iter().filter(|held| self.phase != Phase::Held && !self.message.contains(&held.message))
+    }
+
+    fn as_the_first_release_had_it(&self) -> Self {
+        Self {
+            phase: self.phase,
+            commit: self.commit.clone(),
+            message: self.message.clone(),
+            clusters: self.clusters.clone(),
+            holds: self.holds.clone(),
+            waits_until: self.waits_until.clone(),
+            preserve_resources_on_deletion: self.preserve_resources_on_deletion,
+            finalized: self.finalized,
+            ..Self::default()
+        }
     }
 
     fn columns(&self) -> Columns {
@@ -305,9 +346,8 @@ impl Migration {
         // A hub whose CRD is from an earlier release drops these fields, so writing them again would never end. One that
         // has kept any of them keeps them all.
         let kept = &stored.progress;
-        if kept.stage.is_none() && kept.traffic.is_none() && kept.hooks.is_empty() && kept.retries.is_empty() {
-            let Progress { stage, volumes, traffic, checks, hooks, retries, .. } = Progress::default();
-            wanted.progress = Progress { stage, volumes, traffic, checks, hooks, retries, ..wanted.progress };
+        if *kept == kept.as_the_first_release_had_it() {
+            wanted.progress = wanted.progress.as_the_first_release_had_it();
             if let Some((stored, wanted)) = stored.history.last().zip(wanted.history.last_mut()) {
                 wanted.downtime = stored.downtime;
             }

@@ -76,7 +76,10 @@ pub fn work_crd() -> Value {
 mod tests {
     use super::*;
     use crate::{
-        plan::{spec::MigrationPlan, yaml},
+        plan::{
+            spec::{ClusterDocument, MigrationPlan},
+            yaml,
+        },
         testing::assert_golden,
     };
 
@@ -84,6 +87,8 @@ mod tests {
     fn the_files_in_schemas_are_up_to_date() {
         let plan = SchemaSettings::draft07().into_generator().into_root_schema_for::<MigrationPlan>();
         assert_golden("schemas/migrationplan.schema.json", &(serde_json::to_string_pretty(&plan).unwrap() + "\n"));
+        let cluster = SchemaSettings::draft07().into_generator().into_root_schema_for::<ClusterDocument>();
+        assert_golden("schemas/cluster.schema.json", &(serde_json::to_string_pretty(&cluster).unwrap() + "\n"));
         // Kustomize reads no file outside its own folder.
         for (name, crd, deployed) in [("migration", migration_crd(), "hub"), ("work", work_crd(), "plain")] {
             for folder in ["schemas".to_owned(), format!("deploy/{deployed}")] {

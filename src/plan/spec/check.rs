@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     API_VERSION, CLUSTER_NAME_RULE, KIND, MigrationPlan, Mode, Retire, Spec, VolumeData, is_cluster_name, is_plan_name,
-    tools::NAMESPACE_RULE,
+    select, tools::NAMESPACE_RULE,
 };
 use crate::{
     git,
@@ -20,7 +20,7 @@ use crate::{
         problem::Problem,
         procedure,
         rollout::Rollout,
-        types::{Flaw, Type},
+        types::{Flaw, Type, without_nulls},
         yaml::Document,
     },
 };
@@ -29,7 +29,11 @@ static TYPE: LazyLock<Arc<Type>> = LazyLock::new(|| Type::new(SchemaGenerator::s
 
 impl MigrationPlan {
     /// The plan is returned even with problems if enough of it can be read, so that its patches are checked too.
-    pub(in crate::plan) fn parse(document: &Document) -> (Option<(Self, Rollout)>, Vec<Problem>) {
+    /// Each of its targets is then one cluster. `clusters` are as [`select::resolve`] takes them.
+    pub(in crate::plan) fn parse(
+        document: &Document,
+        clusters: Option<&[&Value]>,
+    ) -> (Option<(Self, Rollout)>, Vec<Problem>) {
         let mut value = without_nulls(document.value.clone());
         let mut flaws = TYPE.check(&mut value);
         for flaw in flaws.iter_mut().filter(|flaw| flaw.pointer == "/metadata/namespace") {
@@ -39,8 +43,12 @@ impl MigrationPlan {
         let is_item = |pointer: &&String| document.value.pointer(git::parent(pointer)).is_some_and(Value::is_array);
         let empty = blanks.iter().filter(is_item).filter(|pointer| !document.value.has(pointer));
         flaws.extend(empty.map(|pointer| Flaw::new(pointer, "this is empty; fill it in, or remove it")));
-        let plan = Self::deserialize(&value).map_err(|error| flaws.push(Flaw::new("", error))).ok().map(|plan| {
+        let plan = Self::deserialize(&value).map_err(|error| flaws.push(Flaw::new("", error))).ok().map(|mut plan| {
             let mut further = Vec::new();
+            if plan.spec.targets.is_empty() {
+                further.push(Flaw::new("/spec/targets", "list at least one cluster"));
+            }
+            select::resolve(&mut plan.spec, clusters, &mut further);
             plan.check(&mut further);
             super::check_tools::check(&plan.spec, &mut further);
             super::check_cutover::check(&plan.spec, &mut further);
@@ -72,10 +80,9 @@ impl MigrationPlan {
         );
         let namespace = spec.namespace.as_deref().is_none_or(is_dns_label);
         require(namespace, "/spec/namespace", NAMESPACE_RULE);
-        require(!spec.targets.is_empty(), "/spec/targets", "list at least one cluster");
         let source = spec.source.iter().map(|source| ("/spec/source/cluster".to_owned(), &source.cluster));
         let targets =
-            spec.targets.iter().enumerate().map(|(i, target)| (format!("/spec/targets/{i}/cluster"), &target.cluster));
+            spec.targets.iter().map(|target| (format!("/spec/targets/{}/cluster", target.position), &target.cluster));
         let mut named = BTreeSet::new();
         for (pointer, cluster) in source.chain(targets) {
             require(is_cluster_name(cluster.as_str()), &pointer, CLUSTER_NAME_RULE);
@@ -131,17 +138,4 @@ fn check_volume_copy(spec: &Spec, flaws: &mut Vec<Flaw>) {
         "/spec/targets/0/mode",
         "another tool would start the target before its data has arrived; use Apply, or volumeData: Migrated",
     );
-}
-
-/// A key with nothing after it means the same as no key.
-fn without_nulls(value: Value) -> Value {
-    match value {
-        Value::Object(fields) => fields
-            .into_iter()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(key, value)| (key, without_nulls(value)))
-            .collect(),
-        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
-        scalar => scalar,
-    }
 }

@@ -32,10 +32,10 @@ pub(super) fn check(spec: &Spec, flaws: &mut Vec<Flaw>) {
         }
         check_rule(rule, &pointer, flaws);
     }
-    for (index, target) in spec.targets.iter().enumerate().filter(|(_, target)| target.mode == Mode::Observe) {
+    for target in spec.targets.iter().filter(|target| target.mode == Mode::Observe) {
         if target.conflict_resolution.is_some() || target.preserve_resources_on_deletion.is_some() {
             let message = "nothing is written there, so remove conflictResolution and preserveResourcesOnDeletion";
-            flaws.push(Flaw::new(&format!("/spec/targets/{index}/mode"), message));
+            flaws.push(Flaw::new(&format!("/spec/targets/{}/mode", target.position), message));
         }
     }
 }

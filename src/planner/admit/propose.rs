@@ -113,6 +113,7 @@ impl Proposer<'_> {
         let (reason, file) = match trace(self.head, name, record)?.doubt.as_ref()? {
             Doubt::Emptied(file) => (HoldReason::Emptied(file.clone()), file),
             Doubt::ValuesLost(file) => (HoldReason::ValuesLost(file.clone()), file),
+            Doubt::Broken(problem) => return Some(Issue::Invalid(vec![problem.clone()])),
             _ => return None,
         };
         let hold = Hold::on_plan(reason, name, &format!("{} {file}", record.version.digest));

@@ -88,8 +88,9 @@ fn let_go(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectRecord
     let putting_back = put_back::decide(object, objects, &mut record);
     let decision = readiness::add(object, objects, putting_back);
 
-    if let Some(hold) = holds::on_going_back(object, objects, &record, decision.direction) {
-        return Decision { next: Next::Hold(hold), ..decision };
+    let holds = holds::on_going_back(object, objects, &record, decision.direction);
+    if !holds.is_empty() {
+        return decision.held_by(holds);
     }
     if is_or_may_be_held(&decision) {
         return decision;

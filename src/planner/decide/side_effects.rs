@@ -49,7 +49,7 @@ pub fn unless_something_depends_on_it(
             }
         }
     }
-    reasons.into_iter().filter_map(|reason| objects.hold(object, reason)).fold(decision, with_hold)
+    objects.holds(object, reasons).into_iter().fold(decision, with_hold)
 }
 
 /// Only the deletion itself waits for a pod that is ending. Until the pods have been read, every step does.
@@ -63,12 +63,18 @@ fn after_the_pod(decision: Decision, wait: Wait) -> Decision {
 }
 
 /// The hold stops a step on the way down. If the object is stopped already, or has another step first, it lies ahead.
-fn with_hold(decision: Decision, hold: Hold) -> Decision {
+fn with_hold(mut decision: Decision, hold: Hold) -> Decision {
     if decision.direction.is_down() && decision.next.is_step() {
         return Decision { next: Next::Hold(hold), ..decision };
     }
-    let is_shown = matches!(&decision.next, Next::Hold(shown) if shown.token == hold.token);
-    if is_shown || decision.hold_ahead.is_some() { decision } else { Decision { hold_ahead: Some(hold), ..decision } }
+    if matches!(&decision.next, Next::Hold(shown) if shown.token == hold.token) {
+        return decision;
+    }
+    match decision.hold_ahead {
+        Some(_) => decision.further_holds.push(hold),
+        None => decision.hold_ahead = Some(hold),
+    }
+    decision
 }
 
 /// Whether a plan deletes the object `id` on the same cluster, or has done so since the survey that found it.

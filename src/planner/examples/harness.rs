@@ -16,8 +16,10 @@ use crate::{
         self, Op, Outcome, Report, Scope, Step, VolumeTask, admit, decide, decision::Next, gate::Pass,
         objects::Objects, stage,
     },
-    state::migration::Phase,
-    world::{Answer, CopyResult, DryRunResult, Live, Members, Place, Settings, Sighting, Survey, World},
+    state::{Finding, migration::Phase},
+    world::{
+        Answer, CopyResult, DryRunResult, Found, Live, Members, Place, Preflight, Settings, Sighting, Survey, World,
+    },
 };
 
 const INSTALLATION: &str = "homeward-system";
@@ -30,6 +32,8 @@ pub struct Example {
     revision: u64,
     /// Whether the clusters are surveyed when the planner asks for that.
     pub answers_surveys: bool,
+    /// What each preflight finds.
+    pub findings: Vec<Finding>,
 }
 
 // Setting the scene.
@@ -39,7 +43,8 @@ impl Example {
         let settings = Settings { installation: INSTALLATION.into(), max_removals: 10, ..Settings::default() };
         let now: Timestamp = "2027-01-01T00:00:00Z".parse().unwrap();
         let world = World { members: Members::all_known(), now, ..World::new(settings) };
-        let mut example = Self { world, git: Catalog::default(), revision: 0, answers_surveys: true };
+        let mut example =
+            Self { world, git: Catalog::default(), revision: 0, answers_surveys: true, findings: Vec::new() };
         for cluster in ["blue", "green", "red"] {
             example.given(cluster, &[manifests::namespace()]);
         }
@@ -177,8 +182,23 @@ impl Example {
         }
     }
 
-    /// One pass, of which nothing is carried out.
+    /// One pass, of which nothing is carried out but the preflights.
     pub fn plan(&mut self) -> Outcome {
+        loop {
+            let outcome = self.plan_before_any_preflight();
+            if outcome.preflights.values().all(Vec::is_empty) {
+                return outcome;
+            }
+            for request in outcome.preflights.into_values().flatten() {
+                let found = Found { findings: self.findings.clone(), ..Found::default() };
+                let answer =
+                    Preflight { version: request.version, moment: request.incoming.moment, at: self.world.now, found };
+                self.world.preflights.entry(request.plan).or_default().insert(request.target, answer);
+            }
+        }
+    }
+
+    pub fn plan_before_any_preflight(&mut self) -> Outcome {
         self.read_git();
         planner::plan(&self.world, &Scope::Everything)
     }

@@ -83,6 +83,19 @@ pub(super) struct Memo {
     pub leaving_waves: OnceCell<HashMap<PlanName, HashMap<Cluster, u32>>>,
     pub first_to_go_down: OnceCell<FirstPending<(Teardown, Reverse<u32>)>>,
     pub plans_awaiting_surveys: OnceCell<HashSet<PlanName>>,
+    pub examined: OnceCell<HashMap<PlanName, Vec<Examined>>>,
+    /// Those that have been shown to the preflight's last gate.
+    pub plans_about_to_retire: RefCell<HashSet<PlanName>>,
+}
+
+/// What the preflight checks of one plan on one target.
+pub(super) struct Examined {
+    pub target: Cluster,
+    pub objects: Vec<usize>,
+    /// The plan has put nothing there yet.
+    pub is_untouched: bool,
+    /// Something is to go down, or to lose its traffic, in favour of these.
+    pub replaces_something: bool,
 }
 
 impl<'a> Pass<'a> {

@@ -34,8 +34,9 @@ pub fn is_wanted(pass: &Pass<'_>, step: Proposal<'_>) -> bool {
         return its_plan_waits(pass, step);
     }
     let comes_from_a_survey = |hold: &Hold| hold.reason.comes_from_a_survey();
-    let may_have_been_mended = step.decision.hold_ahead.as_ref().is_some_and(comes_from_a_survey)
-        || matches!(step.next(), Next::Hold(hold) if comes_from_a_survey(hold));
+    let may_have_been_mended =
+        step.decision.hold_ahead.iter().chain(&step.decision.further_holds).any(comes_from_a_survey)
+            || matches!(step.next(), Next::Hold(hold) if comes_from_a_survey(hold));
     (has_passed_the_other_gates(step) && needs_a_fresh_survey(step))
         || (may_have_been_mended && has_a_stale_survey(step))
 }

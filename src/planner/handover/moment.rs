@@ -12,7 +12,7 @@ use super::{
 use crate::{
     planner::{
         decision::Next,
-        gate::{Handover, Verdict, cutover, incoming_side, turn, window},
+        gate::{Handover, Verdict, cutover, incoming_side, preflight, turn, window},
         objects::{ObjectState, Wanted},
         reason::{HoldReason, Prerequisite, VolumeHold, Wait},
         step::Op,
@@ -83,6 +83,10 @@ fn verdict(volume: &OneVolume<'_>, course: Course<'_>) -> Verdict {
     let is_onward = matches!(volume.wanted, Wanted::Onward(..));
     if is_onward && let Some(wait) = turn::wait_for_dependencies(pass, &record.version) {
         return Verdict::Wait(wait);
+    }
+    let preflight = preflight::nothing_is_certain_to_fail(pass, plan);
+    if preflight != Verdict::Go {
+        return preflight;
     }
     // Whoever discards the writes has picked the moment by that.
     let is_picked = course == Course::Discard(to) && course::is_discarded_by_a_person(volume, to);

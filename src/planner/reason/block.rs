@@ -53,6 +53,30 @@ pub enum Block {
 }
 
 impl Block {
+    /// None if it is about a whole plan or cluster.
+    pub fn object(&self) -> Option<&Key> {
+        match self {
+            Self::Conflict(key)
+            | Self::Foreign(key, _)
+            | Self::Disagreement(key, _)
+            | Self::BroughtBack(key, _)
+            | Self::NothingToPause(key)
+            | Self::PauseFails(key, _)
+            | Self::PauseUndone(key, _)
+            | Self::MissingDependency { missing: key, .. }
+            | Self::Refused(key, _)
+            | Self::Stripped(key)
+            | Self::CannotCopy(key, _)
+            | Self::CannotShift(key, _) => Some(key),
+            Self::NoRelease(..)
+            | Self::NoRoute(..)
+            | Self::UnknownToKarmada(_)
+            | Self::DependedOn(_)
+            | Self::SameCluster(..)
+            | Self::UrlNotAllowed { .. } => None,
+        }
+    }
+
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Conflict(_) | Self::Foreign(..) => "Conflict",

@@ -4,7 +4,7 @@ use super::volume::VolumeHold;
 use crate::{
     object::{Cluster, Digest, Key, ObjectId, PlanName, Uid},
     plan::Problem,
-    state::migration::Controls,
+    state::{Finding, migration::Controls},
     words::{some, split_off_the_log},
 };
 
@@ -23,6 +23,8 @@ pub struct Hold {
 pub enum HoldReason {
     /// The workload mounts a volume, and the plan does not say what becomes of its data.
     VolumeData(Key),
+    /// Something on a target is certain to fail.
+    Blocker(Box<Finding>),
     /// With the replicas that are to be left, or None if the object is to be deleted.
     DeletesVolumes(Key, Option<i64>),
     /// It runs pods, and the copies that are to take its place run none.
@@ -108,8 +110,11 @@ pub enum HoldReason {
 
 impl Hold {
     pub fn on_object(reason: HoldReason, key: &Key, uid: Option<&Uid>) -> Self {
-        let extent =
-            if let HoldReason::DeletesVolumes(_, Some(left)) = reason { left.to_string() } else { String::new() };
+        let extent = match &reason {
+            HoldReason::DeletesVolumes(_, Some(left)) => left.to_string(),
+            HoldReason::Blocker(finding) => format!("{:?}", finding.check),
+            _ => String::new(),
+        };
         let subject = format!("{} {} {extent}", String::from(key.clone()), uid.map_or("", Uid::as_str));
         Self { object: Some(key.clone().into()), ..Self::new(reason, &subject) }
     }
@@ -137,6 +142,7 @@ impl HoldReason {
     pub fn name(&self) -> &'static str {
         match self {
             Self::VolumeData(_) => "VolumeData",
+            Self::Blocker(_) => "Blocker",
             Self::DeletesVolumes(..) => "DeletesVolumes",
             Self::NothingReplaces(_) => "NothingReplaces",
             Self::SourceGone(_) => "SourceGone",
@@ -206,6 +212,7 @@ impl HoldReason {
                      `homeward approve {plan}` to go on without it{log}"
                 );
             }
+            Self::Blocker(finding) => (format!("{}: {}", finding.key().id, finding.message), "go on anyway"),
             Self::TrafficStays(why) => (
                 format!("the traffic cannot be seen to be back: {why}; mend that"),
                 "leave those weights as they are, and go on",

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::prerequisite::Prerequisite;
 use crate::{
-    object::{Key, PlanName},
+    object::{Cluster, Key, PlanName},
     plan::window::Opening,
     words::some,
     world::{Live, Outage, Seen},
@@ -23,6 +23,8 @@ pub enum Wait {
     Step(&'static str),
     /// For the object's cluster to be read for what depends on it.
     Surveying,
+    /// For this target to be checked for what the plan needs there.
+    Preflight(Cluster),
     Unhealthy(String),
     /// For the workload's controller to see that it has been restored.
     Controller,
@@ -146,7 +148,8 @@ impl Wait {
             }
             Self::Window(_) | Self::Delay(_) | Self::Dependency(_) | Self::Dependent(_) => Importance::Expected,
             Self::Handover(_) | Self::Passage(_) | Self::Pause(..) => Importance::Expected,
-            Self::Loading | Self::Applying(None) | Self::Step(_) | Self::Surveying => Importance::Routine,
+            Self::Loading | Self::Applying(None) | Self::Step(_) => Importance::Routine,
+            Self::Surveying | Self::Preflight(_) => Importance::Routine,
             Self::Saving | Self::For(_) | Self::Wave => Importance::Order,
         }
     }
@@ -164,6 +167,7 @@ impl Wait {
             Self::Applying(None) => format!("waiting for {key} to be applied; if this lasts, look at its Work"),
             Self::Step(verb) => format!("about to {verb} {key}"),
             Self::Surveying => format!("reading {cluster} for what depends on {}", key.id),
+            Self::Preflight(target) => format!("checking that {target} has what the plan needs"),
             Self::Saving => format!("storing the plan's state, before the next step for {key}"),
             Self::For(prerequisite) => prerequisite.describe(key),
             Self::Controller => format!("waiting for the controller of {key} to see that it has been restored"),

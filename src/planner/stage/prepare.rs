@@ -11,7 +11,7 @@ use crate::{
     planner::{
         claims::PlanClaim,
         decision::Direction,
-        gate::{Proposal, tiers, turn, whole_plan, writing},
+        gate::{Proposal, preflight, tiers, turn, whole_plan, writing},
         passage::routes,
     },
     words::some,
@@ -25,6 +25,7 @@ pub const STAGE: Stage = Stage {
         whole_plan::plan_may_go_on,
         writing::version_is_stored,
         writing::plan_has_no_conflict,
+        preflight::findings_have_been_shown,
         routes::others_are_set_before_a_takeover,
         turn::its_turn_has_come,
         tiers::earlier_tiers_are_applied,

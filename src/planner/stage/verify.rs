@@ -1,6 +1,6 @@
-//! Verify is over when every copy that takes over is up, nothing of the plan is held, the `BeforeCutover` hooks have
-//! run, each check has passed, and the cutover is approved. On the way back, the traffic returns here, before anyone is
-//! asked.
+//! Verify is over when every copy that takes over is up, nothing of the plan is held or certain to fail, the
+//! `BeforeCutover` hooks have run, each check has passed, and the cutover is approved. On the way back, the traffic
+//! returns here, before anyone is asked.
 
 use super::{
     definition::Stage,
@@ -10,7 +10,7 @@ use crate::{
     object::{Cluster, PlanName},
     plan::spec::HookPoint,
     planner::{
-        gate::{Pass, Proposal, Verdict, cutover, incoming_side, writing},
+        gate::{Pass, Proposal, Verdict, cutover, incoming_side, preflight, writing},
         passage::{self, checks, traffic},
         reason::{HoldReason, Prerequisite, Wait},
     },
@@ -33,6 +33,7 @@ pub const STAGE: Stage = Stage {
         incoming_side::incoming_side_is_up,
         incoming_side::no_blocked_plan_replaces_it,
         outgoing_side_could_go,
+        preflight::nothing_is_certain_to_fail,
         passage::before_cutover_hooks_have_run,
         checks::each_has_passed_once,
         cutover_is_approved,

@@ -41,7 +41,7 @@ pub fn progress(plan: &PlanName, steps: &[Proposal<'_>]) -> Vec<ClusterProgress>
     clusters
 }
 
-fn is_done(step: &Proposal<'_>) -> bool {
+pub fn is_done(step: &Proposal<'_>) -> bool {
     step.is_done() || step.decision.direction == Direction::ForgetSource
 }
 

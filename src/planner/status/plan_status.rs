@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    clusters, message, passage,
+    clusters, message, objects, passage,
     report::{Activity, Obstacle, ReplanAfter, Report},
     tally::Tally,
 };
@@ -14,19 +14,22 @@ use crate::{
         admit::{AdmittedPlan, Issue},
         decide,
         decision::Next,
-        gate::{Handover, Pass, Proposal},
+        gate::{Handover, Pass, Proposal, preflight},
         passage::{OnePassage, routes},
         reason::{HoldReason, Importance, VolumeHold, Wait},
         rollout::Advance,
         stage,
     },
     state::{
-        PlanRecord,
+        Finding, PlanRecord,
         history::Event,
         migration::{Held, Phase, Progress},
         rollout_state::Failure,
     },
 };
+
+/// A Migration has to fit into etcd, with a message for each of these.
+const MOST_OBJECTS: usize = 500;
 
 pub struct PlanStatus<'a> {
     pass: &'a Pass<'a>,
@@ -75,8 +78,11 @@ impl<'a> PlanStatus<'a> {
             remarks.push("its volumes are being handed over, so their workloads may be down on both sides".into());
         }
         let step_alarms = self.steps.iter().filter_map(|step| step.decision.wake_at);
+        let alarms = [self.waits_until(), self.advance.wake_at, preflight::next_look(self.pass, self.name)];
+        let findings = preflight::findings(self.pass, self.name);
         Report {
-            progress: self.progress(phase, &remarks),
+            progress: self.progress(phase, &remarks, &findings),
+            findings,
             event: self.event(phase),
             remarks,
             unreachable: self.tally.unreachable(),
@@ -88,14 +94,20 @@ impl<'a> PlanStatus<'a> {
             committed: self.record.change.time,
             down_until: self.handover().and_then(|handover| handover.down_until),
             replan_after: self.replan_after(),
-            wake_at: step_alarms.chain(self.waits_until()).chain(self.advance.wake_at).min(),
+            wake_at: step_alarms.chain(alarms.into_iter().flatten()).min(),
             obstacles: self.obstacles,
         }
     }
 
-    fn progress(&self, phase: Phase, remarks: &[String]) -> Progress {
+    fn progress(&self, phase: Phase, remarks: &[String], findings: &[Finding]) -> Progress {
         let of_its_passage = self.passage();
+        let mut objects = objects::not_done(self.name, self.admitted, &self.steps);
+        let unlisted_objects = objects.len().saturating_sub(MOST_OBJECTS) as i64;
+        objects.truncate(MOST_OBJECTS);
         Progress {
+            objects,
+            unlisted_objects,
+            findings: findings.iter().take(message::LISTED).cloned().collect(),
             traffic: of_its_passage.as_ref().and_then(passage::traffic),
             checks: of_its_passage.as_ref().map(passage::checks).unwrap_or_default(),
             hooks: of_its_passage.as_ref().map(passage::hooks).unwrap_or_default(),

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use crate::{
     object::Cluster,
     state::{
+        Finding,
         history::Event,
         migration::{Phase, Progress},
     },
@@ -21,6 +22,8 @@ pub struct Report {
     pub event: Option<Event>,
     /// Errors, blocks and holds.
     pub obstacles: Vec<Obstacle>,
+    /// All of them. `progress` has only the first.
+    pub findings: Vec<Finding>,
     /// What a person should know, though it stops nothing. They end the message.
     pub remarks: Vec<String>,
     /// Clusters that the plan still needs and that cannot be read, with the cause.

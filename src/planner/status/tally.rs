@@ -7,9 +7,9 @@ use crate::{
     planner::{
         admit::{AdmittedPlan, Issue},
         decision::{Next, Readiness},
-        gate::{Pass, Proposal, Verdict},
+        gate::{Pass, Proposal, Verdict, preflight},
         passage::{OnePassage, checks},
-        reason::{Block, Hold, Wait},
+        reason::{Block, Hold, HoldReason, Wait},
         step::Op,
     },
 };
@@ -18,6 +18,8 @@ use crate::{
 pub struct Tally<'a> {
     pub blocks: Vec<Block>,
     holds: Vec<&'a Hold>,
+    /// Every blocker, once the plan is held for one.
+    blockers: Vec<Hold>,
     /// A step that is under way counts as a wait too.
     pub waits: Vec<(&'a Key, Wait)>,
     without_a_route: BTreeSet<&'a Cluster>,
@@ -47,6 +49,12 @@ impl<'a> Tally<'a> {
             }
         }
         tally.add_the_passage(pass, plan);
+        if let Some(step) = steps.first().filter(|_| preflight::is_awaited(pass, plan)) {
+            tally.waits.push((step.object.key, Wait::Loading));
+        }
+        if tally.holds.iter().any(|hold| matches!(hold.reason, HoldReason::Blocker(_))) {
+            tally.blockers = preflight::holds(pass, plan);
+        }
         // A gate names only one copy that is gone. The others are added, so that one approval covers them all.
         let reasons: BTreeSet<&str> = tally.holds.iter().map(|hold| hold.reason.name()).collect();
         for step in steps {
@@ -82,7 +90,7 @@ impl<'a> Tally<'a> {
 
     fn add(&mut self, step: Proposal<'a>) {
         let key = step.object.key;
-        self.holds.extend(&step.decision.hold_ahead);
+        self.holds.extend(step.decision.hold_ahead.iter().chain(&step.decision.further_holds));
         let failure = step.object.failure().map(|failure| Wait::Applying(Some(failure.message.clone())));
         match (step.next(), &step.decision.refused) {
             (Next::Done, _) => {}
@@ -108,10 +116,10 @@ impl<'a> Tally<'a> {
     }
 
     /// Each hold once.
-    pub fn holds_by_reason(&self) -> BTreeMap<&'static str, Vec<&'a Hold>> {
+    pub fn holds_by_reason(&self) -> BTreeMap<&'static str, Vec<&Hold>> {
         let mut by_reason: BTreeMap<_, Vec<_>> = BTreeMap::new();
         let mut tokens = BTreeSet::new();
-        for &hold in self.holds.iter().filter(|hold| tokens.insert(&hold.token)) {
+        for hold in self.holds.iter().copied().chain(&self.blockers).filter(|hold| tokens.insert(&hold.token)) {
             by_reason.entry(hold.reason.name()).or_default().push(hold);
         }
         by_reason

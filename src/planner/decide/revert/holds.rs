@@ -18,7 +18,7 @@ pub fn on_going_back(
     objects: &Objects<'_>,
     record: &ObjectRecord,
     direction: Direction,
-) -> Option<Hold> {
+) -> Vec<Hold> {
     let key = || object.key.clone();
     let mut reasons = Vec::new();
     if let Some(other) = invalid_plan_that_may_have_it(object, objects) {
@@ -38,7 +38,7 @@ pub fn on_going_back(
             reasons.push(HoldReason::DeletesVolumes(key(), Some(replicas)));
         }
     }
-    objects.first_hold(object, reasons)
+    objects.holds(object, reasons)
 }
 
 /// A source that Homeward put there goes with the plan, as its targets do.

@@ -131,8 +131,9 @@ impl Retirement<'_> {
         if volumes::is_migrated(object) && volumes::had_data(object, &record) {
             record.volumes = Volumes::Outdated;
         }
-        let decision = if let Some(hold) = objects.first_hold(object, self.reasons_to_hold()) {
-            Decision::hold(hold)
+        let holds = objects.holds(object, self.reasons_to_hold());
+        let decision = if !holds.is_empty() {
+            Decision::default().held_by(holds)
         } else if let Some(op) = self.clear_an_old_stamp(&record) {
             Decision::new(Next::Do(op))
         } else if let Some(draining) = drain::next_step(object, objects, &record, live) {

@@ -1,0 +1,49 @@
+//! One object in a plan's status.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::object::{Cluster, GroupKind, Key, ObjectId};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ObjectProgress {
+    pub cluster: Cluster,
+    pub group: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub state: ObjectState,
+    /// The cause, and what would release it.
+    pub message: String,
+}
+
+/// The gravest first. A stored status has no object that is `Done`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum ObjectState {
+    Blocked,
+    Failing,
+    Unknown,
+    Unhealthy,
+    Held,
+    Progressing,
+    Waiting,
+    Done,
+}
+
+impl ObjectProgress {
+    pub fn new(Key { cluster, id }: &Key, state: ObjectState, message: String) -> Self {
+        Self {
+            cluster: cluster.clone(),
+            group: id.kind.group.to_string(),
+            kind: id.kind.kind.to_string(),
+            namespace: id.namespace.to_string(),
+            name: id.name.to_string(),
+            state,
+            message,
+        }
+    }
+
+    pub fn key(&self) -> Key {
+        ObjectId::new(GroupKind::new(&self.group, &self.kind), &self.namespace, &self.name).on(&self.cluster)
+    }
+}
