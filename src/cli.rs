@@ -13,6 +13,7 @@ mod progress;
 mod promote;
 mod reconcile;
 mod run;
+mod survey;
 mod watch;
 
 use std::process::ExitCode;
@@ -62,12 +63,13 @@ pub fn main() -> ExitCode {
 
 async fn execute(command: Command) -> Result<u8> {
     match command {
+        Command::Survey { common, cluster, to, namespaces } => survey::survey(&common, cluster, to, &namespaces).await,
         Command::Validate { common } => offline::validate(&common),
         Command::Render { common, show_secrets } => offline::render(&common, show_secrets),
-        Command::Diff { common, limits, base: Some(base) } if !base.is_empty() => {
-            offline::diff(&common, &limits, &base)
+        Command::Diff { common, limits, summary, base: Some(base) } if !base.is_empty() => {
+            offline::diff(&common, &limits, &base, summary)
         }
-        Command::Diff { common, limits, .. } => reconcile::diff(&common, &limits).await,
+        Command::Diff { common, limits, summary, .. } => reconcile::diff(&common, &limits, summary).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "homeward", &mut script);
@@ -76,8 +78,8 @@ async fn execute(command: Command) -> Result<u8> {
         }
         Command::Sync { common, limits, writer, timeout } => reconcile::sync(&common, &limits, &writer, timeout).await,
         Command::Run { common, limits, writer, serving } => run::run(&common, &limits, &writer, serving).await,
-        Command::Status { common, plan, watch: true } => watch::watch(&common, plan).await,
-        Command::Status { common, plan, watch: false } => hub::status(&common, plan).await,
+        Command::Status { common, plan, watch: true, .. } => watch::watch(&common, plan).await,
+        Command::Status { common, plan, objects, .. } => hub::status(&common, plan, objects).await,
         Command::History { common, plan } => hub::history(&common, &plan).await,
         Command::Baselines { common, plan, cluster, show_secrets } => {
             baselines::baselines(&common, &plan, cluster.as_ref(), show_secrets).await

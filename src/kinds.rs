@@ -15,6 +15,7 @@ pub mod helm;
 mod immutable;
 mod karmada;
 pub mod neighbour;
+pub mod platform;
 pub mod pods;
 mod quantity;
 mod references;

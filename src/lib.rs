@@ -46,8 +46,13 @@ mod executor;
 mod controller;
 mod engine;
 
+// A whole cluster, read at once.
+mod estate;
+
 // For people.
 mod promote;
+mod survey;
+
 mod report;
 #[cfg(feature = "sandbox")]
 mod sandbox;

@@ -4,6 +4,7 @@ mod change;
 mod danger;
 pub mod diff;
 mod find_dangers;
+mod fold;
 mod live;
 mod markdown;
 pub mod mask;
@@ -12,6 +13,7 @@ mod order;
 pub mod page;
 pub mod status;
 mod style;
+pub mod survey;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -22,6 +24,7 @@ pub use self::change::unified;
 #[cfg(feature = "sandbox")]
 pub use self::style::{BOLD, DIM, GREEN, table};
 pub use self::{
+    fold::fold,
     live::review,
     offline::preview,
     style::{RED, YELLOW, paint, plain},

@@ -21,6 +21,9 @@ use crate::{
 /// Discovery is cheap, and the first call that a cluster gets. This is how long a silent one is waited for.
 const DEADLINE: Duration = Duration::from_secs(10);
 
+/// These show the objects of other groups a second time: Ingresses until Kubernetes 1.21, and RBAC on OpenShift.
+const MIRROR_GROUPS: [&str; 2] = ["extensions", "authorization.openshift.io"];
+
 /// How discovery says in which version a kind is stored. Reading its CRD instead would need more rights.
 fn storage_version_hash(api_version: &str, kind: &str) -> String {
     BASE64_STANDARD.encode(&Sha256::digest(format!("{api_version}/{kind}"))[..8])
@@ -81,6 +84,7 @@ impl Server {
         let describe = |resource: &serde_json::Value| Resource {
             api_version: api_version.into(),
             kind: GroupKind::from_api_version(api_version, resource.text("/kind")),
+            also_in: Vec::new(),
             plural: escape(resource.text("/name")).to_string(),
             aliases: resource
                 .items("/shortNames")
@@ -102,15 +106,20 @@ impl Server {
     pub(super) async fn resources(&self) -> Result<(Vec<Resource>, Vec<Silent>)> {
         let mut versions = self.groups().await?.concat();
         versions.dedup();
+        versions.retain(|version| !MIRROR_GROUPS.contains(&&*GroupKind::from_api_version(version, "").group));
         let answers = join_all(versions.iter().map(|version| self.resources_in(version))).await;
         let mut resources: Vec<Resource> = Vec::new();
         let mut silent = Vec::new();
         for (version, answer) in versions.into_iter().zip(answers) {
             match answer {
                 Ok(found) => {
-                    let new: Vec<_> =
-                        found.into_iter().filter(|new| resources.iter().all(|known| known.kind != new.kind)).collect();
-                    resources.extend(new);
+                    for new in found {
+                        match resources.iter_mut().find(|known| known.kind == new.kind) {
+                            Some(known) if known.versions().contains(&new.api_version) => {}
+                            Some(known) => known.also_in.push(new.api_version),
+                            None => resources.push(new),
+                        }
+                    }
                 }
                 Err(error) => silent.push(Silent { api_version: version, error }),
             }

@@ -8,6 +8,8 @@ use crate::object::GroupKind;
 #[derive(Clone, Debug)]
 pub struct Resource {
     pub api_version: String,
+    /// The other versions in which the server has it. They are known only from a list of all kinds.
+    pub also_in: Vec<String>,
     pub kind: GroupKind,
     pub plural: String,
     /// The singular and the short names.
@@ -38,6 +40,10 @@ pub(super) fn root(api_version: &str) -> String {
 }
 
 impl Resource {
+    pub fn versions(&self) -> Vec<String> {
+        [&self.api_version].into_iter().chain(&self.also_in).cloned().collect()
+    }
+
     pub(super) fn collection(&self, namespace: &str) -> String {
         match namespace {
             "" => format!("{}/{}", root(&self.api_version), self.plural),

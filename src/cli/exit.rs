@@ -6,6 +6,7 @@ use tokio::signal::unix::{SignalKind, signal};
 pub const OK: u8 = 0;
 pub const ERROR: u8 = 2;
 pub const CHANGES_REMAIN: u8 = 3;
+pub const BLOCKERS: u8 = 3;
 
 /// Completes when the process is asked to end. Signals are caught from the moment that this is called.
 pub fn stopped() -> Result<impl Future<Output = ()> + use<>> {

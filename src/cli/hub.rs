@@ -1,5 +1,7 @@
 //! The commands that need only the hub: `status`, `history`, `approve`, `retry`, `suspend` and `resume`.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
@@ -11,12 +13,12 @@ use super::{
 use crate::{
     api::{Address, Api, Cause, Kube, Write},
     executor::store,
-    object::{Cluster, PlanName},
+    object::{Cluster, Key, PlanName},
     report::{plain, status},
     state::{
         FORMAT, Migration, Unusable,
         history::{ARCHIVE, Archive},
-        migration::{self, Controls, Held, Progress},
+        migration::{self, Controls, Held, ObjectProgress, ObjectState, Progress},
     },
     words::count,
     world::Place,
@@ -82,19 +84,46 @@ fn progress(migration: &Migration) -> Progress {
     migration.status.as_ref().map(|status| status.progress.clone()).unwrap_or_default()
 }
 
-pub async fn status(common: &Common, plan: Option<PlanName>) -> Result<u8> {
+pub async fn status(common: &Common, plan: Option<PlanName>, every_object: bool) -> Result<u8> {
     let json = common.wants_json()?;
     let hub = Hub::connect(common).await?;
     let migrations = hub.require(plan.as_ref()).await?;
     store::recent_repairs(&hub.api, hub.namespace).await.into_iter().for_each(warn);
-    let plans: Vec<_> = migrations.iter().map(|migration| (&migration.metadata.name, progress(migration))).collect();
+    let mut plans: Vec<_> =
+        migrations.iter().map(|migration| (&migration.metadata.name, progress(migration))).collect();
+    if every_object {
+        let (ledger, _) = store::load(&hub.api, hub.namespace).await.context("reading the ledger, for --objects")?;
+        for (name, progress) in &mut plans {
+            let claims = ledger.plan_record(name).into_iter().flat_map(|record| record.claims());
+            add_what_is_done(progress, claims.map(|(key, _)| key).collect());
+        }
+    }
     let rows: Vec<_> = plans.iter().map(|(name, progress)| (*name, progress)).collect();
     if json {
-        print_json(&status::json(&rows))?
-    } else {
-        print(status::text(&rows))
+        print_json(&status::json(&rows))?;
+        return Ok(OK);
+    }
+    print(status::text(&rows));
+    for (name, progress) in rows.iter().filter(|(_, progress)| !progress.objects.is_empty()) {
+        if plan.is_some() {
+            print(format!("\n{}", status::objects(progress)));
+        } else if every_object {
+            print(format!("\nplan {name}\n{}", status::objects(progress)));
+        }
     }
     Ok(OK)
+}
+
+/// A status lists only the objects that are not done. The ledger has them all.
+fn add_what_is_done(progress: &mut Progress, mut claimed: BTreeSet<&Key>) {
+    for listed in &progress.objects {
+        claimed.remove(&listed.key());
+    }
+    let (state, message) = match std::mem::take(&mut progress.unlisted_objects) {
+        0 => (ObjectState::Done, String::new()),
+        more => (ObjectState::Unknown, format!("the status has no room for it, and {more} such objects are not done")),
+    };
+    progress.objects.extend(claimed.into_iter().map(|key| ObjectProgress::new(key, state, message.clone())));
 }
 
 pub async fn history(common: &Common, plan: &PlanName) -> Result<u8> {

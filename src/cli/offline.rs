@@ -50,7 +50,7 @@ fn check(common: &Common, show: impl FnOnce(Checked<'_>) -> Result<u8>) -> Resul
     show(Checked { catalog, agreement, problems })
 }
 
-pub fn diff(common: &Common, limits: &Limits, base: &str) -> Result<u8> {
+pub fn diff(common: &Common, limits: &Limits, base: &str, summary: bool) -> Result<u8> {
     let settings = Settings {
         installation: common.state_namespace.clone(),
         karmada: false,
@@ -59,8 +59,8 @@ pub fn diff(common: &Common, limits: &Limits, base: &str) -> Result<u8> {
         check_urls: vec!["http://".into(), "https://".into()],
     };
     let output = common.output_of_diff()?;
-    let diff = report::preview(common.source(true)?.compare(base)?, settings);
-    print_diff(&diff, output)?;
+    let mut diff = report::preview(common.source(true)?.compare(base)?, settings);
+    print_diff(&mut diff, output, summary)?;
     // Without a cluster nothing is known to be blocked, so a hold is one more change.
     Ok(if diff.exit_code() == ERROR { ERROR } else { diff.exit_code().min(1) })
 }
@@ -118,7 +118,7 @@ fn print_works(
     match common.output {
         Output::Json => print_json(&list)?,
         Output::Text | Output::Yaml => print(yaml::write(&list)?),
-        Output::Markdown => anyhow::bail!("-o markdown is only for diff; use yaml or json"),
+        Output::Markdown | Output::Html => anyhow::bail!("render prints only manifests; use -o yaml or -o json"),
     }
     Ok(OK)
 }

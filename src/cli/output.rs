@@ -21,11 +21,14 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     Ok(())
 }
 
-pub fn print_diff(diff: &Diff, output: Output) -> Result<()> {
+pub fn print_diff(diff: &mut Diff, output: Output, summary: bool) -> Result<()> {
+    if summary {
+        diff.leave_out_the_diffs();
+    }
     match output {
         Output::Json => print_json(diff)?,
         Output::Markdown => print(diff.markdown()),
-        Output::Text | Output::Yaml => print(diff.text()),
+        Output::Text | Output::Yaml | Output::Html => print(diff.text()),
     }
     Ok(())
 }

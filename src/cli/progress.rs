@@ -1,6 +1,10 @@
 //! Shows plans as they move: live lines on a terminal, and a log line for each change anywhere else.
 
-use std::{collections::BTreeMap, io::IsTerminal, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::IsTerminal,
+    time::Duration,
+};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
@@ -9,7 +13,7 @@ use crate::{
     object::PlanName,
     planner::{Plans, Report},
     report::{plain, status},
-    state::migration::Phase,
+    state::{finding, migration::Phase},
 };
 
 /// More lines than this would scroll off a terminal.
@@ -25,6 +29,8 @@ pub struct Progress {
     shown: BTreeMap<PlanName, (Phase, String)>,
     /// How each plan's traffic was last said to be divided.
     shares: BTreeMap<PlanName, String>,
+    /// The lines that have been printed for findings.
+    findings: BTreeSet<String>,
 }
 
 impl Progress {
@@ -34,15 +40,28 @@ impl Progress {
             bars: BTreeMap::new(),
             shown: BTreeMap::new(),
             shares: BTreeMap::new(),
+            findings: BTreeSet::new(),
         }
     }
 
     pub fn show(&mut self, plans: &BTreeMap<PlanName, Report>, changed: &Plans) {
         self.log_the_traffic(plans, changed);
+        self.print_new_findings(plans, changed);
         match self.live.clone() {
             Some(live) if !changed.is_empty() => self.draw(&live, plans),
             Some(_) => {}
             None => self.log(plans, changed),
+        }
+    }
+
+    /// Anywhere but on a terminal, the engine's log has them.
+    fn print_new_findings(&mut self, plans: &BTreeMap<PlanName, Report>, changed: &Plans) {
+        let Some(live) = &self.live else { return };
+        for (name, report) in changed.iter().filter_map(|name| plans.get_key_value(name)) {
+            let lines = finding::alike(&report.findings).into_iter().map(|alike| format!("{name}: {alike}"));
+            for line in lines.filter(|line| self.findings.insert(line.clone())) {
+                live.suspend(|| tell(plain(&line)));
+            }
         }
     }
 

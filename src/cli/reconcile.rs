@@ -20,6 +20,7 @@ use crate::{
     planner::Report,
     report::{self, diff::Diff, status},
     state::{migration::Phase, page::Loss},
+    words::some,
     world::{Settings, World},
 };
 
@@ -56,10 +57,10 @@ pub async fn review(common: &Common, limits: &Limits) -> Result<Diff> {
     Ok(diff)
 }
 
-pub async fn diff(common: &Common, limits: &Limits) -> Result<u8> {
+pub async fn diff(common: &Common, limits: &Limits, summary: bool) -> Result<u8> {
     let output = common.output_of_diff()?;
-    let diff = review(common, limits).await?;
-    print_diff(&diff, output)?;
+    let mut diff = review(common, limits).await?;
+    print_diff(&mut diff, output, summary)?;
     Ok(diff.exit_code())
 }
 
@@ -129,7 +130,7 @@ fn is_in_a_downtime(plans: &BTreeMap<PlanName, Report>) -> bool {
 fn report_problems(common: &Common, api: &Kube, world: &World) -> Result<bool> {
     let catalog = &world.head.as_ref().context("Git could not be read in time; raise --timeout")?.catalog;
     let warnings = crate::planner::warnings(world).into_iter().chain(hub_as_source(api, world));
-    let warnings = warnings.chain(catalog.warnings().map(ToString::to_string));
+    let warnings = warnings.chain(catalog.warnings().map(ToString::to_string)).chain(uncommitted(common));
     let unreadable = world.ledger.damage().into_iter().filter(|damage| damage.loss != Loss::Missing);
     let errors: Vec<String> =
         catalog.problems().iter().map(ToString::to_string).chain(unreadable.map(|damage| damage.to_string())).collect();
@@ -141,6 +142,13 @@ fn report_problems(common: &Common, api: &Kube, world: &World) -> Result<bool> {
         errors.iter().for_each(complain);
     }
     Ok(!errors.is_empty())
+}
+
+/// `diff` reads the files on disk, so it is easy to expect that `sync` does too. It is only a hint, so it never fails.
+fn uncommitted(common: &Common) -> Option<String> {
+    let plans = some(common.source(true).ok()?.uncommitted_plans().ok()?, 5);
+    (!plans.is_empty())
+        .then(|| format!("sync applies only commits, and the changes to {plans} are not committed; commit them"))
 }
 
 fn exit_code(plans: &BTreeMap<PlanName, Report>, settled: bool, problems: bool) -> u8 {

@@ -43,7 +43,7 @@ pub async fn watch(common: &Common, only: Option<PlanName>) -> Result<u8> {
                 _ => {}
             }
         }
-        if shown.as_ref() != Some(&plans) && !show(shown.as_ref(), &plans, json) {
+        if shown.as_ref() != Some(&plans) && !show(shown.as_ref(), &plans, only.is_some(), json) {
             return Ok(OK);
         }
         shown = Some(plans);
@@ -60,16 +60,27 @@ fn note(plans: &mut BTreeMap<PlanName, Progress>, sighting: Sighting) {
 }
 
 /// Returns whether anyone is still reading.
-fn show(before: Option<&BTreeMap<PlanName, Progress>>, plans: &BTreeMap<PlanName, Progress>, json: bool) -> bool {
+fn show(
+    before: Option<&BTreeMap<PlanName, Progress>>,
+    plans: &BTreeMap<PlanName, Progress>,
+    only_one: bool,
+    json: bool,
+) -> bool {
     let rows: Vec<_> = plans.iter().collect();
+    let tables = || match (only_one, &rows[..]) {
+        (true, [(_, progress)]) if !progress.objects.is_empty() => {
+            format!("{}\n{}", status::text(&rows), status::objects(progress))
+        }
+        _ => status::text(&rows),
+    };
     let text = match before {
         _ if json => format!("{}\n", status::json(&rows)),
         _ if std::io::stdout().is_terminal() => {
             // Clearing the screen is not a colour, so it must not be dropped with them.
             std::io::Write::write_all(&mut std::io::stdout(), b"\x1b[H\x1b[2J").ok();
-            status::text(&rows)
+            tables()
         }
-        None => status::text(&rows),
+        None => tables(),
         Some(before) => {
             let changed =
                 plans.iter().filter(|(name, progress)| before.get(*name) != Some(progress)).map(|(name, progress)| {

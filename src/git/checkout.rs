@@ -134,6 +134,10 @@ impl Checkout {
         true
     }
 
+    pub fn is_in_a_repository(&self) -> bool {
+        self.repo.is_some()
+    }
+
     pub fn is_working_tree(&self) -> bool {
         self.working_tree.is_some()
     }

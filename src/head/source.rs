@@ -112,6 +112,37 @@ impl Source {
         Ok(Comparison { base: question.records, invalid, invalid_and_gone, unread, head, plans: names })
     }
 
+    /// The plans that are not on disk as they are in the last commit.
+    pub fn uncommitted_plans(&self) -> Result<BTreeSet<PlanName>> {
+        if !matches!(self.location, Location::Local(_)) {
+            return Ok(BTreeSet::new());
+        }
+        let checkout = self.checkout()?;
+        let Some(head) = checkout.revision().filter(|_| checkout.is_working_tree()) else { return Ok(BTreeSet::new()) };
+        let [committed, on_disk] = checkout.files_beside(&head)?;
+        if committed.differences(&on_disk).is_some_and(|paths| paths.is_empty()) {
+            return Ok(BTreeSet::new());
+        }
+        let ([before, after], _) = plan::Reader::offline().compare([&committed, &on_disk], &self.path)?;
+        let differs = |name: &&PlanName| {
+            let [old, new] = [&before, &after].map(|catalog| {
+                catalog.plans.get(*name).map(|plan| plan.version.as_ref().ok().map(|version| version.digest))
+            });
+            old != new
+        };
+        Ok(before.plans.keys().chain(after.plans.keys()).filter(differs).cloned().collect())
+    }
+
+    /// The plans on disk, for a command that also works without any. A folder that is in no repository may be
+    /// someone's home, so it is searched only if they have `named` it.
+    pub fn plans_if_any(&self, named: bool) -> Result<plan::Catalog> {
+        let checkout = self.checkout()?;
+        if !named && !checkout.is_in_a_repository() {
+            return Ok(plan::Catalog::default());
+        }
+        plan::Reader::offline().catalog(&checkout.files()?, &self.path)
+    }
+
     /// Refuses a `--path` that is misspelt. One that has gone with the last plan in it is fine.
     pub fn require_path(&self, checkout: &Checkout, files: &Files<'_>) -> Result<()> {
         let mut history = checkout.revision().into_iter().flat_map(Revision::lineage).take(REMOVED_PLAN_DEPTH);

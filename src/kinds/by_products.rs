@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use super::{fields::is_token, table::Kind};
+use super::{
+    fields::{is_generated_pull_secret, is_token},
+    table::Kind,
+};
 use crate::object::{GroupKind, Json, ObjectId};
 
 /// Kyverno and Trivy keep a report beside each object that they have looked at, and make that object its owner.
@@ -28,19 +31,38 @@ pub fn has_run(object: &Value) -> bool {
     Kind::of(&kind).is_custom() && END_TIMES.iter().any(|field| !object.text(&format!("/status/{field}")).is_empty())
 }
 
-/// Whether Kubernetes put the object there by itself.
+/// The certificates that Kubernetes, Istio and OpenShift put into every namespace.
+pub(super) const IN_EVERY_NAMESPACE: [&str; 4] =
+    ["kube-root-ca.crt", "istio-ca-root-cert", "istio-ca-crl", "openshift-service-ca.crt"];
+
+/// Whether the cluster put the object there by itself.
 pub fn is_generated(object: &Value) -> bool {
     let id = ObjectId::of(object);
+    let pull_secrets = object.items("/imagePullSecrets");
+    let is_an_untouched_account = || {
+        pull_secrets.iter().all(|secret| is_generated_pull_secret(secret, &id.name))
+            && !object.has("/automountServiceAccountToken")
+    };
     match (&*id.kind.group, &*id.kind.kind, &*id.name) {
-        ("", "ConfigMap", "kube-root-ca.crt") | ("" | "events.k8s.io", "Event", _) => true,
-        ("", "ServiceAccount", "default") => {
-            !object.has("/imagePullSecrets") && !object.has("/automountServiceAccountToken")
+        ("" | "events.k8s.io", "Event", _) => true,
+        ("", "ConfigMap", name) => IN_EVERY_NAMESPACE.contains(&name),
+        ("", "ServiceAccount", "default") => is_an_untouched_account(),
+        // Elsewhere than on OpenShift, these names are free for people to use.
+        ("", "ServiceAccount", "builder" | "deployer") => !pull_secrets.is_empty() && is_an_untouched_account(),
+        ("rbac.authorization.k8s.io", "RoleBinding", name) => {
+            ["system:image-pullers", "system:image-builders", "system:deployers"].contains(&name)
         }
-        ("", "Secret", name) => is_token(object) && name.starts_with("default-token-"),
+        ("", "Secret", name) => {
+            let is_for_the_registry = object.text("/type") == "kubernetes.io/dockercfg" && name.contains("-dockercfg-");
+            is_for_the_registry || (is_token(object) && name.starts_with("default-token-"))
+        }
         ("", "Endpoints", _) => {
+            let subsets = object.items("/subsets").iter();
+            let mut addresses =
+                subsets.flat_map(|one| one.items("/addresses").iter().chain(one.items("/notReadyAddresses")));
             object.label("endpoints.kubernetes.io/managed-by").is_some()
                 || object.annotation("endpoints.kubernetes.io/last-change-trigger-time").is_some()
-                || !object.has("/subsets")
+                || addresses.all(|address| address.text("/targetRef/kind") == "Pod")
         }
         _ => false,
     }

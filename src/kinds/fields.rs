@@ -118,6 +118,11 @@ pub fn drop_token_references(object: &mut Value) {
     object.unset_if_empty("/secrets");
 }
 
+/// Whether an item in an account's list names the Secret that OpenShift has made for its own registry.
+pub fn is_generated_pull_secret(reference: &Value, account: &str) -> bool {
+    reference.text("/name").strip_prefix(account).is_some_and(|rest| rest.starts_with("-dockercfg-"))
+}
+
 /// Controllers add tokens and pull secrets under the account's own name. Those stay.
 pub fn keep_account_secrets(desired: &mut Value, live: &Value) {
     let name = live.text("/metadata/name");

@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 use super::{
     fields::{drop_placement, keep},
+    platform,
     stop::Stop,
     table::Kind,
 };
@@ -93,6 +94,7 @@ pub fn portable(object: Value) -> Value {
         "applyset.kubernetes.io/",
     ];
     let mut object = unallocated(prune(object));
+    platform::drop_marks(&mut object);
     for map in [LABELS, ANNOTATIONS] {
         if let Some(keys) = object.at_mut(map).and_then(Value::as_object_mut) {
             keys.retain(|key, _| !TRACKING.iter().any(|mark| key.contains(mark)));

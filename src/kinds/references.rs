@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{neighbour::AUTOSCALER, table::Kind};
+use super::{by_products::IN_EVERY_NAMESPACE, fields::is_generated_pull_secret, neighbour::AUTOSCALER, table::Kind};
 use crate::object::{GroupKind, Json, ObjectId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,7 +60,11 @@ pub fn references(object: &Value) -> Vec<Reference> {
             let name = reference.get(field).and_then(Value::as_str).unwrap_or_default();
             // A kubelet only warns about a missing pull secret.
             let optional = reference.flag("/optional") || path.starts_with("imagePullSecrets");
-            let generated = matches!((kind, name), ("ConfigMap", "kube-root-ca.crt") | ("ServiceAccount", "default"));
+            let generated = match kind {
+                "ConfigMap" => IN_EVERY_NAMESPACE.contains(&name),
+                "Secret" => own.kind.is("", "ServiceAccount") && is_generated_pull_secret(reference, &own.name),
+                _ => (kind, name) == ("ServiceAccount", "default"),
+            };
             if !name.is_empty() && !name.contains('/') && !generated {
                 *found.entry(ObjectId::new(GroupKind::new("", kind), &own.namespace, name)).or_insert(true) &= optional;
             }
@@ -109,7 +113,16 @@ pub fn deletes_volumes(object: &Value, event: &str) -> bool {
 /// Whether traffic enters the cluster through it, and so has to be moved by someone.
 pub fn takes_traffic(object: &Value) -> bool {
     let kind = GroupKind::of(object);
-    kind.is("networking.k8s.io", "Ingress") || (kind.is("", "Service") && object.text("/spec/type") == "LoadBalancer")
+    match (&*kind.group, &*kind.kind) {
+        ("", "Service") => object.text("/spec/type") == "LoadBalancer",
+        ("gateway.networking.k8s.io", kind) => kind == "Gateway" || kind.ends_with("Route"),
+        ("traefik.io" | "traefik.containo.us", kind) => kind.starts_with("IngressRoute"),
+        ("networking.k8s.io", "Ingress")
+        | ("networking.istio.io", "VirtualService")
+        | ("projectcontour.io", "HTTPProxy")
+        | ("route.openshift.io", "Route") => true,
+        _ => false,
+    }
 }
 
 /// The workload whose replicas a HorizontalPodAutoscaler owns.

@@ -302,10 +302,12 @@ fn is_unnamed(cluster: &Cluster) -> bool {
 #[serde(deny_unknown_fields)]
 pub struct Patch {
     /// The objects to patch. A strategic merge patch that has a kind and a name needs none.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<Selector>,
     /// A strategic merge patch, or a list of JSON 6902 operations.
     pub patch: Option<String>,
     /// A file that holds the patch, relative to this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
 }
 

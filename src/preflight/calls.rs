@@ -20,7 +20,8 @@ pub fn callees_are_there(case: &Case<'_>, found: &mut Found) {
     for object in &case.objects {
         for service in on_the_source.called_by(&object.content) {
             let Some(there) = case.listed(&SERVICE.kind(), Check::Call, found) else { return };
-            if !there.contains_key(&service) && !case.reading.coming.contains_key(&service) {
+            let is_leaving = case.source().is_some_and(|(_, read)| read.leaving.contains(&service));
+            if !there.contains_key(&service) && !is_leaving && !case.reading.coming.contains_key(&service) {
                 let message = format!(
                     "it calls {service}, which is not on {}; move that first, or change the address",
                     case.target

@@ -37,6 +37,8 @@ pub struct Reading {
 
 pub struct Source {
     pub services: Result<Services>,
+    /// The Services that some plan brings, or that an operator will make from what some plan brings.
+    pub leaving: BTreeSet<ObjectId>,
     pub callers: Result<Callers>,
 }
 
@@ -99,8 +101,10 @@ async fn served(
 }
 
 async fn read_source(api: &impl Api, source: &Cluster, incoming: &[&Incoming], coming: &Coming) -> (Cluster, Source) {
-    let listed = api.list_as(&Address::every(source, SERVICE), |service| ObjectId::of(&service)).await;
-    let services = listed.map(Services::from_iter);
+    let describe = |service: Value| (ObjectId::of(&service), is_coming(&service, coming));
+    let listed = api.list_as(&Address::every(source, SERVICE), describe).await;
+    let leaving = listed.iter().flatten().filter(|(_, is_coming)| *is_coming).map(|(id, _)| id.clone()).collect();
+    let services = listed.map(|all| all.into_iter().map(|(id, _)| id).collect());
     let takes_a_service_away = |one: &&Incoming| {
         let has_a_service = one.objects.iter().any(|arrival| arrival.manifest.id.kind == SERVICE.kind());
         one.retires && one.source.as_ref() == Some(source) && has_a_service
@@ -110,7 +114,14 @@ async fn read_source(api: &impl Api, source: &Cluster, incoming: &[&Incoming], c
         Ok(_) => Ok(Callers::new()),
         Err(error) => Err(error.clone()),
     };
-    (source.clone(), Source { services, callers })
+    (source.clone(), Source { services, leaving, callers })
+}
+
+fn is_coming(object: &Value, coming: &Coming) -> bool {
+    let id = ObjectId::of(object);
+    let owner = |reference: &Value| ObjectId::new(GroupKind::of(reference), &id.namespace, reference.text("/name"));
+    coming.contains_key(&id)
+        || object.items("/metadata/ownerReferences").iter().any(|one| coming.contains_key(&owner(one)))
 }
 
 /// A running workload that no plan moves.
@@ -123,10 +134,8 @@ struct Staying {
 async fn callers(api: &impl Api, source: &Cluster, services: &Services, coming: &Coming) -> Result<Callers> {
     let staying = |workload: Value| {
         let id = ObjectId::of(&workload);
-        let owner = |reference: &Value| ObjectId::new(GroupKind::of(reference), &id.namespace, reference.text("/name"));
-        let mut itself_and_owners = workload.items("/metadata/ownerReferences").iter().map(owner).chain([id.clone()]);
         let is_stopped = Kind::of(&id.kind).stop.is_some_and(|stop| stop.is_set(&workload));
-        let stays = !is_stopped && !itself_and_owners.any(|one| coming.contains_key(&one));
+        let stays = !is_stopped && !is_coming(&workload, coming);
         stays.then(|| Staying { id, calls: services.called_by(&workload), names: kinds::references(&workload) })
     };
     let addresses = WORKLOADS.map(|kind| Address::every(source, kind));

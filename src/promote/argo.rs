@@ -19,7 +19,7 @@ use crate::{
 /// The topmost first. `tracked` is the Application as the objects' marks name it.
 pub async fn pauses(
     api: &impl Api,
-    request: &Request,
+    request: &Request<'_>,
     tracked: &ObjectId,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Pause>> {
@@ -28,7 +28,7 @@ pub async fn pauses(
             "Argo CD tracks objects here as the Application {}, which is on no cluster that can be read; set its cluster \
              and namespace in source.pause", tracked.name
         ));
-        return Ok(vec![pause(&request.cluster, tracked, &tools::pause_application())?]);
+        return Ok(vec![pause(&request.route.cluster, tracked, &tools::pause_application())?]);
     };
     let id = ObjectId::of(&application);
     let mut pauses = Vec::new();
@@ -66,7 +66,7 @@ fn pause(cluster: &Cluster, id: &ObjectId, patch: &Value) -> Result<Pause> {
 }
 
 /// The best match on any member, or of equal ones the source's. A cluster that cannot be read is passed over.
-async fn find(api: &impl Api, request: &Request, tracked: &ObjectId) -> Option<(Cluster, Value)> {
+async fn find(api: &impl Api, request: &Request<'_>, tracked: &ObjectId) -> Option<(Cluster, Value)> {
     let fit = |application: &Value| {
         let deploys_here = application.text("/spec/destination/namespace") == request.namespace;
         (ObjectId::of(application) == *tracked, deploys_here)
@@ -77,15 +77,16 @@ async fn find(api: &impl Api, request: &Request, tracked: &ObjectId) -> Option<(
         let mut all = api.list(&at, "").await.ok()?.items;
         // One that deploys to its own cluster, as a namesake on the target may, is not the source's.
         all.retain(|one| {
-            one.text("/metadata/name") == &*tracked.name && (*cluster == request.cluster || !deploys_in_place(one))
+            one.text("/metadata/name") == &*tracked.name
+                && (*cluster == request.route.cluster || !deploys_in_place(one))
         });
         Some((cluster.clone(), all.into_iter().max_by_key(fit)?))
     };
-    let on_the_source = on(&request.cluster).await;
+    let on_the_source = on(&request.route.cluster).await;
     if on_the_source.as_ref().is_some_and(|(_, application)| ObjectId::of(application) == *tracked) {
         return on_the_source;
     }
-    let others = request.members.iter().filter(|member| **member != request.cluster);
+    let others = request.route.members.iter().filter(|member| **member != request.route.cluster);
     let found = join_all(others.map(on)).await.into_iter().chain([on_the_source]).flatten();
     found.max_by_key(|(_, application)| fit(application))
 }

@@ -11,8 +11,9 @@ use super::{
     request::{Choice, Request},
 };
 use crate::{
-    api::{Address, Api, Cause, Resource, Silent},
-    kinds::{Kind, neighbour::SECRET},
+    api::{Address, Api, Cause, Resource},
+    estate::{Versions, without_generated_endpoints},
+    kinds::neighbour::SECRET,
     object::{Json, ObjectId},
     plan::hooks,
     words::some,
@@ -25,39 +26,64 @@ pub struct Read {
     pub releases: BTreeSet<String>,
 }
 
-pub async fn read(api: &impl Api, request: &Request, warnings: &mut Vec<String>) -> Result<Read> {
-    let cluster = &request.cluster;
-    let place = Place::Member(cluster.clone());
-    let (resources, silent) = api.resources(&place).await.with_context(|| format!("reading {cluster}"))?;
-    for Silent { api_version, .. } in silent {
-        warnings.push(format!("{cluster} does not answer for {api_version}, so its objects are left out"));
-    }
-    let mut objects = match &request.choice {
-        Choice::Named(names) => read_named(api, request, &resources, names).await?,
-        Choice::Labelled(selector) => read_labelled(api, request, &resources, selector, warnings).await?,
-        Choice::Release(_) => Vec::new(),
-    };
-    let releases = match &request.choice {
-        Choice::Labelled(selector) if selector.is_empty() => helm::releases_among(&objects),
-        Choice::Release(name) => {
-            let at = Address {
-                place,
-                api_version: SECRET.api_version.into(),
-                id: ObjectId::every(SECRET.kind(), &request.namespace),
-            };
-            let secrets = api.list(&at, "owner=helm").await.with_context(|| format!("reading {cluster}"))?.items;
-            let mut releases = helm::releases_among(&secrets);
-            let names = if releases.is_empty() { "none".into() } else { some(releases.keys(), 10) };
-            releases.retain(|known, _| known == name);
-            ensure!(
-                !releases.is_empty(),
-                "{cluster} has no Helm release named {name} in {}; it has {names}",
-                request.namespace
-            );
-            releases
+pub async fn read(
+    api: &impl Api,
+    request: &Request<'_>,
+    choice: &Choice,
+    versions: &Versions,
+    warnings: &mut Vec<String>,
+) -> Result<Read> {
+    let mut read = match choice {
+        Choice::Named(names) => {
+            Read { objects: read_named(api, request, &versions.resources, names).await?, releases: BTreeSet::new() }
         }
-        _ => BTreeMap::new(),
+        Choice::Labelled(selector) => {
+            let objects = without_generated_endpoints(read_labelled(api, request, versions, selector, warnings).await?);
+            if selector.is_empty() {
+                with_its_releases(api, request, versions, objects, warnings).await?
+            } else {
+                Read { objects, releases: BTreeSet::new() }
+            }
+        }
+        Choice::Release(name) => {
+            let release = read_release(api, request, name).await?;
+            with_members(api, request, versions, release, Vec::new(), warnings).await?
+        }
     };
+    read.objects.iter_mut().for_each(|object| versions.convert(object));
+    Ok(read)
+}
+
+/// `objects` are all that a namespace has, so its releases' Secrets are among them.
+pub async fn with_its_releases(
+    api: &impl Api,
+    request: &Request<'_>,
+    versions: &Versions,
+    objects: Vec<Value>,
+    warnings: &mut Vec<String>,
+) -> Result<Read> {
+    with_members(api, request, versions, helm::releases_among(&objects), objects, warnings).await
+}
+
+async fn read_release(api: &impl Api, request: &Request<'_>, name: &str) -> Result<BTreeMap<String, Value>> {
+    let (cluster, namespace) = (&request.route.cluster, &request.namespace);
+    let at = Address::member(&ObjectId::every(SECRET.kind(), namespace).on(cluster), SECRET.api_version);
+    let secrets = api.list(&at, "owner=helm").await.with_context(|| format!("reading {cluster}"))?.items;
+    let mut releases = helm::releases_among(&secrets);
+    let names = if releases.is_empty() { "none".into() } else { some(releases.keys(), 10) };
+    releases.retain(|known, _| known == name);
+    ensure!(!releases.is_empty(), "{cluster} has no Helm release named {name} in {namespace}; it has {names}");
+    Ok(releases)
+}
+
+async fn with_members(
+    api: &impl Api,
+    request: &Request<'_>,
+    versions: &Versions,
+    releases: BTreeMap<String, Value>,
+    mut objects: Vec<Value>,
+    warnings: &mut Vec<String>,
+) -> Result<Read> {
     for (name, secret) in &releases {
         let members = helm::members(secret).with_context(|| {
             format!(
@@ -65,7 +91,7 @@ pub async fn read(api: &impl Api, request: &Request, warnings: &mut Vec<String>)
                 secret.text("/metadata/name")
             )
         })?;
-        add_members(api, request, &resources, &members, &mut objects, warnings).await?;
+        add_members(api, request, &versions.resources, &members, &mut objects, warnings).await?;
     }
     Ok(Read { objects, releases: releases.into_keys().collect() })
 }
@@ -73,7 +99,7 @@ pub async fn read(api: &impl Api, request: &Request, warnings: &mut Vec<String>)
 /// Adds those of a release's objects that have not been read. Some may be in other namespaces, or in none.
 async fn add_members(
     api: &impl Api,
-    request: &Request,
+    request: &Request<'_>,
     resources: &[Resource],
     members: &[Value],
     objects: &mut Vec<Value>,
@@ -90,17 +116,22 @@ async fn add_members(
         if at.id.is_every() || !known.insert(at.id.clone()) {
             continue;
         }
-        match api.get(&at).await.with_context(|| format!("reading {} on {}", at.id, request.cluster))? {
+        match api.get(&at).await.with_context(|| format!("reading {} on {}", at.id, request.route.cluster))? {
             Some(object) => objects.push(object),
             None if hooks::is_a_hook(member) => {}
-            None => warnings.push(format!("{} is in its release, and no longer on {}", at.id, request.cluster)),
+            None => warnings.push(format!("{} is in its release, and no longer on {}", at.id, request.route.cluster)),
         }
     }
     Ok(())
 }
 
-async fn read_named(api: &impl Api, request: &Request, resources: &[Resource], names: &[String]) -> Result<Vec<Value>> {
-    let cluster = &request.cluster;
+async fn read_named(
+    api: &impl Api,
+    request: &Request<'_>,
+    resources: &[Resource],
+    names: &[String],
+) -> Result<Vec<Value>> {
+    let cluster = &request.route.cluster;
     let mut objects = Vec::new();
     for text in names {
         let Some((kind, name)) = text.split_once('/').filter(|(_, name)| !name.is_empty()) else {
@@ -118,12 +149,12 @@ async fn read_named(api: &impl Api, request: &Request, resources: &[Resource], n
 
 async fn read_labelled(
     api: &impl Api,
-    request: &Request,
-    resources: &[Resource],
+    request: &Request<'_>,
+    versions: &Versions,
     selector: &str,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Value>> {
-    let kinds = resources.iter().filter(|resource| resource.namespaced && resource.stored && !is_transient(resource));
+    let kinds = versions.of_a_namespace();
     let addresses: Vec<Address> = kinds.map(|resource| address(request, resource, "")).collect();
     let listings = join_all(addresses.iter().map(|at| api.list(at, selector))).await;
     let mut objects = Vec::new();
@@ -132,25 +163,16 @@ async fn read_labelled(
         match listing {
             Ok(listing) => objects.extend(listing.items),
             Err(error) if error.cause == Cause::Forbidden => warnings.push(format!("{kind} is left out: {error}")),
-            Err(error) => bail!("listing {kind} on {}: {error}", request.cluster),
+            Err(error) => bail!("listing {kind} on {}: {error}", request.route.cluster),
         }
     }
     Ok(objects)
 }
 
-/// Whether its objects are only the running state of other things.
-fn is_transient(resource: &Resource) -> bool {
-    match &*resource.kind.kind {
-        "Event" => true,
-        "Lease" | "ControllerRevision" => !Kind::of(&resource.kind).is_custom(),
-        _ => false,
-    }
-}
-
-fn address(request: &Request, resource: &Resource, name: &str) -> Address {
+fn address(request: &Request<'_>, resource: &Resource, name: &str) -> Address {
     let namespace = if resource.namespaced { request.namespace.as_str() } else { "" };
     Address {
-        place: Place::Member(request.cluster.clone()),
+        place: Place::Member(request.route.cluster.clone()),
         api_version: resource.api_version.as_str().into(),
         id: ObjectId::new(resource.kind.clone(), namespace, name),
     }

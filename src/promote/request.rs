@@ -1,6 +1,9 @@
 //! What to promote, and where to.
 
-use crate::object::{Cluster, PlanName};
+use crate::{
+    object::{Cluster, PlanName},
+    plan::spec::Retire,
+};
 
 pub enum Choice {
     /// As `KIND/NAME`.
@@ -11,13 +14,26 @@ pub enum Choice {
     Release(String),
 }
 
-pub struct Request {
+/// What all the plans of one `promote` have in common.
+pub struct Route {
     pub cluster: Cluster,
-    pub namespace: String,
-    pub choice: Choice,
     /// Empty for a takeover in place.
     pub targets: Vec<Cluster>,
-    pub name: PlanName,
+    pub retire: Retire,
     /// Every member. Argo CD may run on any of them.
     pub members: Vec<Cluster>,
+    pub hub_is_karmada: bool,
+}
+
+impl Route {
+    pub fn is_a_move(&self) -> bool {
+        !self.targets.is_empty()
+    }
+}
+
+/// One plan.
+pub struct Request<'a> {
+    pub route: &'a Route,
+    pub namespace: String,
+    pub name: PlanName,
 }

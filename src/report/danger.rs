@@ -30,7 +30,7 @@ pub enum Kind {
 impl Kind {
     pub fn title(self) -> &'static str {
         match self {
-            Self::FinishedMoveUndone => "Undoes a finished move",
+            Self::FinishedMoveUndone => "Rolls back a move",
             Self::Deletion => "Deletes",
             Self::DiscardedWrites => "Discards writes",
             Self::Downtime => "Downtime",

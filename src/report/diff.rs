@@ -6,13 +6,14 @@ use serde::Serialize;
 
 use super::{
     change::{Change, tally},
-    danger::Danger,
+    danger::{Danger, Kind},
+    fold::fold,
     order::Order,
 };
 use crate::{
     object::{Cluster, PlanName},
     planner::{self, Action, Outcome},
-    state::migration::Phase,
+    state::{Finding, finding, migration::Phase},
     words::{count, gather},
     world::World,
 };
@@ -25,6 +26,8 @@ pub struct Diff {
     pub changes: Vec<Change>,
     pub order: Vec<Order>,
     pub blocked: Vec<Blocked>,
+    /// What will break on the targets, or may. Only a live diff has any.
+    pub findings: Vec<PlanFinding>,
     pub warnings: Vec<String>,
     /// What could not be read. The changes may be incomplete.
     pub errors: Vec<String>,
@@ -38,6 +41,19 @@ pub struct Diff {
     /// How many encrypted files have changed that could not be read.
     #[serde(skip)]
     pub(super) unread: usize,
+    /// The objects and the places in files that warnings may be about.
+    #[serde(skip)]
+    pub(super) subjects: BTreeSet<String>,
+    /// The objects' diffs have been left out.
+    #[serde(skip)]
+    pub(super) is_a_summary: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PlanFinding {
+    pub plan: PlanName,
+    #[serde(flatten)]
+    pub finding: Finding,
 }
 
 #[derive(Debug, Serialize)]
@@ -69,6 +85,7 @@ impl Diff {
         diff.warnings.extend(planner::copies_that_follow(outcome));
         if let Some(head) = &world.head {
             diff.warnings.extend(head.catalog.warnings().map(ToString::to_string));
+            diff.subjects.extend(head.catalog.warnings().map(|warning| warning.place()));
             diff.errors.extend(head.catalog.nameless_problems().map(ToString::to_string));
         }
         for (plan, report) in &outcome.plans {
@@ -81,6 +98,8 @@ impl Diff {
             let unreachable = report.unreachable.iter();
             diff.errors.extend(unreachable.map(|(cluster, why)| format!("{plan}: {cluster} cannot be read: {why}")));
             diff.warnings.extend(report.remarks.iter().map(|remark| format!("{plan}: {remark}")));
+            let of_this_plan = |finding: &Finding| PlanFinding { plan: plan.clone(), finding: finding.clone() };
+            diff.findings.extend(report.findings.iter().map(of_this_plan));
             if report.rollback {
                 diff.rollbacks.push(plan.clone());
             }
@@ -88,14 +107,28 @@ impl Diff {
         diff
     }
 
+    /// For `--summary`.
+    pub fn leave_out_the_diffs(&mut self) {
+        self.changes.iter_mut().for_each(|change| change.diff.clear());
+        self.is_a_summary = true;
+    }
+
     pub(super) fn summary(&self) -> String {
         let actions = tally(&self.changes).into_iter().map(|(action, number)| format!("{number} to {}", action.verb()));
         let mut parts: Vec<String> = actions.collect();
-        for (phase, word) in [(Phase::Held, "held"), (Phase::Blocked, "blocked"), (Phase::Invalid, "invalid")] {
-            let plans: BTreeSet<_> = self.blocked.iter().filter(|b| b.phase == phase).map(|b| &b.plan).collect();
-            if !plans.is_empty() {
-                parts.push(format!("{} {word}", count(plans.len(), "plan")));
-            }
+        let in_phase = |phase| self.blocked.iter().filter(move |one| one.phase == phase).map(|one| &one.plan);
+        // A plan whose cutover will be held is not held yet, but its danger says "Held" all the same.
+        let to_be_held = self.dangers.iter().filter(|danger| danger.kind == Kind::Hold).map(|danger| &danger.plan);
+        let stopped = [
+            (BTreeSet::from_iter(in_phase(Phase::Held).chain(to_be_held)), "held"),
+            (in_phase(Phase::Blocked).collect(), "blocked"),
+            (in_phase(Phase::Invalid).collect(), "invalid"),
+        ];
+        for (plans, word) in stopped.iter().filter(|(plans, _)| !plans.is_empty()) {
+            parts.push(format!("{} {word}", count(plans.len(), "plan")));
+        }
+        if self.blockers() > 0 {
+            parts.push(count(self.blockers(), "blocker"));
         }
         if !self.errors.is_empty() {
             parts.push(format!("{}, so there may be more", count(self.errors.len(), "error")));
@@ -114,11 +147,23 @@ impl Diff {
         }
     }
 
-    /// 0 for no changes, 1 for changes, 2 for an error, and 3 if a plan would be blocked or held.
+    pub(super) fn blockers(&self) -> usize {
+        self.findings.iter().filter(|one| one.finding.is_a_blocker()).count()
+    }
+
+    pub(super) fn like_findings(&self) -> Vec<finding::Alike<'_>> {
+        finding::alike(self.findings.iter().map(|one| &one.finding))
+    }
+
+    pub(super) fn folded_warnings(&self) -> Vec<String> {
+        fold(&self.warnings, &self.subjects)
+    }
+
+    /// 0 for no changes, 1 for changes, 2 for an error, and 3 for a blocker or a plan that would be blocked or held.
     pub fn exit_code(&self) -> u8 {
         if !self.errors.is_empty() || self.blocked.iter().any(|blocked| blocked.phase == Phase::Invalid) {
             2
-        } else if !self.blocked.is_empty() {
+        } else if !self.blocked.is_empty() || self.blockers() > 0 {
             3
         } else if !self.changes.is_empty() || !self.dangers.is_empty() || self.unread > 0 {
             1

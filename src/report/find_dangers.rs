@@ -35,7 +35,8 @@ pub fn find(diff: &Diff, world: &World, outcome: &Outcome) -> Vec<Danger> {
             dangers.extend(of_the_cutover(plan, record, &changes, diff, world));
         }
     }
-    for held in diff.blocked.iter().filter(|blocked| blocked.phase == Phase::Held) {
+    // Blockers have lines of their own.
+    for held in diff.blocked.iter().filter(|blocked| blocked.phase == Phase::Held && blocked.reason != "Blocker") {
         dangers.insert(Danger { kind: Kind::Hold, plan: held.plan.clone(), message: held.message.clone() });
     }
     dangers.extend(outcome.volume_moves.iter().flat_map(|(plan, moves)| of_the_handover(plan, moves)));
@@ -85,8 +86,8 @@ fn of_the_handover(plan: &PlanName, moves: &[VolumeMove]) -> Vec<Danger> {
 /// A rollback that wakes a retired source. Whoever removed the plan may only have meant to tidy up.
 fn undone_move(plan: &PlanName, changes: &[&Change]) -> Option<Danger> {
     let woken = changes.iter().find(|change| change.action == Action::Restore && !change.down)?;
-    let fix = "to end the move instead, set finalized: true first";
-    let message = format!("{} was retired, and comes back; {fix}", woken.cluster);
+    let fix = "to finish the move instead, set finalized: true first";
+    let message = format!("the plan was never finalized, so the retired {} comes back; {fix}", woken.cluster);
     Some(Danger { kind: Kind::FinishedMoveUndone, plan: plan.clone(), message })
 }
 

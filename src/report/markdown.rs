@@ -10,12 +10,15 @@ use super::{
     diff::{Alike, Diff},
     style::plain,
 };
-use crate::words::{count, gather, some};
+use crate::{
+    state::finding,
+    words::{count, gather, some},
+};
 
 /// GitHub takes 65,536 characters. The rest is room for a marker and a footer.
 pub const LIMIT: usize = 64_000;
 const FOR_DANGERS: usize = 40_000;
-const FOR_A_LIST: usize = 6_000;
+pub(super) const FOR_A_LIST: usize = 6_000;
 const FOR_ONE_DIFF: usize = 8_000;
 /// For the lines that say what was left out.
 const RESERVE: usize = 1_500;
@@ -32,7 +35,7 @@ fn code(text: &str) -> String {
 }
 
 /// One line of text. What is in backticks stays code.
-fn prose(text: &str) -> String {
+pub(super) fn prose(text: &str) -> String {
     let cut = text.floor_char_boundary(LONGEST_MESSAGE);
     let text = plain(&text[..cut]) + if cut < text.len() { " ..." } else { "" };
     let mut words = text.split_whitespace();
@@ -63,33 +66,42 @@ fn html(text: &str) -> String {
     maud::html! { (plain(text).replace(['\n', '\t'], " ")) }.into_string()
 }
 
-#[derive(Default)]
-struct Page(String);
+pub(super) struct Page {
+    pub text: String,
+    /// The command that prints what does not fit.
+    pub command: &'static str,
+}
 
 impl Page {
     /// Adds as many of `items` as fit in `room`, and says how many do not.
-    fn section(&mut self, heading: &str, items: Vec<String>, room: usize, noun: &str) {
+    pub fn section(&mut self, heading: &str, items: Vec<String>, room: usize, noun: &str) {
         if items.is_empty() {
             return;
         }
-        self.0 += heading;
-        let end = (self.0.len().saturating_add(room)).min(LIMIT - RESERVE);
+        self.text += heading;
+        let end = (self.text.len().saturating_add(room)).min(LIMIT - RESERVE);
         let mut left_out = 0;
         for item in items {
-            if self.0.len() + item.len() <= end { self.0 += &item } else { left_out += 1 }
+            if self.text.len() + item.len() <= end { self.text += &item } else { left_out += 1 }
         }
         if left_out > 0 {
-            self.0 += &format!("\n_{} not shown. `homeward diff` prints them all._\n", count(left_out, noun));
+            self.text += &format!("\n_{} not shown. `{}` prints them all._\n", count(left_out, noun), self.command);
         }
+    }
+
+    pub fn findings(&mut self, findings: &[finding::Alike<'_>], room: usize) {
+        let line = |alike: &finding::Alike<'_>| format!("- **{}**: {}\n", alike.label(), prose(&alike.sentence()));
+        self.section("\n#### Findings\n\n", findings.iter().map(line).collect(), room, "finding");
     }
 }
 
 impl Diff {
     pub fn markdown(&self) -> String {
-        let mut page = Page(format!("### {}\n", prose(&self.verdict)));
+        let mut page = Page { text: format!("### {}\n", prose(&self.verdict)), command: "homeward diff" };
         page.section("\n#### Dangers\n\n", dangers(&self.dangers), FOR_DANGERS, "danger");
         let obstacles = self.obstacles().map(|(label, text)| format!("- **{label}** {}\n", prose(&text)));
         page.section("\n#### In the way\n\n", obstacles.collect(), FOR_A_LIST, "problem");
+        page.findings(&self.like_findings(), FOR_A_LIST);
 
         let actions: BTreeSet<_> = self.changes.iter().map(|change| change.action).collect();
         let header: String = actions.iter().map(|action| format!(" {} |", action.verb())).collect();
@@ -109,10 +121,12 @@ impl Diff {
         });
         page.section("\n#### Order\n", sequences.collect(), FOR_A_LIST, "sequence");
         let list = |lines: &[String]| lines.iter().map(|line| format!("- {}\n", prose(line))).collect();
-        page.section("\n#### Warnings\n\n", list(&self.warnings), FOR_A_LIST, "warning");
+        page.section("\n#### Warnings\n\n", list(&self.folded_warnings()), FOR_A_LIST, "warning");
         page.section("\n#### Not known without a cluster\n\n", list(&self.unknowns), FOR_A_LIST, "line");
-        page.section("\n#### Diffs\n", self.alike().iter().map(folded).collect(), LIMIT, "diff");
-        page.0
+        if !self.is_a_summary {
+            page.section("\n#### Diffs\n", self.alike().iter().map(folded).collect(), LIMIT, "diff");
+        }
+        page.text
     }
 }
 

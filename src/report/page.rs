@@ -2,12 +2,13 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::style::plain;
+use super::{status::further_findings, style::plain};
 use crate::{
     git,
     state::{
         Migration,
-        migration::{ClusterProgress, Phase, Role, Status, VolumeProgress},
+        finding::Alike,
+        migration::{ClusterProgress, ClusterState, ObjectState, Phase, Progress, Role, Status, VolumeProgress},
         passage_status::{CheckProgress, CheckState, HookProgress, HookState, TrafficProgress},
     },
     words::count,
@@ -15,6 +16,8 @@ use crate::{
 
 /// The plans that need attention come first, so those past this many are the least interesting.
 const SHOWN: usize = 500;
+/// For each plan, the gravest first.
+const OBJECTS_SHOWN: usize = 50;
 
 fn tone(phase: Phase) -> &'static str {
     match phase {
@@ -91,6 +94,8 @@ fn plan(name: &str, Status { progress, history, .. }: &Status) -> Markup {
                     @for one in &progress.hooks { (hook(one)) }
                 }
             }
+            (findings(&further_findings(progress)))
+            @if !progress.objects.is_empty() { (objects(name, progress)) }
             @if !history.is_empty() {
                 // The page reloads itself, which would fold a list that someone had opened.
                 table {
@@ -115,12 +120,52 @@ fn plan(name: &str, Status { progress, history, .. }: &Status) -> Markup {
     }
 }
 
-fn cluster(ClusterProgress { name, state, done, total, .. }: &ClusterProgress) -> Markup {
+/// A source that is still whole has no bar. A part-filled one would read as an outage.
+fn cluster(cluster @ ClusterProgress { name, state, done, total, .. }: &ClusterProgress) -> Markup {
     html! {
         li {
-            b { (name) } " " span.quiet { (state.to_string().to_lowercase()) " " (done) "/" (total) }
-            progress value=(done) max=((*total).max(1)) aria-label={ "Objects done on " (name) } {}
+            b { (name) } " " span.quiet { (cluster.in_words()) }
+            @if *state != ClusterState::Running {
+                progress value=(done) max=((*total).max(1)) aria-label={ "Objects done on " (name) } {}
+            }
         }
+    }
+}
+
+pub(super) fn findings(findings: &[Alike<'_>]) -> Markup {
+    html! {
+        @for alike in findings {
+            p.finding {
+                span.phase.(if alike.first.is_a_blocker() { "bad" } else { "paused" }) { (alike.label()) } " "
+                (with_commands(&alike.sentence()))
+            }
+        }
+    }
+}
+
+fn objects(plan: &str, progress: &Progress) -> Markup {
+    let tone = |state| match state {
+        ObjectState::Blocked | ObjectState::Failing | ObjectState::Unhealthy | ObjectState::Unknown => "bad",
+        ObjectState::Held | ObjectState::Waiting => "paused",
+        ObjectState::Progressing | ObjectState::Done => "moving",
+    };
+    let unlisted = usize::try_from(progress.unlisted_objects).unwrap_or(0);
+    let not_shown = progress.objects.len().saturating_sub(OBJECTS_SHOWN).saturating_add(unlisted);
+    html! {
+        table.objects {
+            thead { tr { th { "Cluster" } th { "Not done" } th { "State" } th { "Why" } } }
+            tbody {
+                @for object in progress.objects.iter().take(OBJECTS_SHOWN) {
+                    tr.(tone(object.state)) {
+                        td { (object.cluster) }
+                        td { (plain(&object.key().id.to_string())) }
+                        td.tone { (object.state) }
+                        td { (with_commands(&object.message)) }
+                    }
+                }
+            }
+        }
+        @if not_shown > 0 { p.quiet { (count(not_shown, "more object")) ". See " code { "homeward status " (plan) } "." } }
     }
 }
 

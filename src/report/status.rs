@@ -8,10 +8,12 @@ use crate::{
     git,
     object::{Json, PlanName},
     state::{
+        finding,
         history::Event,
-        migration::{Phase, Progress},
+        migration::{ObjectProgress, ObjectState, Phase, Progress},
         passage_status::HookState,
     },
+    words::count,
 };
 
 pub type Plans<'a> = [(&'a PlanName, &'a Progress)];
@@ -26,14 +28,7 @@ pub fn style(phase: Phase) -> Style {
 }
 
 pub fn clusters(progress: &Progress) -> String {
-    let clusters = progress.clusters.iter().map(|cluster| {
-        let state = cluster.state.to_string().to_lowercase();
-        if cluster.done == cluster.total {
-            format!("{} {state}", cluster.name)
-        } else {
-            format!("{} {state} {}/{}", cluster.name, cluster.done, cluster.total)
-        }
-    });
+    let clusters = progress.clusters.iter().map(|cluster| format!("{} {}", cluster.name, cluster.in_words()));
     clusters.collect::<Vec<_>>().join(", ")
 }
 
@@ -68,6 +63,7 @@ pub fn text(plans: &Plans<'_>) -> String {
         for held in progress.holds_ahead() {
             message += &format!("\nheld: {}", held.message);
         }
+        message.extend(further_findings(progress).iter().map(|alike| format!("\n{alike}")));
         let plain = Style::new();
         vec![
             (plain, name.to_string()),
@@ -81,11 +77,49 @@ pub fn text(plans: &Plans<'_>) -> String {
     table(&["PLAN", "PHASE", "STAGE", "COMMIT", "CLUSTERS", "MESSAGE"], &plans.iter().map(row).collect::<Vec<_>>())
 }
 
+/// Those that no hold has told of.
+pub(super) fn further_findings(progress: &Progress) -> Vec<finding::Alike<'_>> {
+    let mut findings = finding::alike(&progress.findings);
+    let is_told =
+        |alike: &finding::Alike<'_>| progress.holds.iter().any(|held| held.message.contains(&alike.sentence()));
+    findings.retain(|alike| !is_told(alike));
+    findings
+}
+
+/// A row for each of the plan's objects. It is empty if the status lists none.
+pub fn objects(progress: &Progress) -> String {
+    if progress.objects.is_empty() {
+        return String::new();
+    }
+    let row = |object: &ObjectProgress| {
+        let style = match object.state {
+            ObjectState::Blocked | ObjectState::Failing | ObjectState::Unhealthy | ObjectState::Unknown => RED,
+            ObjectState::Held | ObjectState::Waiting => YELLOW,
+            ObjectState::Progressing => CYAN,
+            ObjectState::Done => GREEN,
+        };
+        let plain = Style::new();
+        vec![
+            (plain, object.cluster.to_string()),
+            (plain, object.key().id.to_string()),
+            (style, object.state.to_string()),
+            (plain, object.message.clone()),
+        ]
+    };
+    let rows: Vec<_> = progress.objects.iter().map(row).collect();
+    let unlisted = match usize::try_from(progress.unlisted_objects) {
+        Ok(more @ 1..) => format!("Not done either: {}, less grave than these.\n", count(more, "further object")),
+        _ => String::new(),
+    };
+    table(&["CLUSTER", "OBJECT", "STATE", "MESSAGE"], &rows) + &unlisted
+}
+
 pub fn json(plans: &Plans<'_>) -> Value {
     let plan = |(name, progress): &(&PlanName, &Progress)| {
         let mut plan = json!(progress);
         plan.set("/name", name.as_str());
         plan.set("/stage", progress.stage.clone());
+        plan.set("/objects", json!(progress.objects));
         plan
     };
     json!({"plans": plans.iter().map(plan).collect::<Vec<_>>()})

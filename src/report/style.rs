@@ -2,6 +2,8 @@
 
 use anstyle::{AnsiColor, Style};
 
+use crate::state::finding::Alike;
+
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 pub const RED: Style = AnsiColor::Red.on_default();
@@ -19,6 +21,17 @@ pub fn plain(text: &str) -> String {
 
 pub fn paint(style: Style, text: impl std::fmt::Display) -> String {
     format!("{style}{}{style:#}", plain(&text.to_string()))
+}
+
+pub fn notice(style: Style, label: &str, text: &str) -> String {
+    format!("{}: {}\n", paint(style.bold(), label), plain(text))
+}
+
+pub fn finding_lines(findings: &[Alike<'_>]) -> String {
+    let line = |alike: &Alike<'_>| {
+        notice(if alike.first.is_a_blocker() { RED } else { YELLOW }, &alike.label(), &alike.sentence())
+    };
+    findings.iter().map(line).collect()
 }
 
 /// Aligned columns under a header. The last column is not padded, and may have several lines.

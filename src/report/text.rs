@@ -4,7 +4,7 @@ use anstyle::Style;
 
 use super::{
     diff::{Alike, Diff},
-    style::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint, plain, table},
+    style::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, finding_lines, notice, paint, plain, table},
 };
 use crate::{
     planner::Action,
@@ -22,13 +22,10 @@ fn look(action: Action) -> (char, Style) {
     }
 }
 
-fn notice(style: Style, label: &str, text: &str) -> String {
-    format!("{}: {}\n", paint(style.bold(), label), plain(text))
-}
-
 impl Diff {
     pub fn text(&self) -> String {
-        let calm = self.rollbacks.is_empty() && self.blocked.is_empty() && self.errors.is_empty();
+        let calm =
+            self.rollbacks.is_empty() && self.blocked.is_empty() && self.errors.is_empty() && self.blockers() == 0;
         let dangers = self.dangers.iter().map(|danger| {
             format!(
                 "{} {}\n",
@@ -40,6 +37,7 @@ impl Diff {
             paint(if calm { BOLD } else { RED.bold() }, &self.verdict) + "\n",
             self.obstacles().map(|(label, text)| notice(RED, label, &text)).collect(),
             dangers.collect(),
+            finding_lines(&self.like_findings()),
             self.text_table(),
         ];
         sections.extend(self.sequences().into_iter().map(|(steps, plans)| {
@@ -54,7 +52,7 @@ impl Diff {
                 format!("plan {plan}, cluster{} {}", if clusters.len() > 1 { "s" } else { "" }, some(clusters, 6));
             sections.push(format!("{}\n{}", paint(BOLD, heading), changes.into_iter().map(change).collect::<String>()));
         }
-        let warnings = self.warnings.iter().map(|warning| notice(YELLOW, "warning", warning));
+        let warnings = self.folded_warnings().into_iter().map(|warning| notice(YELLOW, "warning", &warning));
         sections.push(warnings.chain(self.unknowns.iter().map(|unknown| notice(CYAN, "unknown", unknown))).collect());
         // On a terminal, the verdict has scrolled away by now.
         if !self.changes.is_empty() {

@@ -18,6 +18,10 @@ impl Diff {
         self.dangers.extend(find_dangers::find(&self, world, outcome));
         self.dangers.sort();
         self.order = order::of(&self.changes, outcome);
+        if self.warnings.len() > 1 {
+            let claims = outcome.records.values().flat_map(|record| record.claims());
+            self.subjects.extend(claims.map(|(key, _)| key.id.to_string()));
+        }
         let mut verdict = self.summary();
         if let Some(subject) = self.subject(world, outcome) {
             verdict = format!("{subject}: {verdict}");

@@ -342,6 +342,7 @@ impl Api for Fake {
         let resource = |(api_version, kind): (&str, &str)| Resource {
             api_version: api_version.into(),
             kind: GroupKind::from_api_version(api_version, kind),
+            also_in: Vec::new(),
             plural: format!("{}s", kind.to_lowercase()),
             aliases: Vec::new(),
             namespaced: kind != "Namespace",

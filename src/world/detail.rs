@@ -19,7 +19,7 @@ pub enum Detail {
     RollingStatefulSet(Revisions),
     /// A RoleBinding or a ClusterRoleBinding, with the ServiceAccounts that it names.
     Binding(Vec<ObjectId>),
-    /// An Ingress or a LoadBalancer.
+    /// An Ingress, a route or a LoadBalancer.
     Entrance,
     /// A StorageClass whose claims are bound on first use.
     LateBindingClass,
