@@ -335,7 +335,7 @@ impl Controller {
                 self.plans.remove(plan);
                 continue;
             };
-            if let Some(time) = report.wake_at {
+            if let Some(time) = report.wake_at.into_iter().chain(report.preflight_at).min() {
                 let delay = Duration::try_from(time.duration_since(self.world.now)).unwrap_or_default();
                 self.queue.backoff.set_alarm(&Lock::Migration(plan.clone()), now + delay.min(LONGEST_SLEEP));
             }

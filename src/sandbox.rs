@@ -66,7 +66,7 @@ impl Sandbox {
                  --service-cluster-ip-range=10.{}.0.0/16 --disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
                 96 + index
             );
-            sandbox.spawn(name, &programs.api_server, &flags)?;
+            sandbox.spawn(name, &programs.of(name).api_server, &flags)?;
             fs::write(sandbox.folder.join(format!("kubeconfig.{name}")), credentials.kubeconfig(&servers, name))?;
         }
         for name in &names {
@@ -77,7 +77,7 @@ impl Sandbox {
                 "--kubeconfig=kubeconfig.{name} --controllers={controllers} --secure-port=0 --leader-elect=false \
                  --root-ca-file=ca.crt --kube-api-qps=200 --kube-api-burst=400"
             );
-            sandbox.spawn(&format!("{name}-controllers"), &programs.controller_manager, &flags)?;
+            sandbox.spawn(&format!("{name}-controllers"), &programs.of(name).controller_manager, &flags)?;
             if *name != HUB {
                 node::register(&client).await.with_context(|| format!("adding a node to {name}"))?;
                 sandbox.nodes.spawn(node::run(client));

@@ -178,6 +178,66 @@ spec:
                 type: array
               finalized:
                 type: boolean
+              findings:
+                description: >-
+                  What will break on the targets, or may. They are listed while the move is under
+                  way.
+                items:
+                  properties:
+                    check:
+                      enum:
+                      - CustomResourceDefinition
+                      - ApiVersion
+                      - StorageClass
+                      - IngressClass
+                      - Gateway
+                      - PriorityClass
+                      - RuntimeClass
+                      - Admission
+                      - Quota
+                      - Nodes
+                      - NodePort
+                      - CloudIdentity
+                      - NamespaceLabels
+                      - Call
+                      - Caller
+                      - SourceHealth
+                      type: string
+                    cluster:
+                      description: "A member cluster: a Karmada cluster, or a context in the members' kubeconfig."
+                      type: string
+                    group:
+                      description: >-
+                        This and the next three name the object. They are empty if the finding says
+                        that a check was not run.
+                      type: string
+                    kind:
+                      type: string
+                    message:
+                      description: >-
+                        The cause, and what to do. It does not repeat the object's name, so that like
+                        findings can share a line.
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    severity:
+                      enum:
+                      - Blocker
+                      - Warning
+                      type: string
+                  required:
+                  - severity
+                  - check
+                  - cluster
+                  - group
+                  - kind
+                  - namespace
+                  - name
+                  - message
+                  type: object
+                type: array
               format:
                 description: The version of this stored format.
                 format: int32
@@ -262,6 +322,46 @@ spec:
               message:
                 description: What the plan waits for, and what would release it.
                 type: string
+              objects:
+                description: The objects that are not done, the gravest first.
+                items:
+                  properties:
+                    cluster:
+                      description: "A member cluster: a Karmada cluster, or a context in the members' kubeconfig."
+                      type: string
+                    group:
+                      type: string
+                    kind:
+                      type: string
+                    message:
+                      description: The cause, and what would release it.
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    state:
+                      description: The gravest first. A stored status has no object that is `Done`.
+                      enum:
+                      - Blocked
+                      - Failing
+                      - Unknown
+                      - Unhealthy
+                      - Held
+                      - Progressing
+                      - Waiting
+                      - Done
+                      type: string
+                  required:
+                  - cluster
+                  - group
+                  - kind
+                  - namespace
+                  - name
+                  - state
+                  - message
+                  type: object
+                type: array
               observedGeneration:
                 format: int64
                 type: integer
@@ -325,6 +425,10 @@ spec:
                 - steps
                 - step
                 type: object
+              unlistedObjects:
+                description: How many more of them there are than fit into that list.
+                format: int64
+                type: integer
               volumes:
                 description: The volume claims that are being copied now.
                 items:

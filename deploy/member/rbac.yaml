@@ -38,6 +38,8 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, update, delete]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  # To ask, by a dry run, whether a workload's pods would be admitted. RBAC has no verb for dry runs alone.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
   # To tell a claim that waits for its first pod from one that is stuck.
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
 ---
@@ -66,6 +68,7 @@ rules:
 ---
 # An object of any kind can be owned by one that is about to be deleted, and a webhook or an APIService can depend on
 # one that is about to be stopped. Without this role, each `retire: Delete` is held, and the rest is only warned of.
+# The checks of a target's classes, nodes and quotas need it too, and otherwise say that they were not run.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -294,9 +294,12 @@ pub struct Promotion {
 }
 
 #[cfg(feature = "sandbox")]
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Programs {
     /// A folder with etcd, kube-apiserver and kube-controller-manager [default: PATH, or else a download]
     #[arg(long, env = "HOMEWARD_BIN_DIR", value_name = "DIR")]
     pub bin_dir: Option<PathBuf>,
+    /// Run a member on an old Kubernetes, 1.21 or 1.25, which is downloaded. It may be given several times
+    #[arg(long, value_name = "CLUSTER=VERSION", value_delimiter = ',', value_parser = values::old_version)]
+    pub old: Vec<(Cluster, String)>,
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anstyle::Style;
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
@@ -37,8 +37,11 @@ const PATIENCE: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(200);
 
 async fn start(programs: &args::Programs, folder: Option<PathBuf>, members: &[Cluster]) -> Result<Sandbox> {
-    let named = programs.bin_dir.clone();
-    let programs = tokio::task::spawn_blocking(move || Programs::find(named.as_deref())).await??;
+    let args::Programs { bin_dir, old } = programs.clone();
+    if let Some((stranger, _)) = old.iter().find(|(cluster, _)| !members.contains(cluster)) {
+        bail!("--old names {stranger}, which is not among the members; add it to --clusters");
+    }
+    let programs = tokio::task::spawn_blocking(move || Programs::find(bin_dir.as_deref(), &old)).await??;
     let names: Vec<&str> = members.iter().map(Cluster::as_str).collect();
     tell(format!("Starting etcd, a hub, and the members {}...", names.join(", ")));
     Sandbox::start(&programs, folder, members).await

@@ -3,6 +3,7 @@
 mod fuzz;
 mod incremental;
 mod patches;
+mod selecting;
 mod unusable;
 
 use std::{fs, os::unix::fs::symlink, path::Path};

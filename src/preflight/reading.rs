@@ -12,7 +12,7 @@ use crate::{
         calls::Services,
         classes,
         neighbour::{
-            CONFIG_MAP, NAMESPACE, NODE, Neighbour, PERSISTENT_VOLUME, QUOTA, SERVICE, STORAGE_CLASS, WORKLOADS,
+            CONFIG_MAP, NAMESPACE, NODE, Neighbour, PERSISTENT_VOLUME, POD, QUOTA, SERVICE, STORAGE_CLASS, WORKLOADS,
         },
     },
     object::{Cluster, GroupKind, Json, ObjectId},
@@ -45,7 +45,9 @@ pub struct Source {
 impl Reading {
     pub async fn new(api: &impl Api, target: &Cluster, incoming: &[&Incoming], coming: Coming) -> Self {
         let manifests = || incoming.iter().flat_map(|one| &one.objects).map(|arrival| &arrival.manifest);
-        let versions = BTreeSet::from_iter(manifests().map(|one| (one.api_version.clone(), one.id.kind.clone())));
+        let mut versions = BTreeSet::from_iter(manifests().map(|one| (one.api_version.clone(), one.id.kind.clone())));
+        // Or else each of the first dry runs would look this up for itself.
+        versions.insert((POD.api_version.into(), POD.kind()));
         let sources = BTreeSet::from_iter(incoming.iter().filter_map(|one| one.source.as_ref()));
         let kinds = kinds_to_list(manifests());
         let (lists, served, sources) = join3(

@@ -1,6 +1,7 @@
 //! Finds etcd and the Kubernetes servers, or fetches pinned conda-forge builds of them into the user's cache.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     io::{self, Cursor, Read, Write},
     path::{Path, PathBuf},
@@ -15,13 +16,20 @@ use ruzstd::decoding::StreamingDecoder;
 use sha2::{Digest, Sha256};
 use zip::ZipArchive;
 
+use crate::{object::Cluster, words::some};
+
 pub struct Programs {
     pub etcd: PathBuf,
+    current: Kubernetes,
+    old: BTreeMap<Cluster, Kubernetes>,
+}
+
+pub struct Kubernetes {
     pub api_server: PathBuf,
     pub controller_manager: PathBuf,
 }
 
-/// A linux-64 build. The programs in both are statically linked.
+/// A linux-64 build. The programs in each are statically linked.
 struct Package {
     file: &'static str,
     bytes: u64,
@@ -39,12 +47,32 @@ const KUBERNETES: Package = Package {
     sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
 };
 
+/// For trying a move away from an old cluster.
+const OLD_KUBERNETES: [(&str, Package); 2] = [
+    (
+        "1.21",
+        Package {
+            file: "kubernetes-server-1.21.2-h77c71de_0.tar.bz2",
+            bytes: 73_965_196,
+            sha256: "2fa5773051e42b38df8ef9a20485ebbe5920e1ce3789e38568b7121766a13005",
+        },
+    ),
+    (
+        "1.25",
+        Package {
+            file: "kubernetes-server-1.25.3-h449c3f6_0.conda",
+            bytes: 67_457_666,
+            sha256: "3b8410040ff355d871ce90bcbccc6fba8482d097411da99a73d7bfb7e13bf264",
+        },
+    ),
+];
+
 const BY_HAND: &str =
     "put etcd, kube-apiserver and kube-controller-manager on PATH, or name their folder with --bin-dir";
 
 impl Programs {
-    /// This blocks while it downloads.
-    pub fn find(folder: Option<&Path>) -> Result<Self> {
+    /// This blocks while it downloads. `old` gives some clusters an older version of Kubernetes.
+    pub fn find(folder: Option<&Path>, old: &[(Cluster, String)]) -> Result<Self> {
         let find = |name: &str, package: &Package| {
             if let Some(program) = folder.map(|folder| folder.join(name)) {
                 ensure!(program.is_file(), "{} does not exist; check --bin-dir", program.display());
@@ -59,10 +87,31 @@ impl Programs {
                     .join(name)),
             }
         };
+        let old = old.iter().map(|(cluster, version)| Ok((cluster.clone(), Kubernetes::old(version)?)));
         Ok(Self {
+            old: old.collect::<Result<_>>()?,
             etcd: find("etcd", &ETCD)?,
-            api_server: find("kube-apiserver", &KUBERNETES)?,
-            controller_manager: find("kube-controller-manager", &KUBERNETES)?,
+            current: Kubernetes {
+                api_server: find("kube-apiserver", &KUBERNETES)?,
+                controller_manager: find("kube-controller-manager", &KUBERNETES)?,
+            },
+        })
+    }
+
+    pub fn of(&self, cluster: &str) -> &Kubernetes {
+        self.old.get(&Cluster::from(cluster)).unwrap_or(&self.current)
+    }
+}
+
+impl Kubernetes {
+    fn old(version: &str) -> Result<Self> {
+        let Some((_, package)) = OLD_KUBERNETES.iter().find(|(known, _)| *known == version) else {
+            bail!("--old has no Kubernetes {version}; it has {}", some(OLD_KUBERNETES.map(|(known, _)| known), 5));
+        };
+        let folder = package.install().with_context(|| format!("Kubernetes {version} cannot be fetched"))?.join("bin");
+        Ok(Self {
+            api_server: folder.join("kube-apiserver"),
+            controller_manager: folder.join("kube-controller-manager"),
         })
     }
 }

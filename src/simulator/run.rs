@@ -250,7 +250,9 @@ impl Simulation<'_> {
         if members::has_ending_pods(&self.fake.0.borrow()) {
             return Ok(true);
         }
-        if self.process.is_settled && (self.looks_again_and_again() || self.only_repeats_its_checks()) {
+        let only_repeats =
+            self.looks_again_and_again() || self.only_repeats_its_checks() || self.only_preflights_again();
+        if self.process.is_settled && only_repeats {
             return Ok(false);
         }
         Ok(self.process.wake_at.inspect(|at| self.now = self.now.max(*at)).is_some())
@@ -276,6 +278,12 @@ impl Simulation<'_> {
             .filter(|check| check.state != CheckState::Pending)
             .peekable();
         checks.peek().is_some() && checks.all(passes)
+    }
+
+    /// So do preflights.
+    fn only_preflights_again(&self) -> bool {
+        let reports = || self.process.controller.plans.values();
+        reports().any(|report| report.preflight_at.is_some()) && reports().all(|report| report.wake_at.is_none())
     }
 
     fn advance_job(&mut self) -> Result<bool, oracle::Failure> {

@@ -1,6 +1,6 @@
 //! Watching the daemon, and running several.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
@@ -175,17 +175,13 @@ fn the_status_page_shows_each_plan_as_text_and_no_manifest() {
     story.await_phase("Held");
     eventually("the page has caught up", || daemon.get("/").1.contains("move traffic"));
 
-    let mut browser = Command::new("chromium");
-    browser.args("--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --dump-dom".split(' '));
-    browser.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-    browser
-        .arg(format!("--user-data-dir={}/browser", story.scratch.path().display()))
-        .arg(format!("http://{}/", daemon.address()));
-    let page = Ran::of(&mut browser)
-        .exits(0)
+    let page = story
+        .browse(&format!("http://{}/", daemon.address()))
         .says("<b>blue</b>")
         .says("→")
         .says("<code>homeward approve shop</code>")
+        .says("<th>Not done</th>")
+        .says(&format!("<td>Deployment {}/web</td>", story.ns))
         .says("plan added: 2 objects");
     let page = page.says("&lt;img src=x onerror=alert(1)&gt; already exists").out;
     assert!(!page.contains("<img") && !page.contains("marker") && !page.contains("<script"), "{page}");

@@ -2,6 +2,7 @@
 //!
 //! They share one sandbox, each in namespaces of its own. `HOMEWARD_TEST_KUBECONFIG` names other clusters to use:
 //! its current context is the hub, which may be Karmada, and `blue`, `green` and `red` are the members.
+//! `HOMEWARD_TEST_OLD`, such as `blue=1.21`, gives a member of the sandbox an old Kubernetes.
 //! `HOMEWARD_TEST_BINARY` names another build of Homeward to tell them with.
 
 mod harness;
@@ -19,9 +20,11 @@ mod dependents;
 mod deploy;
 mod dispatch;
 mod drain;
+mod estate;
 mod failure;
 mod faults;
 mod fields;
+mod findings;
 mod gateway;
 mod git;
 mod health;
@@ -35,6 +38,7 @@ mod managers;
 mod migrate;
 mod observe;
 mod offline;
+mod old_sources;
 mod operators;
 mod owned;
 mod pace;
@@ -47,6 +51,8 @@ mod review;
 mod rollback;
 mod sandbox;
 mod secrets;
+mod seeing;
+mod selecting;
 mod sops;
 mod suspension;
 mod traffic;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::*;
 
@@ -43,7 +43,11 @@ fn a_whole_namespace_becomes_clean_manifests_and_a_move_that_works() {
     eventually("blue serves Widgets", || story.clusters.try_create(BLUE, &story.ns, &widget).is_ok());
     let start = story.snapshot();
     let promoted = story.run("promote -C blue -n NS --all --to green --name shop --out shop").exits(0);
-    promoted.says("Job").says("has finished, and would run again").says("Argo CD tracks").says("needs its CRD");
+    promoted
+        .says("Job")
+        .says("has finished, and would run again")
+        .says("Argo CD tracks")
+        .says("Widget needs its CRD on green");
     story.assert_is(&start);
     let files = [
         "configmap-settings.yaml",
@@ -127,4 +131,110 @@ fn only_a_secret_that_nothing_names_is_warned_of() {
     story.create(BLUE, &join(&[&account, &secret("named", "a: b"), &secret("spare", "a: b")]));
     let ran = story.run("promote -C blue -n NS --all --to green --name shop --out shop").exits(0);
     assert!(ran.err.contains("/spare is left out") && !ran.err.contains("/named"), "{}", ran.err);
+}
+
+fn written(story: &Story, file: &str) -> Value {
+    documents(&fs::read_to_string(story.repo.folder.join("shop").join(file)).unwrap()).remove(0)
+}
+
+const PROMOTE: &str = "promote -C blue -n NS --all --to green --name shop --out shop";
+
+#[test]
+fn the_namespaces_labels_are_carried_over_and_a_revert_takes_them_off() {
+    let story = Story::shop();
+    let labels = json!({"pod-security.kubernetes.io/enforce": "baseline", "istio-injection": "enabled"});
+    let openshift = json!({"openshift.io/sa.scc.uid-range": "1000/10000"});
+    story.patch(BLUE, "Namespace/NS", &json!({"metadata": {"labels": labels, "annotations": openshift}}).to_string());
+    let start = story.snapshot();
+    // A plan that was written by hand is told what it would lose.
+    story.repo.write(PLAN, &moving(""));
+    story.run("diff").exits(1).says("green will lack the labels istio-injection and pod-security");
+
+    story.repo.remove("shop").commit(&[]);
+    story.run(PROMOTE).exits(0);
+    let namespace = written(&story, &format!("manifests/namespace-{}.yaml", story.ns));
+    assert_eq!(namespace["metadata"], json!({"name": story.ns, "labels": labels}));
+    story.repo.commit(&[]);
+    story.sync().exits(0);
+    let on_green = &story.get(GREEN, "Namespace/NS")["metadata"]["labels"];
+    assert!(labels.as_object().unwrap().iter().all(|(key, value)| on_green[key] == *value), "{on_green}");
+    story.revert_to(&start);
+}
+
+#[test]
+fn a_node_port_that_a_person_set_is_kept_and_a_clash_is_a_blocker() {
+    let story = Story::shop();
+    // The cluster gives out the lowest ports last.
+    let port = 30_001 + fastrand::u16(..80);
+    let with_ports =
+        |name: &str, ports: &str| object("v1", "Service", name, &format!("spec: {{type: NodePort, ports: [{ports}]}}"));
+    let chosen = format!("{{name: chosen, port: 80, nodePort: {port}}}");
+    story.create(BLUE, &with_ports("web", &format!("{{name: given, port: 81}}, {chosen}")));
+    story.create(GREEN, &with_ports("squatter", &chosen));
+    story.repo.remove("shop").commit(&[]);
+    story.run(PROMOTE).exits(0);
+    let ports = &written(&story, "manifests/service-web.yaml")["spec"]["ports"];
+    assert_eq!([&ports[0]["nodePort"], &ports[1]["nodePort"]], [&json!(null), &json!(port)]);
+
+    story.run("diff").exits(3).says(&format!("/squatter has the node port {port} on green"));
+    story.delete(GREEN, "Service/squatter");
+    story.repo.commit(&[]);
+    story.sync().exits(0);
+    assert_eq!(story.get(GREEN, "Service/web")["spec"]["ports"][1]["nodePort"], port);
+    [BLUE, GREEN].into_iter().for_each(|cluster| story.delete(cluster, "Service/web"));
+}
+
+#[test]
+fn a_route_of_any_kind_gets_a_manual_cutover_and_a_danger_without_one() {
+    for route in [ROUTE, "Route.v1.route.openshift.io/shop", "VirtualService.v1.networking.istio.io/shop"] {
+        let story = Story::shop();
+        story.create(BLUE, &story.tools_object(route, "hosts: [shop.example]"));
+        story.repo.remove("shop").commit(&[]);
+        story.run(PROMOTE).exits(0);
+        assert_eq!(written(&story, "plan.yaml")["spec"]["cutover"], json!({"approval": "Manual"}), "{route}");
+        story.repo.write(PLAN, &moving(""));
+        story.run("diff").exits(1).says("No cutover pause").says("/shop on blue stops serving");
+    }
+}
+
+#[test]
+fn what_a_cluster_or_a_cloud_makes_for_itself_is_left_out() {
+    let story = Story::new();
+    let account = |name: &str, more: &str| {
+        let generated = format!("{{name: {name}-dockercfg-x7k2p}}");
+        object(
+            "v1",
+            "ServiceAccount",
+            name,
+            &format!("imagePullSecrets: [{generated}, {more}]\nsecrets: [{generated}]"),
+        )
+    };
+    let endpoints =
+        |name: &str| object("v1", "Endpoints", name, "subsets: [{addresses: [{ip: 10.1.0.7}], ports: [{port: 80}]}]");
+    let role = "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}";
+    let negs =
+        r#"annotations: {cloud.google.com/neg: '{"ingress": true}', cloud.google.com/neg-status: '{"zones": []}'}"#;
+    let objects = [
+        with(negs, &service("")),
+        endpoints("web"),
+        // Nothing fills in those of a Service with no selector.
+        object("v1", "Service", "mainframe", "spec: {ports: [{port: 80}]}"),
+        endpoints("mainframe"),
+        config_map("istio-ca-root-cert", "root-cert.pem: x"),
+        config_map("openshift-service-ca.crt", "service-ca.crt: x"),
+        account("builder", ""),
+        account("deployer", ""),
+        account("web", "{name: registry}"),
+        object("v1", "Secret", "web-dockercfg-x7k2p", "type: kubernetes.io/dockercfg\nstringData: {.dockercfg: '{}'}"),
+        object("rbac.authorization.k8s.io/v1", "RoleBinding", "'system:image-pullers'", role),
+    ];
+    story.create(BLUE, &objects.join("---\n"));
+    let ran = story.run(PROMOTE).exits(0);
+    assert_eq!(ran.err, "");
+    let files = ["endpoints-mainframe.yaml", "service-mainframe.yaml", "service-web.yaml", "serviceaccount-web.yaml"];
+    assert_eq!(manifests(&story, "shop"), files);
+    let annotations = &written(&story, "manifests/service-web.yaml")["metadata"]["annotations"];
+    assert_eq!(*annotations, json!({"cloud.google.com/neg": r#"{"ingress": true}"#}));
+    let expected = object("v1", "ServiceAccount", "web", "imagePullSecrets: [{name: registry}]");
+    assert_eq!(written(&story, "manifests/serviceaccount-web.yaml"), documents(&expected)[0]);
 }

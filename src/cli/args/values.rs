@@ -40,6 +40,12 @@ pub fn cluster_name(text: &str) -> Result<Cluster, &'static str> {
     is_cluster_name(text).then(|| text.into()).ok_or(CLUSTER_NAME_RULE)
 }
 
+#[cfg(feature = "sandbox")]
+pub fn old_version(text: &str) -> Result<(Cluster, String), &'static str> {
+    let (cluster, version) = text.split_once('=').ok_or("give a member and a version, such as blue=1.21")?;
+    Ok((cluster_name(cluster)?, version.into()))
+}
+
 pub fn namespace(text: &str) -> Result<String, &'static str> {
     is_dns_label(text)
         .then(|| text.into())

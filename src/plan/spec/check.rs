@@ -20,7 +20,7 @@ use crate::{
         problem::Problem,
         procedure,
         rollout::Rollout,
-        types::{Flaw, Type, without_nulls},
+        types::{Fault, Flaw, Type, without_nulls},
         yaml::Document,
     },
 };
@@ -49,6 +49,10 @@ impl MigrationPlan {
                 further.push(Flaw::new("/spec/targets", "list at least one cluster"));
             }
             select::resolve(&mut plan.spec, clusters, &mut further);
+            // A misspelt field has its own error, and may be the one that is missing.
+            let parents_of_misspelt =
+                || flaws.iter().filter(|flaw| flaw.fault == Fault::Unknown).map(|flaw| git::parent(&flaw.pointer));
+            further.retain(|flaw| !parents_of_misspelt().any(|target| flaw.pointer == format!("{target}/cluster")));
             plan.check(&mut further);
             super::check_tools::check(&plan.spec, &mut further);
             super::check_cutover::check(&plan.spec, &mut further);

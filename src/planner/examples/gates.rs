@@ -4,7 +4,10 @@ use super::{
     harness::Example,
     manifests::{DEPLOY, MOVE, MOVE_AND_DELETE, config_map, deployment, deployment_with_a_volume, webhook},
 };
-use crate::state::Change;
+use crate::{
+    object::ObjectId,
+    state::{Change, Check, Finding, Severity},
+};
 
 const NOTHING: [&str; 0] = [];
 const TWO_WAVES: &str = "targets: [{cluster: green}, {cluster: red, wave: 1}]";
@@ -292,4 +295,45 @@ fn sources_have_woken() {
 
     example.revert("shop");
     assert_eq!(example.run(), ["wake web on blue", "resume lower on blue", "resume upper on blue"]);
+}
+
+fn a_missing_class() -> Finding {
+    let key = ObjectId::of(&deployment("web")).on(&"green".into());
+    Finding::new(Severity::Blocker, Check::PriorityClass, key, "green has no PriorityClass urgent")
+}
+
+#[test]
+fn findings_have_been_shown() {
+    let mut example = Example::moving(MOVE, &[deployment("web")]);
+    let unchecked = example.plan_before_any_preflight();
+    assert!(unchecked.batches.is_empty());
+    assert_eq!(Vec::from_iter(unchecked.preflights.values().flatten().map(|one| one.target.as_str())), ["green"]);
+
+    // A blocker does not keep the target from coming up.
+    example.findings = vec![a_missing_class()];
+    assert_eq!(example.run(), ["write a Work for web on green"]);
+}
+
+#[test]
+fn nothing_is_certain_to_fail() {
+    let blocked = || {
+        let mut example = Example::moving(MOVE, &[deployment("web")]);
+        example.findings = vec![a_missing_class()];
+        assert_eq!(example.run_to_the_end(), ["write a Work for web on green"]);
+        assert_eq!(example.why_not("blue", "web"), "held: Blocker");
+        example
+    };
+
+    let mut mended = blocked();
+    mended.findings.clear();
+    mended.seconds_pass(10);
+    assert_eq!(mended.run(), ["stop web on blue"]);
+
+    let mut approved = blocked();
+    approved.approve("shop");
+    assert_eq!(approved.run(), ["stop web on blue"]);
+
+    // Going back is never checked.
+    approved.revert("shop");
+    assert_eq!(approved.run_to_the_end().first().unwrap(), "wake web on blue");
 }

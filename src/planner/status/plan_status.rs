@@ -78,7 +78,6 @@ impl<'a> PlanStatus<'a> {
             remarks.push("its volumes are being handed over, so their workloads may be down on both sides".into());
         }
         let step_alarms = self.steps.iter().filter_map(|step| step.decision.wake_at);
-        let alarms = [self.waits_until(), self.advance.wake_at, preflight::next_look(self.pass, self.name)];
         let findings = preflight::findings(self.pass, self.name);
         Report {
             progress: self.progress(phase, &remarks, &findings),
@@ -94,7 +93,8 @@ impl<'a> PlanStatus<'a> {
             committed: self.record.change.time,
             down_until: self.handover().and_then(|handover| handover.down_until),
             replan_after: self.replan_after(),
-            wake_at: step_alarms.chain(alarms.into_iter().flatten()).min(),
+            wake_at: step_alarms.chain(self.waits_until()).chain(self.advance.wake_at).min(),
+            preflight_at: preflight::next_look(self.pass, self.name),
             obstacles: self.obstacles,
         }
     }

@@ -44,6 +44,8 @@ pub struct Report {
     pub replan_after: ReplanAfter,
     /// When something changes for it by time alone.
     pub wake_at: Option<Timestamp>,
+    /// When its targets are checked again. That goes on for as long as its move is held.
+    pub preflight_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

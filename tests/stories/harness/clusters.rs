@@ -38,11 +38,12 @@ pub fn ends_with_this_thread(command: &mut Command) {
 }
 
 /// Starts a sandbox from a thread that lasts as long as the process, and returns its kubeconfig.
-fn sandbox(members: &'static str) -> PathBuf {
+fn sandbox(members: &'static str, old: Option<String>) -> PathBuf {
     let (sender, ready) = mpsc::channel();
     std::thread::spawn(move || {
         let mut command = homeward();
-        ends_with_this_thread(command.args(["sandbox", "--clusters", members]).stdout(Stdio::piped()));
+        command.args(["sandbox", "--clusters", members]).args(old.map(|old| format!("--old={old}")));
+        ends_with_this_thread(command.stdout(Stdio::piped()));
         let mut child = command.spawn().unwrap();
         sender.send(BufReader::new(child.stdout.take().unwrap()).lines().next()).unwrap();
         child.wait().unwrap();
@@ -55,7 +56,9 @@ fn sandbox(members: &'static str) -> PathBuf {
 pub(super) fn resource(kind: &str) -> (String, String, bool) {
     // A story's own custom kinds are written as `Kind.group` in v1, and as `Kind.version.group` in any version.
     let custom_version = |rest: &str| match rest.split_once('.') {
-        Some((version, group)) if version.starts_with("v1") || version == "v2" => format!("{group}/{version}"),
+        Some((version, group)) if version.starts_with("v1") || version.starts_with("v2") => {
+            format!("{group}/{version}")
+        }
         _ => format!("{rest}/v1"),
     };
     let (kind, custom) = kind.split_once('.').map_or((kind, None), |(kind, rest)| (kind, Some(custom_version(rest))));
@@ -64,12 +67,13 @@ pub(super) fn resource(kind: &str) -> (String, String, bool) {
         "Job" | "CronJob" => "batch/v1",
         "HorizontalPodAutoscaler" => "autoscaling/v2",
         "Ingress" | "IngressClass" => "networking.k8s.io/v1",
-        "Role" | "RoleBinding" | "ClusterRole" => "rbac.authorization.k8s.io/v1",
+        "Role" | "RoleBinding" | "ClusterRole" | "ClusterRoleBinding" => "rbac.authorization.k8s.io/v1",
         "StorageClass" => "storage.k8s.io/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
         "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => "admissionregistration.k8s.io/v1",
         "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration" => "admissionregistration.k8s.io/v1",
         "PriorityClass" => "scheduling.k8s.io/v1",
+        "RuntimeClass" => "node.k8s.io/v1",
         "PodDisruptionBudget" => "policy/v1",
         "Lease" => "coordination.k8s.io/v1",
         "Work" => "work.karmada.io/v1alpha1",
@@ -77,6 +81,7 @@ pub(super) fn resource(kind: &str) -> (String, String, bool) {
         _ => "v1",
     };
     let plural = match kind.to_lowercase() {
+        name if name == "endpoints" => name,
         name if name.ends_with('s') => name + "es",
         name if name.ends_with('y') && !name.ends_with("ay") => name.trim_end_matches('y').to_owned() + "ies",
         name => name + "s",
@@ -88,6 +93,8 @@ pub(super) fn resource(kind: &str) -> (String, String, bool) {
         "GatewayClass",
         "StorageClass",
         "PriorityClass",
+        "RuntimeClass",
+        "Node",
         "CustomResource",
         "Validating",
         "Mutating",
@@ -122,13 +129,20 @@ impl Clusters {
     pub fn shared_with(members: &'static str) -> &'static Self {
         static SHARED: OnceLock<Clusters> = OnceLock::new();
         SHARED.get_or_init(|| {
-            Self::connect(std::env::var_os("HOMEWARD_TEST_KUBECONFIG").map_or_else(|| sandbox(members), PathBuf::from))
+            let start = || sandbox(members, std::env::var("HOMEWARD_TEST_OLD").ok());
+            Self::connect(std::env::var_os("HOMEWARD_TEST_KUBECONFIG").map_or_else(start, PathBuf::from))
         })
     }
 
     /// A plain hub with blue and green, for a story that breaks what the others need.
     pub fn unshared() -> &'static Self {
-        Box::leak(Box::new(Self::connect(sandbox("blue,green"))))
+        Box::leak(Box::new(Self::connect(sandbox("blue,green", None))))
+    }
+
+    /// A plain hub, with Kubernetes 1.21 on blue, 1.25 on red, and the current one on green.
+    pub fn old() -> &'static Self {
+        static OLD: OnceLock<Clusters> = OnceLock::new();
+        OLD.get_or_init(|| Self::connect(sandbox("blue,green,red", Some("blue=1.21,red=1.25".into()))))
     }
 
     pub fn connect(kubeconfig: PathBuf) -> Self {

@@ -14,6 +14,15 @@ impl Story {
         Ran::of(command.env("HOME", self.scratch.path()))
     }
 
+    /// The page as a browser has it once it has loaded.
+    pub fn browse(&self, url: &str) -> Ran {
+        let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+            --disable-component-update --disable-sync --dump-dom";
+        let mut browser = Command::new("chromium");
+        browser.args(flags.split(' ')).args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
+        Ran::of(browser.arg(format!("--user-data-dir={}/browser", self.scratch.path().display())).arg(url)).exits(0)
+    }
+
     /// From now on Homeward finds only these programs. Each is a name that it asks for, and the one on our own PATH.
     pub fn has_only(&mut self, programs: &[(&str, &str)]) {
         let folder = self.scratch.path().join(format!("bin-{}", fastrand::u32(..)));
