@@ -51,9 +51,9 @@ fn holds_a_secret(object: &Value) -> bool {
     object.items("/spec/workload/manifests").iter().chain([object]).any(marks::holds_a_secret)
 }
 
-fn eviction_of(pod: &Value) -> Value {
+fn eviction_of(pod: &Value, pods: &Resource) -> Value {
     json!({
-        "apiVersion": "policy/v1",
+        "apiVersion": pods.evicted_in.as_deref().unwrap_or("policy/v1"),
         "kind": "Eviction",
         "metadata": {"name": pod.at("/metadata/name"), "namespace": pod.at("/metadata/namespace")},
         "deleteOptions": {"preconditions": {"uid": pod.at("/metadata/uid")}},
@@ -202,7 +202,10 @@ impl Kube {
         let at = Address::of(place, object);
         let collection = server.path_to_write(&at).await?;
         let name = escape(&at.id.name).to_string();
-        let eviction = (how == Write::Evict).then(|| eviction_of(object));
+        let eviction = match how {
+            Write::Evict => Some(eviction_of(object, &server.resource(&at).await?)),
+            _ => None,
+        };
         let (method, path) = match how {
             Write::Create => (Method::POST, collection),
             Write::Replace => (Method::PUT, format!("{collection}/{name}")),

@@ -77,9 +77,9 @@ impl Server {
             .items("/resources")
             .iter()
             .filter(|resource| !resource.text("/name").contains('/') && can(resource, "list"));
-        let has_subresource = |resource: &serde_json::Value, suffix: &str| {
-            let mut names = answer.items("/resources").iter().map(|other| other.text("/name"));
-            names.any(|name| name.strip_suffix(suffix) == Some(resource.text("/name")))
+        let subresource = |resource: &serde_json::Value, suffix: &str| {
+            let mut all = answer.items("/resources").iter();
+            all.find(|other| other.text("/name").strip_suffix(suffix) == Some(resource.text("/name")))
         };
         let describe = |resource: &serde_json::Value| Resource {
             api_version: api_version.into(),
@@ -94,8 +94,9 @@ impl Server {
                 .collect(),
             namespaced: resource.flag("/namespaced"),
             stored: can(resource, "delete"),
-            status_apart: has_subresource(resource, "/status"),
-            scales: has_subresource(resource, "/scale"),
+            status_apart: subresource(resource, "/status").is_some(),
+            scales: subresource(resource, "/scale").is_some(),
+            evicted_in: subresource(resource, "/eviction").map(|found| format!("policy/{}", found.text("/version"))),
         };
         let is_storage = |resource: &serde_json::Value| {
             resource.text("/storageVersionHash") == storage_version_hash(api_version, resource.text("/kind"))

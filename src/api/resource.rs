@@ -21,6 +21,8 @@ pub struct Resource {
     pub status_apart: bool,
     /// It has a scale subresource.
     pub scales: bool,
+    /// The API version of its eviction subresource, which only pods have. It is a beta up to Kubernetes 1.21.
+    pub evicted_in: Option<String>,
 }
 
 /// An API version that a server names, but whose kinds it did not give.

@@ -343,6 +343,7 @@ impl Api for Fake {
             api_version: api_version.into(),
             kind: GroupKind::from_api_version(api_version, kind),
             also_in: Vec::new(),
+            evicted_in: None,
             plural: format!("{}s", kind.to_lowercase()),
             aliases: Vec::new(),
             namespaced: kind != "Namespace",

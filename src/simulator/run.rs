@@ -250,9 +250,8 @@ impl Simulation<'_> {
         if members::has_ending_pods(&self.fake.0.borrow()) {
             return Ok(true);
         }
-        let only_repeats =
-            self.looks_again_and_again() || self.only_repeats_its_checks() || self.only_preflights_again();
-        if self.process.is_settled && only_repeats {
+        let only_repeats = self.looks_again_and_again() || self.only_repeats_its_checks();
+        if (self.process.is_settled && only_repeats) || self.only_preflights_again() {
             return Ok(false);
         }
         Ok(self.process.wake_at.inspect(|at| self.now = self.now.max(*at)).is_some())
@@ -283,7 +282,9 @@ impl Simulation<'_> {
     /// So do preflights.
     fn only_preflights_again(&self) -> bool {
         let reports = || self.process.controller.plans.values();
-        reports().any(|report| report.preflight_at.is_some()) && reports().all(|report| report.wake_at.is_none())
+        let comes_next = |preflight| self.process.wake_at.is_some_and(|at| preflight <= time_at(at));
+        reports().filter_map(|report| report.preflight_at).any(comes_next)
+            && reports().all(|report| report.wake_at.is_none())
     }
 
     fn advance_job(&mut self) -> Result<bool, oracle::Failure> {
@@ -406,9 +407,21 @@ impl Simulation<'_> {
     fn settle(&mut self) -> Verdict {
         self.fake.0.borrow_mut().flaky = false;
         CLUSTERS.into_iter().chain(["hub"]).for_each(|name| self.set_down(place(name), false));
+        self.run_until_idle()?;
+        // No watch keeps findings fresh. Mended ones may let the move go on, and that outdates them once more.
+        for _ in 0..2 {
+            let reports = self.process.controller.plans.values();
+            let Some(last) = reports.filter_map(|report| report.preflight_at).max() else { break };
+            self.now += Duration::try_from(last.duration_since(time_at(self.now))).unwrap_or_default();
+            self.run_until_idle()?;
+        }
+        self.oracle.note_rest(&self.fake.0.borrow());
+        Ok(())
+    }
+
+    fn run_until_idle(&mut self) -> Verdict {
         for _ in 0..10_000 {
             if !self.tick()? {
-                self.oracle.note_rest(&self.fake.0.borrow());
                 let is_loading = self.process.controller.plans.values().any(|plan| plan.activity == Activity::Loading);
                 return require(!is_loading, SETTLES, || self.describe());
             }

@@ -87,6 +87,9 @@ fn plant(story: &Story) {
     let parent = "spec: {parentRefs: [{name: public, namespace: kube-system}]}";
     let route = with(ALWAYS_HEALTHY, &object(&format!("{GATEWAY_API}/v1"), "HTTPRoute", "shop", parent));
     blue("edge", &[&app("proxy", &calling("web.web.svc"), ""), &route]);
+    let accepted = json!({"parents": [{"conditions": [{"type": "Accepted", "status": "True"}]}]});
+    let routes = format!("HTTPRoute.v1.{GATEWAY_API}");
+    story.clusters.patch(BLUE, &routes, "edge", "shop/status", &json!({"status": accepted}));
     blue("secure", &[&app("vault", "", "")]);
     blue("batch", &[&app("worker", &calling("db.data"), "")]);
     blue("ml", &[&app("model", "", "runtimeClassName: gvisor, nodeSelector: {gpu: a100}")]);
@@ -255,6 +258,9 @@ fn promote_writes_plans_that_bring_what_they_need(story: &Story) {
         promote().out,
         "plans/mail/manifests/configmap-late.yaml\nWrote 0 plans and 1 manifest. Review them, and commit.\n"
     );
+    // An emptied file keeps its object out.
+    fs::write(folder.join("mail/manifests/configmap-late.yaml"), "").unwrap();
+    promote().says("Nothing is new.");
     survey_finds(story, &[]);
 }
 

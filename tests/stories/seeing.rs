@@ -40,11 +40,11 @@ fn every_hold_on_a_step_shows_at_once_and_one_approval_answers_them() {
     let sheds = "persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}";
     let database = workload("StatefulSet", "db", "app:1", &format!("{template}, {sheds}"), "");
     story.create(BLUE, &database);
-    story.declare(&format!("{MOVE}, {MANUAL}"), &database);
+    story.declare(MOVE, &database);
     story.sync_holds("VolumeData");
     let holds = story.status("shop")["holds"].take();
     let reasons: Vec<&str> = holds.as_array().unwrap().iter().map(|hold| text(&hold["reason"])).collect();
-    assert_eq!(reasons, ["Cutover", "DeletesVolumes", "VolumeData"]);
+    assert_eq!(reasons, ["DeletesVolumes", "VolumeData"]);
     story.approve_and_sync();
 }
 

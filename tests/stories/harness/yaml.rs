@@ -109,7 +109,8 @@ pub fn autoscaler(version: &str) -> String {
 
 /// The class of a [`claim`]. It binds on first use, so the claim is healthy with no volume.
 pub fn storage_class() -> String {
-    object("v1", "StorageClass", "NS", "provisioner: none.example/none\nvolumeBindingMode: WaitForFirstConsumer")
+    let fields = "provisioner: none.example/none\nvolumeBindingMode: WaitForFirstConsumer";
+    object("storage.k8s.io/v1", "StorageClass", "NS", fields)
 }
 
 pub fn claim(name: &str) -> String {
