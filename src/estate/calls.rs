@@ -60,6 +60,11 @@ impl Calls {
     pub fn from(&self, namespace: &Name) -> impl Iterator<Item = &ObjectId> {
         self.services.get(namespace).into_iter().flatten()
     }
+
+    /// None for a namespace that is not to move.
+    pub fn group_of(&self, namespace: &Name) -> Option<&Group> {
+        self.order.iter().find(|group| group.namespaces.contains(namespace))
+    }
 }
 
 #[cfg(test)]

@@ -27,6 +27,7 @@ pub const VOLUME_CLAIM: Neighbour = Neighbour { api_version: "v1", kind: "Persis
 pub const STATEFUL_SET: Neighbour = Neighbour { api_version: "apps/v1", kind: "StatefulSet" };
 pub const STORAGE_CLASS: Neighbour = Neighbour { api_version: "storage.k8s.io/v1", kind: "StorageClass" };
 pub const ROLE_BINDING: Neighbour = Neighbour { api_version: "rbac.authorization.k8s.io/v1", kind: "RoleBinding" };
+pub const ROLE: Neighbour = Neighbour { kind: "Role", ..ROLE_BINDING };
 pub const CLUSTER_ROLE_BINDING: Neighbour = Neighbour { kind: "ClusterRoleBinding", ..ROLE_BINDING };
 pub const CLUSTER_ROLE: Neighbour = Neighbour { kind: "ClusterRole", ..ROLE_BINDING };
 pub const CONFIG_MAP: Neighbour = Neighbour::new("v1", "ConfigMap");

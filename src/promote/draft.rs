@@ -144,7 +144,9 @@ impl Promoted {
         for (id, manifest) in &draft.manifests {
             self.subjects.insert(id.to_string());
             let legible = |c: char| if c.is_ascii_alphanumeric() || c == '.' { c.to_ascii_lowercase() } else { '-' };
-            let stem: String = format!("{}-{}", id.kind.kind, id.name).chars().map(legible).take(120).collect();
+            let is_abroad = !id.namespace.is_empty() && *id.namespace != draft.request.namespace;
+            let abroad = if is_abroad { format!("{}-", id.namespace) } else { String::new() };
+            let stem: String = format!("{}-{abroad}{}", id.kind.kind, id.name).chars().map(legible).take(120).collect();
             let mut path = format!("{folder}manifests/{stem}.yaml");
             let mut number = 1;
             while self.files.contains_key(&path) || on_disk(&path, id) == Occupant::Another {

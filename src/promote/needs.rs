@@ -1,4 +1,4 @@
-//! The cluster-wide objects that a namespace needs: CRDs, ClusterRoles, their bindings, and classes.
+//! What a namespace needs of its cluster: CRDs, classes, and the rights that its accounts have outside it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,13 +13,16 @@ use crate::{
     kinds::{
         self, CALLERS, classes,
         helm::RELEASE_NAME,
-        neighbour::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, GATEWAY, Neighbour},
+        neighbour::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, GATEWAY, Neighbour, ROLE, ROLE_BINDING},
     },
     object::{Cluster, GroupKind, Json, ObjectId},
 };
 
 /// A cloud serves these groups by itself, so a role that names one gives no reason to carry its CRDs.
 const CLOUD_GROUPS: [&str; 6] = ["gke.io", "google.com", "k8s.aws", "amazonaws.com", "azure.com", "openshift.io"];
+
+/// Operators are given rights there, to elect a leader or to read how the API server authenticates. It gets no plan.
+const SYSTEM_NAMESPACE: &str = "kube-system";
 
 pub struct ClusterWide {
     on_the_source: BTreeMap<ObjectId, Value>,
@@ -30,11 +33,13 @@ impl ClusterWide {
     pub async fn read(api: &impl Api, route: &Route, versions: &Versions, warnings: &mut Vec<String>) -> Result<Self> {
         let classes = classes::ALL.into_iter().filter(|class| *class != GATEWAY);
         let callers = CALLERS.map(|(api_version, kind)| Neighbour::new(api_version, kind));
-        let kinds = BTreeSet::from_iter(classes.chain(callers).chain([CRD, CLUSTER_ROLE, CLUSTER_ROLE_BINDING]));
+        let rights = [CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE, ROLE_BINDING];
+        let kinds = BTreeSet::from_iter(classes.chain(callers).chain(rights).chain([CRD]));
         let mut read = Self { on_the_source: BTreeMap::new(), on_the_targets: BTreeMap::new() };
         for cluster in route.targets.iter().filter(|target| versions.knows(target)).chain([&route.cluster]) {
             let list = async |kind: &Neighbour| {
-                let at = Address::every(cluster, *kind);
+                let namespace = if [ROLE, ROLE_BINDING].contains(kind) { SYSTEM_NAMESPACE } else { "" };
+                let at = Address::member(&ObjectId::every(kind.kind(), namespace).on(cluster), kind.api_version);
                 if *cluster == route.cluster { api.list(&at, "").await } else { api.list_metadata(&at).await }
             };
             let mut objects = BTreeMap::new();
@@ -71,14 +76,17 @@ impl ClusterWide {
             "Group" => subject.text("/name").strip_prefix("system:serviceaccounts:") == Some(namespace),
             kind => kind == "ServiceAccount" && subject.text("/namespace") == namespace,
         };
-        let bindings =
-            self.all(CLUSTER_ROLE_BINDING).filter(|(_, one)| one.items("/subjects").iter().any(is_its_account));
+        let bindings = self.all(CLUSTER_ROLE_BINDING).chain(self.all(ROLE_BINDING));
+        let bindings = bindings.filter(|(_, one)| one.items("/subjects").iter().any(is_its_account));
         let bindings: BTreeMap<_, _> = bindings.filter(|(_, binding)| reason_to_skip(binding).is_none()).collect();
         let mut needed: BTreeSet<ObjectId> = bindings.keys().copied().cloned().collect();
         for binding in bindings.values().copied().chain(manifests.values()) {
-            if binding.text("/roleRef/kind") == "ClusterRole" {
-                needed.insert(ObjectId::new(CLUSTER_ROLE.kind(), "", binding.text("/roleRef/name")));
-            }
+            let role = binding.text("/roleRef/name");
+            needed.extend(match binding.text("/roleRef/kind") {
+                "ClusterRole" => Some(ObjectId::new(CLUSTER_ROLE.kind(), "", role)),
+                "Role" => Some(ObjectId::new(ROLE.kind(), binding.text("/metadata/namespace"), role)),
+                _ => None,
+            });
         }
         needed.retain(|id| self.is_peoples(id));
 

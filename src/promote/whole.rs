@@ -23,7 +23,7 @@ use crate::{
     object::{Json, Name, ObjectId, PlanName},
     plan::{
         Catalog,
-        spec::{MigrationPlan, Patch},
+        spec::{Approval, Cutover, MigrationPlan, Patch},
         yaml,
     },
     words::some,
@@ -177,9 +177,13 @@ impl Whole<'_> {
         if !self.earlier.has_a_plan_for(namespace) {
             let mut plan = draft.plan(api, warnings).await?;
             if self.route.is_a_move() {
-                plan.spec.depends_on = self.dependencies(namespace, group, &needs, &plan.metadata.name);
+                plan.spec.depends_on = self.dependencies(group, &needs, &plan.metadata.name);
                 self.spare_the_targets(&mut plan, needs.iter().filter(|id| draft.manifests.contains_key(id)))?;
-                warnings.extend((group.namespaces.len() > 1).then(|| of_a_circle(group)));
+                // `dependsOn` can have no circle, so only a person can keep one part from retiring before the rest is up.
+                if group.namespaces.len() > 1 {
+                    plan.spec.cutover = Some(Cutover { approval: Approval::Manual, ..Cutover::default() });
+                    warnings.push(of_a_circle(group));
+                }
             }
             promoted.add_plan(&folder, &plan)?;
         }
@@ -187,7 +191,7 @@ impl Whole<'_> {
         promoted.add_manifests(&folder, draft, |path, id| self.earlier.occupant(path, id))
     }
 
-    /// Returns the cluster-wide objects that it needs and that some target lacks.
+    /// Returns what it needs of the cluster, and some target lacks.
     fn add_its_needs(&self, draft: &mut Draft<'_>, warnings: &mut Vec<String>) -> BTreeSet<ObjectId> {
         let namespace = &draft.request.namespace;
         let is_lacking = |id: &ObjectId| self.route.targets.iter().any(|target| !self.cluster_wide.is_on(target, id));
@@ -205,30 +209,30 @@ impl Whole<'_> {
         needs
     }
 
-    /// The plans of what it calls, and those from earlier runs that bring what it needs. `dependsOn` can have no circle.
-    fn dependencies(
-        &self,
-        namespace: &Name,
-        group: &Group,
-        needs: &BTreeSet<ObjectId>,
-        own: &PlanName,
-    ) -> Vec<PlanName> {
-        let called = self.estate.calls.from(namespace).filter(|service| !group.namespaces.contains(&service.namespace));
-        // A Service that an operator makes is in no plan, but what it is made from is in its namespace's.
-        let plan_of = |service: &ObjectId| {
-            let neighbours = || self.owners.iter().find(|(id, _)| id.namespace == service.namespace);
-            let is_in_the_estate = self.estate.namespaces.contains_key(&service.namespace);
-            self.owners.get(service).or_else(|| Some(neighbours()?.1)).filter(|_| is_in_the_estate)
-        };
-        let plans = called.filter_map(plan_of).chain(needs.iter().filter_map(|id| self.declared_earlier.get(id)));
-        BTreeSet::from_iter(plans).into_iter().filter(|plan| *plan != own).cloned().collect()
+    /// The plans of what its group calls, and those from earlier runs that bring what it needs. A circle counts as one,
+    /// whether it calls or is called, since no part of it works without the rest.
+    fn dependencies(&self, group: &Group, needs: &BTreeSet<ObjectId>, own: &PlanName) -> Vec<PlanName> {
+        let calls = &self.estate.calls;
+        let plan_in = |namespace: &Name| Some(self.owners.iter().find(|(id, _)| id.namespace == *namespace)?.1);
+        let mut plans = BTreeSet::from_iter(needs.iter().filter_map(|id| self.declared_earlier.get(id)));
+        let called = group.namespaces.iter().flat_map(|namespace| calls.from(namespace));
+        for service in called.filter(|service| !group.namespaces.contains(&service.namespace)) {
+            let Some(its_group) = calls.group_of(&service.namespace) else { continue };
+            // A Service that an operator makes is in no plan, but what it is made from is in its namespace's.
+            plans.extend(self.owners.get(service).or_else(|| plan_in(&service.namespace)));
+            plans.extend(its_group.namespaces.iter().filter(|name| **name != service.namespace).filter_map(plan_in));
+        }
+        plans.into_iter().filter(|plan| *plan != own).cloned().collect()
     }
 
     /// A target that has one of these already keeps its own.
     fn spare_the_targets<'a>(&self, plan: &mut MigrationPlan, needs: impl Iterator<Item = &'a ObjectId>) -> Result<()> {
         for id in needs {
             let Some(resource) = self.estate.versions.resource(&id.kind) else { continue };
-            let metadata = json!({"name": id.name});
+            let mut metadata = json!({"name": id.name});
+            if !id.namespace.is_empty() {
+                metadata["namespace"] = json!(id.namespace);
+            }
             let patch = json!({"apiVersion": resource.api_version, "kind": id.kind.kind, "metadata": metadata, "$patch": "delete"});
             for target in plan.spec.targets.iter_mut().filter(|target| self.cluster_wide.is_on(&target.cluster, id)) {
                 target.patches.push(Patch { target: None, patch: Some(yaml::write(&patch)?), path: None });
@@ -240,9 +244,7 @@ impl Whole<'_> {
 
 fn of_a_circle(group: &Group) -> String {
     let names = some(&group.namespaces, 10);
-    format!(
-        "{names} call each other, so no dependsOn orders them; retire their sources in one commit, once all are healthy"
-    )
+    format!("{names} call each other, so each has a manual cutover; approve them together, once all are healthy")
 }
 
 impl Earlier<'_> {

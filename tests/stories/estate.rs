@@ -68,8 +68,9 @@ fn plant(story: &Story) {
     let subject = "subjects: [{kind: ServiceAccount, name: mailer, namespace: mail}]";
     let role_ref = "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mailer}";
     let binding = object(RBAC, "ClusterRoleBinding", "mailer", &format!("{subject}\n{role_ref}"));
+    let in_kube_system = join(&[&role, &binding]).replace("ClusterRole", "Role");
     let classes = join(&[&urgent, &storage_class(), &runtime_class(), &ingress_class()]);
-    blue("kube-system", &[&classes, &role, &binding, &widgets(), &gadgets(&["v1beta1"]), &gateway()]);
+    blue("kube-system", &[&classes, &role, &binding, &in_kube_system, &widgets(), &gadgets(&["v1beta1"]), &gateway()]);
     blue("kube-system", &[&app("probe", &calling("http://web.web/healthz"), "")]);
 
     let disposable = with("annotations: {homeward.dev/on-removal: delete}", &claim("spare"));
@@ -87,7 +88,9 @@ fn plant(story: &Story) {
     let parent = "spec: {parentRefs: [{name: public, namespace: kube-system}]}";
     let route = with(ALWAYS_HEALTHY, &object(&format!("{GATEWAY_API}/v1"), "HTTPRoute", "shop", parent));
     blue("edge", &[&app("proxy", &calling("web.web.svc"), ""), &route]);
-    let accepted = json!({"parents": [{"conditions": [{"type": "Accepted", "status": "True"}]}]});
+    let conditions = ["Accepted", "ResolvedRefs"].map(|name| json!({"type": name, "status": "True"}));
+    let accepted =
+        json!({"parents": [{"parentRef": {"name": "public", "namespace": "kube-system"}, "conditions": conditions}]});
     let routes = format!("HTTPRoute.v1.{GATEWAY_API}");
     story.clusters.patch(BLUE, &routes, "edge", "shop/status", &json!({"status": accepted}));
     blue("secure", &[&app("vault", "", "")]);
@@ -232,7 +235,10 @@ fn promote_writes_plans_that_bring_what_they_need(story: &Story) {
     let depends_on = |name: &str| {
         documents(&fs::read_to_string(folder.join(name).join("plan.yaml")).unwrap())[0]["spec"]["dependsOn"].clone()
     };
-    assert_eq!(json!(["cart", "stock", "web", "edge"].map(depends_on)), json!([["data"], null, ["cart"], ["web"]]));
+    assert_eq!(
+        json!(["cart", "stock", "web", "edge"].map(depends_on)),
+        json!([["data"], ["data"], ["cart", "stock"], ["web"]])
+    );
     let mut files: Vec<_> =
         fs::read_dir(folder.join("mail/manifests")).unwrap().map(|file| file.unwrap().file_name()).collect();
     files.sort();
@@ -241,6 +247,8 @@ fn promote_writes_plans_that_bring_what_they_need(story: &Story) {
         "clusterrolebinding-mailer",
         "deployment-mail",
         "namespace-mail",
+        "role-kube-system-mailer",
+        "rolebinding-kube-system-mailer",
         "service-mail",
         "serviceaccount-mailer",
     ];
@@ -276,10 +284,16 @@ fn ten_namespaces_are_surveyed_mended_promoted_moved_in_one_commit_and_reverted(
 
     let start = snapshots(&mut story);
     story.repo.commit(&[]);
-    // The two that take traffic wait for a person, and what they call waits for them.
-    story.sync().exits(3);
-    assert_eq!(states(&story)[1..5], ["Moving", "Moving", "Moving", "Moved"]);
-    story.run("approve --all").exits(0);
+    // What takes traffic waits for a person, and so does the circle. Nothing stops on blue before its callers have.
+    let rounds: [&[&str]; 3] =
+        [&["cart", "data", "edge", "stock", "web"], &["cart", "data", "stock", "web"], &["cart", "data", "stock"]];
+    for still_on_blue in rounds {
+        story.sync().exits(3);
+        let runs_on_blue = |namespace: &&str| !story.clusters.list(BLUE, "Pod", namespace).is_empty();
+        assert_eq!(Vec::from_iter(NAMESPACES.into_iter().filter(runs_on_blue)), still_on_blue);
+        assert_eq!(states(&story).iter().filter(|state| *state == "Moving").count(), still_on_blue.len());
+        story.run("approve --all").exits(0);
+    }
     story.sync().exits(0);
     assert_eq!(states(&story), ["Moved"; 10]);
     let pods = |cluster| NAMESPACES.map(|namespace| story.clusters.list(cluster, "Pod", namespace).len());
@@ -291,8 +305,10 @@ fn ten_namespaces_are_surveyed_mended_promoted_moved_in_one_commit_and_reverted(
     story.run("promote -A -C blue --to green --out plans").exits(0).says("Nothing is new.");
 
     story.repo.revert();
-    story.sync().exits(3);
-    story.run("approve --all").exits(0);
+    for _ in rounds {
+        story.sync().exits(3);
+        story.run("approve --all").exits(0);
+    }
     story.sync().exits(0);
     assert_same(&start, &snapshots(&mut story));
     assert!(
