@@ -3,6 +3,7 @@
 //! `survey` and `promote -A` both start from this. Each kind is listed once, however many namespaces there are.
 
 mod calls;
+mod listing;
 mod namespace;
 mod portable;
 mod progress;
@@ -10,22 +11,22 @@ mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, bail, ensure};
-use futures::future::join_all;
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 pub use self::{
     calls::{Calls, Group},
+    listing::list,
     namespace::Namespace,
     portable::{Skipped, manifest_of, reason_to_skip, without_generated_endpoints},
-    progress::{Plans, State, running},
+    progress::{OnTheTarget, Plans, State},
     versions::Versions,
 };
 use crate::{
-    api::{Address, Api, Cause, Resource},
+    api::{Address, Api, Cause},
     kinds::{
         calls::Services,
-        neighbour::{CONFIG_MAP, NAMESPACE, SECRET, SERVICE, VOLUME_CLAIM, WORKLOADS},
+        neighbour::{NAMESPACE, SECRET, SERVICE, WORKLOADS},
         platform,
     },
     object::{Cluster, GroupKind, Json, Name, ObjectId},
@@ -46,6 +47,26 @@ pub struct Estate {
     pub versions: Versions,
     pub namespaces: BTreeMap<Name, Namespace>,
     pub calls: Calls,
+}
+
+impl Estate {
+    /// What `target` has of the kinds that these namespaces have, in `within` or else in all its namespaces.
+    pub async fn read_a_target(
+        &self,
+        api: &impl Api,
+        target: &Cluster,
+        within: &[String],
+        warnings: &mut Vec<String>,
+    ) -> Result<OnTheTarget> {
+        let objects = self.namespaces.values().flat_map(|namespace| &namespace.objects);
+        let mut wanted = BTreeSet::from_iter(objects.map(GroupKind::of).chain(WORKLOADS.map(|kind| kind.kind())));
+        wanted.remove(&SECRET.kind());
+        let kinds = self.versions.resources.iter().filter(|resource| wanted.contains(&resource.kind));
+        let mut objects = list(api, target, kinds, within, warnings).await?;
+        // If these cannot be listed, the checks that need them say so.
+        objects.extend(api.list(&Address::every(target, NAMESPACE), "").await.unwrap_or_default().items);
+        Ok(OnTheTarget::new(objects))
+    }
 }
 
 pub async fn read(api: &impl Api, scope: &Scope<'_>, warnings: &mut Vec<String>) -> Result<Estate> {
@@ -103,39 +124,4 @@ pub async fn read_namespace(api: &impl Api, cluster: &Cluster, name: &str) -> Re
         }
         found => found.with_context(|| format!("reading the namespace {name} on {cluster}")),
     }
-}
-
-/// The objects of these kinds in `namespaces`, or in all if that is empty. A kind that may not be listed is a warning.
-pub async fn list<'a>(
-    api: &impl Api,
-    cluster: &Cluster,
-    kinds: impl Iterator<Item = &'a Resource>,
-    namespaces: &[String],
-    warnings: &mut Vec<String>,
-) -> Result<Vec<Value>> {
-    let mut scopes: BTreeSet<&str> = namespaces.iter().map(String::as_str).collect();
-    scopes.extend(namespaces.is_empty().then_some(""));
-    let mut addresses = Vec::new();
-    for kind in kinds {
-        let every = |namespace: &&str| ObjectId::every(kind.kind.clone(), namespace).on(cluster);
-        addresses.extend(scopes.iter().map(|namespace| Address::member(&every(namespace), &kind.api_version)));
-    }
-    let keep = |object: Value| (!object.has("/metadata/ownerReferences") || tells_something(&object)).then_some(object);
-    let listings = join_all(addresses.iter().map(|at| api.list_as(at, keep))).await;
-    let mut objects = Vec::new();
-    for (at, listing) in addresses.iter().zip(listings) {
-        let kind = &at.id.kind.kind;
-        match listing {
-            Ok(listed) => objects.extend(listed.into_iter().flatten()),
-            Err(error) if error.cause == Cause::Forbidden => warnings.push(format!("{kind} is left out: {error}")),
-            Err(error) => bail!("listing {kind} on {cluster}: {error}"),
-        }
-    }
-    Ok(objects)
-}
-
-/// Whether an object that its owner has made shows what runs, what it stores or whom it calls.
-fn tells_something(object: &Value) -> bool {
-    let kind = GroupKind::of(object);
-    WORKLOADS.into_iter().chain([VOLUME_CLAIM, SERVICE, CONFIG_MAP]).any(|known| known.kind() == kind)
 }

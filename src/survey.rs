@@ -11,18 +11,18 @@ use serde_json::Value;
 
 use crate::{
     api::{Address, Api},
-    estate::{self, Estate, Group, Namespace, Plans, Scope, State},
+    estate::{self, Group, Namespace, OnTheTarget, Plans, Scope, State},
     executor::store,
     kinds::{
         Health, Kind,
-        neighbour::{CONFIG_MAP, NAMESPACE, WORKLOADS},
+        neighbour::{CONFIG_MAP, NAMESPACE},
         pods,
         tools::{self, Deployers},
     },
     object::{Cluster, FieldManagers, GroupKind, Json, Name, ObjectId, PlanName},
     plan::{Catalog, Manifest, Version},
     preflight,
-    state::Finding,
+    state::{Finding, Severity},
     world::{Arrival, Incoming, Live, Moment},
 };
 
@@ -76,13 +76,12 @@ pub async fn survey(api: &impl Api, scope: &Scope<'_>, in_git: &Catalog) -> Resu
     };
     let plans = Plans::new(source, target, in_git, &in_force);
     let on_the_target = match target {
-        Some(target) => read_the_target(api, target, scope, &estate, &mut warnings).await?,
-        None => BTreeMap::new(),
+        Some(target) => estate.read_a_target(api, target, scope.namespaces, &mut warnings).await?,
+        None => OnTheTarget::default(),
     };
-    let running = estate::running(on_the_target.values());
     let describe = |(name, namespace): (&Name, &Namespace)| Row {
         name: name.clone(),
-        state: plans.state(name, namespace, &running),
+        state: plans.state(name, namespace, &on_the_target),
         plans: plans.of(name),
         workloads: namespace.workloads().count(),
         managed_by: namespace.objects.iter().flat_map(managers).collect(),
@@ -93,16 +92,21 @@ pub async fn survey(api: &impl Api, scope: &Scope<'_>, in_git: &Catalog) -> Resu
     let namespaces: Vec<Row> = estate.namespaces.iter().map(describe).collect();
 
     let to_move = namespaces.iter().zip(estate.namespaces.values()).filter(|(row, _)| row.state != State::Moved);
-    let to_move: Vec<&Namespace> = to_move.map(|(_, namespace)| namespace).collect();
+    let to_move: Vec<(&Name, &Namespace)> = to_move.map(|(row, namespace)| (&row.name, namespace)).collect();
     let mut findings = unhealthy(&to_move, scope);
     if let Some(target) = target {
         // Any plan may bring what these need, whatever its source is.
         let in_force = in_force.iter().map(|(name, record)| (name, &record.version));
         let all_plans: Vec<_> = BTreeMap::from_iter(in_force.chain(in_git.versions())).into_values().cloned().collect();
         let trial = Trial { scope, planned: manifests_for(target, &all_plans), on_the_target };
-        let incoming: Vec<Incoming> = to_move.iter().map(|namespace| trial.incoming(namespace)).collect();
+        let (incoming, gravest): (Vec<_>, Vec<_>) =
+            to_move.iter().flat_map(|(name, namespace)| trial.cases(name, namespace)).unzip();
         let answers = preflight::check(api, target, &Vec::from_iter(&incoming), &all_plans).await;
-        findings.extend(answers.into_iter().flat_map(|found| found.findings));
+        for (found, gravest) in answers.into_iter().zip(gravest) {
+            // Blockers sort before warnings.
+            findings
+                .extend(found.findings.into_iter().map(|one| Finding { severity: one.severity.max(gravest), ..one }));
+        }
     }
     Ok(Survey {
         cluster: source.clone(),
@@ -120,23 +124,6 @@ async fn require_another_cluster(api: &impl Api, source: &Cluster, target: &Clus
     let are_one = source == target || (identities[0].is_some() && identities[0] == identities[1]);
     ensure!(!are_one, "--to {target} is the same cluster as {source}; name the one to move to");
     Ok(())
-}
-
-/// Its workloads, and its objects of the kinds that the source has any of.
-async fn read_the_target(
-    api: &impl Api,
-    target: &Cluster,
-    scope: &Scope<'_>,
-    estate: &Estate,
-    warnings: &mut Vec<String>,
-) -> Result<BTreeMap<ObjectId, Value>> {
-    let on_the_source = estate.namespaces.values().flat_map(|namespace| &namespace.objects).map(GroupKind::of);
-    let wanted: BTreeSet<GroupKind> = on_the_source.chain(WORKLOADS.map(|workload| workload.kind())).collect();
-    let kinds = estate.versions.resources.iter().filter(|resource| wanted.contains(&resource.kind));
-    let mut objects = estate::list(api, target, kinds, scope.namespaces, warnings).await?;
-    // If these cannot be listed, the checks that need them say so.
-    objects.extend(api.list(&Address::every(target, NAMESPACE), "").await.unwrap_or_default().items);
-    Ok(objects.into_iter().map(|object| (ObjectId::of(&object), object)).collect())
 }
 
 fn managers(object: &Value) -> Vec<String> {
@@ -160,8 +147,8 @@ fn size_of_a_claim(claim: &Value) -> u64 {
 }
 
 /// This needs no target, and covers what operators have made too.
-fn unhealthy(namespaces: &[&Namespace], scope: &Scope<'_>) -> BTreeSet<Finding> {
-    let objects = namespaces.iter().flat_map(|namespace| &namespace.objects);
+fn unhealthy(namespaces: &[(&Name, &Namespace)], scope: &Scope<'_>) -> BTreeSet<Finding> {
+    let objects = namespaces.iter().flat_map(|(_, namespace)| &namespace.objects);
     let sick = objects.filter(|object| Kind::of(&GroupKind::of(object)).health(object) != Health::Healthy);
     let finding = |object: &Value| {
         let live = Live::new(object.clone(), scope.state_namespace);
@@ -183,32 +170,56 @@ fn manifests_for<'a>(target: &Cluster, plans: &'a [Arc<Version>]) -> BTreeMap<&'
 struct Trial<'a> {
     scope: &'a Scope<'a>,
     planned: BTreeMap<&'a ObjectId, &'a Manifest>,
-    on_the_target: BTreeMap<ObjectId, Value>,
+    on_the_target: OnTheTarget,
 }
 
 impl Trial<'_> {
-    fn incoming(&self, namespace: &Namespace) -> Incoming {
-        let objects = namespace.objects.iter().filter(|object| estate::reason_to_skip(object).is_none());
-        Incoming {
-            source: Some(self.scope.cluster.clone()),
-            retires: true,
-            objects: objects.chain([&namespace.itself]).map(|object| self.arrival(object)).collect(),
-            moment: Moment::BeforeTheFirstWrite,
+    /// A namespace that has no plan is checked as `promote` would write it. Any other is checked as its plans have it,
+    /// patches included. What those leave out may never move, so its findings are only warnings.
+    fn cases(&self, name: &Name, namespace: &Namespace) -> Vec<(Incoming, Severity)> {
+        let on_the_source = namespace.objects.iter().chain([&namespace.itself]);
+        let on_the_source = BTreeMap::from_iter(on_the_source.map(|object| (ObjectId::of(object), object)));
+        let incoming = |mut manifests: Vec<Manifest>| {
+            manifests.push(self.manifest_of_its_namespace(namespace));
+            let arrival = |manifest: Manifest| self.arrival(on_the_source.get(&manifest.id).copied(), manifest);
+            Incoming {
+                source: Some(self.scope.cluster.clone()),
+                retires: true,
+                objects: manifests.into_iter().map(arrival).collect(),
+                moment: Moment::BeforeTheFirstWrite,
+            }
+        };
+        let planned = self.planned.values().filter(|manifest| manifest.id.namespace == *name);
+        let planned: Vec<Manifest> = planned.copied().cloned().collect();
+        let is_unplanned = |object: &&Value| {
+            estate::reason_to_skip(object).is_none() && !self.planned.contains_key(&ObjectId::of(object))
+        };
+        let rest = incoming(namespace.objects.iter().filter(is_unplanned).map(promoted).collect());
+        if planned.is_empty() {
+            return vec![(rest, Severity::Blocker)];
         }
+        vec![(incoming(planned), Severity::Blocker), (rest, Severity::Warning)]
     }
 
-    /// An object is checked as its plan has it, patches included. One with no plan is as `promote` would write it.
-    fn arrival(&self, object: &Value) -> Arrival {
-        let id = ObjectId::of(object);
+    fn manifest_of_its_namespace(&self, namespace: &Namespace) -> Manifest {
+        let planned = self.planned.get(&ObjectId::of(&namespace.itself));
+        planned.map_or_else(|| promoted(&namespace.itself), |planned| (*planned).clone())
+    }
+
+    fn arrival(&self, on_the_source: Option<&Value>, manifest: Manifest) -> Arrival {
+        let id = &manifest.id;
         let live = |object: &Value| Arc::new(Live::new(object.clone(), self.scope.state_namespace));
-        let on_the_target = self.on_the_target.get(&id).map(live);
+        let on_the_target = self.on_the_target.objects.get(id).map(live);
         let is_up = |there: &Arc<Live>| there.health == Health::Healthy && there.pods.is_serving();
-        let promoted = || Manifest::new(estate::manifest_of(object, false));
         Arrival {
-            manifest: self.planned.get(&id).map_or_else(promoted, |planned| (*planned).clone()),
-            on_the_source: (id.kind != CONFIG_MAP.kind()).then(|| live(object)),
+            on_the_source: on_the_source.filter(|_| id.kind != CONFIG_MAP.kind()).map(live),
             is_running: Kind::of(&id.kind).keeps_pods_running() && on_the_target.as_ref().is_some_and(is_up),
             on_the_target,
+            manifest,
         }
     }
+}
+
+fn promoted(live: &Value) -> Manifest {
+    Manifest::new(estate::manifest_of(live, false))
 }

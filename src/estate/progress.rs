@@ -8,10 +8,13 @@ use std::{
 use serde::Serialize;
 use serde_json::Value;
 
-use super::namespace::Namespace;
+use super::{
+    namespace::{Namespace, is_stopped},
+    portable::reason_to_skip,
+};
 use crate::{
     kinds::Kind,
-    object::{Cluster, GroupKind, Json, Name, ObjectId, PlanName},
+    object::{Cluster, Json, Name, ObjectId, PlanName},
     plan::Catalog,
     state::PlanRecord,
 };
@@ -24,6 +27,23 @@ pub enum State {
     /// Something has been written, and something still runs on the source.
     Moving,
     Moved,
+}
+
+/// What a target has already.
+#[derive(Default)]
+pub struct OnTheTarget {
+    pub objects: BTreeMap<ObjectId, Value>,
+    /// The namespaces that have a workload which is not stopped.
+    running: BTreeSet<Name>,
+}
+
+impl OnTheTarget {
+    pub(super) fn new(objects: Vec<Value>) -> Self {
+        let objects = BTreeMap::from_iter(objects.into_iter().map(|object| (ObjectId::of(&object), object)));
+        let runs = |(id, object): &(&ObjectId, &Value)| Kind::of(&id.kind).pod.is_some() && !is_stopped(object);
+        let running = objects.iter().filter(runs).map(|(id, _)| id.namespace.clone()).collect();
+        Self { objects, running }
+    }
 }
 
 /// The plans that move something away from one cluster.
@@ -63,8 +83,7 @@ impl Plans {
         self.by_namespace.get(namespace).into_iter().flat_map(BTreeMap::keys).cloned().collect()
     }
 
-    /// `on_the_target` are the workloads that run there, in any namespace.
-    pub fn state(&self, name: &Name, namespace: &Namespace, on_the_target: &BTreeSet<ObjectId>) -> State {
+    pub fn state(&self, name: &Name, namespace: &Namespace, on_the_target: &OnTheTarget) -> State {
         let states: BTreeSet<State> = self.by_namespace.get(name).into_iter().flatten().map(|(_, one)| *one).collect();
         let is_left_out = |workload: &Value| {
             let follows_its_owner = workload.has("/metadata/ownerReferences");
@@ -85,17 +104,12 @@ fn state_of(record: &PlanRecord) -> State {
     if is_over { State::Moved } else { State::Moving }
 }
 
-/// A finished move leaves no plan and no record. What it leaves is a namespace that runs only on the target.
-fn has_left(name: &Name, namespace: &Namespace, on_the_target: &BTreeSet<ObjectId>) -> bool {
-    namespace.workloads().all(is_stopped) && on_the_target.iter().any(|workload| workload.namespace == *name)
-}
-
-fn is_stopped(workload: &Value) -> bool {
-    Kind::of(&GroupKind::of(workload)).stop.is_some_and(|stop| stop.is_set(workload))
-}
-
-/// Those of the objects that are workloads and have not been stopped.
-pub fn running<'a>(objects: impl IntoIterator<Item = &'a Value>) -> BTreeSet<ObjectId> {
-    let runs = |object: &&Value| Kind::of(&GroupKind::of(object)).pod.is_some() && !is_stopped(object);
-    objects.into_iter().filter(runs).map(ObjectId::of).collect()
+/// A finished move leaves no plan and no record. What it leaves is a namespace that runs only on the target. One that
+/// has objects, and none of them there, only shares its name with that.
+fn has_left(name: &Name, namespace: &Namespace, on_the_target: &OnTheTarget) -> bool {
+    let peoples = namespace.objects.iter().filter(|object| reason_to_skip(object).is_none()).map(ObjectId::of);
+    let peoples = Vec::from_iter(peoples.filter(|id| !id.is_secret()));
+    namespace.workloads().all(is_stopped)
+        && on_the_target.running.contains(name)
+        && (peoples.is_empty() || peoples.iter().any(|id| on_the_target.objects.contains_key(id)))
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use serde_json::Value;
 
 use super::{neighbour::SERVICE, table::Kind};
-use crate::object::{Json, ObjectId, is_dns_label};
+use crate::object::{Json, ObjectId, is_dns_label, marks};
 
 /// The Services of one cluster. A name such as `db.data` is taken for a Service only if there is such a Service.
 #[derive(Default)]
@@ -25,7 +25,11 @@ impl FromIterator<ObjectId> for Services {
 }
 
 impl Services {
+    /// Nothing is taken from an object that holds a secret, since the answer is shown.
     pub fn called_by(&self, object: &Value) -> BTreeSet<ObjectId> {
+        if marks::holds_a_secret(object) {
+            return BTreeSet::new();
+        }
         let home = object.text("/metadata/namespace");
         let mut called = BTreeSet::new();
         for text in settings(object) {

@@ -140,8 +140,17 @@ fn group_of(document: &Value) -> String {
 
 /// Whether a document is a `Cluster`, or a near miss for one. Many other groups have a kind of that name.
 fn is_cluster(document: &Value) -> bool {
-    let kind = document.text("/kind").to_lowercase();
-    is_within_typos(&kind, &CLUSTER_KIND.to_lowercase(), 2) && is_within_typos(&group_of(document), GROUP, 3)
+    let (group, kind) = (group_of(document), document.text("/kind").to_lowercase());
+    let has_lost_its_group = !group.contains('.') && document.text("/apiVersion").ends_with("v1alpha1");
+    if is_within_typos(&kind, &CLUSTER_KIND.to_lowercase(), 2) {
+        return has_lost_its_group || is_within_typos(&group, GROUP, 3);
+    }
+    // Any other kind of ours that has nothing of a plan.
+    let is_like_a_plan = kind.contains("migration")
+        || kind.contains("plan")
+        || document.has("/spec/targets")
+        || document.has("/spec/resources");
+    group == GROUP && !is_like_a_plan
 }
 
 /// Whether a document is a plan, or a near miss for one.
@@ -324,13 +333,16 @@ fn scan(file: &File, bytes: Result<Vec<u8>, Unreadable>) -> Contents {
     };
     // Most files are not ours, and are not worth parsing.
     let lower = text.to_lowercase();
-    if !lower.contains("homeward") && !lower.contains("migrationplan") {
+    let names_us = lower.contains("homeward") || lower.contains("migrationplan");
+    let is_worth_parsing = names_us || (text.contains(CLUSTER_KIND) && has_kind(&text, CLUSTER_KIND));
+    if !is_worth_parsing {
         return contents;
     }
     for document in yaml::parse(&file.path, &text) {
         match document {
             Ok(document) => contents.add(file, document),
-            Err(problem) => contents.suspects.push(Suspect::unparsed(problem, &text)),
+            Err(problem) if names_us => contents.suspects.push(Suspect::unparsed(problem, &text)),
+            Err(_) => {}
         }
     }
     contents

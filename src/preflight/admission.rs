@@ -8,7 +8,7 @@
 use serde_json::Value;
 
 use super::{
-    case::{Case, Object},
+    case::{Case, Object, WITHHELD},
     reading::Listed,
 };
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
         Kind, classes,
         neighbour::{NAMESPACE, PRIORITY_CLASS, RUNTIME_CLASS},
     },
-    object::{Cluster, Json, ObjectId},
+    object::{Cluster, Json, ObjectId, json::LABELS, marks},
     state::{Check, Finding},
     world::{Found, Place},
 };
@@ -59,7 +59,9 @@ pub async fn pods_are_admitted(api: &impl Api, case: &Case<'_>, found: &mut Foun
         let Some(namespaces) = case.listed(&NAMESPACE.kind(), Check::Admission, found) else { return };
         let trial = Trial { case, object, pod: without_missing_classes(case, pod), namespaces };
         if let Err((cluster, error)) = trial.run(api, found).await {
-            found.findings.push(Finding::not_run(Check::Admission, cluster, &error));
+            let why = if marks::holds_a_secret(&object.content) { WITHHELD.into() } else { error.to_string() };
+            found.findings.push(Finding::not_run(Check::Admission, cluster, why));
+            found.is_incomplete |= cluster == case.target && error.may_pass();
             // The other workloads would get the same answer.
             if matches!(error.cause, Cause::Forbidden | Cause::NoRoute | Cause::Unreachable) {
                 return;
@@ -86,6 +88,12 @@ fn without_missing_classes(case: &Case<'_>, mut pod: Value) -> Value {
     pod
 }
 
+struct Answer {
+    refusal: Option<Error>,
+    /// Its ServiceAccount is not there yet, so the pod was tried with the default one.
+    lacked_its_account: bool,
+}
+
 struct Trial<'a> {
     case: &'a Case<'a>,
     object: &'a Object<'a>,
@@ -100,24 +108,25 @@ impl<'a> Trial<'a> {
         let own = self.active(&self.object.id.namespace);
         let Some(tried_in) = own.or_else(|| self.active(STAND_IN)) else { return Ok(()) };
         let has_its_labels = pod_security(tried_in) == self.pod_security_to_come();
+        let Answer { refusal, lacked_its_account } = self.dry_run(api, target, tried_in.text("/metadata/name")).await?;
+        let is_as_it_will_be = own.is_some_and(|own| self.has_the_planned_labels(own)) && !lacked_its_account;
         // The health of any other workload will show whether its pods are admitted.
         let is_proven_later = Kind::of(&self.object.id.kind).keeps_pods_running() && !self.object.manifest.stopped;
-        found.is_provisional |= (own.is_none() || !has_its_labels) && !is_proven_later;
+        found.is_provisional |= !is_as_it_will_be && !is_proven_later;
 
-        if let Some(refusal) = self.dry_run(api, target, tried_in.text("/metadata/name")).await? {
+        if let Some(refusal) = refusal {
             let refuser = Refuser::of(&refusal);
             let is_certain = match refuser {
                 Refuser::PodSecurity => has_its_labels,
-                Refuser::Policy => own.is_some(),
+                Refuser::Policy => is_as_it_will_be,
                 Refuser::FullQuota => false,
-                Refuser::Other => own.is_some() && !self.awaits_its_limits(),
+                Refuser::Other => own.is_some() && !lacked_its_account && !self.awaits_its_limits(),
             };
             if is_certain {
                 self.refused(&refusal, found);
                 return Ok(());
             }
-            // A common policy refuses every pod in `default` for being there.
-            if refuser == Refuser::Policy && !refusal.message.contains(STAND_IN) {
+            if refuser == Refuser::Policy && (own.is_some() || !is_for_being_in_the_stand_in(&refusal)) {
                 self.may_be_refused(&refusal, found);
             }
         }
@@ -138,36 +147,36 @@ impl<'a> Trial<'a> {
             let why = format!("no Namespace has the Pod Security labels of {} yet", self.object.id.namespace);
             return Err((self.case.target, Error::new(Cause::NotFound, why)));
         };
-        let refusal = self.dry_run(api, cluster, like.text("/metadata/name")).await?;
+        let refusal = self.dry_run(api, cluster, like.text("/metadata/name")).await?.refusal;
         if let Some(refusal) = refusal.filter(|refusal| Refuser::of(refusal) == Refuser::PodSecurity) {
             self.refused(&refusal, found);
         }
         Ok(())
     }
 
-    /// The refusal, if there is one.
     async fn dry_run(
         &self,
         api: &impl Api,
         cluster: &'a Cluster,
         namespace: &str,
-    ) -> Result<Option<Error>, (&'a Cluster, Error)> {
+    ) -> Result<Answer, (&'a Cluster, Error)> {
         let place = Place::Member(cluster.clone());
         let lacks_its_account = |error: &Error| error.message.contains("error looking up service account");
         let mut pod = self.pod.clone();
         pod.set("/metadata/namespace", namespace);
         let mut answer = api.write(&place, Write::DryCreate, &pod).await;
-        if answer.as_ref().is_err_and(lacks_its_account) {
+        let lacked_its_account = answer.as_ref().is_err_and(lacks_its_account);
+        if lacked_its_account {
             pod.unset("/spec/serviceAccountName");
             pod.unset("/spec/serviceAccount");
             answer = api.write(&place, Write::DryCreate, &pod).await;
         }
         match answer {
-            Ok(_) => Ok(None),
+            Ok(_) => Ok(Answer { refusal: None, lacked_its_account }),
             Err(error) if error.message.contains("does not support dry run") || lacks_its_account(&error) => {
                 Err((cluster, error))
             }
-            Err(error) if error.cause == Cause::Refused => Ok(Some(error)),
+            Err(error) if error.cause == Cause::Refused => Ok(Answer { refusal: Some(error), lacked_its_account }),
             Err(error) => Err((cluster, error)),
         }
     }
@@ -180,7 +189,7 @@ impl<'a> Trial<'a> {
 
     fn may_be_refused(&self, refusal: &Error, found: &mut Found) {
         let message = format!(
-            "{} may refuse its pods, as it does in another namespace: {}; change the pod, or that rule",
+            "{} may refuse its pods, as it does before their Namespace and account are set up: {}; change the pod, or that rule",
             self.case.target,
             reason(refusal)
         );
@@ -202,10 +211,21 @@ impl<'a> Trial<'a> {
         POD_SECURITY_LABELS.map(|key| [planned, there].into_iter().flatten().find_map(|one| one.label(key)))
     }
 
+    /// A policy may cover a Namespace, or spare it, by any of those.
+    fn has_the_planned_labels(&self, there: &Value) -> bool {
+        let mut planned = self.namespace().into_iter().flat_map(|namespace| namespace.content.fields(LABELS));
+        planned.all(|(key, value)| there.label(key) == value.as_str())
+    }
+
     /// A LimitRange of the plan's may yet give the pod the limits that a quota asks for.
     fn awaits_its_limits(&self) -> bool {
         self.case.objects.iter().any(|other| other.id.kind.is("", "LimitRange") && other.on_the_target.is_none())
     }
+}
+
+/// A common policy refuses every pod in `default` for being there. Others only name the pod, as in `Pod/default/web`.
+fn is_for_being_in_the_stand_in(refusal: &Error) -> bool {
+    refusal.message.replace(&format!("/{STAND_IN}/"), "").contains(STAND_IN)
 }
 
 fn is_active(namespace: &Value) -> bool {

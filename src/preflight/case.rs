@@ -7,11 +7,14 @@ use serde_json::Value;
 use super::reading::{Listed, Reading, Source};
 use crate::{
     api::Error,
-    kinds::pods,
-    object::{Cluster, GroupKind, ObjectId},
+    kinds::{neighbour::Neighbour, pods},
+    object::{Cluster, GroupKind, ObjectId, marks},
+    plan::Manifest,
     state::{Check, Finding, Severity},
     world::{Arrival, Found, Incoming, Moment},
 };
+
+pub const WITHHELD: &str = "the cause is withheld, since it may quote what SOPS has decrypted";
 
 pub struct Case<'a> {
     pub reading: &'a Reading,
@@ -70,6 +73,13 @@ impl<'a> Case<'a> {
         found.is_incomplete |= error.may_pass();
     }
 
+    /// The objects of a kind that this plan or another is to put on the target.
+    pub fn coming(&self, kind: Neighbour) -> impl Iterator<Item = (&'a ObjectId, &'a Manifest)> {
+        let every = ObjectId::every(kind.kind(), "");
+        let all = self.reading.coming.range(every.clone()..).take_while(move |(id, _)| every.covers(id));
+        all.filter_map(|(id, manifest)| Some((id, manifest.as_ref()?)))
+    }
+
     /// Whether the object may be counted on, though it is not on the target yet.
     pub fn is_brought(&self, id: &ObjectId, found: &mut Found) -> bool {
         if self.own(id).is_some() {
@@ -83,10 +93,20 @@ impl<'a> Case<'a> {
     /// A workload that is declared as stopped starts no pod, so nothing of it is certain to fail.
     pub fn blocker(&self, check: Check, object: &Object<'_>, message: String) -> Finding {
         let severity = if object.manifest.stopped { Severity::Warning } else { Severity::Blocker };
-        Finding::new(severity, check, object.id.on(self.target), message)
+        self.finding(severity, check, object, message)
     }
 
     pub fn warning(&self, check: Check, object: &Object<'_>, message: String) -> Finding {
-        Finding::new(Severity::Warning, check, object.id.on(self.target), message)
+        self.finding(Severity::Warning, check, object, message)
+    }
+
+    fn finding(&self, severity: Severity, check: Check, object: &Object<'_>, mut message: String) -> Finding {
+        // An object's kind is never encrypted. Any other field may be, and a message may quote it.
+        if marks::holds_a_secret(&object.content)
+            && !matches!(check, Check::ApiVersion | Check::CustomResourceDefinition)
+        {
+            message = format!("{WITHHELD}; compare its manifest with what {} has and admits", self.target);
+        }
+        Finding::new(severity, check, object.id.on(self.target), message)
     }
 }

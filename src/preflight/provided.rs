@@ -57,11 +57,9 @@ fn its_definition_is_brought(case: &Case<'_>, object: &Object<'_>, found: &mut F
         let is_the_version = |one: &Value| one.text("/name") == version && one.flag("/served");
         crd.text("/spec/names/kind") == &*object.id.kind.kind && crd.items("/spec/versions").iter().any(is_the_version)
     };
-    let every = ObjectId::every(CRD.kind(), "");
-    let coming = case.reading.coming.range(&every..).take_while(|(id, _)| every.covers(id));
-    coming
+    case.coming(CRD)
         .filter(|(id, _)| id.name.split_once('.').is_some_and(|(_, its_group)| its_group == group))
-        .filter(|(_, manifest)| manifest.as_ref().is_some_and(|manifest| defines_it(manifest.object.unpack())))
+        .filter(|(_, manifest)| defines_it(manifest.object.unpack()))
         .any(|(id, _)| case.is_brought(id, found))
 }
 
@@ -105,8 +103,10 @@ fn does_without(case: &Case<'_>, object: &Object<'_>, class: &ObjectId, found: &
 /// Also true if that cannot be known.
 fn has_a_volume(case: &Case<'_>, class: &str, found: &mut Found) -> bool {
     let Some(there) = case.listed(&PERSISTENT_VOLUME.kind(), Check::StorageClass, found) else { return true };
-    let brought = case.objects.iter().filter(|object| object.id.kind == PERSISTENT_VOLUME.kind());
-    there.values().chain(brought.map(|object| &object.content)).any(|one| one.text("/spec/storageClassName") == class)
+    let has_the_class = |volume: &Value| volume.text("/spec/storageClassName") == class;
+    let mut coming = case.coming(PERSISTENT_VOLUME);
+    there.values().any(has_the_class)
+        || coming.any(|(id, volume)| has_the_class(&volume.object.unpack()) && case.is_brought(id, found))
 }
 
 fn default_storage_class_exists(case: &Case<'_>, object: &Object<'_>, found: &mut Found) {

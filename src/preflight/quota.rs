@@ -2,16 +2,23 @@
 //!
 //! Only the least that the objects need is counted, so a quota that is found too small certainly is.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
 use super::case::{Case, Object};
 use crate::{
-    kinds::{self, classes, neighbour::QUOTA, pods, tools},
+    kinds::{
+        self, classes,
+        neighbour::{QUOTA, VOLUME_CLAIM},
+        pods, tools,
+    },
     object::{Json, ObjectId},
     state::{Check, Finding, Severity},
-    world::Found,
+    world::{Found, Live},
 };
 
 /// Amounts are in billionths.
@@ -24,13 +31,12 @@ pub fn quotas_have_room(case: &Case<'_>, found: &mut Found) {
     // One with scopes counts only some of the pods.
     quotas.retain(|_, quota| quota.items("/spec/scopes").is_empty() && !quota.has("/spec/scopeSelector"));
     for (id, quota) in quotas {
-        let is_new_there = |object: &&Object<'_>| object.id.namespace == id.namespace && object.on_the_target.is_none();
-        let new: Vec<&Object<'_>> = case.objects.iter().filter(is_new_there).collect();
+        let objects = Vec::from_iter(case.objects.iter().filter(|object| object.id.namespace == id.namespace));
         let mut shortfalls = Vec::new();
         for (resource, hard) in quota.fields("/spec/hard") {
             let used = there.get(id).and_then(|live| pods::amount(&live["status"]["used"][resource])).unwrap_or(0);
             let Some(left) = pods::amount(hard).map(|hard| hard.saturating_sub(used).max(0)) else { continue };
-            let needed = need_of_all(case, &new, resource);
+            let needed = need_of_all(case, &objects, resource);
             if needed > left {
                 shortfalls.push(format!("{resource} needs {} and has {} left", pods::show(needed), pods::show(left)));
             }
@@ -43,24 +49,48 @@ pub fn quotas_have_room(case: &Case<'_>, found: &mut Found) {
     }
 }
 
-/// The pods of Jobs may run one after another, so only the largest of those has to fit beside the rest.
+/// What is on the target is part of the quota's `used` already. The pods of Jobs may run one after another, so only the
+/// largest of those has to fit beside the rest.
 fn need_of_all(case: &Case<'_>, objects: &[&Object<'_>], resource: &str) -> i128 {
-    let mut lasting: i128 = 0;
-    let mut largest_job = 0;
-    for object in objects {
-        let replicas = i128::from(least_replicas(case, object));
-        let of_a_pod = pods::pod_of(&object.content).map_or(0, |pod| need_of_a_pod(&pod, resource));
-        let claims = classes::claims(&object.content).into_iter().map(|claim| need_of_a_claim(claim, resource));
-        let of_its_claims = claims.fold(0, i128::saturating_add);
-        let itself =
-            if object.id.kind.is("", "PersistentVolumeClaim") { of_its_claims } else { count(object, resource) };
-        let of_its_pods = of_a_pod.saturating_add(of_its_claims).saturating_mul(replicas);
-        lasting = lasting.saturating_add(itself).saturating_add(of_its_pods);
-        if &*object.id.kind.group == "batch" && !object.manifest.stopped {
-            largest_job = largest_job.max(of_a_pod);
-        }
+    let new = objects.iter().filter(|object| object.on_the_target.is_none());
+    let lasting = new.map(|object| lasting_need(case, object, resource)).fold(0, i128::saturating_add);
+    let jobs = objects.iter().filter(|object| has_a_job_to_start(object)).filter_map(|job| pods::pod_of(&job.content));
+    lasting.saturating_add(jobs.map(|pod| need_of_a_pod(&pod, resource)).max().unwrap_or(0))
+}
+
+/// A CronJob that is on the target takes nothing of a quota between its runs.
+fn has_a_job_to_start(object: &Object<'_>) -> bool {
+    let is_between_runs = |there: &Arc<Live>| {
+        object.id.kind.is("batch", "CronJob") && there.object.unpack().items("/status/active").is_empty()
+    };
+    &*object.id.kind.group == "batch"
+        && !object.manifest.stopped
+        && object.on_the_target.as_ref().is_none_or(is_between_runs)
+}
+
+fn lasting_need(case: &Case<'_>, object: &Object<'_>, resource: &str) -> i128 {
+    if object.id.kind == VOLUME_CLAIM.kind() {
+        return need_of_a_claim(&object.content, resource);
     }
-    lasting.saturating_add(largest_job)
+    let replicas = least_replicas(case, object);
+    let of_a_pod = pods::pod_of(&object.content).map_or(0, |pod| need_of_a_pod(&pod, resource));
+    let of_a_template = |template: &Value| {
+        need_of_a_claim(template, resource).saturating_mul(claims_to_make(case, object, template, replicas).into())
+    };
+    let of_its_claims = classes::claims(&object.content).into_iter().map(of_a_template);
+    of_its_claims
+        .chain([count(object, resource), of_a_pod.saturating_mul(replicas.into())])
+        .fold(0, i128::saturating_add)
+}
+
+/// A StatefulSet makes only those of its claims that the plan does not bring, and that the target does not have.
+fn claims_to_make(case: &Case<'_>, workload: &Object<'_>, template: &Value, replicas: i64) -> i64 {
+    let Some(Ok(there)) = case.reading.lists.get(&VOLUME_CLAIM.kind()) else { return 0 };
+    let prefix = format!("{}-{}-", template.text("/metadata/name"), workload.id.name);
+    let all = there.keys().chain(case.objects.iter().map(|object| object.id));
+    let claims = all.filter(|id| id.kind == VOLUME_CLAIM.kind() && id.namespace == workload.id.namespace);
+    let ordinals: BTreeSet<&str> = claims.filter_map(|id| id.name.strip_prefix(&prefix)).collect();
+    (replicas - ordinals.len() as i64).max(0)
 }
 
 fn least_replicas(case: &Case<'_>, workload: &Object<'_>) -> i64 {

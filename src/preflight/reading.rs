@@ -12,7 +12,8 @@ use crate::{
         calls::Services,
         classes,
         neighbour::{
-            CONFIG_MAP, NAMESPACE, NODE, Neighbour, PERSISTENT_VOLUME, POD, QUOTA, SERVICE, STORAGE_CLASS, WORKLOADS,
+            CONFIG_MAP, NAMESPACE, NODE, Neighbour, PERSISTENT_VOLUME, POD, QUOTA, SERVICE, STORAGE_CLASS,
+            VOLUME_CLAIM, WORKLOADS,
         },
     },
     object::{Cluster, GroupKind, Json, ObjectId},
@@ -74,7 +75,7 @@ fn kinds_to_list<'a>(manifests: impl Iterator<Item = &'a Manifest>) -> BTreeSet<
             kinds.extend(classes::ALL.into_iter().filter(|class| class.kind() == named.kind));
         }
         if !classes::claims(&object).is_empty() {
-            kinds.extend([STORAGE_CLASS, PERSISTENT_VOLUME]);
+            kinds.extend([STORAGE_CLASS, PERSISTENT_VOLUME, VOLUME_CLAIM]);
         }
         kinds.extend(Kind::of(&manifest.id.kind).pod.map(|_| NODE));
     }

@@ -9,9 +9,9 @@ use crate::{
     api::{Cause, Error},
     kinds::{
         classes,
-        neighbour::{NAMESPACE, NODE, PERSISTENT_VOLUME, QUOTA, SERVICE},
+        neighbour::{NAMESPACE, NODE, PERSISTENT_VOLUME, QUOTA, SERVICE, VOLUME_CLAIM},
     },
-    object::{Json, ObjectId},
+    object::{Json, ObjectId, marks},
     plan::Manifest,
     state::finding,
     world::{Arrival, Found, Incoming, Moment},
@@ -31,12 +31,12 @@ fn web(replicas: u32, pod: &str, container: &str) -> String {
 /// Green serves every kind, and has `on_green`.
 fn reading(on_green: &[&str], manifests: &[Manifest]) -> Reading {
     let on_green = BTreeMap::from_iter(on_green.iter().map(|yaml| parse(yaml)).map(|one| (ObjectId::of(&one), one)));
-    let kinds = classes::ALL.into_iter().chain([NAMESPACE, NODE, PERSISTENT_VOLUME, QUOTA, SERVICE]);
+    let kinds = classes::ALL.into_iter().chain([NAMESPACE, NODE, PERSISTENT_VOLUME, QUOTA, SERVICE, VOLUME_CLAIM]);
     let list = |kind| on_green.clone().into_iter().filter(|(id, _)| id.kind == kind).collect();
     let served = |one: &Manifest| ((one.api_version.clone(), one.id.kind.clone()), Ok(Some(one.api_version.clone())));
     Reading {
         target: "green".into(),
-        coming: BTreeMap::new(),
+        coming: manifests.iter().map(|one| (one.id.clone(), Some(one.clone()))).collect(),
         lists: kinds.map(|kind| (kind.kind(), Ok(list(kind.kind())))).collect(),
         served: manifests.iter().map(served).collect(),
         sources: BTreeMap::new(),
@@ -88,7 +88,7 @@ fn what_may_yet_work_is_no_blocker() {
     let claim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: nfs}}";
     let by_hand = "{apiVersion: v1, kind: PersistentVolume, metadata: {name: one}, spec: {storageClassName: nfs}}";
     assert_has(found(&[claim], &[]), "blocker (StorageClass)");
-    assert_eq!(found(&[claim], &[by_hand]), "");
+    assert_eq!([found(&[claim], &[by_hand]), found(&[claim, by_hand], &[])], ["", ""]);
 }
 
 #[test]
@@ -118,6 +118,30 @@ fn a_quota_is_too_small_for_the_least_that_the_pods_need_beside_what_is_used() {
     let mut scoped = parse(quota);
     scoped.set("/spec/scopes", vec!["BestEffort"]);
     assert_eq!(found(&[&web(4)], &[&scoped.to_string()]), "");
+}
+
+#[test]
+fn a_stateful_sets_claim_counts_once_against_a_quota() {
+    let quota = "{apiVersion: v1, kind: ResourceQuota, metadata: {name: small, namespace: shop},
+        spec: {hard: {requests.storage: 15Gi}}}";
+    let size = "spec: {storageClassName: '', resources: {requests: {storage: 10Gi}}}";
+    let claim = format!(
+        "{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: data-web-0, namespace: shop}}, {size}}}"
+    );
+    let templates = format!("volumeClaimTemplates: [{{metadata: {{name: data}}, {size}}}], template:");
+    let set = |replicas| web(replicas, "", "").replace("Deployment", "StatefulSet").replace("template:", &templates);
+    assert_eq!([found(&[&set(1), &claim], &[quota]), found(&[&set(2)], &[quota, &claim])], ["", ""]);
+    assert_has(found(&[&set(2), &claim], &[quota]), "requests.storage needs 20Gi and has 15Gi left");
+}
+
+#[test]
+fn no_finding_quotes_an_object_that_was_decrypted() {
+    let mut web = parse(&web(1, "priorityClassName: marker, nodeSelector: {marker: a}", "args: [marker.marker.svc]"));
+    assert_eq!(found(&[&web.to_string()], &[]).lines().filter(|line| line.contains("marker")).count(), 3);
+    web.set_annotation(marks::DECRYPTED, "/spec");
+    let findings = found(&[&web.to_string()], &[]);
+    assert!(!findings.contains("marker"), "{findings}");
+    assert_has(findings, "blocker (PriorityClass): Deployment shop/web: the cause is withheld");
 }
 
 #[test]

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     api::Api,
     estate::{self, Estate, Group, Plans, Scope, State},
-    kinds::{classes, neighbour::WORKLOADS},
+    kinds::classes,
     object::{Json, Name, ObjectId, PlanName},
     plan::{
         Catalog,
@@ -63,7 +63,8 @@ pub async fn promote_all(
         let has_a_plan = earlier.has_a_plan_for(&namespace);
         read.objects.retain(|object| {
             let id = ObjectId::of(object);
-            !owners.contains_key(&id) && !earlier.may_declare(&id) && !(has_a_plan && id.is_secret())
+            let is_dealt_with = owners.contains_key(&id) || earlier.may_declare(&id) || (has_a_plan && id.is_secret());
+            !is_dealt_with
         });
         drafts.insert(namespace.clone(), Draft::new(&requests[&namespace], read, false, warnings));
     }
@@ -89,21 +90,25 @@ async fn leave_out_what_has_moved(
     earlier: &Earlier<'_>,
     warnings: &mut Vec<String>,
 ) -> Result<()> {
+    let mut moved = Vec::new();
     for target in route.targets.iter().filter(|target| estate.versions.knows(target)) {
-        let kinds = WORKLOADS.iter().filter_map(|workload| estate.versions.resource(&workload.kind()));
-        let running = estate::running(&estate::list(api, target, kinds, &[], warnings).await?);
+        let there = estate.read_a_target(api, target, &[], warnings).await?;
         let plans = Plans::new(&route.cluster, Some(target), &earlier.plans, &BTreeMap::new());
         estate.namespaces.retain(|name, namespace| {
-            let state = plans.state(name, namespace, &running);
-            let is_there = |workload| running.contains(&ObjectId::of(workload));
+            let state = plans.state(name, namespace, &there);
+            let is_there = |workload| there.objects.contains_key(&ObjectId::of(workload));
             if state == State::NotPlanned && namespace.workloads().any(is_there) {
                 warnings.push(format!(
-                    "{} runs on {target} already, which blocks its plan; delete the plan, or set conflictResolution",
+                    "{} has workloads on {target} already, which blocks its plan; delete the plan, or set conflictResolution",
                     ObjectId::namespace(name)
                 ));
             }
+            moved.extend((state == State::Moved).then(|| name.clone()));
             state != State::Moved
         });
+    }
+    if !moved.is_empty() {
+        warnings.push(format!("no plan is written for what has moved already: {}", some(&moved, 10)));
     }
     Ok(())
 }

@@ -96,6 +96,52 @@ fn pod_security_is_tried_on_a_pod_even_before_its_namespace_exists() {
 }
 
 #[test]
+fn a_policy_is_a_blocker_only_once_the_namespace_is_as_the_plan_has_it() {
+    let mut story = Story::new();
+    story.bypass_the_proxy();
+    let policy = "spec:
+  matchConstraints:
+    namespaceSelector: {matchExpressions: [{key: exempt, operator: DoesNotExist}]}
+    resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
+  validations:
+    - expression: \"object.spec.containers[0].image != 'NS:latest'\"
+      messageExpression: \"'Pod/' + request.namespace + '/web has a moving tag'\"";
+    let binding = "spec: {policyName: NS, validationActions: [Deny]}";
+    story.install(GREEN, &object("v1", "ValidatingAdmissionPolicy", "NS", policy));
+    story.install(GREEN, &object("v1", "ValidatingAdmissionPolicyBinding", "NS", binding));
+    story.declare(TO_GREEN, &web("NS:latest", 1));
+    let findings = |story: &Story| listed(&story.run("diff -o json").json());
+    eventually("the policy is enforced", || findings(&story) == ["Warning Admission Deployment"]);
+    story.create(GREEN, "");
+    assert_eq!(findings(&story), ["Blocker Admission Deployment"]);
+    let exempt = with("labels: {exempt: 'yes'}", &object("v1", "Namespace", "NS", ""));
+    story.repo.write("shop/manifests/namespace.yaml", &exempt);
+    assert_eq!(findings(&story), ["Warning Admission Deployment"]);
+}
+
+#[test]
+fn a_webhook_that_does_not_answer_for_a_pod_keeps_the_source_up() {
+    let mut story = Story::new();
+    story.bypass_the_proxy();
+    let webhook = "webhooks:
+  - name: pods.NS.example
+    clientConfig: {service: {namespace: NS, name: missing}}
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NS}}
+    rules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
+    admissionReviewVersions: [v1]
+    sideEffects: None";
+    story.install(GREEN, &object("v1", "ValidatingWebhookConfiguration", "NS", webhook));
+    story.create(BLUE, &cron_job());
+    story.create(GREEN, "");
+    story.declare(MOVE, &cron_job());
+    eventually("the webhook is called", || story.run("diff").out.contains("failed calling webhook"));
+    story.run("sync --timeout 5s").exits(3).says("this check was not run on green");
+    assert_eq!(story.get(BLUE, "CronJob/report")["spec"]["suspend"], false);
+    story.delete(GREEN, "ValidatingWebhookConfiguration/NS");
+    story.sync().exits(0);
+}
+
+#[test]
 fn a_check_that_rbac_forbids_says_that_it_was_not_run() {
     let story = Story::shop();
     let rules = "rules: [{apiGroups: ['', apps], resources: [namespaces, deployments, services], verbs: [list]}]";
@@ -117,4 +163,35 @@ fn a_check_that_rbac_forbids_says_that_it_was_not_run() {
     });
     let message = survey()["findings"][2]["message"].take();
     assert!(text(&message).starts_with("this check was not run on green: nodes is forbidden"), "{message}");
+}
+
+#[test]
+fn a_quota_that_a_cron_job_outgrows_holds_the_source_though_the_cron_job_is_written() {
+    let story = Story::new();
+    let large = cron_job().replace("name: app,", "name: app, resources: {requests: {cpu: 2}},");
+    story.create(BLUE, &large);
+    story.create(GREEN, &object("v1", "ResourceQuota", "small", "spec: {hard: {requests.cpu: 1}}"));
+    story.declare(MOVE, &large);
+    story.sync_holds("Blocker").says("requests.cpu needs 2 and has 1 left");
+    assert_eq!(story.get(BLUE, "CronJob/report")["spec"]["suspend"], false);
+}
+
+#[test]
+fn a_survey_only_warns_of_what_a_namespaces_plan_leaves_out() {
+    let story = with_an_urgent_report();
+    let survey = "survey -C blue --to green -n NS";
+    story.run(survey).exits(3).says("blocker (PriorityClass)");
+    story.repo.write(MANIFESTS, "");
+    story.run(survey).exits(0).says("warning (PriorityClass)");
+}
+
+#[test]
+fn a_namespace_has_not_moved_just_because_the_target_runs_one_of_its_name() {
+    let story = Story::new();
+    story.create(BLUE, &settings("dark"));
+    story.create(GREEN, &web("app:1", 1));
+    let state = || story.run("survey -C blue --to green -n NS -o json").json()["namespaces"][0]["state"].take();
+    assert_eq!(state(), "NotPlanned");
+    story.create(GREEN, &settings("dark"));
+    assert_eq!(state(), "Moved");
 }

@@ -98,3 +98,16 @@ fn a_kind_that_the_target_no_longer_has_is_named() {
     promoted.says("green does not serve PodSecurityPolicy; replace those manifests");
     story.run("diff").exits(3).says("blocker (ApiVersion)");
 }
+
+#[test]
+#[ignore = "downloads two more versions of Kubernetes"]
+fn a_job_that_1_21_cannot_suspend_says_so_until_it_is_gone() {
+    let story = Story::on(Clusters::old());
+    let endless = with("annotations: {homeward.dev/health: ignore}", &job("endless", "app:broken"));
+    story.create(BLUE, &endless);
+    story.declare(MOVE, &endless);
+    story.sync().exits(3).says("cannot be suspended");
+    story.declare(&MOVE.replace("ScaleToZero", "Delete"), &endless);
+    story.sync().exits(0);
+    assert!(!story.has(BLUE, "Job/endless"));
+}

@@ -64,6 +64,21 @@ fn a_named_cluster_wins_over_a_selector_and_an_earlier_selector_over_a_later() {
 }
 
 #[test]
+fn no_typo_drops_a_cluster_from_a_selection() {
+    let red = "apiVersion: homeward.dev/v1alpha1\nkind: Cluster\nmetadata: {name: red}\n";
+    let plan = PLAN.replace("- cluster: green", "- clusterAffinity: {}");
+    let green = red.replace("red", "green");
+    let is_valid = |red: &str| {
+        let files = [("plan.yaml", &*plan), ("manifests/a.yaml", SETTINGS), ("green.yaml", &green), ("red.yaml", red)];
+        read(folder(&files.map(|(path, text)| (path, text.as_bytes()))).path()).version(&"shop".into()).is_some()
+    };
+    assert!(is_valid(red) && is_valid(&red.replace("homeward.dev", "postgresql.cnpg.io")));
+    for (right, wrong) in [("homeward", "homward"), (".dev", ""), ("homeward.dev/", ""), ("Cluster", "MemberCluster")] {
+        assert!(!is_valid(&red.replace(right, wrong)), "{right} as {wrong}");
+    }
+}
+
+#[test]
 fn a_selection_that_cannot_be_made_says_where_and_why() {
     let all = "{clusterAffinity: {}}";
     for (inventory, targets, expected) in [

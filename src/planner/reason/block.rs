@@ -17,6 +17,8 @@ pub enum Block {
     Disagreement(Key, Vec<PlanName>),
     /// A retired source is running again. This says who last wrote it.
     BroughtBack(Key, Option<String>),
+    /// The source has dropped a Job's `suspend`.
+    CannotSuspend(Key),
     /// The source has no Helm release of this name.
     NoRelease(Cluster, String),
     /// A pause in Git names an object that does not exist.
@@ -60,6 +62,7 @@ impl Block {
             | Self::Foreign(key, _)
             | Self::Disagreement(key, _)
             | Self::BroughtBack(key, _)
+            | Self::CannotSuspend(key)
             | Self::NothingToPause(key)
             | Self::PauseFails(key, _)
             | Self::PauseUndone(key, _)
@@ -82,6 +85,7 @@ impl Block {
             Self::Conflict(_) | Self::Foreign(..) => "Conflict",
             Self::Disagreement(..) => "Disagreement",
             Self::BroughtBack(..) => "BroughtBack",
+            Self::CannotSuspend(_) => "CannotSuspend",
             Self::NothingToPause(_) | Self::PauseFails(..) => "CannotPause",
             Self::PauseUndone(..) => "PauseUndone",
             Self::NoRoute(..) => "UnknownCluster",
@@ -126,6 +130,10 @@ impl fmt::Display for Block {
                 "{key} was retired, and {} brought it back; add that tool to source.pause, retire it by hand, set \
                  retire: Keep, or revert the plan",
                 who.as_deref().unwrap_or("someone")
+            ),
+            Self::CannotSuspend(key) => write!(
+                f,
+                "{key} cannot be suspended, which takes Kubernetes 1.22; let it finish, delete it, or set retire: Delete"
             ),
             Self::NothingToPause(Key { cluster, id }) => write!(
                 f,

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    kinds::Health,
+    kinds::{Health, neighbour::JOB},
+    object::Json,
     planner::{
         decide::{
             borrow::{self, Borrowing, Progress},
@@ -40,8 +41,16 @@ pub fn stop(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectReco
     match borrowing.progress(stored, object.installation()) {
         Progress::ToDo(record, op) => Retirement { object, objects, live, op, deletes_volumes: false }.decide(record),
         Progress::Done(record) => await_its_pods(object, ObjectRecord { drain: None, ..record }),
+        Progress::Undone if cannot_be_suspended(object, live) => {
+            Decision::block(Block::CannotSuspend(object.key.clone()))
+        }
         Progress::Undone => brought_back(object, objects, stored, live),
     }
+}
+
+/// A server that knows the field gives it a default.
+fn cannot_be_suspended(object: &ObjectState<'_>, live: &Live) -> bool {
+    object.key.id.kind == JOB.kind() && !live.object.unpack().has("/spec/suspend")
 }
 
 pub fn delete(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectRecord, live: &Arc<Live>) -> Decision {
