@@ -28,6 +28,8 @@ fn with_an_urgent_report() -> Story {
 fn what_the_target_lacks_is_in_the_diff_unless_the_plan_brings_it() {
     let mut story = with_an_urgent_report();
     story.bypass_the_proxy();
+    // Karmada dispatches only kinds that its hub knows.
+    story.install(HUB, &widgets());
     let ingress =
         object("networking.k8s.io/v1", "Ingress", "web", "spec: {ingressClassName: NS, rules: [{host: a.example}]}");
     story.repo.write("shop/manifests/more.yaml", &join(&[&claim("data"), &ingress, &widget("")]));

@@ -17,12 +17,12 @@ fn status_lists_each_object_that_is_not_done_and_an_untouched_source_reads_as_ru
     let story = Story::shop();
     story.repo.commit(&[(PLAN, &moving("")), (WEB, &web("app:broken", 2))]);
     let _daemon = story.daemon();
-    story.await_message("ImagePullBackOff");
+    story.await_message("0 of 2 replicas are available");
     let status = story.run("status shop -o json").exits(0).json();
     assert_eq!(objects(&status), ["Unhealthy green Deployment", "Waiting blue Deployment"]);
     let sick = &status["plans"][0]["objects"][0];
     assert_eq!([&sick["group"], &sick["namespace"], &sick["name"]], [&json!("apps"), &json!(story.ns), &json!("web")]);
-    assert!(text(&sick["message"]).contains("ImagePullBackOff"), "{sick}");
+    assert!(text(&sick["message"]).contains("0 of 2 replicas are available"), "{sick}");
     let table = story.run("status shop").exits(0).says("blue running, green progressing").says("OBJECT").out;
     assert!(!table.contains("ConfigMap") && !story.run("status").out.contains("OBJECT"), "{table}");
     let all = objects(&story.run("status shop --objects -o json").exits(0).json());
