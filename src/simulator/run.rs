@@ -282,7 +282,10 @@ impl Simulation<'_> {
     /// So do preflights.
     fn only_preflights_again(&self) -> bool {
         let reports = || self.process.controller.plans.values();
-        let comes_next = |preflight| self.process.wake_at.is_some_and(|at| preflight <= time_at(at));
+        // One that is overdue is in a report that is out of date, as it is while the hub is down.
+        let comes_next = |preflight| {
+            time_at(self.now) < preflight && self.process.wake_at.is_some_and(|at| preflight <= time_at(at))
+        };
         reports().filter_map(|report| report.preflight_at).any(comes_next)
             && reports().all(|report| report.wake_at.is_none())
     }
@@ -408,8 +411,8 @@ impl Simulation<'_> {
         self.fake.0.borrow_mut().flaky = false;
         CLUSTERS.into_iter().chain(["hub"]).for_each(|name| self.set_down(place(name), false));
         self.run_until_idle()?;
-        // No watch keeps findings fresh. Mended ones may let the move go on, and that outdates them once more.
-        for _ in 0..2 {
+        // No watch keeps findings fresh. Three more looks outlast any backoff, and any steps that a mended one lets go.
+        for _ in 0..3 {
             let reports = self.process.controller.plans.values();
             let Some(last) = reports.filter_map(|report| report.preflight_at).max() else { break };
             self.now += Duration::try_from(last.duration_since(time_at(self.now))).unwrap_or_default();
