@@ -70,7 +70,9 @@ impl Script {
         let connected = timeout(DEADLINE, server.client.connect(request)).await.map_err(|_| silent(DEADLINE))?;
         server.shared.count(&server.place, "exec", connected.is_ok());
         let connection = connected.map_err(|error| match server.failure(error, false) {
-            forbidden if forbidden.cause == Cause::Forbidden => forbidden,
+            error if error.cause == Cause::Forbidden => {
+                Error { message: format!("{error}, as deploy/volume-copy does"), ..error }
+            }
             // A pod that has just been deleted gives all sorts of refusal, and a new pod mends each.
             other => Error { cause: Cause::Unreachable, ..other },
         })?;
