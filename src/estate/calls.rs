@@ -92,7 +92,7 @@ mod tests {
             let size = random.usize(1..30);
             let mut callees = || (0..random.usize(..3)).map(|_| random.usize(..size).to_string()).collect();
             let calls = calls(&Vec::from_iter((0..size).map(|number| (number.to_string(), callees()))));
-            let group_of = |name: &Name| calls.order.iter().find(|group| group.namespaces.contains(name)).unwrap();
+            let group_of = |name: &Name| calls.group_of(name).unwrap();
             assert_eq!(calls.order.iter().map(|group| group.namespaces.len()).sum::<usize>(), size, "seed {seed}");
             for (caller, called) in &calls.services {
                 for callee in called.iter().map(|service| &service.namespace) {

@@ -23,7 +23,3 @@ impl Namespace {
         self.objects.iter().filter(|object| GroupKind::of(object) == VOLUME_CLAIM.kind())
     }
 }
-
-pub(super) fn is_stopped(workload: &Value) -> bool {
-    Kind::of(&GroupKind::of(workload)).stop.is_some_and(|stop| stop.is_set(workload))
-}

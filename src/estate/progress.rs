@@ -8,12 +8,9 @@ use std::{
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{
-    namespace::{Namespace, is_stopped},
-    portable::reason_to_skip,
-};
+use super::{namespace::Namespace, portable::reason_to_skip};
 use crate::{
-    kinds::Kind,
+    kinds::{Kind, pods::is_stopped},
     object::{Cluster, Json, Name, ObjectId, PlanName},
     plan::Catalog,
     state::PlanRecord,

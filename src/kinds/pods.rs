@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{quantity, stop::Stop, table::Kind};
-use crate::object::{Json, ObjectId};
+use crate::object::{GroupKind, Json, ObjectId};
 
 /// A pod as the workload's controller would create it. None for a kind that has no pods.
 pub fn pod_of(workload: &Value) -> Option<Value> {
@@ -34,6 +34,11 @@ pub fn pod_of(workload: &Value) -> Option<Value> {
     }
     pod.set("/spec/volumes", volumes);
     Some(pod)
+}
+
+/// Whether it has been told to run no pods. Some may still be ending.
+pub fn is_stopped(workload: &Value) -> bool {
+    Kind::of(&GroupKind::of(workload)).stop.is_some_and(|stop| stop.is_set(workload))
 }
 
 /// How many pods it keeps, at the least. A Job's come and go, so it keeps none.

@@ -137,8 +137,7 @@ struct Staying {
 async fn callers(api: &impl Api, source: &Cluster, services: &Services, coming: &Coming) -> Result<Callers> {
     let staying = |workload: Value| {
         let id = ObjectId::of(&workload);
-        let is_stopped = Kind::of(&id.kind).stop.is_some_and(|stop| stop.is_set(&workload));
-        let stays = !is_stopped && !is_coming(&workload, coming);
+        let stays = !kinds::pods::is_stopped(&workload) && !is_coming(&workload, coming);
         stays.then(|| Staying { id, calls: services.called_by(&workload), names: kinds::references(&workload) })
     };
     let addresses = WORKLOADS.map(|kind| Address::every(source, kind));
