@@ -1,16 +1,24 @@
-# Copy this to .github/workflows/homeward.yaml, and comment.sh to .ci/comment.sh. Set the repository variables
-# HOMEWARD_GIT and HOMEWARD_REV to where you build Homeward from. No cluster credentials are needed.
+# Copy this to .github/workflows/homeward.yaml, and comment.sh and tools.sh to .ci/. Set the two values under `env`,
+# and the name of your default branch. No cluster credentials are needed.
 name: homeward
 
-on: pull_request
+env:
+  HOMEWARD_GIT: https://git.example/homeward.git
+  HOMEWARD_REV: COMMIT # A full hash, since it names the cache.
+
+on:
+  pull_request:
+  # Only a cache that the default branch has saved serves every pull request, and it goes after 7 days unused.
+  push: {branches: [main]}
+  schedule: [{cron: "17 4 * * 1,4"}]
 
 permissions:
   contents: read
   pull-requests: write
 
 concurrency:
-  group: homeward-${{ github.event.pull_request.number }}
-  cancel-in-progress: true
+  group: homeward-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 jobs:
   review:
@@ -21,25 +29,34 @@ jobs:
           fetch-depth: 0 # The diff starts from the merge base.
           persist-credentials: false
 
-      - uses: actions/cache@v4
+      - uses: actions/cache/restore@v4
         id: cache
         with:
           path: ~/.cargo/bin/homeward
-          key: homeward-${{ vars.HOMEWARD_REV }}
+          key: homeward-${{ env.HOMEWARD_REV }}
 
-      - name: Install
+      - name: Build
         if: steps.cache.outputs.cache-hit != 'true'
-        env:
-          SOURCE: ${{ vars.HOMEWARD_GIT }}
-          REV: ${{ vars.HOMEWARD_REV }}
-        run: cargo install --locked --no-default-features --git "$SOURCE" --rev "$REV" homeward
+        run: cargo install --locked --no-default-features --git "$HOMEWARD_GIT" --rev "$HOMEWARD_REV" homeward
+
+      # Saved now, since actions/cache would drop the build if a plan is invalid.
+      - uses: actions/cache/save@v4
+        if: steps.cache.outputs.cache-hit != 'true'
+        with:
+          path: ~/.cargo/bin/homeward
+          key: homeward-${{ env.HOMEWARD_REV }}
+
+      - name: Get kustomize and helm
+        run: |
+          .ci/tools.sh "$RUNNER_TEMP/tools"
+          echo "$RUNNER_TEMP/tools" >>"$GITHUB_PATH"
 
       - name: Validate
         run: homeward validate
 
       # It runs for invalid plans too, so that the comment never shows an older commit's report.
       - name: Diff
-        if: ${{ !cancelled() }}
+        if: ${{ !cancelled() && github.event_name == 'pull_request' }}
         env:
           BASE: origin/${{ github.base_ref }}
         run: |
