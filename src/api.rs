@@ -22,7 +22,7 @@ mod traffic;
 
 pub use self::{
     address::Address,
-    calls::{Api, Listing, Write},
+    calls::{Api, Deleted, Listing, Write},
     client::Kube,
     config::Access,
     error::{Cause, Error, Result},

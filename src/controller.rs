@@ -3,19 +3,24 @@
 //! It is synchronous and does no IO. [`Controller::pass`] turns the planner's steps into tasks, and the results
 //! come back through [`Controller::finish`]. No two tasks for one Key ever run at once.
 //!
-//! A pass starts tasks of seven sorts: writes to the ledger (`ledger.rs`), steps on Works and members (`steps.rs`),
-//! preflights (`preflights.rs`), surveys (`surveys.rs`), copies of volumes (`copies.rs`), checks (`checks.rs`), and
-//! updates of Migrations (`publish.rs`). `results.rs` takes in what they return.
+//! A pass starts tasks of eight sorts: writes to the ledger (`ledger.rs`), steps on Works and members (`steps.rs`),
+//! preflights (`preflights.rs`), surveys (`surveys.rs`), copies of volumes (`copies.rs`), checks (`checks.rs`), the
+//! built-in dispatcher's writes (`dispatch.rs`), and updates of Migrations (`publish.rs`). `results.rs` takes in what
+//! they return.
 
 mod agenda;
 mod backoff;
 mod checks;
 mod copies;
+mod deferral;
+mod dispatch;
+mod lane;
 mod ledger;
 mod preflights;
 mod publish;
 mod queue;
 mod results;
+mod right_of_way;
 mod running_copy;
 mod steps;
 mod surveys;
@@ -27,16 +32,19 @@ use std::{
 };
 
 pub use self::queue::{Job, Ticket};
-use self::{agenda::Agenda, queue::Queue, running_copy::RunningCopy};
+use self::{
+    agenda::Agenda, deferral::Deferral, dispatch::Settling, queue::Queue, right_of_way::RightOfWay,
+    running_copy::RunningCopy,
+};
 use crate::{
+    dispatcher,
     executor::Lock,
     head::Head,
     kinds::Scale,
     object::{Cluster, GroupKind, Key, Name, ObjectId, PlanName, Uid},
     planner::{Activity, Index, Outcome, Plans, Report, Scope},
-    state::Finding,
-    work::Applied,
-    world::{CopyResult, Outage, Place, Seen, Sighting, World},
+    state::{Finding, migration::Phase},
+    world::{CopyResult, Live, Outage, Place, Seen, Sighting, World},
 };
 
 /// A plan may wait for a time of day, such as the start of a window. The wall clock can jump, so such a plan is looked
@@ -82,23 +90,16 @@ pub struct Controller {
     outdated_statuses: BTreeSet<Lock>,
     /// Objects that the built-in dispatcher has applied, and whose Work's status does not say so yet.
     settling: HashMap<Key, Settling>,
-    /// Objects and plans with only progress to write. They wait until the backlog has gone, or `progress_flush_at`.
-    deferred: BTreeSet<Lock>,
-    progress_flush_at: Duration,
+    deferred_progress: Deferral,
+    deferred_records: Deferral,
+    deferred_surveys: Deferral,
     /// The monotonic time of the last pass, which is when `world.now` was last set.
     last_pass: Duration,
     /// The tasks on volumes that are running, by the Key of their custody.
     copies: BTreeMap<Key, RunningCopy>,
+    right_of_way: RightOfWay,
     agenda: Agenda,
     queue: Queue,
-}
-
-/// A write to a member whose report is held back until the object is healthy, so that one status write does for two.
-#[derive(Clone, Copy)]
-struct Settling {
-    applied: Applied,
-    /// The status is written then, even if the object is still unhealthy.
-    until: Duration,
 }
 
 impl Controller {
@@ -117,10 +118,12 @@ impl Controller {
             whole_passes: false,
             outdated_statuses: BTreeSet::new(),
             settling: HashMap::new(),
-            deferred: BTreeSet::new(),
-            progress_flush_at: Duration::ZERO,
+            deferred_progress: Deferral::of_progress(),
+            deferred_records: Deferral::before_steps(),
+            deferred_surveys: Deferral::before_steps(),
             last_pass: Duration::ZERO,
             copies: BTreeMap::new(),
+            right_of_way: RightOfWay::default(),
             agenda: Agenda::default(),
             queue: Queue::default(),
         }
@@ -158,9 +161,11 @@ impl Controller {
     }
 
     /// A new commit takes over at once, whatever was backing off.
-    pub fn set_head(&mut self, head: Head) {
+    pub fn set_head(&mut self, head: Head, now: Duration) {
         let old = self.world.head.replace(Arc::new(head));
-        self.agenda.add_head(&self.world, old.as_deref(), &self.plans);
+        let changed = self.agenda.add_head(&self.world, old.as_deref(), &self.plans);
+        self.world.fights.forget(|key| self.agenda.index.watching(&key.id).any(|plan| changed.contains(plan)));
+        self.give_way_to(changed, now);
         self.queue.backoff.reset();
         self.world.dry_runs.clear();
         self.world.copies.answers.retain(|_, answer| !matches!(answer.result, CopyResult::Refused(_)));
@@ -177,6 +182,9 @@ impl Controller {
             return;
         }
         self.agenda.add_sighting(&self.world, &sighting);
+        if let Sighting::Member(key, _, Some(live)) = &sighting {
+            self.look_for_a_rival(key, live);
+        }
         let old_work = match &sighting {
             Sighting::Work(id, ..) => self.world.works.by_id.get(id).cloned(),
             _ => None,
@@ -184,6 +192,16 @@ impl Controller {
         self.world.see(sighting);
         if let Some(old_work) = old_work {
             old_work.keys().for_each(|key| self.forget_status_if_work_is_gone(key));
+        }
+    }
+
+    /// Call this before the world takes `live` in.
+    fn look_for_a_rival(&mut self, key: &Key, live: &Live) {
+        let world = &mut self.world;
+        let Some(before) = world.members.seen(key).live() else { return };
+        let rival = world.works.holding(key).find_map(|work| dispatcher::rival(work.own.as_ref()?, before, live));
+        if let Some(rival) = rival {
+            world.fights.note_edit(key, rival, world.now);
         }
     }
 
@@ -235,9 +253,11 @@ impl Controller {
         self.last_pass = now;
         self.queue.begin(now, &mut self.agenda);
         self.read_meters(now);
-        if !self.queue.has_backlog() || now >= self.progress_flush_at {
-            std::mem::take(&mut self.deferred).iter().for_each(|lock| self.agenda.add_lock(lock));
+        let has_backlog = self.queue.has_backlog();
+        for deferral in [&mut self.deferred_progress, &mut self.deferred_records, &mut self.deferred_surveys] {
+            deferral.release(has_backlog, now, &mut self.agenda);
         }
+        self.review_the_right_of_way(now);
         let mut pass = PassResult::default();
         self.world.apply_the_ledger();
         if !self.reload_or_repair_the_ledger() {
@@ -245,6 +265,9 @@ impl Controller {
         } else if !self.world.knows_the_hub() || !git_was_tried {
             self.agenda.look_ahead(&self.world);
         } else {
+            if self.is_standing_still() {
+                self.agenda.narrow_to(&self.right_of_way.plans);
+            }
             if !self.agenda.is_empty() {
                 pass.changed = self.plan(now);
             }
@@ -253,13 +276,23 @@ impl Controller {
         PassResult {
             jobs: std::mem::take(&mut self.queue.jobs),
             stale_head: self.stale_head,
-            wake_at: self.queue.wake_at(),
+            wake_at: self.wake_at(),
             ..pass
         }
     }
 
+    fn wake_at(&self) -> Option<Duration> {
+        let deferrals = [&self.deferred_progress, &self.deferred_records, &self.deferred_surveys].map(Deferral::due);
+        [self.queue.wake_at(), self.right_of_way.standstill_ends].into_iter().chain(deferrals).flatten().min()
+    }
+
+    fn may_defer<'a>(&self, locks: impl IntoIterator<Item = &'a Lock>) -> bool {
+        self.queue.has_backlog() && !locks.into_iter().any(|lock| self.has_right_of_way(lock))
+    }
+
     fn is_settled(&self) -> bool {
-        let has_more_to_do = self.stale_head || !self.outdated_statuses.is_empty() || !self.agenda.is_empty();
+        let has_more_to_plan = self.stale_head || !self.agenda.is_empty() || self.is_standing_still();
+        let has_more_to_do = has_more_to_plan || !self.outdated_statuses.is_empty();
         let is_at_rest = |report: &Report| matches!(report.activity, Activity::AtRest | Activity::Stopped);
         !has_more_to_do && self.queue.is_idle() && self.plans.values().all(is_at_rest) && !self.is_reading_orphans()
     }
@@ -300,16 +333,19 @@ impl Controller {
                 self.every_plan(&reports)
             }
         };
+        let failed = self.newly_failed(&reports);
         self.keep_reports(&looked_at, reports, now);
 
         // Whatever starts first takes its locks first. The ledger leads, so that no write to an object gets ahead of
         // the record that covers it.
         self.store(ledger, now);
         for batch in batches {
-            self.start_steps(batch);
+            if !self.change_a_draft(&batch, &works, now) {
+                self.start_steps(batch);
+            }
         }
         self.make_preflights(&looked_at, preflights);
-        self.survey(surveys);
+        self.survey(surveys, now);
         self.run_volume_tasks(volume_tasks, now);
         self.forget_checks_that_have_ended(&looked_at);
         self.make_checks(checks);
@@ -319,7 +355,21 @@ impl Controller {
             }
         }
         self.publish(&looked_at);
+        if !failed.is_empty() {
+            self.give_way_to(failed, now);
+        }
         looked_at
+    }
+
+    /// Their traffic, or all of their move, may have to go back.
+    fn newly_failed(&self, reports: &BTreeMap<PlanName, Report>) -> Plans {
+        let has_failed = |report: &Report| matches!(report.progress.phase, Phase::Failed | Phase::RolledBack);
+        let is_news = |plan: &PlanName| self.plans.get(plan).is_some_and(|old| !has_failed(old));
+        reports
+            .iter()
+            .filter(|(plan, report)| has_failed(report) && is_news(plan))
+            .map(|(plan, _)| plan.clone())
+            .collect()
     }
 
     /// The plans that have a new report, an old one, or a Migration.

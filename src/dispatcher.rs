@@ -13,12 +13,12 @@ use crate::{
     kinds::{self, Health},
     object::{
         Json, Key, Packed, Uid,
-        json::{ANNOTATIONS, LABELS},
+        json::{ANNOTATIONS, LABELS, child},
         marks,
     },
     plan::Manifest,
     work::{Applied, Condition, ManifestStatus, Own, Shape, Status, Work},
-    world::{Live, Owner, Settings, World},
+    world::{Live, Owner, Rival, Settings, World},
 };
 
 #[derive(Debug)]
@@ -38,6 +38,12 @@ impl Dispatch {
     /// Its status is likely to change again in a moment.
     pub fn may_wait(&self) -> bool {
         !self.apply && self.live.as_ref().is_some_and(|live| live.health != Health::Healthy)
+    }
+
+    /// The size of the objects that it handles.
+    pub fn bytes(&self) -> usize {
+        let work = self.work.own.as_ref().map_or(0, |own| own.object.size());
+        work.max(self.live.as_ref().map_or(0, |live| live.object.size()))
     }
 }
 
@@ -65,7 +71,7 @@ pub fn next(
         && !is_in_step
         && own.shape.is_some()
         && refusal(own, live.map(Arc::as_ref)).is_none();
-    let stale = || status(key, own, live.map(Arc::as_ref), unreported.map(Ok), "") != own.status;
+    let stale = || own.is_a_draft || status(key, own, live.map(Arc::as_ref), unreported.map(Ok), "") != own.status;
     (apply || stale()).then(|| Dispatch {
         key: key.clone(),
         work: work.clone(),
@@ -98,6 +104,27 @@ pub fn is_intact(own: &Own, live: &Live) -> bool {
     }
     let update = Update::new(own.manifest(), &shape.members_fields, live);
     Ownership::new(&update.declared, live).is_intact(&update.wanted)
+}
+
+/// Who has undone a part of the Work's manifest, if that is how `before` has become `live`.
+pub fn rival(own: &Own, before: &Live, live: &Live) -> Option<Rival> {
+    let shape = own.shape.as_ref()?;
+    let was_applied = before.uid == live.uid && before.applied == own.digest && live.applied == own.digest;
+    if !was_applied || before.fingerprint == live.fingerprint || live.api_version != own.api_version {
+        return None;
+    }
+    let update = Update::new(own.manifest(), &shape.members_fields, live);
+    let rival = Ownership::new(&update.declared, live).rival(&update.wanted)?;
+    Some(Rival { name_and_field: rival.name_and_field.or_else(|| edited_label_or_annotation(&update.wanted, live)) })
+}
+
+/// With who has set it.
+fn edited_label_or_annotation(wanted: &Value, live: &Live) -> Option<(String, String)> {
+    let object = live.object.unpack();
+    let mut fields =
+        [LABELS, ANNOTATIONS].into_iter().flat_map(|map| wanted.fields(map).map(move |(key, _)| child(map, key)));
+    let edited = fields.find(|field| object.has(field) && object.at(field) != wanted.at(field))?;
+    Some((live.writer(Some(&edited))?, edited))
 }
 
 /// The JSON pointers of the fields that other controllers have added to `live`.

@@ -167,12 +167,14 @@ impl Engine {
         // What to look for in Git depends on the plan records.
         let read_git_at = if self.controller.knows_the_ledger() { self.git.next_start() } else { None };
         tokio::select! {
+            // Watches and tasks are taken in below anyway, so their flood must not keep a commit waiting here.
+            biased;
+            answer = self.git.answer() => self.take_head(answer?)?,
+            () = until(read_git_at) => self.read_git()?,
+            () = self.push.notified() => self.take_a_push()?,
+            Some(kind) = self.repairs.installed() => self.repairs.note_installed(&kind?),
             observation = self.feeds.next() => self.observe(observation?)?,
             Some(job) = self.jobs.join_next() => self.finish(job.context("a step died")?)?,
-            answer = self.git.answer() => self.take_head(answer?)?,
-            Some(kind) = self.repairs.installed() => self.repairs.note_installed(&kind?),
-            () = until(read_git_at) => self.git.start(&self.controller.world)?,
-            () = self.push.notified() => self.git.note_push(),
             () = until(self.wake_at) => {}
         }
         sleep_until(self.rest_until.into()).await;
@@ -189,6 +191,19 @@ impl Engine {
             self.tidy();
         }
         Ok(())
+    }
+
+    fn take_a_push(&mut self) -> Result<()> {
+        self.git.note_push();
+        let is_due = self.git.next_start().is_some_and(|start| start <= Instant::now());
+        if is_due && self.controller.knows_the_ledger() { self.read_git() } else { Ok(()) }
+    }
+
+    fn read_git(&mut self) -> Result<()> {
+        if self.git.is_for_a_push() {
+            self.controller.expect_a_commit(self.started.elapsed());
+        }
+        self.git.start(&self.controller.world)
     }
 
     fn observe(&mut self, observation: Observation) -> Result<()> {
@@ -287,7 +302,7 @@ impl Engine {
                 tracing::warn!("{problem}");
             }
         }
-        self.controller.set_head(head);
+        self.controller.set_head(head, self.started.elapsed());
         self.git.has_new_head = true;
         Ok(())
     }

@@ -17,6 +17,7 @@ pub mod store;
 mod survey;
 mod task;
 mod volumes;
+mod works;
 
 use std::sync::{Arc, Mutex};
 
@@ -25,9 +26,9 @@ use serde_json::Value;
 
 pub use self::task::{Close, Done, Lock, Preflights, Publish, Task, Transition, VolumeWork};
 use crate::{
-    api::{Address, Api, Cause, Error, Listing, Result, Write},
+    api::{Address, Api, Cause, Deleted, Error, Listing, Result, Write},
     object::{Cluster, Json, Uid},
-    world::{Live, Place, Settings, Sighting, Subject},
+    world::{Gone, Live, Place, Settings, Sighting, Subject},
 };
 
 pub struct Executor<'a, A> {
@@ -147,6 +148,17 @@ impl<A: Api> Executor<'_, A> {
 
     async fn delete(&self, place: &Place, object: &Value) -> Result<()> {
         let result = self.api.delete(place, object).await;
+        result.and(self.read(&Address::of(place, object)).await.map(drop))
+    }
+
+    /// As [`Self::delete`], with no read if the answer says that it has gone. Before an object's record goes, the object
+    /// and its Work are read afresh anyway.
+    async fn delete_and_note(&self, place: &Place, object: &Value, gone: Gone) -> Result<()> {
+        let result = self.api.delete(place, object).await;
+        if result == Ok(Deleted::Gone) {
+            self.note(|done| done.gone.push(gone));
+            return Ok(());
+        }
         result.and(self.read(&Address::of(place, object)).await.map(drop))
     }
 }

@@ -8,6 +8,7 @@ mod revision;
 #[cfg(feature = "sandbox")]
 mod scratch;
 mod signature;
+mod unreadable_clones;
 
 #[cfg(feature = "sandbox")]
 pub use self::scratch::Scratch;

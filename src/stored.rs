@@ -9,6 +9,7 @@ use crate::{
     git::{Checkout, Location},
     object::Json,
     plan::Reader,
+    state::page::PageSecret,
     state::{Ledger, Migration, history::Archive},
     work::Work,
     world::Live,
@@ -22,6 +23,10 @@ fn stored(kind: &str) -> Vec<Value> {
     let objects = Vec::from_iter(list.items("/items").iter().filter(|object| object["kind"] == kind).cloned());
     assert!(!objects.is_empty());
     objects
+}
+
+fn ledger_secrets() -> Vec<PageSecret> {
+    stored("Secret").into_iter().map(PageSecret::new).collect()
 }
 
 /// A later release may add to what it reads, and must drop nothing.
@@ -39,10 +44,9 @@ fn assert_holds(read: &Value, stored: &Value, at: &str) {
 
 #[test]
 fn the_ledger_opens_whole_with_each_item_on_its_page() {
-    let secrets = stored("Secret");
-    let (ledger, unused) = Ledger::decode(&secrets, None).unwrap();
+    let (ledger, unused) = Ledger::decode(&ledger_secrets(), None).unwrap();
     assert!(unused.is_empty() && ledger.damage().is_empty());
-    for secret in &secrets {
+    for secret in &stored("Secret") {
         let compressed = BASE64_STANDARD.decode(secret.text("/data/page")).unwrap();
         let mut text = String::new();
         flate2::read::GzDecoder::new(&compressed[..]).read_to_string(&mut text).unwrap();
@@ -60,7 +64,7 @@ fn the_ledger_opens_whole_with_each_item_on_its_page() {
 fn a_missing_page_of_a_ready_plan_is_noticed_without_an_index() {
     let web = "green/apps/Deployment/store/web".parse().unwrap();
     let without = |index: usize| {
-        let mut secrets = stored("Secret");
+        let mut secrets = ledger_secrets();
         secrets.remove(index);
         Ledger::decode(&secrets, None).unwrap().0
     };
@@ -72,7 +76,7 @@ fn a_missing_page_of_a_ready_plan_is_noticed_without_an_index() {
 /// Otherwise an upgrade would take every plan for a new version.
 #[test]
 fn the_same_files_give_the_version_that_is_in_force() {
-    let (ledger, _) = Ledger::decode(&stored("Secret"), None).unwrap();
+    let (ledger, _) = Ledger::decode(&ledger_secrets(), None).unwrap();
     let folder = tempfile::tempdir().unwrap();
     for file in ["plans.yaml", "manifests.yaml"] {
         fs::copy(Path::new(FOLDER).join(file), folder.path().join(file)).unwrap();

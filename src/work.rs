@@ -164,7 +164,7 @@ impl Shape {
         mark(&mut marked, cluster, work.text("/metadata/name"), installation);
         let digest = work.annotation(WITH_MEMBERS_FIELDS).or(manifest.annotation(marks::DIGEST));
         let intact = marked == *manifest
-            && digest.and_then(Digest::parse) == Some(Digest::of(&kinds::prune(marked)))
+            && digest.and_then(Digest::parse) == Some(Digest::of_owned(kinds::prune(marked)))
             && work.items("/spec/workload/manifests").len() == 1;
         intact.then_some(shape)
     }
@@ -203,9 +203,28 @@ pub struct Own {
     /// Of the manifest with its marks.
     pub manifest_digest: Digest,
     pub status: Status,
+    /// It is only in this process's memory so far. See [`Work::draft`].
+    pub is_a_draft: bool,
 }
 
 impl Work {
+    /// A new Work that the built-in dispatcher applies before the hub has it. The hub then gets it in one write, with
+    /// its status. If the process dies in between, that is as if someone had deleted the Work: the object's record is
+    /// stored already, and the next process writes the Work again.
+    ///
+    /// An update is never drafted. After a crash, the old Work would be applied over the new object.
+    pub fn draft(
+        manifest: &Manifest,
+        shape: &Shape,
+        cluster: &Cluster,
+        name: &str,
+        installation: &str,
+    ) -> Option<Self> {
+        let mut work = Self::parse(shape.build(shape.content(manifest), cluster, name, installation), installation)?;
+        work.own.as_mut()?.is_a_draft = true;
+        Some(work)
+    }
+
     /// None for a Work outside the namespaces that are dispatched.
     pub fn parse(mut work: Value, installation: &str) -> Option<Self> {
         let cluster: Cluster = work.text("/metadata/namespace").strip_prefix(NAMESPACE_PREFIX)?.into();
@@ -223,6 +242,7 @@ impl Work {
                 digest: manifest.annotation(marks::DIGEST).and_then(Digest::parse),
                 manifest_digest: Digest::of(manifest),
                 status: status.unwrap_or_default(),
+                is_a_draft: false,
                 object: Packed::new(work),
             }
         });

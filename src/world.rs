@@ -3,6 +3,7 @@
 mod checks;
 mod copies;
 mod detail;
+mod fights;
 mod live;
 mod members;
 mod mirror;
@@ -23,6 +24,7 @@ use serde_json::Value;
 pub use self::{
     checks::{CheckId, Reading},
     copies::{Answer, Copies, CopyProgress, CopyResult},
+    fights::{Fights, Rival},
     live::{Live, Owner},
     members::{Members, Outage, Seen},
     mirror::{Mirror, Works},
@@ -115,6 +117,13 @@ pub enum Sighting {
     Push,
 }
 
+/// What a deletion has removed. The answer to one has no revision.
+#[derive(Debug)]
+pub enum Gone {
+    Member(Key, Uid),
+    Work(Arc<Work>),
+}
+
 impl Sighting {
     /// None for the hub's other objects, which are not mirrored.
     pub fn new(place: &Place, id: &ObjectId, revision: u64, object: Option<Value>, installation: &str) -> Option<Self> {
@@ -160,6 +169,7 @@ pub struct World {
     /// Objects that have been read afresh since the last write for them.
     pub confirmed: BTreeSet<Key>,
     pub failures: BTreeMap<Key, Failure>,
+    pub fights: Fights,
     pub dry_runs: BTreeMap<Key, DryRunResult>,
     pub surveys: BTreeMap<Key, Survey>,
     /// By plan and target.
@@ -187,6 +197,7 @@ impl World {
             hub_serves: BTreeMap::new(),
             confirmed: BTreeSet::new(),
             failures: BTreeMap::new(),
+            fights: Fights::default(),
             dry_runs: BTreeMap::new(),
             surveys: BTreeMap::new(),
             preflights: BTreeMap::new(),
@@ -207,6 +218,23 @@ impl World {
             Sighting::Work(id, revision, Some(_)) => self.works.by_id.revision(id) >= Some(*revision),
             Sighting::Migration(plan, revision, Some(_)) => self.migrations.revision(plan) >= Some(*revision),
             _ => false,
+        }
+    }
+
+    /// Its absence, just after it was last seen. None if a watch has shown something newer already.
+    pub fn sighting_of(&self, gone: Gone) -> Option<Sighting> {
+        match gone {
+            Gone::Member(key, uid) => {
+                self.members.seen(&key).live().filter(|live| live.uid == uid)?;
+                let last_seen = self.members.revision(&key)?;
+                Some(Sighting::Member(key, last_seen.saturating_add(1), None))
+            }
+            Gone::Work(work) => {
+                let id = work::id(&work.cluster, &work.name);
+                self.works.by_id.get(&id).filter(|known| Arc::ptr_eq(known, &work))?;
+                let last_seen = self.works.by_id.revision(&id)?;
+                Some(Sighting::Work(id, last_seen.saturating_add(1), None))
+            }
         }
     }
 

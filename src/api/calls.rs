@@ -39,12 +39,21 @@ pub enum Write {
     Evict,
 }
 
+/// What a server's answer to a deletion shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deleted {
+    /// This call has removed it.
+    Gone,
+    /// It waits for a finalizer or its pods, or was not there.
+    Unclear,
+}
+
 pub trait Api {
     /// A kind that the server does not serve in any version has no objects.
     async fn list(&self, at: &Address, labels: &str) -> Result<Listing>;
     async fn write(&self, place: &Place, how: Write, object: &Value) -> Result<Value>;
     /// Guarded by the UID and resource version of `object`. One that is gone already counts as deleted.
-    async fn delete(&self, place: &Place, object: &Value) -> Result<()>;
+    async fn delete(&self, place: &Place, object: &Value) -> Result<Deleted>;
     /// Every kind that can be listed, and the groups that did not answer.
     async fn resources(&self, place: &Place) -> Result<(Vec<Resource>, Vec<Silent>)>;
 

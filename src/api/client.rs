@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{
     address::Address,
-    calls::{Api, Listing, Write},
+    calls::{Api, Deleted, Listing, Write},
     config::{self, Access, Loaded},
     error::{Cause, Error, Result},
     exec::Script,
@@ -275,7 +275,7 @@ impl Api for Kube {
         self.server(&Place::Member(cluster.clone())).await?.identity().await
     }
 
-    async fn delete(&self, place: &Place, object: &Value) -> Result<()> {
+    async fn delete(&self, place: &Place, object: &Value) -> Result<Deleted> {
         let server = self.server(place).await?;
         let at = Address::of(place, object);
         let path = format!("{}/{}", server.path_to_write(&at).await?, escape(&at.id.name));
@@ -288,7 +288,13 @@ impl Api for Kube {
             Call { body: Some(&options), secret: holds_a_secret(object), ..Call::new(Method::DELETE, path, &at) };
         match server.call(&call).await {
             Err(error) if error.cause != Cause::NotFound => Err(error),
-            _ => Ok(()),
+            Err(_) => Ok(Deleted::Unclear),
+            // An object that stays for now is sent back. Some kinds are also sent back when they have gone.
+            Ok(answer) => {
+                let answer: Value = parse(&answer).unwrap_or_default();
+                let is_gone = answer.text("/kind") == "Status" && answer.text("/status") == "Success";
+                Ok(if is_gone { Deleted::Gone } else { Deleted::Unclear })
+            }
         }
     }
 

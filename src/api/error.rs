@@ -33,6 +33,8 @@ pub enum Cause {
     UnknownFields,
     /// The write was made, and something took our marks off it.
     Stripped,
+    /// The answer is longer than the call allows.
+    TooLarge,
     /// The server has no such kind.
     Unserved,
     /// The kind is namespaced, or is not, against what was assumed.
@@ -72,6 +74,9 @@ impl Error {
                     Some(AuthError::ReadTokenFile(why, file)) => {
                         format!("{}: {why}; check the kubeconfig's tokenFile", file.display())
                     }
+                    Some(AuthError::Oidc(_)) => "the kubeconfig's OIDC token has expired, and cannot be refreshed; \
+                                                 log in again, or use a credential plugin such as kubelogin"
+                        .into(),
                     Some(_) => "the kubeconfig's credential plugin gave no credential; try it by hand".into(),
                     None => chain.last().map(ToString::to_string).unwrap_or_default(),
                 };

@@ -27,8 +27,11 @@ use crate::{
 /// The server ends a watch after this long, so one that stays silent for longer is dead.
 pub(super) const WATCH: Duration = Duration::from_secs(45);
 
-const PAGE: usize = 250;
+const PAGE: usize = 500;
 const LARGE_PAGE: usize = 5000;
+/// A server limits a page by its number of objects, and each may have a megabyte. So a page that is longer than this is
+/// broken off, and asked for again with fewer.
+const PAGE_BYTES: usize = 8 << 20;
 
 const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
@@ -74,6 +77,36 @@ fn open(raw: &RawValue, resource: &Resource, wanted: &impl Fn(&ObjectId) -> bool
     Ok(Some(object))
 }
 
+/// The pages of one list.
+struct Pages<'a> {
+    server: &'a Server,
+    at: &'a Address,
+    path: String,
+    accept: &'static str,
+    /// How many objects to ask for. It follows their size.
+    limit: usize,
+    large_pages: bool,
+}
+
+impl Pages<'_> {
+    /// `next` is the last page's token, or empty.
+    async fn fetch(&mut self, next: &str) -> Result<String> {
+        loop {
+            let path = format!("{}&limit={}&continue={}", self.path, self.limit, escape(next));
+            let most_bytes = if self.large_pages || self.limit == 1 { usize::MAX } else { PAGE_BYTES };
+            let call = Call { accept: self.accept, most_bytes, ..Call::new(Method::GET, path, self.at) };
+            match self.server.call(&call).await {
+                Err(error) if error.cause == Cause::TooLarge => self.limit = self.limit.div_ceil(10),
+                Ok(text) if text.len() < PAGE_BYTES / 4 && self.limit < PAGE => {
+                    self.limit = PAGE.min(self.limit * 2);
+                    return Ok(text);
+                }
+                text => return text.inspect_err(|error| self.server.forget_if_gone(self.at, error)),
+            }
+        }
+    }
+}
+
 impl Server {
     /// Reads in pages, and keeps only what is wanted, so memory does not grow with other people's objects.
     /// Each object goes through `keep` as it comes, with the list's revision.
@@ -91,26 +124,22 @@ impl Server {
             items: Option<Vec<&'a RawValue>>,
         }
         let resource = self.resource(at).await?;
-        let limit = if large_pages { LARGE_PAGE } else { PAGE };
-        let mut path =
-            format!("{}?limit={limit}&labelSelector={}", resource.collection(&at.id.namespace), escape(labels));
+        let mut path = format!("{}?labelSelector={}", resource.collection(&at.id.namespace), escape(labels));
         if !at.id.is_every() {
             let name = at.id.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
             path += &format!("&fieldSelector={}", escape(&format!("metadata.name={name}")));
         }
-        let fetch = async |next: &str| {
-            let call = Call::new(Method::GET, format!("{path}&continue={}", escape(next)), at);
-            let text = self.call(&Call { accept: if metadata_only { METADATA } else { JSON }, ..call }).await;
-            text.inspect_err(|error| self.forget_if_gone(at, error))
-        };
+        let accept = if metadata_only { METADATA } else { JSON };
+        let mut pages =
+            Pages { server: self, at, path, accept, limit: if large_pages { LARGE_PAGE } else { PAGE }, large_pages };
         let mut items = Vec::new();
-        let mut text = fetch("").await?;
+        let mut text = pages.fetch("").await?;
         loop {
             let Page { metadata, items: raw } = parse(&text)?;
             let revision = metadata.resource_version.parse().unwrap_or_default();
             let next = metadata.r#continue;
             // The server prepares the next page while this one is read.
-            let more = async { if next.is_empty() { Ok(None) } else { fetch(&next).await.map(Some) } };
+            let more = async { if next.is_empty() { Ok(None) } else { pages.fetch(&next).await.map(Some) } };
             let read = async {
                 for (index, raw) in raw.into_iter().flatten().enumerate() {
                     items.extend(open(raw, &resource, &wanted)?.map(|object| keep(object, revision)));

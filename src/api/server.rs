@@ -6,8 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::Method;
-use kube::Client;
+use http::{Method, header::RETRY_AFTER};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use kube::{Client, client::Body, core::Status};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::{
@@ -27,6 +28,8 @@ use crate::{object::GroupKind, world::Place};
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(20);
 pub(super) const JSON: &str = "application/json";
+/// A server that asks for a longer pause may be asked again after this.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A credential that is refused is looked up again, but not more often than this.
 const LOG_IN_AGAIN: Duration = Duration::from_secs(2);
 
@@ -58,12 +61,31 @@ pub(super) struct Call<'a> {
     /// for writes has passed, since it is what moves that deadline.
     pub lease: bool,
     pub accept: &'static str,
+    /// A longer answer is broken off, and the call fails as [`Cause::TooLarge`].
+    pub most_bytes: usize,
+}
+
+/// What a server has answered.
+enum Answer {
+    Text(String),
+    TooLarge,
+    /// With the pause that it asks for.
+    Busy(Box<Status>, Duration),
 }
 
 impl Call<'_> {
     pub fn new(method: Method, path: String, at: &Address) -> Self {
         let lease = at.place == Place::Hub && &*at.id.kind.kind == "Lease";
-        Self { method, path, body: None, secret: false, deadline: DEADLINE, lease, accept: JSON }
+        Self {
+            method,
+            path,
+            body: None,
+            secret: false,
+            deadline: DEADLINE,
+            lease,
+            accept: JSON,
+            most_bytes: usize::MAX,
+        }
     }
 }
 
@@ -122,27 +144,32 @@ impl Server {
         Error::from_kube(error, secret)
     }
 
-    /// Makes the call. If the server says that it is too busy, tries again after the pause that it asks for, until half
-    /// the deadline has gone.
+    /// Makes the call. If the server says that it is too busy, tries again after the pause that it asks for, unless
+    /// that would take more than half the deadline.
     pub async fn call(&self, call: &Call<'_>) -> Result<String> {
         let started = Instant::now();
         let result = loop {
             match self.attempt(call).await? {
-                Err(kube::Error::Api(status)) if is_busy(&status) && started.elapsed() < call.deadline / 2 => {
-                    let asked = status.details.map_or(0, |details| details.retry_after_seconds).clamp(1, 5);
-                    sleep(Duration::from_secs(asked.into()).mul_f32(1.0 + fastrand::f32() / 4.0)).await;
+                Ok(Answer::Busy(_, pause)) if started.elapsed() + pause < call.deadline / 2 => {
+                    sleep(pause.mul_f32(1.0 + fastrand::f32() / 4.0)).await;
                 }
-                answer => break answer.map_err(|error| self.failure(error, call.secret)),
+                Ok(Answer::Busy(status, _)) => break Err(Error::from_status(&status, call.secret)),
+                Ok(Answer::Text(text)) => break Ok(text),
+                Ok(Answer::TooLarge) => break Err(Error::new(Cause::TooLarge, "the answer is too large")),
+                Err(error) => break Err(self.failure(error, call.secret)),
             }
         };
-        let expected = |error: &Error| matches!(error.cause, Cause::Stale | Cause::NotFound);
+        let expected = |error: &Error| matches!(error.cause, Cause::Stale | Cause::NotFound | Cause::TooLarge);
         self.shared.count(&self.place, verb(&call.method), result.as_ref().err().is_none_or(expected));
         result
     }
 
-    async fn attempt(&self, call: &Call<'_>) -> Result<Result<String, kube::Error>> {
+    async fn attempt(&self, call: &Call<'_>) -> Result<Result<Answer, kube::Error>> {
         // A step that has waited long should be planned again, not run.
-        let queued = || Error::new(Cause::Unreachable, "earlier calls are still waiting for an answer");
+        let queued = || match self.limiter.is_pausing() {
+            true => Error::new(Cause::Busy, "it has too many requests, and has asked for a pause"),
+            false => Error::new(Cause::Unreachable, "earlier calls are still waiting for an answer"),
+        };
         let turn = if call.lease {
             None
         } else {
@@ -152,15 +179,38 @@ impl Server {
         if call.method != Method::GET && !call.lease {
             self.shared.check_fence()?;
         }
-        let Ok(answer) = timeout(call.deadline, self.client.request_text(request)).await else {
+        let Ok(answer) = timeout(call.deadline, self.send(request, call.most_bytes)).await else {
             self.shared.count(&self.place, verb(&call.method), false);
             self.identity.doubt();
             return Err(silent(call.deadline));
         };
         if let Some(turn) = turn {
-            turn.end(matches!(&answer, Err(kube::Error::Api(status)) if is_busy(status)));
+            turn.end(if let Ok(Answer::Busy(_, pause)) = &answer { Some(*pause) } else { None });
         }
         Ok(answer)
+    }
+
+    /// kube's own calls hide the headers, and read an answer of any size.
+    async fn send(&self, request: http::Request<Vec<u8>>, most_bytes: usize) -> Result<Answer, kube::Error> {
+        let (head, body) = self.client.send(request.map(Body::from)).await?.into_parts();
+        let bytes = match Limited::new(body, most_bytes).collect().await {
+            Err(error) if error.is::<LengthLimitError>() => return Ok(Answer::TooLarge),
+            body => body.map_err(kube::Error::Service)?.to_bytes(),
+        };
+        let text = String::from_utf8(bytes.into()).map_err(kube::Error::FromUtf8)?;
+        if !head.status.is_client_error() && !head.status.is_server_error() {
+            return Ok(Answer::Text(text));
+        }
+        // Priority and fairness refuses a call in plain text, and so does a proxy.
+        let status: Status = serde_json::from_str(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
+        let status = status.with_code(head.status.as_u16()).boxed();
+        let in_the_header = head.headers.get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+        if !is_busy(&status, in_the_header.is_some()) {
+            return Err(kube::Error::Api(status));
+        }
+        let asked = in_the_header.or(status.details.as_ref().map(|details| details.retry_after_seconds));
+        let pause = Duration::from_secs(asked.unwrap_or_default().max(1).into());
+        Ok(Answer::Busy(status, pause.min(LONGEST_PAUSE)))
     }
 
     pub async fn get(&self, path: &str, deadline: Duration) -> Result<Value> {
@@ -172,14 +222,15 @@ impl Server {
             deadline,
             lease: false,
             accept: JSON,
+            most_bytes: usize::MAX,
         };
         parse(&self.call(&call).await?)
     }
 }
 
 /// An eviction that a disruption budget refuses is a 429 too, and says nothing of the server's load.
-fn is_busy(status: &kube::core::Status) -> bool {
-    status.code == 429 && !status.message.contains("disruption budget")
+fn is_busy(status: &Status, asks_for_a_pause: bool) -> bool {
+    (status.code == 429 && !status.message.contains("disruption budget")) || (status.code == 503 && asks_for_a_pause)
 }
 
 fn verb(method: &Method) -> &'static str {

@@ -69,9 +69,12 @@ impl Agenda {
         }
     }
 
-    /// Call this once the world has the new head.
-    pub fn add_head(&mut self, world: &World, old: Option<&Head>, reports: &BTreeMap<PlanName, Report>) {
-        let Some((old, new)) = old.zip(world.head.as_deref()) else { return self.add_everything() };
+    /// Call this once the world has the new head. Returns the plans that it changes or removes.
+    pub fn add_head(&mut self, world: &World, old: Option<&Head>, reports: &BTreeMap<PlanName, Report>) -> Plans {
+        let Some((old, new)) = old.zip(world.head.as_deref()) else {
+            self.add_everything();
+            return Plans::new();
+        };
         let before = &old.catalog;
         let after = &new.catalog;
         self.everything |= !before.nameless.is_empty() || !after.nameless.is_empty() || !new.removed_plans.is_empty();
@@ -82,9 +85,25 @@ impl Agenda {
         let gone = before.plans.keys().filter(|name| !after.plans.contains_key(*name));
         let rewritten = new.traces.iter().filter(|(_, trace)| !trace.continuous).map(|(name, _)| name);
         let unfinished = reports.iter().filter(|(_, report)| report.activity.has_work_left()).map(|(name, _)| name);
-        for plan in changed.map(|(name, _)| name).chain(gone).chain(rewritten).chain(unfinished) {
+        let changed: Plans = changed.map(|(name, _)| name).chain(gone).cloned().collect();
+        for plan in changed.iter().chain(rewritten) {
             self.add_plan(world, plan);
         }
+        self.plans.extend(unfinished.cloned());
+        changed
+    }
+
+    pub fn has_plan(&self, plan: &PlanName) -> bool {
+        self.plans.contains(plan)
+    }
+
+    /// Forgets all other plans. The caller has to add everything later.
+    pub fn narrow_to(&mut self, plans: &Plans) {
+        let objects = std::mem::take(&mut self.objects);
+        let is_concerned = |plan: &&PlanName| self.everything || self.plans.contains(*plan);
+        let watchers = self.index.watchers(&objects).filter(|plan| plans.contains(*plan));
+        self.plans = plans.iter().filter(is_concerned).chain(watchers).cloned().collect();
+        self.everything = false;
     }
 
     /// Works out what has to be watched, so that the watches can start before there is enough to plan from.

@@ -11,8 +11,7 @@ impl Controller {
     pub(super) fn make_checks(&mut self, tasks: Vec<CheckTask>) {
         for task in tasks {
             // Its own interval paces it.
-            let request =
-                LockRequest { lock: Lock::Check(task.id.clone()), verb: "check", policy: BackoffPolicy::Secondary };
+            let request = LockRequest::new(Lock::Check(task.id.clone()), "check", BackoffPolicy::Secondary);
             if self.queue.may_start(&request, 0) {
                 self.queue.start(vec![request], Task::Check(task.into()));
             }

@@ -37,7 +37,7 @@ impl Controller {
     }
 
     fn start_volume_task(&mut self, key: Key, task: VolumeTask, now: Duration) {
-        let request = LockRequest { lock: Lock::Copy(key.clone()), verb: task.verb(), policy: BackoffPolicy::Step };
+        let request = LockRequest::new(Lock::Copy(key.clone()), task.verb(), BackoffPolicy::Step);
         // The task was planned from the custody as it was, and the one that is being stored may have another holder.
         if self.queue.is_busy(&Lock::Custody(key.clone())) || !self.queue.may_start(&request, 0) {
             return;

@@ -10,11 +10,6 @@ use crate::{
     world::Sighting,
 };
 
-/// Storing progress rewrites whole pages, so while the servers have a backlog it is batched, and more so as the
-/// ledger grows.
-const PROGRESS_FLUSH_INTERVAL: Duration = Duration::from_secs(2);
-const PROGRESS_FLUSH_DELAY_PER_RECORD: Duration = Duration::from_millis(1);
-
 /// The object or plan for which nothing else may be done while the change is being written.
 fn lock_of(change: &Change) -> Option<Lock> {
     match change {
@@ -80,16 +75,32 @@ impl Controller {
     /// One write to the ledger at a time. Whatever comes up meanwhile goes into the next, as one batch.
     pub(super) fn store(&mut self, mut changes: Vec<Change>, now: Duration) {
         changes.retain(|change| lock_of(change).is_none_or(|lock| !self.queue.is_busy(&lock)));
-        let ledger = &self.world.ledger;
-        let locks = changes.iter().filter_map(lock_of);
-        let may_defer = self.queue.has_backlog() && now < self.progress_flush_at;
-        if may_defer && changes.iter().all(|change| ledger.is_only_progress(change)) {
-            self.deferred.extend(locks);
-        } else if !changes.is_empty() {
-            self.progress_flush_at =
-                now + PROGRESS_FLUSH_INTERVAL + PROGRESS_FLUSH_DELAY_PER_RECORD * ledger.size() as u32;
-            self.queue
-                .start_shared(Lock::Ledger, locks.collect(), || Task::Store(ledger.revise(changes, self.world.now)));
+        if changes.is_empty() {
+            return;
         }
+        let locks: Vec<Lock> = changes.iter().filter_map(lock_of).collect();
+        let may_defer = self.may_defer(&locks) && !changes.iter().any(is_pressing);
+        let ledger = &self.world.ledger;
+        let is_only_progress = changes.iter().all(|change| ledger.is_only_progress(change));
+        if may_defer && is_only_progress && self.deferred_progress.is_gathering(now) {
+            self.deferred_progress.gather(locks);
+        } else if may_defer && !is_only_progress && self.deferred_records.is_gathering(now) {
+            // The dispatcher must not write to these objects before their records are stored.
+            self.queue.reserve(locks.iter().cloned());
+            self.deferred_records.gather(locks);
+        } else {
+            self.deferred_progress.start_again(now, ledger.size());
+            self.deferred_records.start_again(now, ledger.size());
+            self.queue.start_shared(Lock::Ledger, locks, || Task::Store(ledger.revise(changes, self.world.now)));
+        }
+    }
+}
+
+/// A workload is down for its handover, or traffic is being moved.
+fn is_pressing(change: &Change) -> bool {
+    match change {
+        Change::Object(..) | Change::Plan(_, None) => false,
+        Change::Plan(_, Some(record)) => record.passage.is_some(),
+        Change::LeftBehind(..) | Change::Custody(..) | Change::IdleClaim(..) | Change::GiveUpPage(_) => true,
     }
 }

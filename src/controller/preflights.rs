@@ -17,8 +17,7 @@ impl Controller {
     pub(super) fn make_preflights(&mut self, looked_at: &Plans, moving: BTreeMap<PlanName, Vec<PreflightRequest>>) {
         self.world.preflights.retain(|plan, _| !looked_at.contains(plan) || moving.contains_key(plan));
         for (target, requests) in gather(moving.into_values().flatten().map(|one| (one.target.clone(), one))) {
-            let request =
-                LockRequest { lock: Lock::Preflight(target), verb: "check", policy: BackoffPolicy::Secondary };
+            let request = LockRequest::new(Lock::Preflight(target), "check", BackoffPolicy::Secondary);
             self.awaiting_preflights.extend(requests.iter().map(|one| one.plan.clone()));
             if self.queue.may_start(&request, 0) {
                 self.queue.start(vec![request], Task::Preflight(Preflights { requests, plans: self.world.versions() }));

@@ -65,9 +65,9 @@ impl Controller {
         let is_only_progress = report.activity == Activity::Moving
             && stored.is_none_or(|stored| stored.progress.phase == report.progress.phase);
         let request = if is_only_progress {
-            LockRequest { lock, verb: "report on", policy: BackoffPolicy::Status }
+            LockRequest::new(lock, "report on", BackoffPolicy::Status)
         } else {
-            LockRequest { lock, verb: "update", policy: BackoffPolicy::Step }
+            LockRequest::new(lock, "update", BackoffPolicy::Step)
         };
         if self.queue.may_start(&request, 0) && (!is_only_progress || self.queue.allows_progress(plan)) {
             let publish = Publish {

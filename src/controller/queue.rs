@@ -8,19 +8,14 @@ use std::{
 use super::{
     agenda::Agenda,
     backoff::{Backoff, BackoffPolicy, Bucket},
+    lane::{Lane, Line, places_for},
 };
 use crate::{
     executor::{Lock, Task},
-    object::{Cluster, PlanName},
+    object::PlanName,
     plan::rollout::Rate,
 };
 
-/// Steps in flight for one cluster. The rest are planned again later, from what is known then.
-pub const STEPS_PER_CLUSTER: usize = 64;
-/// How many Migrations are written at a time.
-const REPORTS: usize = 32;
-/// How many volumes are copied at a time. All of their data passes through the API servers.
-const COPIES: usize = 4;
 /// The rate of Migration updates that only say how far a plan has got. With many plans, most such updates would be out
 /// of date by the time they were written.
 const PROGRESS: Rate = Rate { interval: Duration::from_millis(500), burst: 20 };
@@ -32,6 +27,34 @@ pub struct LockRequest {
     /// Each verb backs off by itself, so a failing "apply" does not delay a "delete" of the same object.
     pub verb: &'static str,
     pub policy: BackoffPolicy,
+    lane: Option<Lane>,
+    /// How much of its lane it takes.
+    places: usize,
+}
+
+impl LockRequest {
+    /// A task on one object gets its lane from `Controller::request`.
+    pub fn new(lock: Lock, verb: &'static str, policy: BackoffPolicy) -> Self {
+        let lane = match &lock {
+            Lock::Migration(_) if policy != BackoffPolicy::Secondary => Some(Lane::Reports),
+            Lock::Copy(_) => Some(Lane::Copies),
+            _ => None,
+        };
+        Self { lock, verb, policy, lane, places: 1 }
+    }
+
+    pub fn in_lane(self, lane: Lane) -> Self {
+        Self { lane: Some(lane), ..self }
+    }
+
+    /// For a task that handles an object of this size.
+    pub fn with_bytes(self, bytes: usize) -> Self {
+        Self { places: places_for(bytes), ..self }
+    }
+
+    pub fn places(&self) -> usize {
+        self.places
+    }
 }
 
 /// A task, and what it holds until it is finished.
@@ -45,16 +68,6 @@ pub struct Job {
 #[derive(Debug)]
 pub struct Ticket(pub(super) Vec<LockRequest>);
 
-/// A group of tasks of which only so many may run at a time.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Lane {
-    Cluster(Cluster),
-    Reports,
-    Copies,
-    /// The ledger, the archive or a cluster's survey, each of which takes everything that is waiting in one task.
-    Shared(Lock),
-}
-
 #[derive(Default)]
 pub struct Queue {
     pub backoff: Backoff,
@@ -62,47 +75,28 @@ pub struct Queue {
     busy: BTreeSet<Lock>,
     /// Kept free of other work for the rest of this pass.
     reserved: BTreeSet<Lock>,
-    /// How many locks are held in each lane.
+    /// How many places are taken in each lane.
     load: BTreeMap<Lane, usize>,
     /// What was turned away because its lane was full.
-    waiting: BTreeMap<Lane, BTreeSet<Lock>>,
+    lines: BTreeMap<Lane, Line>,
+    /// Who waits for the ledger, the archive or a cluster's survey. Each takes all of them in its next task.
+    sharing: BTreeMap<Lock, BTreeSet<Lock>>,
+    /// Some cluster had a line when this pass began.
+    steps_are_waiting: bool,
     progress: Bucket,
     /// The plans whose progress waits for a token from `progress`.
     progress_waiting: BTreeSet<PlanName>,
     now: Duration,
 }
 
-impl Lane {
-    fn of(request: &LockRequest) -> Option<Self> {
-        if request.policy == BackoffPolicy::Secondary {
-            return None;
-        }
-        match &request.lock {
-            Lock::Key(key) => Some(Self::Cluster(key.cluster.clone())),
-            Lock::Migration(_) => Some(Self::Reports),
-            Lock::Copy(_) => Some(Self::Copies),
-            Lock::Ledger | Lock::Archive | Lock::Custody(_) => None,
-            Lock::Survey(_) | Lock::Preflight(_) | Lock::Check(_) => None,
-        }
-    }
-
-    fn width(&self) -> usize {
-        match self {
-            Self::Reports => REPORTS,
-            Self::Copies => COPIES,
-            Self::Cluster(_) | Self::Shared(_) => STEPS_PER_CLUSTER,
-        }
-    }
-}
-
 impl Queue {
     pub fn is_idle(&self) -> bool {
-        self.busy.is_empty()
-            && self.waiting.iter().all(|(lane, locks)| locks.is_empty() || matches!(lane, Lane::Shared(_)))
+        self.busy.is_empty() && self.lines.values().all(Line::is_empty)
     }
 
+    /// Copies take as long as they take, and leave the servers room for other work.
     pub fn has_backlog(&self) -> bool {
-        self.load.values().sum::<usize>() >= STEPS_PER_CLUSTER / 2
+        self.lines.iter().any(|(lane, line)| *lane != Lane::Copies && !line.is_empty())
     }
 
     pub fn is_busy(&self, lock: &Lock) -> bool {
@@ -114,14 +108,14 @@ impl Queue {
         self.now = now;
         self.reserved.clear();
         self.backoff.begin(now).iter().for_each(|lock| agenda.add_lock(lock));
-        for (lane, locks) in self.waiting.iter_mut().filter(|(_, locks)| !locks.is_empty()) {
-            let room = match lane {
-                Lane::Shared(lock) if self.busy.contains(lock) || !self.backoff.allows(lock, "update") => 0,
-                Lane::Shared(_) => usize::MAX,
-                lane => lane.width().saturating_sub(self.load.get(lane).copied().unwrap_or(0)),
-            };
-            std::iter::from_fn(|| locks.pop_first()).take(room).for_each(|lock| agenda.add_lock(&lock));
+        self.steps_are_waiting =
+            self.lines.iter().any(|(lane, line)| matches!(lane, Lane::Cluster(_)) && !line.is_empty());
+        for (lane, line) in &mut self.lines {
+            let room = lane.width(self.steps_are_waiting).saturating_sub(self.load.get(lane).copied().unwrap_or(0));
+            std::iter::from_fn(|| line.take_the_first()).take(room).for_each(|lock| agenda.add_lock(&lock));
         }
+        let is_free = |shared: &Lock, _: &mut _| !self.busy.contains(shared) && self.backoff.allows(shared, "update");
+        self.sharing.extract_if(.., is_free).flat_map(|(_, locks)| locks).for_each(|lock| agenda.add_lock(&lock));
         if self.progress.next(PROGRESS) <= now
             && let Some(plan) = self.progress_waiting.pop_first()
         {
@@ -133,12 +127,16 @@ impl Queue {
     pub fn wake_at(&self) -> Option<Duration> {
         // Those that wait for a lane are woken when one of its tasks ends. If the ones that were woken last started no
         // task, the lane is idle and nothing will end. So the rest are woken now.
-        let is_stranded = |(lane, locks): (&Lane, &BTreeSet<Lock>)| {
-            !locks.is_empty() && !matches!(lane, Lane::Shared(_)) && self.load.get(lane).is_none_or(|load| *load == 0)
-        };
-        let for_a_lane = self.waiting.iter().any(is_stranded).then_some(self.now);
+        let is_stranded =
+            |(lane, line): (&Lane, &Line)| !line.is_empty() && self.load.get(lane).is_none_or(|load| *load == 0);
+        let for_a_lane = self.lines.iter().any(is_stranded).then_some(self.now);
         let for_progress = (!self.progress_waiting.is_empty()).then(|| self.progress.next(PROGRESS));
         [self.backoff.next_alarm(), for_progress, for_a_lane].into_iter().flatten().min()
+    }
+
+    /// Sends away all who wait for a lane. The caller has to plan them again later.
+    pub fn clear_the_lines(&mut self) {
+        self.lines.clear();
     }
 
     pub fn reserve(&mut self, locks: impl Iterator<Item = Lock>) {
@@ -152,10 +150,10 @@ impl Queue {
         if self.busy.contains(lock) || self.reserved.contains(lock) || !self.backoff.allows(lock, request.verb) {
             return false;
         }
-        if let Some(lane) = Lane::of(request)
-            && self.load.get(&lane).copied().unwrap_or(0) + places_taken >= lane.width()
+        if let Some(lane) = &request.lane
+            && self.load.get(lane).copied().unwrap_or(0) + places_taken >= lane.width(self.steps_are_waiting)
         {
-            self.waiting.entry(lane).or_default().insert(lock.clone());
+            self.lines.entry(lane.clone()).or_default().join(lock.clone());
             return false;
         }
         true
@@ -176,22 +174,22 @@ impl Queue {
     /// Starts a task on the ledger, the archive or a survey, which also locks the objects and plans in `secondary`.
     /// If `shared` is not free, they wait for it.
     pub fn start_shared(&mut self, shared: Lock, secondary: Vec<Lock>, task: impl FnOnce() -> Task) {
-        let main = LockRequest { lock: shared, verb: "update", policy: BackoffPolicy::Ledger };
+        let main = LockRequest::new(shared, "update", BackoffPolicy::Ledger);
         if self.may_start(&main, 0) {
-            let request = |lock| LockRequest { lock, verb: "store", policy: BackoffPolicy::Secondary };
+            let request = |lock| LockRequest::new(lock, "store", BackoffPolicy::Secondary);
             self.start([main].into_iter().chain(secondary.into_iter().map(request)).collect(), task());
         } else {
             // These objects wait for their records, and the dispatcher must not write to them before those are stored.
             self.reserve(secondary.iter().cloned());
-            self.waiting.entry(Lane::Shared(main.lock)).or_default().extend(secondary);
+            self.sharing.entry(main.lock).or_default().extend(secondary);
         }
     }
 
     pub fn start(&mut self, requests: Vec<LockRequest>, task: Task) {
         for request in &requests {
             self.busy.insert(request.lock.clone());
-            if let Some(lane) = Lane::of(request) {
-                *self.load.entry(lane).or_default() += 1;
+            if let Some(lane) = &request.lane {
+                *self.load.entry(lane.clone()).or_default() += request.places;
             }
         }
         self.jobs.push(Job { task, ticket: Ticket(requests) });
@@ -199,8 +197,8 @@ impl Queue {
 
     pub fn release(&mut self, request: LockRequest, failed: bool, now: Duration) {
         self.busy.remove(&request.lock);
-        if let Some(lane) = Lane::of(&request) {
-            *self.load.entry(lane).or_insert(1) -= 1;
+        if let Some(load) = request.lane.and_then(|lane| self.load.get_mut(&lane)) {
+            *load -= request.places;
         }
         self.backoff.record(request.lock, request.verb, request.policy, failed, now);
     }

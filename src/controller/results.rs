@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    Controller, Settling,
+    Controller,
     backoff::BackoffPolicy,
+    dispatch::Settling,
     queue::{LockRequest, Ticket},
 };
 use crate::{
@@ -25,6 +26,9 @@ impl Controller {
     pub fn finish(&mut self, Ticket(requests): Ticket, done: Done, now: Duration) -> Vec<(Lock, Error)> {
         for sighting in done.sightings {
             self.see(sighting);
+        }
+        for gone in done.gone {
+            self.world.sighting_of(gone).into_iter().for_each(|sighting| self.see(sighting));
         }
         let wrote_the_ledger = !done.pages.is_empty() || done.index.is_some();
         if wrote_the_ledger {

@@ -1,16 +1,13 @@
-//! Starts the planner's steps, and the built-in dispatcher's writes, as far as there is room for them.
-
-use std::time::Duration;
+//! Starts the planner's steps, as far as there is room for them.
 
 use super::{
-    Controller, Settling,
+    Controller,
     backoff::BackoffPolicy,
-    queue::{LockRequest, STEPS_PER_CLUSTER},
+    lane::{Lane, STEPS_PER_CLUSTER},
+    queue::LockRequest,
 };
 use crate::{
-    dispatcher,
     executor::{Lock, Task},
-    object::Key,
     planner::{Batch, Op, Step},
 };
 
@@ -25,12 +22,15 @@ impl Controller {
             return;
         }
         let mut requests = Vec::new();
+        let mut places_taken = 0;
         for step in std::mem::take(&mut batch.steps) {
             let policy = if step.op.drains() { BackoffPolicy::Drain } else { BackoffPolicy::Step };
-            let request = LockRequest { lock: Lock::Key(step.key.clone()), verb: step.op.verb(), policy };
-            if self.may_start_step(&step, &request, requests.len()) {
+            let lane = Lane::Cluster(step.key.cluster.clone());
+            let request = self.request(&step.key, step.op.verb(), policy, lane).with_bytes(self.bytes_of(&step));
+            if self.may_start_step(&step, &request, places_taken) {
                 // The step may change the object, so an earlier fresh read of it no longer counts.
                 self.world.confirmed.remove(&step.key);
+                places_taken += request.places();
                 requests.push(request);
                 batch.steps.push(step);
             }
@@ -40,59 +40,22 @@ impl Controller {
         }
     }
 
-    /// `starting_too` is how many other steps of its batch have been let through already.
-    fn may_start_step(&mut self, step: &Step, request: &LockRequest, starting_too: usize) -> bool {
+    /// Nearly every step reads or writes the member's object, whatever else it carries.
+    fn bytes_of(&self, step: &Step) -> usize {
+        step.op.bytes().max(self.world.members.seen(&step.key).live().map_or(0, |live| live.object.size()))
+    }
+
+    /// `places_taken` is by the other steps of its batch that have been let through already.
+    fn may_start_step(&mut self, step: &Step, request: &LockRequest, places_taken: usize) -> bool {
         // A cluster's first Work may have to create `karmada-es-<cluster>`, so it starts only when nothing else is in
         // flight for that cluster. We get that by pretending that all places but one are taken.
         let is_first_work = matches!(step.op, Op::PutWork { .. }) && !self.world.works.has_any(&step.key.cluster);
-        let places_taken = if is_first_work { STEPS_PER_CLUSTER - 1 } else { starting_too };
-        if !self.queue.may_start(request, places_taken) {
+        if !self.queue.may_start(request, if is_first_work { STEPS_PER_CLUSTER - 1 } else { places_taken }) {
             return false;
         }
         match &step.op {
             Op::Evict { plan, rate, .. } => self.queue.backoff.allows_eviction(&request.lock, plan, *rate),
             _ => true,
-        }
-    }
-
-    /// Starts whatever the built-in dispatcher has to do for one object: apply its Work, or update the Work's status.
-    pub(super) fn dispatch(&mut self, key: Key, may_apply: bool, now: Duration) {
-        let lock = Lock::Key(key.clone());
-        self.outdated_statuses.remove(&lock);
-        if self.queue.is_busy(&lock) {
-            return;
-        }
-        let settling = self.settling.get(&key).copied();
-        let unreported = settling.map(|settling| settling.applied);
-        let next = |work| dispatcher::next(&self.world, &key, work, may_apply, unreported);
-        let Some(dispatch) = self.world.works.holding(&key).find_map(next) else {
-            self.settling.remove(&key);
-            return;
-        };
-        if !dispatch.apply {
-            self.outdated_statuses.insert(lock.clone());
-        }
-        if let Some(Settling { until, .. }) = settling
-            && dispatch.may_wait()
-        {
-            // While Homeward has a backlog, so have the members' controllers, and health takes longer to come.
-            if self.queue.has_backlog() && now < self.progress_flush_at {
-                self.deferred.insert(lock);
-                return;
-            }
-            if until > now {
-                self.queue.backoff.set_alarm(&lock, until);
-                return;
-            }
-        }
-        let request = if dispatch.apply {
-            LockRequest { lock, verb: "apply", policy: BackoffPolicy::Step }
-        } else {
-            LockRequest { lock, verb: "report on", policy: BackoffPolicy::Status }
-        };
-        if self.queue.may_start(&request, 0) {
-            self.world.confirmed.remove(&key);
-            self.queue.start(vec![request], Task::Dispatch(dispatch));
         }
     }
 }

@@ -11,13 +11,19 @@ use crate::{
 
 impl Controller {
     /// One survey of a cluster at a time. Whatever comes up meanwhile goes into the next.
-    pub(super) fn survey(&mut self, subjects: Vec<Subject>) {
+    pub(super) fn survey(&mut self, subjects: Vec<Subject>, now: Duration) {
         let mut by_cluster: BTreeMap<Cluster, Vec<Subject>> = BTreeMap::new();
         for subject in subjects.into_iter().filter(|subject| !self.queue.is_busy(&Lock::Key(subject.key.clone()))) {
             by_cluster.entry(subject.key.cluster.clone()).or_default().push(subject);
         }
+        let is_gathering = self.deferred_surveys.is_gathering(now);
         for (cluster, subjects) in by_cluster {
-            let locks = subjects.iter().map(|subject| Lock::Key(subject.key.clone())).collect();
+            let locks: Vec<Lock> = subjects.iter().map(|subject| Lock::Key(subject.key.clone())).collect();
+            if is_gathering && self.may_defer(&locks) {
+                self.deferred_surveys.gather(locks);
+                continue;
+            }
+            self.deferred_surveys.start_again(now, self.world.ledger.size());
             self.queue.start_shared(Lock::Survey(cluster), locks, || Task::Survey(subjects));
         }
     }

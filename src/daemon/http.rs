@@ -1,6 +1,6 @@
 //! The routes of `--listen`. They are a promise to scripts.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::VecDeque, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use axum::{
@@ -15,13 +15,16 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
+use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
 
 use super::{push, shared::Daemon};
 use crate::report::page;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
+/// A further one takes the place of the oldest. A probe is over in a moment, so no crowd of slow clients can keep it out.
 const CONNECTIONS: usize = 256;
+/// Of each connection, and so also the most that a request's headers may have.
+const BUFFER_BYTES: usize = 32 << 10;
 const FOR_HEADERS: Duration = Duration::from_secs(5);
 /// Each connection carries one request.
 const FOR_A_REQUEST: Duration = Duration::from_secs(30);
@@ -49,19 +52,28 @@ pub async fn serve(daemon: Arc<Daemon>, listener: TcpListener) {
         .route("/metrics", get(metrics))
         .route("/webhook", post(push::receive))
         .with_state(daemon);
-    let room = Arc::new(Semaphore::new(CONNECTIONS));
-    while let Ok(permit) = room.clone().acquire_owned().await {
+    let mut connections: VecDeque<JoinHandle<()>> = VecDeque::new();
+    loop {
         let Ok((stream, _)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
+        connections.retain(|connection| !connection.is_finished());
+        if connections.len() >= CONNECTIONS
+            && let Some(oldest) = connections.pop_front()
+        {
+            oldest.abort();
+        }
         let service = TowerToHyperService::new(routes.clone());
-        tokio::spawn(async move {
+        connections.push_back(tokio::spawn(async move {
             let mut server = http1::Builder::new();
-            server.timer(TokioTimer::new()).header_read_timeout(FOR_HEADERS).keep_alive(false);
+            server
+                .timer(TokioTimer::new())
+                .header_read_timeout(FOR_HEADERS)
+                .keep_alive(false)
+                .max_buf_size(BUFFER_BYTES);
             timeout(FOR_A_REQUEST, server.serve_connection(TokioIo::new(stream), service)).await.ok();
-            drop(permit);
-        });
+        }));
     }
 }
 

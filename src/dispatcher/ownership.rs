@@ -17,7 +17,7 @@ use crate::{
         field_set::{FieldSet, Path, position_by_keys},
         json::child,
     },
-    world::Live,
+    world::{Live, Rival},
 };
 
 /// What `kubectl rollout restart` sets in a pod template. Taking it out would restart the pods a second time.
@@ -87,14 +87,21 @@ impl<'a> Ownership<'a> {
 
     /// Whether the object has all of `wanted`, and no rival has changed or added anything.
     pub fn is_intact(&self, wanted: &Value) -> bool {
+        self.rival(wanted).is_none()
+    }
+
+    /// Who has made the object differ from `wanted`. None if it does not.
+    pub fn rival(&self, wanted: &Value) -> Option<Rival> {
         let mut wanted = kinds::clean(wanted.clone());
         kinds::respell_quantities(&mut wanted, &self.object);
-        let has_edited = |rival: &&FieldManager| {
+        let edit_by = |rival: &&FieldManager| {
             let fields = rival.fields();
             let mut leaves = fields.paths().filter(|path| !self.keeps(rival, path) && !fields.has_children_of(path));
-            leaves.any(|path| path.value_in(&self.object) != path.value_in(&wanted))
+            let edited = leaves.find(|path| path.value_in(&self.object) != path.value_in(&wanted))?;
+            Some((rival.name.to_string(), edited.pointer_in(&self.object).unwrap_or_default()))
         };
-        kinds::has_all_of(&self.object, &wanted) && !self.rivals.iter().any(has_edited)
+        let name_and_field = self.rivals.iter().find_map(edit_by);
+        (name_and_field.is_some() || !kinds::has_all_of(&self.object, &wanted)).then_some(Rival { name_and_field })
     }
 
     /// The fields that are not declared, and that an update keeps for another manager.

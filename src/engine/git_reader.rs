@@ -93,6 +93,11 @@ impl GitReader {
         self.due = Some(self.due.map_or(fetch_at, |due| due.min(fetch_at)));
     }
 
+    /// Whether the next reading is one that a push has asked for.
+    pub fn is_for_a_push(&self) -> bool {
+        self.due.is_some() && self.due == self.pushed
+    }
+
     /// The plan records have changed since the head was compared with them, so it has to be read again.
     pub fn note_stale_head(&mut self) {
         if self.reading.is_some() {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Executor, steps::own};
+use super::{Executor, works::own};
 use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
     dispatcher::{self, Dispatch},
-    kinds::{self, Health},
+    kinds,
     object::Json,
     work::Own,
     world::{Live, Place},
@@ -27,11 +27,11 @@ impl<A: Api> Executor<'_, A> {
                 Err(error) => Err(error),
                 Ok((stored, dropped_now)) => {
                     let applied = dispatcher::applied(own, &stored);
-                    // The status may wait for the object to turn healthy, unless the planner needs it now. It does
-                    // if the object has lost its marks, since only the status then shows that the object is ours.
-                    let says_nothing_new =
-                        stored.is_marked() && own.status.failure().is_none() && dropped_now == dropped;
-                    if stored.health != Health::Healthy && says_nothing_new {
+                    // The status waits behind other writes to members, unless the planner needs it now. Should the
+                    // object lose its marks, only the status keeps our content from being taken for a baseline.
+                    let was_taken_over = live.as_ref().is_some_and(|before| !before.is_marked());
+                    let says_nothing_new = own.status.failure().is_none() && dropped_now == dropped;
+                    if stored.is_marked() && !was_taken_over && says_nothing_new {
                         self.note(|done| done.applied.push((key.clone(), Some(applied))));
                         return Ok(());
                     }
@@ -44,12 +44,16 @@ impl<A: Api> Executor<'_, A> {
         let outcome = attempt.as_ref().map(|attempt| attempt.as_ref().copied().map_err(|error| &*error.message));
         let mut status = dispatcher::status(key, own, live.as_deref(), outcome, &self.time());
         status.dropped = dropped;
-        if status != own.status {
+        if status != own.status || own.is_a_draft {
             let mut work = own.object.unpack();
             work.set("/status", json!(status));
-            // This clears the managed fields, which would otherwise be half of what the hub has to read.
-            work.set("/metadata/managedFields", json!([{}]));
-            self.write(&Place::Hub, Write::ReplaceStatus, &work).await?;
+            if own.is_a_draft {
+                self.create_work(&work).await?;
+            } else {
+                // This clears the managed fields, which the hub would otherwise have to read with every list.
+                work.set("/metadata/managedFields", json!([{}]));
+                self.write(&Place::Hub, Write::ReplaceStatus, &work).await?;
+            }
         }
         self.note(|done| done.applied.push((key.clone(), None)));
         attempt.transpose().map(drop)

@@ -3,24 +3,20 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, future::join_all, stream};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Executor, namespace, pods, task::Lock};
+use super::{Executor, namespace, pods, task::Lock, works::own};
 use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
     dispatcher,
     kinds::{self, Kind, neighbour::VOLUME_CLAIM},
     object::{FieldManagers, Json, Key, borrowed, marks},
     planner::{self, Batch, Edit, Op, Step},
-    work::{self, Own, Work},
-    world::{DryRunResult, Live, Place, Receipt},
+    work,
+    world::{DryRunResult, Gone, Live, Place, Receipt},
 };
 
 const CHECKS_AT_ONCE: usize = 8;
-
-pub(super) fn own(work: &Work) -> Result<&Own> {
-    work.own.as_ref().ok_or_else(|| Error::new(Cause::Refused, "the Work is another installation's"))
-}
 
 fn adapt_to_karmada(content: &mut Value, key: &Key, live: Option<&Live>) {
     // Karmada's update would unset a storage class that the member chose, and the member refuses that.
@@ -30,15 +26,6 @@ fn adapt_to_karmada(content: &mut Value, key: &Key, live: Option<&Live>) {
         kinds::inherit_class(content, &live.object.unpack());
     }
     kinds::as_karmada_stores(content);
-}
-
-/// Fails if the hub stored the Work otherwise than it was sent. The planner would then write it again for ever.
-fn require_unaltered(written: Value, installation: &str) -> Result<()> {
-    if Work::parse(written, installation).and_then(|work| work.own?.shape).is_none() {
-        let message = "the hub changes its Work on every write; exempt Works from the webhook that does it";
-        return Err(Error::new(Cause::Refused, message));
-    }
-    Ok(())
 }
 
 impl<A: Api> Executor<'_, A> {
@@ -88,15 +75,21 @@ impl<A: Api> Executor<'_, A> {
                 if let Some(live) = live.as_ref().filter(|_| self.settings.karmada) {
                     shape.add_members_fields(&mut work, &live.object.unpack());
                 }
-                let written = self.put_work(work, existing.as_deref()).await?;
-                require_unaltered(written, installation)
+                match existing.as_deref().map(own).transpose()? {
+                    Some(existing) => self.replace_work(existing, &existing.update(work)).await,
+                    None => self.create_work(&work).await,
+                }
             }
-            Op::SuspendWork(work) => {
-                let mut work = own(work)?.whole();
+            Op::SuspendWork(old) => {
+                let mut work = own(old)?.whole();
                 work.set("/spec/suspendDispatching", true);
-                self.write(&Place::Hub, Write::Replace, &work).await.map(drop)
+                self.write(&Place::Hub, if own(old)?.is_a_draft { Write::Create } else { Write::Replace }, &work)
+                    .await
+                    .map(drop)
             }
-            Op::DropWork(work) => self.delete(&Place::Hub, &own(work)?.object.unpack()).await,
+            Op::DropWork(work) => {
+                self.delete_and_note(&Place::Hub, &own(work)?.object.unpack(), Gone::Work(work.clone())).await
+            }
             Op::Edit(live, edit) => self.edit(key, live, edit).await,
             Op::Recreate { baseline, stop } => {
                 self.recreate(&member, planner::resurrect(baseline, stop.as_ref(), installation)).await.map(drop)
@@ -112,7 +105,9 @@ impl<A: Api> Executor<'_, A> {
                 self.write(&member, Write::ReplaceStatus, &object).await.map(drop)
             }
             Op::DeletePod(pod) => self.delete(&member, &pod.object.unpack()).await,
-            Op::Delete(live) => self.delete(&member, &live.object.unpack()).await,
+            Op::Delete(live) => {
+                self.delete_and_note(&member, &live.object.unpack(), Gone::Member(key.clone(), live.uid.clone())).await
+            }
             Op::Sweep(live) => match namespace::residents(self.api, key).await? {
                 Some(residents) if residents.is_empty() => self.delete(&member, &live.object.unpack()).await,
                 _ => {
@@ -159,23 +154,6 @@ impl<A: Api> Executor<'_, A> {
             }
             // No dry run is possible, as through Karmada's proxy. Only the known immutable fields can be checked.
             Err(_) => Ok(kinds::immutable_change(&live.object.unpack(), object)),
-        }
-    }
-
-    async fn put_work(&self, work: Value, existing: Option<&Work>) -> Result<Value> {
-        if let Some(existing) = existing {
-            return self.write(&Place::Hub, Write::Replace, &own(existing)?.update(work)).await;
-        }
-        match self.write(&Place::Hub, Write::Create, &work).await {
-            // Karmada makes a cluster's namespace when the cluster joins. On any other hub that is for us to do.
-            Err(error) if error.cause == Cause::NotFound && !self.settings.karmada => {
-                let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": work.at("/metadata/namespace")}});
-                match self.api.write(&Place::Hub, Write::Create, &namespace).await {
-                    Err(error) if error.cause != Cause::Stale => Err(error),
-                    _ => self.write(&Place::Hub, Write::Create, &work).await,
-                }
-            }
-            result => result,
         }
     }
 

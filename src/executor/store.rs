@@ -1,26 +1,32 @@
 //! Reads and writes the ledger's Secrets and their index.
 
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 use serde_json::Value;
 
 use super::Executor;
 use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
     object::Json,
-    state::{INDEX, Ledger, LedgerIndex, Page, Revision, page::header},
+    state::{
+        INDEX, Ledger, LedgerIndex, Page, Revision,
+        page::{PageSecret, header},
+    },
     world::Place,
 };
 
 /// No request is still on its way to the hub after this long.
 const LATEST_WRITE: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
 
+/// Each may have a few megabytes in memory while it is written.
+const PAGES_AT_ONCE: usize = 8;
+
 /// The ledger, and the Secrets that it no longer uses.
 pub async fn load(api: &impl Api, namespace: &str) -> Result<(Ledger, Vec<Value>)> {
     let index_at = Address::hub("v1", "ConfigMap", namespace, INDEX);
     let mut index = api.get(&index_at).await?;
     loop {
-        let secrets = api.list(&Address::hub("v1", "Secret", namespace, ""), "").await?;
-        let (ledger, unused) = Ledger::decode(&secrets.items, index.as_ref())
+        let secrets = api.list_as(&Address::hub("v1", "Secret", namespace, ""), PageSecret::new).await?;
+        let (ledger, unused) = Ledger::decode(&secrets, index.as_ref())
             .map_err(|error| Error::new(Cause::Refused, format!("{namespace}: {error}")))?;
         if ledger.damage().is_empty() {
             return Ok((ledger, unused));
@@ -62,7 +68,8 @@ impl<A: Api> Executor<'_, A> {
         let mut before = index.clone();
         before.pages.retain(|page| stored_index.pages.contains(page));
         let stored_index = self.store_index(before, stored_index).await?;
-        let results = join_all(pages.into_iter().map(|page| self.store_page(page))).await;
+        let writes: Vec<_> = pages.into_iter().map(|page| self.store_page(page)).collect();
+        let results: Vec<_> = stream::iter(writes).buffer_unordered(PAGES_AT_ONCE).collect().await;
         results.into_iter().collect::<Result<()>>()?;
         self.store_index(index, stored_index).await.map(drop)
     }
@@ -95,7 +102,7 @@ impl<A: Api> Executor<'_, A> {
         for (index, secret) in secrets.into_iter().enumerate().rev() {
             // Only the first Secret keeps its name, and so is replaced. The others are created.
             let replaces = if index == 0 && !obsolete.is_empty() { Some(obsolete.remove(0)) } else { None };
-            page.stored.insert(0, self.put(secret, replaces).await?);
+            page.stored.insert(0, self.put(secret.whole(), replaces).await?);
         }
         for secret in &obsolete {
             self.api.delete(&Place::Hub, secret).await?;

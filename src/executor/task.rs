@@ -17,7 +17,8 @@ use crate::{
     },
     work::Applied,
     world::{
-        CheckId, CopyResult, DryRunResult, Preflight, PreflightRequest, Reading, Receipt, Sighting, Subject, Survey,
+        CheckId, CopyResult, DryRunResult, Gone, Preflight, PreflightRequest, Reading, Receipt, Sighting, Subject,
+        Survey,
     },
 };
 
@@ -57,6 +58,7 @@ pub enum Lock {
 #[derive(Debug, Default)]
 pub struct Done {
     pub sightings: Vec<Sighting>,
+    pub gone: Vec<Gone>,
     /// The ledger's pages and index, as far as the task has written them.
     pub pages: Vec<Page>,
     pub index: Option<LedgerIndex>,

@@ -10,6 +10,7 @@ use super::{
     files::{self, Files, Listing},
     remote,
     revision::{Revision, resolve},
+    unreadable_clones,
 };
 
 /// Where the plans are.
@@ -47,6 +48,9 @@ impl Checkout {
         let (repo, commit, cache) = match location {
             Location::Remote(url, access) => {
                 let cache = remote::Cache::lock(url)?;
+                if cache.packs() >= remote::MOST_PACKS {
+                    cache.discard();
+                }
                 let (repo, commit) = cache.fetch(url, access, reference)?;
                 (repo, commit, Some(cache))
             }
@@ -126,12 +130,17 @@ impl Checkout {
         found.with_context(|| format!("--base: the head has no commit in common with {base:?}; {shallow}"))
     }
 
-    /// Throws a fetched copy away after it failed to read, so that the next fetch starts clean.
+    /// Throws a fetched copy away, so that the next fetch starts clean.
     /// Returns whether there was one.
     pub fn discard_cache(self) -> bool {
         let Some(cache) = self.cache else { return false };
         cache.discard();
         true
+    }
+
+    /// Whether this is a good time to have [`Self::discard_cache`] and a new fetch make the cache small again.
+    pub fn has_a_crowded_cache(&self) -> bool {
+        self.cache.as_ref().is_some_and(|cache| cache.packs() >= remote::MOST_PACKS / 2)
     }
 
     pub fn is_in_a_repository(&self) -> bool {
@@ -162,5 +171,8 @@ impl Checkout {
 }
 
 fn not_a_repository(path: &Path, error: &git2::Error) -> anyhow::Error {
-    anyhow!("{}: {}; point --repo at a Git repository", path.display(), error.message())
+    match unreadable_clones::explain(error) {
+        Some(words) => anyhow!("{}: {words}", path.display()),
+        None => anyhow!("{}: {}; point --repo at a Git repository", path.display(), error.message()),
+    }
 }

@@ -13,6 +13,7 @@ use std::{
 use anyhow::{Context, Result};
 use git2::{FileMode, Oid, Repository};
 
+use super::unreadable_clones::in_plain_words;
 use crate::threads;
 
 /// The largest file that is read. The largest public CRD bundles are about a quarter of this.
@@ -78,7 +79,9 @@ impl Node {
             return Ok(Self::Submodule);
         }
         if mode == i32::from(FileMode::Link) {
-            return Ok(Self::Link(String::from_utf8_lossy(repo.find_blob(id)?.content()).into()));
+            return Ok(Self::Link(
+                String::from_utf8_lossy(repo.find_blob(id).map_err(in_plain_words)?.content()).into(),
+            ));
         }
         Ok(Self::File(Content::Blob(id)))
     }
@@ -132,7 +135,7 @@ fn entries(repo: &Repository, tree: Option<Oid>) -> Result<BTreeMap<String, Tree
     let named = |entry: git2::TreeEntry<'_>| {
         (String::from_utf8_lossy(entry.name_bytes()).into(), TreeEntry { mode: entry.filemode(), id: entry.id() })
     };
-    Ok(repo.find_tree(tree)?.iter().map(named).collect())
+    Ok(repo.find_tree(tree).map_err(in_plain_words)?.iter().map(named).collect())
 }
 
 fn has_links(nodes: &BTreeMap<String, Node>) -> bool {
@@ -309,7 +312,7 @@ impl<'a> Files<'a> {
     pub fn read(&self, file: &File) -> Result<Bytes> {
         let in_git = |id: Oid| -> Result<Option<Vec<u8>>> {
             let objects = self.repo.context("it is in no commit")?.odb()?;
-            let (size, _) = objects.read_header(id)?;
+            let (size, _) = objects.read_header(id).map_err(in_plain_words)?;
             if size > MAX_FILE_BYTES {
                 return Ok(None);
             }

@@ -18,6 +18,9 @@ use crate::object::Digest;
 
 /// How many clones of one remote are kept, for processes that read it at once. Any more are temporary.
 const COPIES: usize = 4;
+/// Each fetch adds a pack, and libgit2 never merges them. So a cache with this many is fetched afresh, in one. A poll
+/// that finds nothing new does that at half as many, so that a push seldom has to wait for it.
+pub(super) const MOST_PACKS: usize = 64;
 
 enum Failure {
     /// Starting again from an empty cache would not help.
@@ -100,6 +103,11 @@ impl Cache {
         result.map_err(|(Failure::Remote(why) | Failure::Cache(why))| {
             anyhow!("fetching {url}: {}", access.proxy.iter().fold(url.scrub(&why), |why, proxy| proxy.scrub(&why)))
         })
+    }
+
+    pub(super) fn packs(&self) -> usize {
+        let files = fs::read_dir(self.folder.join("objects/pack")).into_iter().flatten().flatten();
+        files.filter(|file| file.path().extension().is_some_and(|extension| extension == "pack")).count()
     }
 
     pub(super) fn discard(&self) {

@@ -162,6 +162,9 @@ impl Source {
         let trusted = || -> Result<Option<Checkout>> {
             let checkout = self.checkout()?;
             if question.known == Some(checkout.revision().map(|head| head.id()).unwrap_or_default()) {
+                if checkout.has_a_crowded_cache() && checkout.discard_cache() {
+                    self.checkout()?;
+                }
                 return Ok(None);
             }
             if let Some(signers) = &self.signers {

@@ -1,9 +1,9 @@
 //! Untyped JSON, handled so that no shape of input can cause a panic.
 
-use std::{borrow::Cow, fmt, sync::Arc};
+use std::{borrow::Cow, fmt};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, value::RawValue};
+use serde_json::{Map, Value};
 use sha2::{Digest as _, Sha256};
 
 /// Access by JSON pointer. A missing or mistyped value reads as empty.
@@ -160,50 +160,6 @@ pub fn items_mut<'a>(value: &'a mut Value, pointer: &str) -> impl Iterator<Item 
     value.at_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
 }
 
-/// JSON as compact text with sorted keys: a fraction of a [`Value`]'s memory, shared, and equal when the content is.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Packed(Arc<RawValue>);
-
-impl Packed {
-    pub fn new(mut value: Value) -> Self {
-        Self::sorting(&mut value)
-    }
-
-    /// For a value that is still needed afterwards.
-    pub fn sorting(value: &mut Value) -> Self {
-        value.sort_all_objects();
-        Self(serde_json::value::to_raw_value(value).unwrap_or_default().into())
-    }
-
-    pub fn unpack(&self) -> Value {
-        serde_json::from_str(self.0.get()).unwrap_or_default()
-    }
-
-    pub fn digest(&self) -> Digest {
-        Digest::of_bytes(self.0.get().as_bytes())
-    }
-
-    pub fn size(&self) -> usize {
-        self.0.get().len()
-    }
-}
-
-impl PartialEq for Packed {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.get() == other.0.get()
-    }
-}
-
-impl Eq for Packed {}
-
-/// The content may be a Secret's, so it is left out.
-impl fmt::Debug for Packed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "<{} bytes of JSON>", self.size())
-    }
-}
-
 /// The first 128 bits of a SHA-256.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -211,7 +167,12 @@ pub struct Digest([u8; 16]);
 
 impl Digest {
     pub fn of(value: &Value) -> Self {
-        Packed::new(value.clone()).digest()
+        Self::of_owned(value.clone())
+    }
+
+    pub fn of_owned(mut value: Value) -> Self {
+        value.sort_all_objects();
+        Self::of_bytes(&serde_json::to_vec(&value).unwrap_or_default())
     }
 
     pub fn of_bytes(bytes: &[u8]) -> Self {

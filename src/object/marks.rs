@@ -48,6 +48,8 @@ pub const IGNORE_FIELDS: &str = "homeward.dev/ignore-fields";
 /// On a pod, as Koordinator has them: the request to its owner to delete it, and the label that picks a policy.
 pub const SOFT_EVICTION: &str = "scheduling.koordinator.sh/soft-eviction";
 pub const EVICT_POLICY: &str = "koordinator.sh/evict-policy";
+/// On a pod, as Koordinator has it: the lowest is evicted first, and the highest that there is never.
+pub const EVICTION_COST: &str = "scheduling.koordinator.sh/eviction-cost";
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// Annotation: the deletion cost that a pod had before a drain raised it. Empty if it had none.
 pub const OWN_DELETION_COST: &str = "homeward.dev/own-deletion-cost";

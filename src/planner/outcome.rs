@@ -41,8 +41,8 @@ pub struct Outcome {
     /// What is to happen to each object, now or later.
     pub changes: Vec<Planned>,
     pub plans: BTreeMap<PlanName, Report>,
-    /// The objects that have a Work, and whether the built-in dispatcher may apply it.
-    pub works: Vec<(Key, bool)>,
+    /// The objects that have a Work or are about to, and whether the built-in dispatcher may apply it.
+    pub works: BTreeMap<Key, bool>,
     /// Something that matters is being read for the first time.
     pub loading: bool,
     /// The head was read against records that have changed since, and must be read again.
@@ -82,9 +82,9 @@ impl Outcome {
         let mut down = DownSteps::new();
         for proposal in pass.all() {
             let object = proposal.object;
-            if !object.works.is_empty() {
+            if !object.works.is_empty() || matches!(proposal.next(), Next::Do(Op::PutWork { .. })) {
                 let may_apply = object.is_dispatchable() && !pass.objects.is_left_to_the_target(object);
-                outcome.works.push((object.key.clone(), may_apply));
+                outcome.works.insert(object.key.clone(), may_apply);
             }
             if object.key.id.is_namespace() && !proposal.is_done() {
                 outcome.namespaces.insert(object.key.id.clone());

@@ -16,6 +16,7 @@ use super::{
     objects::{CLUSTERS, NAMESPACE, api_version_and_kind, is_terminating, key, names, place, serves},
 };
 use crate::{
+    api::Deleted,
     api::{
         Address, Api, Cause, CopyMethod, Error, Files, Listing, Look, Meter, Page, Resource, Result, ServicePort,
         Silent, Write,
@@ -223,13 +224,14 @@ impl Servers {
         self.put(place, id, new)
     }
 
-    fn delete(&mut self, place: &Place, object: &Value) -> Result<()> {
+    fn delete(&mut self, place: &Place, object: &Value) -> Result<Deleted> {
         let id = ObjectId::of(object);
         if self.get(place, &id).is_some_and(|old| has_another_uid(object, old) || old.revision() != object.revision()) {
             return Err(conflict());
         }
+        let was_there = self.get(place, &id).is_some();
         self.remove(place, &id);
-        Ok(())
+        Ok(if was_there && self.get(place, &id).is_none() { Deleted::Gone } else { Deleted::Unclear })
     }
 }
 
@@ -291,7 +293,7 @@ impl Api for Fake {
         self.call(place, |servers| servers.write(place, how, object)).await
     }
 
-    async fn delete(&self, place: &Place, object: &Value) -> Result<()> {
+    async fn delete(&self, place: &Place, object: &Value) -> Result<Deleted> {
         self.call(place, |servers| servers.delete(place, object)).await
     }
 

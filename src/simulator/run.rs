@@ -332,7 +332,7 @@ impl Simulation<'_> {
         for (name, record) in self.process.controller.world.ledger.plan_records() {
             head.traces.insert(name, Trace { since: record.commit.clone(), continuous: true, ..Trace::default() });
         }
-        self.process.controller.set_head(head);
+        self.process.controller.set_head(head, self.now);
         self.process.read = Some(commits);
         self.process.dirty = true;
         true

@@ -21,7 +21,7 @@ use super::{
     format::{FORMAT, Unusable},
     index::LedgerIndex,
     object_record::{Aim, ObjectRecord},
-    page::{self, Condition, Loss, Page},
+    page::{self, Condition, Loss, Page, PageSecret},
     plan_record::PlanRecord,
 };
 use crate::{
@@ -276,12 +276,12 @@ impl Ledger {
     }
 
     /// Also returns the Secrets that no page uses, which a writer left behind when it was killed.
-    pub fn decode(secrets: &[Value], index: Option<&Value>) -> Result<(Self, Vec<Value>), Unusable> {
-        let secrets = secrets.iter().filter(|secret| page::is_of_the_ledger(secret));
-        let mut unused: BTreeMap<&str, &Value> =
-            secrets.map(|secret| (secret.text("/metadata/name"), secret)).collect();
+    pub fn decode(secrets: &[PageSecret], index: Option<&Value>) -> Result<(Self, Vec<Value>), Unusable> {
+        let secrets = secrets.iter().filter(|secret| page::is_of_the_ledger(&secret.without_data));
+        let mut unused: BTreeMap<&str, &PageSecret> =
+            secrets.map(|secret| (secret.without_data.text("/metadata/name"), secret)).collect();
         for (name, secret) in &unused {
-            if let Some(format) = page::format_of(secret).filter(|format| *format > FORMAT.into()) {
+            if let Some(format) = page::format_of(&secret.without_data).filter(|format| *format > FORMAT.into()) {
                 return Err(Unusable::Newer(format!("Secret {name}"), format));
             }
         }
@@ -299,7 +299,7 @@ impl Ledger {
         if !ledger.damage().is_empty() {
             unused.clear();
         }
-        Ok((ledger, unused.into_values().map(page::header).collect()))
+        Ok((ledger, unused.into_values().map(|secret| page::header(&secret.without_data)).collect()))
     }
 
     /// The pages that must exist even if there is no index to say so, as in format 1: a plan that has been Ready has a

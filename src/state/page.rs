@@ -1,22 +1,21 @@
 //! One page of the ledger, and its form on the hub: gzipped JSON in a Secret, or in several if it is long.
 
+mod parts;
+
 use std::{
     collections::BTreeMap,
-    io::{Read, Write},
+    io::{self, BufReader, BufWriter},
     sync::Arc,
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use self::parts::{PartReader, PartWriter};
 use super::{custody::Custody, format::FORMAT, object_record::ObjectRecord, plan_record::PlanRecord, upgrade};
-use crate::object::{Digest, Json, Key, PlanName};
-
-/// A Secret holds 1 MiB. A longer page continues in further Secrets.
-const PART_BYTES: usize = 900 << 10;
+use crate::object::{Digest, Json, Key, Packed, PlanName};
 
 /// The type of every Secret of the ledger, and its label.
 const SECRET_TYPE: &str = "homeward.dev/ledger";
@@ -56,6 +55,27 @@ pub enum Loss {
     Unreadable(&'static str),
 }
 
+/// A Secret on the hub, with its part of a page kept apart. All the parts together may be too large for memory.
+#[derive(Clone, Debug)]
+pub struct PageSecret {
+    pub(super) without_data: Value,
+    /// Base64, as a JSON string.
+    part: Packed,
+}
+
+impl PageSecret {
+    pub fn new(mut secret: Value) -> Self {
+        let part = Packed::new(secret.unset("/data/page").unwrap_or_default());
+        Self { without_data: secret, part }
+    }
+
+    pub fn whole(&self) -> Value {
+        let mut secret = self.without_data.clone();
+        secret.set("/data/page", self.part.unpack());
+        secret
+    }
+}
+
 /// It goes by type and not by label, since a label can be taken off.
 pub fn is_of_the_ledger(secret: &Value) -> bool {
     secret.text("/type") == SECRET_TYPE || secret.label(SECRET_TYPE).is_some()
@@ -84,75 +104,70 @@ impl Page {
     }
 
     /// Reads page `number`, and takes its Secrets out of `secrets`, which are by name.
-    pub(super) fn decode(number: usize, secrets: &mut BTreeMap<&str, &Value>) -> Self {
+    pub(super) fn decode(number: usize, secrets: &mut BTreeMap<&str, &PageSecret>) -> Self {
         let blank = Self { number, ..Self::default() };
         let Some(first) = secrets.remove(blank.name().as_str()) else { return blank };
-        let further = first.annotation(PARTS_ANNOTATION).into_iter().flat_map(|names| names.split(','));
-        let parts: Vec<Option<&Value>> =
+        let further = first.without_data.annotation(PARTS_ANNOTATION).into_iter().flat_map(|names| names.split(','));
+        let all: Vec<Option<&PageSecret>> =
             [Some(first)].into_iter().chain(further.map(|name| secrets.remove(name))).collect();
-        let stored = parts.iter().flatten().map(|part| header(part)).collect();
-        match Self::read(first, &parts) {
+        let stored = all.iter().flatten().map(|secret| header(&secret.without_data)).collect();
+        match Self::read(format_of(&first.without_data), &all) {
             Ok(page) => Self { number, stored, ..page },
             Err(why) => Self { stored, condition: Condition::Lost(Loss::Unreadable(why)), ..blank },
         }
     }
 
-    fn read(first: &Value, parts: &[Option<&Value>]) -> Result<Self, &'static str> {
-        let format = format_of(first).ok_or("it has no format version")?;
-        let mut compressed = Vec::new();
-        for part in parts {
-            let data = part.ok_or("a part of it is missing")?.text("/data/page");
-            BASE64_STANDARD.decode_vec(data, &mut compressed).map_err(|_| "not base64")?;
-        }
-        let mut text = String::new();
-        GzDecoder::new(&compressed[..]).read_to_string(&mut text).map_err(|_| "it fails its checksum")?;
+    fn read(format: Option<u64>, secrets: &[Option<&PageSecret>]) -> Result<Self, &'static str> {
+        let format = format.ok_or("it has no format version")?;
+        let parts: Option<Vec<Packed>> = secrets.iter().map(|secret| Some((*secret)?.part.clone())).collect();
+        let parts = parts.ok_or("a part of it is missing")?;
+        let text = || BufReader::new(GzDecoder::new(PartReader::new(&parts)));
         let page = if format == u64::from(FORMAT) {
-            serde_json::from_str(&text)
+            serde_json::from_reader(text())
         } else {
-            serde_json::from_str(&text).and_then(|mut page| {
+            serde_json::from_reader(text()).and_then(|mut page| {
                 upgrade::page(&mut page, format as u32);
                 serde_json::from_value(page)
             })
         };
         // serde's message could quote a baseline, so it is not passed on.
-        page.map_err(|_| "its content is not a page")
+        page.map_err(|_| match io::copy(&mut text(), &mut io::sink()) {
+            Ok(_) => "its content is not a page",
+            Err(_) => "it fails its checksum",
+        })
     }
 
     /// The page's Secrets, or none if it is empty. The first names the others, whose names are new for each
     /// attempt. So writing the first one last switches the whole page at once.
-    pub fn encode(&self, namespace: &str, now: Timestamp) -> std::io::Result<Vec<Value>> {
+    pub fn encode(&self, namespace: &str, now: Timestamp) -> io::Result<Vec<PageSecret>> {
         if self.is_empty() {
             return Ok(Vec::new());
         }
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-        encoder.write_all(&serde_json::to_vec(self)?)?;
-        let compressed = encoder.finish()?;
+        let mut text = BufWriter::new(GzEncoder::new(PartWriter::default(), Compression::fast()));
+        serde_json::to_writer(&mut text, self)?;
+        let parts = text.into_inner()?.finish()?.into_parts();
         let replaces = self.stored.first().map_or(0, Json::revision);
-        let write =
-            Digest::of_bytes(&[&compressed[..], &replaces.to_be_bytes(), &now.as_nanosecond().to_be_bytes()].concat())
-                .short();
-        let secrets = compressed.chunks(PART_BYTES).enumerate().map(|(index, part)| {
-            let name = if index == 0 { self.name() } else { format!("{}-{write}-{index}", self.name()) };
-            json!({
+        let attempt =
+            Digest::of_owned(json!([Vec::from_iter(parts.iter().map(Packed::digest)), replaces, now])).short();
+        let name = |index: usize| if index == 0 { self.name() } else { format!("{}-{attempt}-{index}", self.name()) };
+        let further: Vec<String> = (1..parts.len()).map(name).collect();
+        let secret = |(index, part)| {
+            let mut without_data = json!({
                 "apiVersion": "v1",
                 "kind": "Secret",
                 "type": SECRET_TYPE,
                 "metadata": {
-                    "name": name,
+                    "name": name(index),
                     "namespace": namespace,
                     "labels": {SECRET_TYPE: "true"},
                     "annotations": {FORMAT_ANNOTATION: FORMAT.to_string()},
                 },
-                "data": {"page": BASE64_STANDARD.encode(part)},
-            })
-        });
-        let mut secrets: Vec<Value> = secrets.collect();
-        if let [first, rest @ ..] = &mut secrets[..]
-            && !rest.is_empty()
-        {
-            let names: Vec<&str> = rest.iter().map(|part| part.text("/metadata/name")).collect();
-            first.set_annotation(PARTS_ANNOTATION, names.join(","));
-        }
-        Ok(secrets)
+            });
+            if index == 0 && !further.is_empty() {
+                without_data.set_annotation(PARTS_ANNOTATION, further.join(","));
+            }
+            PageSecret { without_data, part }
+        };
+        Ok(parts.into_iter().enumerate().map(secret).collect())
     }
 }

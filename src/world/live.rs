@@ -108,6 +108,7 @@ impl Live {
         if object.label(marks::RETAIN_REPLICAS) == Some("true") {
             answered_for.unset("/spec/replicas");
         }
+        let fingerprint = Digest::of_owned(answered_for);
         let dependency = kinds::can_be_named_by_a_pod(&group_kind) && !kinds::is_token(&object);
         let scalars = object.fields("/status").filter(|(_, value)| !value.is_array());
         let summary: serde_json::Map<_, _> = scalars.map(|(field, value)| (field.clone(), value.clone())).collect();
@@ -125,9 +126,9 @@ impl Live {
             dropped: OnceLock::new(),
             owner: owner(&object, stamp.is_some(), installation),
             applied: object.annotation(marks::DIGEST).and_then(Digest::parse),
-            original_digest: original(object.clone(), stamp.as_ref(), pause_stamp.as_deref()).digest(),
-            fingerprint: Packed::new(answered_for).digest(),
-            portable: dependency.then(|| Packed::new(kinds::portable(object.clone())).digest()),
+            original_digest: Digest::of_owned(original(object.clone(), stamp.as_ref(), pause_stamp.as_deref())),
+            fingerprint,
+            portable: dependency.then(|| Digest::of_owned(kinds::portable(object.clone()))),
             references: if dependency { kinds::references(&object) } else { Vec::new() },
             detail: Detail::of(&object, &group_kind, &pods, installation).map(Box::new),
             pods,
@@ -174,7 +175,7 @@ impl Live {
 
     /// The object as a baseline: without its status, and as it was before we stopped or paused it.
     pub fn original(&self) -> Packed {
-        original(self.object.unpack(), self.stamp.as_ref(), self.pause_stamp.as_deref())
+        Packed::new(original(self.object.unpack(), self.stamp.as_ref(), self.pause_stamp.as_deref()))
     }
 
     /// Who has set this field, or else who has written last.
@@ -293,7 +294,7 @@ impl Live {
     }
 }
 
-fn original(object: Value, stamp: Option<&Stamp>, pause_stamp: Option<&Stamp>) -> Packed {
+fn original(object: Value, stamp: Option<&Stamp>, pause_stamp: Option<&Stamp>) -> Value {
     let mut object = kinds::without_server_fields(object);
     if let Some(stamp) = stamp {
         stamp.give_back(&mut object);
@@ -301,7 +302,7 @@ fn original(object: Value, stamp: Option<&Stamp>, pause_stamp: Option<&Stamp>) -
     if let Some(stamp) = pause_stamp {
         stamp.resume(&mut object);
     }
-    Packed::new(object)
+    object
 }
 
 fn owner(object: &Value, stamped_by_us: bool, installation: &str) -> Owner {

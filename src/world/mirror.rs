@@ -88,7 +88,7 @@ impl Works {
         self.by_id.iter().filter_map(|(_, work)| Some((work.keys().next()?, work, work.own.as_ref()?)))
     }
 
-    /// If there are any, their namespace exists.
+    /// If there are any, their namespace exists, since a cluster's first Work is never a draft.
     pub fn has_any(&self, cluster: &Cluster) -> bool {
         let every = work::id(cluster, "");
         self.by_id.items.range(&every..).next().is_some_and(|(id, _)| every.covers(id))
@@ -96,6 +96,21 @@ impl Works {
 
     pub fn is_taken(&self, cluster: &Cluster, name: &str) -> bool {
         self.by_id.get(&work::id(cluster, name)).is_some()
+    }
+
+    /// Takes in a Work that the hub does not have yet. Whatever the hub shows later under its name replaces it.
+    pub fn add_draft(&mut self, work: Work) {
+        let id = work::id(&work.cluster, &work.name);
+        self.put(id.clone(), self.last_revision_of(&id), Some(work.into()));
+    }
+
+    pub fn drop_draft(&mut self, work: &Work) {
+        let id = work::id(&work.cluster, &work.name);
+        self.put(id.clone(), self.last_revision_of(&id), None);
+    }
+
+    fn last_revision_of(&self, id: &ObjectId) -> u64 {
+        self.by_id.items.get(id).map_or(0, |(revision, _)| *revision)
     }
 
     pub(super) fn put(&mut self, id: ObjectId, revision: u64, work: Option<Arc<Work>>) {

@@ -27,6 +27,7 @@ pub struct Pod {
     pub is_a_helper: bool,
     /// From its label. The inner None is a value that is not a policy.
     pub policy: Option<Option<EvictionPolicy>>,
+    pub eviction_cost: i32,
     pub mark: Option<SoftMark>,
     /// It has our deletion cost, so that a scale-down takes its replacements first.
     pub shielded: bool,
@@ -78,6 +79,7 @@ impl Pod {
             volume_claims: has_volume(&["/persistentVolumeClaim"]),
             is_a_helper: pod.label(marks::VOLUME_HELPER) == Some(installation),
             policy: pod.label(marks::EVICT_POLICY).map(|label| serde_json::from_value(label.into()).ok()),
+            eviction_cost: pod.annotation(marks::EVICTION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0),
             mark: pod
                 .annotation(marks::SOFT_EVICTION)
                 .map(|mark| if ours(mark) { SoftMark::Ours } else { SoftMark::Theirs }),

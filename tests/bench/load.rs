@@ -1,6 +1,6 @@
 //! The standard load: apps of four objects, each with a plan of its own, onto two clusters.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::Method;
 use serde_json::{Value, json};
@@ -59,9 +59,41 @@ pub struct Load {
     pub apps: usize,
 }
 
+/// Looks for a load on the members. Unlike the load itself, it can go to another thread.
+pub struct Arrival {
+    clusters: &'static Clusters,
+    namespace: String,
+    apps: usize,
+}
+
+impl Arrival {
+    /// Returns when every object was seen to exist.
+    pub fn wait(&self) -> Instant {
+        let began = Instant::now();
+        while !KINDS.iter().rev().all(|(kind, _)| MEMBERS.iter().all(|cluster| self.count(cluster, kind) >= self.apps))
+        {
+            assert!(began.elapsed() < Duration::from_secs(3600), "the load did not arrive");
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        Instant::now()
+    }
+
+    /// The server counts them, so that waiting takes little from what is being timed.
+    fn count(&self, cluster: &str, kind: &str) -> usize {
+        let (_, path) = KINDS.iter().find(|(name, _)| *name == kind).unwrap();
+        let path = path.replace("NS", &self.namespace) + "?limit=1";
+        let list = self.clusters.call(cluster, Method::GET, &path, None).unwrap();
+        let generated = [("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")];
+        let exists = |name| self.clusters.get(cluster, kind, &self.namespace, name).is_some();
+        let generated = generated.into_iter().filter(|(its_kind, name)| *its_kind == kind && exists(name)).count();
+        let rest = list["metadata"]["remainingItemCount"].as_u64().unwrap_or(0) as usize;
+        (list["items"].as_array().unwrap().len() + rest).saturating_sub(generated)
+    }
+}
+
 impl Load {
-    pub fn new(apps: usize) -> Self {
-        let story = Story::on(Clusters::shared_with("blue,green"));
+    pub fn new(clusters: &'static Clusters, apps: usize) -> Self {
+        let story = Story::on(clusters);
         MEMBERS.iter().for_each(|cluster| story.create(cluster, ""));
         Self { story, apps }
     }
@@ -75,27 +107,12 @@ impl Load {
         self.story.repo.commit(&[]);
     }
 
-    pub fn change(&self, app: usize, number: usize) {
-        self.story.repo.commit(&[(&file(app), &manifests(app, &number.to_string()))]);
+    pub fn arrival(&self) -> Arrival {
+        Arrival { clusters: self.story.clusters, namespace: self.story.ns.clone(), apps: self.apps }
     }
 
-    pub fn has_changed(&self, cluster: &str, app: usize, number: usize) -> bool {
-        self.story.get(cluster, &format!("ConfigMap/app-{app}"))["data"]["settings"] == format!("{number:x<1000}")
-    }
-
-    /// The server counts them, so that waiting takes little from what is being timed.
     pub fn count(&self, cluster: &str, kind: &str) -> usize {
-        let (_, path) = KINDS.iter().find(|(name, _)| *name == kind).unwrap();
-        let path = path.replace("NS", &self.story.ns) + "?limit=1";
-        let list = self.story.clusters.call(cluster, Method::GET, &path, None).unwrap();
-        let generated = ["ConfigMap/kube-root-ca.crt", "ServiceAccount/default"];
-        let generated = generated.iter().filter(|name| name.starts_with(kind) && self.story.has(cluster, name)).count();
-        let rest = list["metadata"]["remainingItemCount"].as_u64().unwrap_or(0) as usize;
-        (list["items"].as_array().unwrap().len() + rest).saturating_sub(generated)
-    }
-
-    pub fn has_arrived(&self) -> bool {
-        KINDS.iter().rev().all(|(kind, _)| MEMBERS.iter().all(|cluster| self.count(cluster, kind) >= self.apps))
+        self.arrival().count(cluster, kind)
     }
 
     /// Until the members' controllers have caught up, so that the next figure does not pay for this one.

@@ -31,11 +31,7 @@ fn write_all(load: &Load, clusters: &[&str], objects: &[Value]) {
 fn timed(load: &Load, work: impl FnOnce()) -> Duration {
     let began = Instant::now();
     work();
-    while !load.has_arrived() {
-        assert!(began.elapsed() < Duration::from_secs(3600), "the load did not arrive");
-        std::thread::sleep(Duration::from_millis(400));
-    }
-    let time = began.elapsed();
+    let time = load.arrival().wait() - began;
     load.await_rest();
     time
 }

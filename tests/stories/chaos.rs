@@ -170,7 +170,8 @@ impl Server {
 
 #[test]
 fn every_plan_finishes_after_the_hub_the_source_or_the_target_is_stopped_or_frozen() {
-    let clusters = Clusters::unshared();
+    let sandbox = Clusters::unshared();
+    let clusters = sandbox.clusters;
     let mut shop = Shop::new(Story::on(clusters));
     let folder = clusters.kubeconfig.parent().unwrap();
     let mut servers = [HUB, BLUE, GREEN].map(|name| (name, Server::find(folder, name)));

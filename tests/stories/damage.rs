@@ -118,7 +118,7 @@ fn a_page_that_is_corrupted_under_a_daemon_is_written_back() {
 
 #[test]
 fn a_work_crd_that_is_deleted_under_a_daemon_is_installed_again() {
-    let story = Story::on(Clusters::unshared()).with_the_shop();
+    let story = Story::apart().with_the_shop();
     let start = story.snapshot();
     story.repo.commit(&[(PLAN, &moving(""))]);
     let _daemon = story.daemon();

@@ -14,8 +14,8 @@ const ALWAYS_HEALTHY: &str = "annotations: {homeward.dev/health: ignore}";
 
 /// These stories look at every namespace, so no other may be there. One has blue, and the other has the hub.
 fn story() -> Story {
-    static CLUSTERS: OnceLock<&Clusters> = OnceLock::new();
-    Story::on(CLUSTERS.get_or_init(Clusters::unshared))
+    static CLUSTERS: OnceLock<Unshared> = OnceLock::new();
+    Story::on(CLUSTERS.get_or_init(Clusters::unshared).clusters)
 }
 
 /// Creates objects in a namespace other than the story's own.

@@ -68,7 +68,8 @@ fn await_the_next_run(story: &Story, cluster: &str) {
 #[ignore = "waits for the clock"]
 fn no_scheduled_time_runs_on_both_sides() {
     // The members of a Karmada hub need not run the CronJob controller, and a sandbox's do.
-    let clusters = if Clusters::shared().karmada { Clusters::unshared() } else { Clusters::shared() };
+    let plain = Clusters::shared().karmada.then(Clusters::unshared);
+    let clusters = plain.as_ref().map_or(Clusters::shared(), |plain| plain.clusters);
     let story = Story::on(clusters).with_the_shop();
     let every_minute = cron_job().replace("'0 0 29 2 *'", "'* * * * *', successfulJobsHistoryLimit: 10");
     story.create(BLUE, &every_minute);

@@ -20,7 +20,7 @@ pub struct Common {
     /// The Git repository that holds the plans
     #[arg(long, env = "HOMEWARD_REPO", hide_env_values = true, value_name = "PATH|URL", default_value = ".")]
     pub repo: String,
-    /// A branch, tag or commit [default: HEAD, or the working tree for validate, render and diff]
+    /// A branch, tag or commit [default: HEAD, or the working tree for validate, render, diff and survey]
     #[arg(long = "ref", env = "HOMEWARD_REF", value_name = "REF")]
     pub reference: Option<String>,
     /// The folder to look for plans in, from the repository's root [default: all of it]

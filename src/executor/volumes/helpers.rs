@@ -81,7 +81,7 @@ impl<A: Api> Job<'_, A> {
             match self.api.delete(&place, &pod).await {
                 // Its kubelet has just changed its status.
                 Err(error) if error.cause == Cause::Stale && attempts < 5 => attempts += 1,
-                result => return result,
+                result => return result.map(drop),
             }
         }
     }

@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use git2::{FileMode, IndexEntry, IndexEntryExtendedFlag, ObjectType, Oid, Repository};
 
 use super::{Content, Files, MAX_FILE_BYTES, Node, join};
+use crate::git::unreadable_clones::in_plain_words;
 
 impl<'a> Files<'a> {
     /// What `git add --all` would commit.
@@ -19,7 +20,8 @@ impl<'a> Files<'a> {
         let mut tracked = HashSet::new();
         let mut nodes = Vec::new();
         let mut sparse = false;
-        for entry in repo.map(Repository::index).transpose()?.iter().flat_map(git2::Index::iter) {
+        let index = repo.map(Repository::index).transpose().map_err(in_plain_words);
+        for entry in index.with_context(|| root.display().to_string())?.iter().flat_map(git2::Index::iter) {
             let path = String::from_utf8_lossy(&entry.path);
             let left_out = IndexEntryExtendedFlag::from_bits_truncate(entry.flags_extended).is_skip_worktree()
                 && root.join(&*path).symlink_metadata().is_err();
@@ -80,7 +82,7 @@ impl<'a> Files<'a> {
 /// The files in the index of the repository at `root` that have not been edited since, with their blobs.
 /// libgit2's own comparison also looks for new files, which takes four times as long.
 pub(in crate::git) fn unedited(root: &Path) -> Result<Vec<(String, Oid)>> {
-    let index = Repository::open(root)?.index()?;
+    let index = Repository::open(root)?.index().map_err(in_plain_words)?;
     let written = index.path().and_then(|path| path.metadata().and_then(|index| index.modified()).ok());
     let is_unedited = |path: &Path, entry: &IndexEntry| {
         let Ok(file) = path.symlink_metadata() else { return false };

@@ -155,6 +155,8 @@ impl<'a> Drainer<'a> {
             Some("it has local storage; set evictLocalStoragePods")
         } else if pod.volume_claims && !volume_claim_pods {
             Some("it mounts a volume claim; unset ignorePvcPods")
+        } else if pod.eviction_cost == i32::MAX {
+            Some("its eviction-cost is 2147483647, which means never; lower that")
         } else if pod.policy == Some(None) {
             Some("its evict-policy label is not Eviction, SoftEviction or Delete; change that")
         } else {
@@ -162,12 +164,12 @@ impl<'a> Drainer<'a> {
         }
     }
 
-    /// The order in which the controller would take the pods.
+    /// The order in which the controller would take the pods. Where it has no preference, the cheapest goes first.
     fn put_in_order(&mut self) {
         if self.goes_by_ordinal() {
             self.left.sort_by_key(|replica| Reverse(replica.pod.ordinal()));
         } else {
-            self.left.sort_by_key(|replica| replica.pod.ready);
+            self.left.sort_by_key(|replica| (replica.pod.ready, replica.pod.eviction_cost));
         }
     }
 

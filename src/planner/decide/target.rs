@@ -125,8 +125,18 @@ impl Target<'_> {
             (None, None) => self.await_the_dispatcher(),
             (None, Some(live)) => self.await_health(live),
         };
+        let decision = if decision.next.is_step() { decision } else { self.in_a_fight().unwrap_or(decision) };
         let is_new = self.object.shape().is_none_or(|old| old.declared != self.shape.declared);
         Decision { intent, begins: is_new.then_some(Begins::Target), ..decision }
+    }
+
+    /// It is right and wrong by turns, and its plan's status would change with it. This says one thing throughout.
+    fn in_a_fight(&self) -> Option<Decision> {
+        let object = self.object;
+        let fight = object.world.fights.over(object.key, object.world.now)?;
+        let is_repaired = !object.suspended && !self.objects.is_left_to_the_target(object);
+        let wait = Decision::wait(Wait::Fight(fight.rival.clone().into())).going(Direction::APPLIED);
+        is_repaired.then_some(Decision { wake_at: Some(fight.ends), ..wait })
     }
 
     /// Whether the Work has the object as it is to be. Its policies may differ.
@@ -300,8 +310,16 @@ impl Target<'_> {
         }
         let decision = stateful_set::delete_stuck_pod(object, live)
             .or_else(|| health::sickness(object, objects, live).map(Decision::wait))
+            .or_else(|| self.await_the_hub().map(Decision::wait))
             .unwrap_or_else(Decision::done);
         Decision { direction, remark: self.dropped_fields(live), ..decision }
+    }
+
+    /// Later tiers go on while its Work is a draft. But it replaces nothing until the hub has that.
+    fn await_the_hub(&self) -> Option<Wait> {
+        self.object.work().filter(|(_, own)| own.is_a_draft)?;
+        let failure = self.object.failure().map(|failure| Wait::Applying(Some(failure.message.clone())));
+        Some(failure.unwrap_or(Wait::Step("write a Work for")))
     }
 
     /// A member silently drops a field that its schema lacks, be that a misspelling or a field that it is too old for.

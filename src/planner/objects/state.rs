@@ -278,9 +278,6 @@ impl<'a> ObjectState<'a> {
         };
         // The Work may say to overwrite, but that is meant only for the object whose baseline is stored.
         let is_someone_elses = self.live().is_some_and(|live| !live.is_marked() && !record.is_about(&live.uid));
-        !is_someone_elses
-            && !self.works.is_empty()
-            && !self.suspended
-            && claims::foreign_owner(self.world, self.key).is_none()
+        !is_someone_elses && !self.suspended && claims::foreign_owner(self.world, self.key).is_none()
     }
 }

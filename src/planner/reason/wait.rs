@@ -9,6 +9,7 @@ use crate::{
     object::{Cluster, Key, PlanName},
     plan::window::Opening,
     words::some,
+    world::Rival,
     world::{Live, Outage, Seen},
 };
 
@@ -57,6 +58,8 @@ pub enum Wait {
     Terminating(Vec<String>),
     /// For Karmada to confirm that it has stopped dispatching.
     Handshake,
+    /// For another controller to stop undoing what is applied.
+    Fight(Box<Rival>),
     /// For the plan's record to be stored.
     Saving,
     Suspended,
@@ -140,7 +143,7 @@ impl Wait {
     pub fn importance(&self) -> Importance {
         match self {
             Self::Behind(_, wait) => wait.importance(),
-            Self::Unreachable(_) | Self::Applying(Some(_)) => Importance::Failure,
+            Self::Unreachable(_) | Self::Applying(Some(_)) | Self::Fight(_) => Importance::Failure,
             Self::Suspended | Self::Wanted(_) | Self::Git | Self::SharedWith(_) => Importance::Stopped,
             Self::Unhealthy(_) | Self::Pod(..) | Self::PodLeft(_) | Self::Copy(_) => Importance::Health,
             Self::Draining | Self::Terminating(_) | Self::Handshake | Self::Controller | Self::Manager(_) => {
@@ -175,6 +178,16 @@ impl Wait {
                 "waiting for the pod {pod} to end, before {key} is done with; if its node is gone, force its deletion"
             ),
             Self::Applying(Some(failure)) => format!("{key} cannot be written: {failure}"),
+            Self::Fight(rival) => match &rival.name_and_field {
+                Some((name, field)) => format!(
+                    "{name} changes {field} of {key} again each time that it is repaired; stop that controller, or \
+                     leave the field to it with spec.ignoreFields"
+                ),
+                None => format!(
+                    "something takes a field out of {key} again each time that it is repaired; the audit log of \
+                     {cluster} shows what"
+                ),
+            },
             Self::Unhealthy(why) => format!("waiting for {key} to be healthy: {why}"),
             Self::Manager(what) => format!("waiting for {key} {what}"),
             Self::Draining => format!("waiting for the pods of {key} to stop"),

@@ -107,6 +107,15 @@ impl Op {
             || self.drains()
     }
 
+    /// The size of the manifest or baseline that it carries.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::PutWork { manifest, .. } | Self::DryRun { manifest, .. } => manifest.object.size(),
+            Self::Edit(_, Edit::Restore { baseline, .. }) | Self::Recreate { baseline, .. } => baseline.size(),
+            _ => 0,
+        }
+    }
+
     /// Whether it is a step of a drain, and so one of many alike for the same workload.
     pub fn drains(&self) -> bool {
         matches!(self, Self::Evict { .. } | Self::Shield(_) | Self::Edit(_, Edit::Resize(_)))

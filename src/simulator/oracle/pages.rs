@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::{
     object::{Key, Name},
     simulator::history::Plan,
+    state::page::PageSecret,
     state::{Ledger, ObjectRecord, PlanRecord},
 };
 
@@ -90,7 +91,7 @@ impl Pages {
         let old = self.by_secret.remove(name).unwrap_or_default();
         let mut new = Ledger::default();
         if !secret.is_null() {
-            new = Ledger::decode(std::slice::from_ref(secret), None).unwrap().0;
+            new = Ledger::decode(&[PageSecret::new(secret.clone())], None).unwrap().0;
         }
         let added = new.object_records().filter(|(key, _)| old.object_record(key).is_none());
         let dropped = old.object_records().filter(|(key, _)| new.object_record(key).is_none());

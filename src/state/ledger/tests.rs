@@ -9,7 +9,7 @@ struct Stored {
     key: Key,
     record: Arc<ObjectRecord>,
     page: Page,
-    secrets: Vec<Value>,
+    secrets: Vec<PageSecret>,
     index: Value,
 }
 
@@ -34,6 +34,7 @@ fn losses(ledger: &Ledger) -> Vec<Loss> {
 fn a_second_attempt_at_a_page_does_not_collide_with_what_the_first_left_behind() {
     let page = stored(1 << 20).page;
     let [first, second] = [Timestamp::MIN, Timestamp::MAX].map(|now| page.encode("state", now).unwrap());
+    let [first, second] = [first, second].map(|secrets| Vec::from_iter(secrets.iter().map(PageSecret::whole)));
     assert_eq!(first[0].text("/metadata/name"), second[0].text("/metadata/name"));
     assert_ne!(first[1].text("/metadata/name"), second[1].text("/metadata/name"));
 }
@@ -80,13 +81,14 @@ fn a_writer_writes_back_a_page_that_it_still_has() {
 
 #[test]
 fn state_from_a_later_release_is_refused_and_a_flipped_bit_is_damage() {
-    let mut secrets = stored(100).secrets;
-    let mut newer = secrets.clone();
-    newer[0].set_annotation("homeward.dev/format", "3");
-    assert!(matches!(Ledger::decode(&newer, None), Err(Unusable::Newer(_, 3))));
+    let mut secret = stored(100).secrets[0].whole();
+    let mut newer = secret.clone();
+    newer.set_annotation("homeward.dev/format", "3");
+    assert!(matches!(Ledger::decode(&[PageSecret::new(newer)], None), Err(Unusable::Newer(_, 3))));
 
-    let mut bytes = BASE64_STANDARD.decode(secrets[0].text("/data/page")).unwrap();
+    let mut bytes = BASE64_STANDARD.decode(secret.text("/data/page")).unwrap();
     bytes[60] ^= 1;
-    secrets[0].set("/data/page", BASE64_STANDARD.encode(bytes));
-    assert!(matches!(losses(&Ledger::decode(&secrets, None).unwrap().0)[..], [Loss::Unreadable(_)]));
+    secret.set("/data/page", BASE64_STANDARD.encode(bytes));
+    let (ledger, _) = Ledger::decode(&[PageSecret::new(secret)], None).unwrap();
+    assert_eq!(losses(&ledger), [Loss::Unreadable("it fails its checksum")]);
 }

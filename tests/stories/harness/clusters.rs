@@ -7,11 +7,12 @@ use std::{
     path::PathBuf,
     process::{Command, Stdio},
     sync::{OnceLock, mpsc},
+    thread::JoinHandle,
 };
 
 use http::Method;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
 use serde_json::{Value, json};
 
 use super::{BLUE, GREEN, HUB, RED, homeward, text};
@@ -37,19 +38,42 @@ pub fn ends_with_this_thread(command: &mut Command) {
     unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?)) };
 }
 
-/// Starts a sandbox from a thread that lasts as long as the process, and returns its kubeconfig.
-fn sandbox(members: &'static str, old: Option<String>) -> PathBuf {
+struct Sandbox {
+    kubeconfig: PathBuf,
+    process: Pid,
+    /// It returns once the sandbox has ended.
+    thread: JoinHandle<()>,
+}
+
+/// Clusters that end when this is dropped.
+pub struct Unshared {
+    pub clusters: &'static Clusters,
+    sandbox: Option<Sandbox>,
+}
+
+impl Drop for Unshared {
+    fn drop(&mut self) {
+        if let Some(Sandbox { process, thread, .. }) = self.sandbox.take() {
+            kill_process(process, Signal::TERM).ok();
+            thread.join().ok();
+        }
+    }
+}
+
+/// Starts a sandbox, which ends with this process at the latest.
+fn sandbox(members: &'static str, old: Option<String>) -> Sandbox {
     let (sender, ready) = mpsc::channel();
-    std::thread::spawn(move || {
+    let thread = std::thread::spawn(move || {
         let mut command = homeward();
         command.args(["sandbox", "--clusters", members]).args(old.map(|old| format!("--old={old}")));
         ends_with_this_thread(command.stdout(Stdio::piped()));
         let mut child = command.spawn().unwrap();
-        sender.send(BufReader::new(child.stdout.take().unwrap()).lines().next()).unwrap();
+        sender.send((Pid::from_child(&child), BufReader::new(child.stdout.take().unwrap()).lines().next())).unwrap();
         child.wait().unwrap();
     });
-    let line = ready.recv().unwrap().expect("the sandbox did not start").unwrap();
-    line.split('\'').nth(1).unwrap().into()
+    let (process, line) = ready.recv().unwrap();
+    let line = line.expect("the sandbox did not start").unwrap();
+    Sandbox { kubeconfig: line.split('\'').nth(1).unwrap().into(), process, thread }
 }
 
 /// A kind's API version and plural, and whether it is namespaced.
@@ -122,27 +146,23 @@ pub(super) fn path(kind: &str, namespace: &str) -> String {
 
 impl Clusters {
     pub fn shared() -> &'static Self {
-        Self::shared_with("blue,green,red")
-    }
-
-    /// The first call decides which members a sandbox has.
-    pub fn shared_with(members: &'static str) -> &'static Self {
         static SHARED: OnceLock<Clusters> = OnceLock::new();
         SHARED.get_or_init(|| {
-            let start = || sandbox(members, std::env::var("HOMEWARD_TEST_OLD").ok());
+            let start = || sandbox("blue,green,red", std::env::var("HOMEWARD_TEST_OLD").ok()).kubeconfig;
             Self::connect(std::env::var_os("HOMEWARD_TEST_KUBECONFIG").map_or_else(start, PathBuf::from))
         })
     }
 
     /// A plain hub with blue and green, for a story that breaks what the others need.
-    pub fn unshared() -> &'static Self {
-        Box::leak(Box::new(Self::connect(sandbox("blue,green", None))))
+    pub fn unshared() -> Unshared {
+        let sandbox = sandbox("blue,green", None);
+        Unshared { clusters: Box::leak(Box::new(Self::connect(sandbox.kubeconfig.clone()))), sandbox: Some(sandbox) }
     }
 
     /// A plain hub, with Kubernetes 1.21 on blue, 1.25 on red, and the current one on green.
     pub fn old() -> &'static Self {
         static OLD: OnceLock<Clusters> = OnceLock::new();
-        OLD.get_or_init(|| Self::connect(sandbox("blue,green,red", Some("blue=1.21,red=1.25".into()))))
+        OLD.get_or_init(|| Self::connect(sandbox("blue,green,red", Some("blue=1.21,red=1.25".into())).kubeconfig))
     }
 
     pub fn connect(kubeconfig: PathBuf) -> Self {

@@ -34,7 +34,7 @@ use serde_json::{Value, json};
 
 pub use self::{
     binaries::{release, under_test},
-    clusters::{Clusters, ends_with_this_thread, free_of_settings},
+    clusters::{Clusters, Unshared, ends_with_this_thread, free_of_settings},
     endpoint::{Endpoint, Request, call},
     git_server::{https, listen},
     ledger::Page,
@@ -89,7 +89,7 @@ pub fn for_a_while(what: &str, mut check: impl FnMut() -> bool) {
 }
 
 pub fn homeward() -> Command {
-    free_of_settings(Command::new(env!("CARGO_BIN_EXE_homeward")))
+    free_of_settings(Command::new(under_test()))
 }
 
 #[derive(Debug)]
@@ -138,11 +138,20 @@ pub struct Story {
     /// The build of Homeward that its commands run.
     pub binary: PathBuf,
     installed: RefCell<Vec<cluster_wide::Installed>>,
+    unshared: Option<Unshared>,
 }
 
 impl Story {
     pub fn new() -> Self {
         Self::on(Clusters::shared())
+    }
+
+    /// On clusters of its own, which end with it.
+    pub fn apart() -> Self {
+        let unshared = Clusters::unshared();
+        let mut story = Self::on(unshared.clusters);
+        story.unshared = Some(unshared);
+        story
     }
 
     pub fn on(clusters: &'static Clusters) -> Self {
@@ -161,6 +170,7 @@ impl Story {
             scratch,
             binary,
             installed,
+            unshared: None,
         }
     }
 
