@@ -23,6 +23,7 @@ mod scratch;
 mod secrets;
 mod sops;
 pub mod spec;
+mod stowed;
 mod summary;
 #[cfg(test)]
 mod tests;

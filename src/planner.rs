@@ -45,7 +45,7 @@ mod warnings;
 mod examples;
 
 pub use self::{
-    admit::Scope,
+    admit::{Scope, needs_one_whole_pass},
     decide::unknown_fields,
     gate::{DataOnMove, VolumeMove},
     index::Index,

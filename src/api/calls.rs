@@ -79,9 +79,9 @@ pub trait Api {
         Ok(self.list(at, "").await?.items.pop())
     }
 
-    /// As [`Self::list`], for when only the objects' metadata is needed.
-    async fn list_metadata(&self, at: &Address) -> Result<Listing> {
-        self.list(at, "").await
+    /// As [`Self::list_as`], for when only the objects' metadata is needed.
+    async fn list_metadata_as<T>(&self, at: &Address, keep: impl Fn(Value) -> T) -> Result<Vec<T>> {
+        self.list_as(at, keep).await
     }
 
     /// As [`Self::list`], but only what `keep` makes of each object stays in memory.

@@ -239,8 +239,8 @@ impl Api for Kube {
         self.list_with(at, ListOptions { labels, ..ListOptions::default() }, |object| object).await
     }
 
-    async fn list_metadata(&self, at: &Address) -> Result<Listing> {
-        self.list_with(at, ListOptions { metadata_only: true, ..ListOptions::default() }, |object| object).await
+    async fn list_metadata_as<T>(&self, at: &Address, keep: impl Fn(Value) -> T) -> Result<Vec<T>> {
+        Ok(self.list_with(at, ListOptions { metadata_only: true, ..ListOptions::default() }, keep).await?.items)
     }
 
     async fn list_as<T>(&self, at: &Address, keep: impl Fn(Value) -> T) -> Result<Vec<T>> {

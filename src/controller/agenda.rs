@@ -1,6 +1,6 @@
 //! Which plans the next pass has to look at.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use crate::{
     executor::Lock,
@@ -9,6 +9,10 @@ use crate::{
     planner::{self, Index, Outcome, Plans, Report, Scope},
     world::{CheckId, Sighting, World},
 };
+
+/// A run of the planner takes a few kilobytes for each object, so many plans get several runs. The simulator has few
+/// plans, and has to get there too.
+const PLANS_PER_SLICE: usize = if cfg!(test) { 1 } else { 50 };
 
 #[derive(Default)]
 pub struct Agenda {
@@ -117,20 +121,49 @@ impl Agenda {
     pub fn plan(&mut self, world: &World) -> (Scope, Outcome) {
         let mut plans = std::mem::take(&mut self.plans);
         let objects = std::mem::take(&mut self.objects);
-        if std::mem::take(&mut self.everything) {
-            self.index.refresh_all(world);
+        if !std::mem::take(&mut self.everything) {
+            plans.extend(self.index.watchers(&objects).cloned());
+            let (planned, outcome) = self.plan_in_slices(world, plans);
+            return (Scope::Plans(planned), outcome);
+        }
+        self.index.refresh_all(world);
+        let at_the_head = world.head.iter().flat_map(|head| head.catalog.plans.keys().cloned());
+        let all: Plans = world.ledger.plan_records().into_keys().chain(at_the_head).collect();
+        if all.len() <= PLANS_PER_SLICE || planner::needs_one_whole_pass(world) {
             return (Scope::Everything, planner::plan(world, &Scope::Everything));
         }
-        plans.extend(self.index.watchers(&objects).cloned());
-        // Plans that are linked are planned together. A Namespace may be shared by plans that have no other link, and
-        // a step on it needs them all. So if the planner names such a Namespace, its plans join, and it plans again.
+        (Scope::Everything, self.plan_in_slices(world, all).1)
+    }
+
+    /// Also returns the plans that it has looked at, which may be more.
+    fn plan_in_slices(&mut self, world: &World, mut ahead: Plans) -> (Plans, Outcome) {
+        let mut planned = Plans::new();
+        let mut all = Outcome::default();
+        let mut with_steps = HashSet::new();
+        while !ahead.is_empty() {
+            let slice = std::iter::from_fn(|| ahead.pop_first()).take(PLANS_PER_SLICE).collect();
+            let (closed, mut outcome) = self.plan_together(world, slice);
+            // The plans that decide a Namespace's goal are in every slice that uses it.
+            outcome.batches.retain(|batch| !batch.steps.iter().any(|step| with_steps.contains(&step.key)));
+            with_steps.extend(outcome.batches.iter().flat_map(|batch| &batch.steps).map(|step| step.key.clone()));
+            all.add_what_is_to_be_done(outcome);
+            for plan in closed {
+                ahead.remove(&plan);
+                planned.insert(plan);
+            }
+        }
+        (planned, all)
+    }
+
+    /// Plans that are linked are planned together. A Namespace may be shared by plans that have no other link, and a
+    /// step on it needs them all. So if the planner names such a Namespace, its plans join, and it plans again.
+    fn plan_together(&mut self, world: &World, mut plans: Plans) -> (Plans, Outcome) {
         loop {
             let closed = self.index.close(world, plans);
-            let scope = Scope::Plans(closed.clone());
-            let outcome = planner::plan(world, &scope);
+            let outcome = planner::plan(world, &Scope::Plans(closed.clone()));
             plans = outcome.namespaces.iter().flat_map(|id| self.index.watching(id)).cloned().collect();
             if plans.is_subset(&closed) {
-                return (scope, outcome);
+                return (closed, outcome);
             }
             plans.extend(closed);
         }

@@ -5,7 +5,7 @@ use crate::{
     executor::{Close, Lock, Publish, Task},
     object::PlanName,
     planner::{Activity, Plans, Report},
-    state::migration::{ClusterState, Controls},
+    state::migration::{ClusterState, Controls, Phase},
 };
 
 impl Controller {
@@ -60,10 +60,13 @@ impl Controller {
         }
         self.outdated_statuses.insert(lock.clone());
 
-        // A change of phase, and where a plan comes to rest, are written at once. Mere progress is rate-limited.
+        // A change of phase, and where a plan comes to rest, are written at once. Mere progress is rate-limited. So is
+        // the news that work has begun, while there is a backlog: a plan that ends before its turn needs one write.
         let stored = existing.and_then(|migration| migration.status.as_ref());
+        let has_begun =
+            matches!(report.progress.phase, Phase::Progressing | Phase::Reverting) && self.may_defer([&lock]);
         let is_only_progress = report.activity == Activity::Moving
-            && stored.is_none_or(|stored| stored.progress.phase == report.progress.phase);
+            && (has_begun || stored.is_none_or(|stored| stored.progress.phase == report.progress.phase));
         let request = if is_only_progress {
             LockRequest::new(lock, "report on", BackoffPolicy::Status)
         } else {

@@ -1,13 +1,20 @@
 //! Starts the surveys that the planner asks for, and keeps their answers for as long as those hold.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use super::Controller;
 use crate::{
     executor::{Lock, Task},
     object::{Cluster, Key},
-    world::{Subject, Survey},
+    world::{Purpose, Subject, Survey},
 };
+
+fn locks_of(subjects: &[Subject]) -> Vec<Lock> {
+    subjects.iter().map(|subject| Lock::Key(subject.key.clone())).collect()
+}
 
 impl Controller {
     /// One survey of a cluster at a time. Whatever comes up meanwhile goes into the next.
@@ -17,15 +24,34 @@ impl Controller {
             by_cluster.entry(subject.key.cluster.clone()).or_default().push(subject);
         }
         let is_gathering = self.deferred_surveys.is_gathering(now);
-        for (cluster, subjects) in by_cluster {
-            let locks: Vec<Lock> = subjects.iter().map(|subject| Lock::Key(subject.key.clone())).collect();
-            if is_gathering && self.may_defer(&locks) {
-                self.deferred_surveys.gather(locks);
+        for (cluster, mut subjects) in by_cluster {
+            if is_gathering && self.may_defer(&locks_of(&subjects)) {
+                self.deferred_surveys.gather(locks_of(&subjects));
                 continue;
             }
             self.deferred_surveys.start_again(now, self.world.ledger.size());
-            self.queue.start_shared(Lock::Survey(cluster), locks, || Task::Survey(subjects));
+            let lock = Lock::Survey(cluster);
+            if !self.queue.is_busy(&lock) && !self.is_standing_still() {
+                self.add_those_that_will_need_one(&mut subjects);
+            }
+            self.queue.start_shared(lock, locks_of(&subjects), || Task::Survey(subjects));
         }
+    }
+
+    /// In a large revert, objects wait for their turn until their survey is stale. Each would then ask for its own, so
+    /// they are renewed with any that lists their namespace anyway.
+    fn add_those_that_will_need_one(&self, subjects: &mut Vec<Subject>) {
+        let removed = subjects.iter().filter(|subject| subject.purpose == Purpose::Remove);
+        let listed: BTreeSet<_> = removed.map(|Subject { key, .. }| (&key.cluster, &key.id.namespace)).collect();
+        let asked: BTreeSet<&Key> = subjects.iter().map(|subject| &subject.key).collect();
+        let renewal = |(key, survey): (&Key, &Survey)| {
+            let live = self.world.members.seen(key).live().filter(|live| !live.terminating)?;
+            let is_free = !asked.contains(key) && !self.queue.is_busy(&Lock::Key(key.clone()));
+            (survey.purpose == Purpose::Remove && is_free && listed.contains(&(&key.cluster, &key.id.namespace)))
+                .then(|| Subject { key: key.clone(), live: live.clone(), purpose: survey.purpose })
+        };
+        let more: Vec<Subject> = self.world.surveys.iter().filter_map(renewal).collect();
+        subjects.extend(more);
     }
 
     /// Keeps the answers of a survey, unless they were outdated while it ran. `locks` are those of the finished task.

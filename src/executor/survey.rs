@@ -39,7 +39,8 @@ impl<A: Api> Executor<'_, A> {
     pub(super) async fn survey(&self, subjects: &[Subject]) -> Result<()> {
         let Some(first) = subjects.first() else { return Ok(()) };
         let member = Place::Member(first.key.cluster.clone());
-        let deleted: Vec<&Subject> = subjects.iter().filter(|subject| is_deleted(subject)).collect();
+        let deleted: BTreeSet<Uid> =
+            subjects.iter().filter(|subject| is_deleted(subject)).map(|subject| subject.live.uid.clone()).collect();
         let owners = subjects.iter().filter(|subject| is_deleted(subject) || is_custom(subject));
         let ownership = self.ownership(&member, owners.map(namespace).collect()).await?;
 
@@ -92,13 +93,13 @@ impl<A: Api> Executor<'_, A> {
             for namespace in &namespaces {
                 let id = ObjectId::every(resource.kind.clone(), namespace);
                 let at = Address { place: member.clone(), api_version: resource.api_version.as_str().into(), id };
-                lists.push(async move { (self.api.list_metadata(&at).await, at.id.kind) });
+                lists.push(async move { (self.api.list_metadata_as(&at, if_it_has_an_owner).await, at.id.kind) });
             }
         }
         let mut lists = stream::iter(lists).buffered(LISTS_AT_ONCE);
         while let Some((listing, kind)) = lists.next().await {
             match listing {
-                Ok(listing) => listing.items.into_iter().for_each(|object| ownership.add(object)),
+                Ok(owned) => owned.into_iter().flatten().for_each(|object| ownership.add(&object)),
                 // Its CRD has just been deleted.
                 Err(error) if error.cause == Cause::NotFound => {}
                 Err(error) if concerns_one_kind(&error) => drop(ownership.unlisted.insert(kind.kind.to_string())),
@@ -207,15 +208,19 @@ impl Ownership {
         Ok(())
     }
 
-    fn add(&mut self, mut object: Value) {
-        if object.has("/metadata/deletionTimestamp") {
-            return;
-        }
-        ["/metadata/managedFields", "/metadata/annotations"].into_iter().for_each(|bulk| drop(object.unset(bulk)));
+    fn add(&mut self, object: &Value) {
         for owner in object.items("/metadata/ownerReferences") {
             self.owned_by.entry(owner.text("/uid").into()).or_default().push(object.clone());
         }
     }
+}
+
+/// Only what a survey needs of its metadata. One that is being deleted goes whatever becomes of its owner.
+fn if_it_has_an_owner(mut object: Value) -> Option<Value> {
+    for bulk in ["/metadata/managedFields", "/metadata/annotations", "/metadata/labels"] {
+        object.unset(bulk);
+    }
+    (object.has("/metadata/ownerReferences") && !object.has("/metadata/deletionTimestamp")).then_some(object)
 }
 
 impl Backends {
@@ -258,17 +263,18 @@ fn namespaces_served_in<'a>(subject: &'a Subject, survey: &'a Survey) -> Vec<&'a
 }
 
 /// The garbage collector takes an object only once all of its owners have gone.
-fn note_survivors(dependents: &mut [Dependent], deleted: &[&Subject], ownership: &Ownership) {
-    let subjects = deleted.iter().map(|subject| subject.live.uid.clone());
-    let mut going: BTreeSet<Uid> = subjects.chain(dependents.iter().map(|dependent| dependent.uid.clone())).collect();
+fn note_survivors(dependents: &mut [Dependent], deleted: &BTreeSet<Uid>, ownership: &Ownership) {
+    let all: BTreeSet<Uid> = dependents.iter().map(|dependent| dependent.uid.clone()).collect();
+    let mut surviving = BTreeSet::new();
     // Owners come before what they own, so one pass is enough.
     for dependent in dependents {
         let siblings = ownership.owned_by.get(&dependent.owner).into_iter().flatten();
         let itself = siblings.filter(|metadata| metadata.text("/metadata/uid") == dependent.uid.as_str());
         let mut owners = itself.flat_map(|metadata| metadata.items("/metadata/ownerReferences"));
-        dependent.may_survive = owners.any(|owner| !going.contains(&Uid::from(owner.text("/uid"))));
+        let goes = |owner: Uid| (deleted.contains(&owner) || all.contains(&owner)) && !surviving.contains(&owner);
+        dependent.may_survive = owners.any(|owner| !goes(owner.text("/uid").into()));
         if dependent.may_survive {
-            going.remove(&dependent.uid);
+            surviving.insert(dependent.uid.clone());
         }
     }
 }

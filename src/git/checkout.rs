@@ -1,6 +1,9 @@
 //! Opens what `--repo` and `--ref` name: a commit, or the files on disk.
 
-use std::path::{Path, PathBuf};
+use std::{
+    cell::RefCell,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, anyhow, bail};
 use git2::{Oid, Repository};
@@ -40,6 +43,7 @@ pub struct Checkout {
     working_tree: Option<PathBuf>,
     /// Keeps other processes from replacing the cache while it is read.
     cache: Option<remote::Cache>,
+    last_listed: RefCell<Listing>,
 }
 
 impl Checkout {
@@ -65,7 +69,7 @@ impl Checkout {
                 (repo, commit, None)
             }
         };
-        Ok(Self { repo: Some(repo), commit: Some(commit), working_tree: None, cache })
+        Ok(Self { repo: Some(repo), commit: Some(commit), working_tree: None, cache, last_listed: RefCell::default() })
     }
 
     /// The files on disk if there are any and no `reference` is given, or else a commit.
@@ -82,7 +86,7 @@ impl Checkout {
         };
         let commit = repo.as_ref().and_then(|repo| resolve(repo, "HEAD").ok());
         let root = repo.as_ref().and_then(Repository::workdir).unwrap_or(path).to_owned();
-        Ok(Self { repo, commit, working_tree: Some(root), cache: None })
+        Ok(Self { repo, commit, working_tree: Some(root), cache: None, last_listed: RefCell::default() })
     }
 
     pub fn files(&self) -> Result<Files<'_>> {
@@ -126,7 +130,8 @@ impl Checkout {
                 .or_else(|_| resolve(repo, &format!("origin/{base}")))
                 .map_err(|_| anyhow!("--base: no branch, tag or commit is named {base:?}; {shallow}"))?,
         };
-        let found = repo.merge_base(head, other).ok().and_then(|commit| Revision::find(repo, commit));
+        let found =
+            repo.merge_base(head, other).ok().and_then(|commit| Revision::find(repo, commit, &self.last_listed));
         found.with_context(|| format!("--base: the head has no commit in common with {base:?}; {shallow}"))
     }
 
@@ -153,7 +158,7 @@ impl Checkout {
 
     /// The commit, or the one that the working tree is on.
     pub fn revision(&self) -> Option<Revision<'_>> {
-        Revision::find(self.repo.as_ref()?, self.commit?)
+        Revision::find(self.repo.as_ref()?, self.commit?, &self.last_listed)
     }
 
     /// The commit `id`, if this checkout descends from it.
@@ -161,7 +166,7 @@ impl Checkout {
         if id.is_empty() {
             return None;
         }
-        let ancestor = Revision::find(self.repo.as_ref()?, Oid::from_str(id).ok()?)?;
+        let ancestor = Revision::find(self.repo.as_ref()?, Oid::from_str(id).ok()?, &self.last_listed)?;
         let head = self.revision()?;
         if head.commit.id() != ancestor.commit.id() && !head.descends_from(&ancestor) {
             return None;

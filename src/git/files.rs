@@ -203,8 +203,16 @@ pub fn is_under(path: &str, folder: &str) -> bool {
 }
 
 impl<'a> Files<'a> {
-    /// Also returns the paths that differ from the commit that `last` has, unless links make that unsafe to go by.
-    pub(super) fn in_commit(
+    /// It costs only what differs from the commit that `last` has.
+    pub(super) fn in_commit(repo: &'a Repository, commit: &git2::Commit<'_>, last: &mut Listing) -> Result<Self> {
+        if last.tree == Some(commit.tree_id()) {
+            return Ok(Self { repo: Some(repo), root: None, nodes: last.nodes.clone() });
+        }
+        Ok(Self::in_commit_after(repo, commit, last)?.0)
+    }
+
+    /// Also returns the paths that differ from that commit, unless links make that unsafe to go by.
+    pub(super) fn in_commit_after(
         repo: &'a Repository,
         commit: &git2::Commit<'_>,
         last: &mut Listing,

@@ -1,6 +1,6 @@
 //! One commit: what it says about itself, its files and its ancestors.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{cell::RefCell, collections::BTreeSet, path::Path};
 
 use anyhow::{Context, Result};
 use git2::{Oid, Repository};
@@ -39,11 +39,13 @@ pub(super) fn resolve(repo: &Repository, reference: &str) -> Result<Oid, git2::E
 pub struct Revision<'a> {
     pub(super) repo: &'a Repository,
     pub(super) commit: git2::Commit<'a>,
+    /// The checkout's. Each plan may ask for the files of the same commit, or of one near it.
+    last_listed: &'a RefCell<Listing>,
 }
 
 impl<'a> Revision<'a> {
-    pub(super) fn find(repo: &'a Repository, id: Oid) -> Option<Self> {
-        Some(Self { repo, commit: repo.find_commit(id).ok()? })
+    pub(super) fn find(repo: &'a Repository, id: Oid, last_listed: &'a RefCell<Listing>) -> Option<Self> {
+        Some(Self { repo, commit: repo.find_commit(id).ok()?, last_listed })
     }
 
     pub fn describe(&self) -> Commit {
@@ -66,17 +68,21 @@ impl<'a> Revision<'a> {
     }
 
     pub fn files(&self) -> Result<Files<'a>> {
-        Ok(self.files_after(&mut Listing::default())?.0)
+        let files = Files::in_commit(self.repo, &self.commit, &mut self.last_listed.borrow_mut());
+        files.with_context(|| format!("reading commit {}", self.commit.id()))
     }
 
     /// Also returns the paths that have changed since `last`, if that can be told. `last` moves on to this commit.
     pub fn files_after(&self, last: &mut Listing) -> Result<(Files<'a>, Option<BTreeSet<String>>)> {
-        Files::in_commit(self.repo, &self.commit, last).with_context(|| format!("reading commit {}", self.commit.id()))
+        Files::in_commit_after(self.repo, &self.commit, last)
+            .with_context(|| format!("reading commit {}", self.commit.id()))
     }
 
     /// This commit, then its first parents.
     pub fn lineage(self) -> impl Iterator<Item = Self> {
-        std::iter::successors(Some(self), |child| Self::find(child.repo, child.commit.parent_id(0).ok()?))
+        std::iter::successors(Some(self), |child| {
+            Self::find(child.repo, child.commit.parent_id(0).ok()?, child.last_listed)
+        })
     }
 
     pub fn descends_from(&self, other: &Self) -> bool {

@@ -40,6 +40,6 @@ impl Scratch {
         let author = Signature::now("homeward demo", "demo@homeward.invalid")?;
         let parent = self.0.head().and_then(|head| head.peel_to_commit()).ok();
         let id = self.0.commit(Some("HEAD"), &author, &author, message, &tree, &Vec::from_iter(parent.as_ref()))?;
-        Ok(Revision::find(&self.0, id).context("the new commit is missing")?.describe())
+        Ok(Revision::find(&self.0, id, &Default::default()).context("the new commit is missing")?.describe())
     }
 }

@@ -1,6 +1,7 @@
 //! What earlier commits say of a plan: who changed it, whether it was really removed, and what its last policy was.
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -14,7 +15,7 @@ use super::{
 use crate::{
     git::{self, Checkout, Commit, Files, Revision},
     object::{Key, PlanName},
-    plan::{self, Catalog, Claim, Finder, Invalid, Origin, Problem, Version},
+    plan::{self, Catalog, Claim, Finder, Invalid, Origin, Plan, Problem, Version},
     state::PlanRecord,
 };
 
@@ -37,7 +38,9 @@ pub(super) struct Reader<'a> {
     pub question: &'a Question,
     pub plans: &'a mut plan::Reader,
     /// The plans of the whole repository, whatever the path.
-    pub everywhere: Option<plan::Discovery>,
+    everywhere: Option<plan::Discovery>,
+    /// The head's invalid plans that are not in force. Any of them could be a vanished plan under a new name.
+    broken_newcomers: OnceCell<Vec<Arc<Plan>>>,
 }
 
 /// The commit that is being read. None if it is the working tree, whose files may differ from any commit's.
@@ -46,6 +49,16 @@ pub fn committed_head(checkout: &Checkout) -> Option<Revision<'_>> {
 }
 
 impl<'a> Reader<'a> {
+    pub fn new(
+        checkout: &'a Checkout,
+        files: &'a Files<'a>,
+        path: &'a str,
+        question: &'a Question,
+        plans: &'a mut plan::Reader,
+    ) -> Self {
+        Self { checkout, files, path, question, plans, everywhere: None, broken_newcomers: OnceCell::new() }
+    }
+
     /// The commits before what is being read, newest first.
     fn past(&self) -> impl Iterator<Item = Revision<'a>> + use<'a> {
         let current = usize::from(!self.checkout.is_working_tree());
@@ -100,9 +113,10 @@ impl<'a> Reader<'a> {
 
         // Another installation's folder may have had a plan of this name all along.
         let namesakes = self.everywhere.iter().flat_map(|all| all.drafts.get(name)).flatten();
-        let before = since.files()?;
-        if let Some(moved) = namesakes.map(|draft| &draft.file.path).find(|file| before.resolve(file).is_err()) {
-            return Ok(Some(Doubt::Moved(moved.clone())));
+        for file in namesakes.map(|draft| &draft.file.path) {
+            if since.files()?.resolve(file).is_err() {
+                return Ok(Some(Doubt::Moved(file.clone())));
+            }
         }
         Ok(self.broken_file_that_may_be(record, since, catalog).map(Doubt::Hidden))
     }
@@ -111,9 +125,12 @@ impl<'a> Reader<'a> {
     fn broken_file_that_may_be(&self, record: &PlanRecord, since: &Revision<'_>, catalog: &Catalog) -> Option<Problem> {
         let head = committed_head(self.checkout);
         let changed = |file: &str| head.as_ref().is_none_or(|head| !head.agrees_with(since, file));
-        // A broken plan whose name is in force is accounted for. Any other could be this one, renamed.
-        let unknown = catalog.plans.iter().filter(|(name, _)| self.question.in_force_digest(name).is_none());
-        let invalid = unknown.filter_map(|(_, plan)| Some((plan, plan.version.as_ref().err()?)));
+        let newcomers = self.broken_newcomers.get_or_init(|| {
+            let broken = catalog.plans.iter().filter(|(_, plan)| plan.version.is_err());
+            let unknown = broken.filter(|(name, _)| self.question.in_force_digest(name).is_none());
+            unknown.map(|(_, plan)| plan.clone()).collect()
+        });
+        let invalid = newcomers.iter().filter_map(|plan| Some((plan, plan.version.as_ref().err()?)));
         let renamed = invalid.filter(|(plan, invalid)| {
             let overlaps = record.version.claims.keys().any(|key| invalid.may_declare(&key.id));
             changed(&plan.file) && (overlaps || invalid.objects.is_empty() || plan.file == record.file)
@@ -173,11 +190,13 @@ impl<'a> Reader<'a> {
             // A plan that the hub has never heard of may be one of these under a new name.
             let Past { versions, mut unknown } =
                 self.versions_at(&revision, |name| open.contains_key(name) || !question.records.contains_key(name))?;
+            let (known, newcomers): (BTreeMap<_, _>, _) =
+                versions.into_iter().partition(|(name, _)| question.records.contains_key(name));
             for (name, (_, dropped)) in &mut open {
                 let Some(trace) = head.traces.get_mut(*name) else { continue };
                 trace.doubt = trace.doubt.take().or(unknown.remove(*name).map(Doubt::Hidden));
-                let candidates =
-                    versions.iter().filter(|(other, _)| other == *name || !question.records.contains_key(other));
+                let mut candidates = Vec::from_iter(known.get_key_value(*name).into_iter().chain(&newcomers));
+                candidates.sort_by_key(|(name, _)| *name);
                 for (other, version) in candidates {
                     let found: Vec<(&Key, &Claim)> =
                         dropped.iter().filter_map(|key| Some((*key, version.claims.get(*key)?))).collect();

@@ -83,14 +83,7 @@ impl Source {
             (name.clone(), Arc::new(record))
         };
         let question = Question { records: before.versions().map(record).collect(), ..Question::default() };
-        let mut reader = Reader {
-            checkout: &checkout,
-            files: &files,
-            path: &self.path,
-            question: &question,
-            plans: &mut plans,
-            everywhere: None,
-        };
+        let mut reader = Reader::new(&checkout, &files, &self.path, &question, &mut plans);
         let mut head = Head { catalog, ..Head::default() };
         for (name, record) in &question.records {
             let doubt = match head.catalog.plans.get(name) {
@@ -191,7 +184,7 @@ impl Source {
         plans.set_scopes(&question.scopes);
         let catalog = plans.catalog_after(&files, &self.path, changed.as_ref())?;
         let commit = checkout.revision().map(|revision| revision.describe()).unwrap_or_default();
-        let mut reader = Reader { checkout, files: &files, path: &self.path, question, plans, everywhere: None };
+        let mut reader = Reader::new(checkout, &files, &self.path, question, plans);
         let mut head = Head { commit, catalog, ..Head::default() };
         trace_plans_in_force(&mut reader, lineage, &mut head)?;
         blame_changed_plans(&reader, &mut head);

@@ -15,7 +15,7 @@ use serde_json::{Value, value::RawValue};
 use super::{json::Digest, shelf::Slot};
 
 /// Once the texts in memory come to this, further ones go on the shelf. A small installation never gets there.
-const BYTES_IN_MEMORY: usize = 4 << 20;
+const BYTES_IN_MEMORY: usize = 1 << 20;
 /// A shorter text takes hardly more memory than the note of where it is.
 const WORTH_SHELVING: usize = 256;
 

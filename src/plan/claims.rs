@@ -128,11 +128,12 @@ fn claim_implied_namespaces(version: &mut Version, spec: &Spec, objects: &Object
 /// An object's own annotations override the target's policy.
 fn claim_on_target(version: &mut Version, spec: &Spec, target: &Target, objects: &Objects) {
     let named_by = |name: fn(&Value) -> Option<ObjectId>| -> BTreeSet<ObjectId> {
-        objects.values().filter_map(|(_, declared)| name(&declared.object)).collect()
+        objects.values().filter_map(|(_, declared)| name(&declared.object())).collect()
     };
     let autoscaled = named_by(kinds::scale_target);
     let scaled_by_keda = named_by(tools::scaled_by);
-    for (id, (manifest, Declared { object, instructions, hidden_fields, .. })) in objects {
+    for (id, (manifest, declared @ Declared { instructions, hidden_fields, .. })) in objects {
+        let object = &*declared.object();
         let claim = version.run(&target.cluster, manifest, Origin::Declared);
         claim.ignore_health = instructions.ignore_health;
         claim.runs_hook = instructions.runs_hook;
@@ -207,7 +208,7 @@ fn identify(reference: &ObjectReference, spec: &Spec, scopes: &Scopes) -> Object
 
 fn leave_out_hooks(version: &mut Version, cluster: &Cluster, objects: &Objects) {
     for (id, (manifest, declared)) in objects {
-        if hooks::is_left_out(&declared.object, declared.instructions.runs_hook) {
+        if hooks::is_left_out(&declared.object(), declared.instructions.runs_hook) {
             version.claims.remove(&id.on(cluster));
             // A patch may have asked for it on another target.
             if version.targets.keys().all(|target| !version.claims.contains_key(&id.on(target))) {
@@ -219,7 +220,7 @@ fn leave_out_hooks(version: &mut Version, cluster: &Cluster, objects: &Objects) 
 
 fn number_sync_waves(version: &mut Version, cluster: &Cluster, objects: &Objects) {
     let waves =
-        objects.iter().filter_map(|(id, (_, declared))| Some((id.on(cluster), hooks::sync_wave(&declared.object)?)));
+        objects.iter().filter_map(|(id, (_, declared))| Some((id.on(cluster), hooks::sync_wave(&declared.object())?)));
     let waves: Vec<_> = waves.filter(|(key, _)| version.claims.contains_key(key)).collect();
     let in_order = Vec::from_iter(BTreeSet::from_iter(waves.iter().map(|(_, wave)| *wave)));
     for (key, wave) in waves {

@@ -18,11 +18,11 @@ use crate::{
 pub fn read(draft: &Draft, inputs: &Inputs, files: &Files<'_>, manifests: &mut Manifests) -> Result<HookJobs> {
     let mut jobs = HookJobs::new();
     for (&index, file) in &inputs.hook_jobs {
-        let parsed = Unparsed::read_files([file], files)?.parse(manifests.without_a_key);
+        let parsed = Unparsed::read([file], files, manifests.without_a_key)?.parse();
         match &parsed.objects[..] {
             _ if !parsed.problems.is_empty() => {}
-            [declared] if GroupKind::of(&declared.object).is("batch", "Job") => {
-                let mut job = kinds::prune(declared.object.clone());
+            [declared] if GroupKind::of(&declared.object()).is("batch", "Job") => {
+                let mut job = kinds::prune(declared.object().into_owned());
                 if job.text("/metadata/namespace").is_empty() {
                     job.set("/metadata/namespace", draft.namespace().unwrap_or("default"));
                 }

@@ -3,6 +3,7 @@
 mod check;
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -19,9 +20,10 @@ use super::{
     scratch::{Contents, Unbuilt},
     secrets::{self, Opened, WithoutAKey},
     sops::{self, Encrypted},
+    stowed::Stowed,
     types::{Fault, Flaw},
     version::Manifest,
-    yaml::{self, Document},
+    yaml::{self, Document, Lines},
 };
 use crate::{
     git::{File, Files, Unreadable},
@@ -31,25 +33,36 @@ use crate::{
 /// One object from a file, with the instructions in its annotations taken out.
 #[derive(Clone)]
 pub struct Declared {
-    pub object: Value,
+    object: Stowed,
     pub instructions: Instructions,
     /// The JSON pointers of its fields that came from a decrypted value.
     pub hidden_fields: Vec<String>,
-    document: Arc<Document>,
-    /// Where it is in the document, which may be a List.
+    /// None if it differs at most in its identity, as most do.
+    written: Option<Arc<Stowed>>,
+    lines: Arc<Lines>,
+    /// Where it is in its document, which may be a List.
     pointer: String,
 }
 
 impl Declared {
+    pub fn object(&self) -> Cow<'_, Value> {
+        self.object.get()
+    }
+
+    pub fn set_object(&mut self, object: Value) {
+        self.object = Stowed::new(object, self.lines.bytes);
+    }
+
     pub fn problem(&self, field: &str, message: impl Into<String>) -> Problem {
-        self.document.problem(&format!("{}{field}", self.pointer), message)
+        self.lines.problem(&format!("{}{field}", self.pointer), message)
     }
 
     /// The object as it stands in its file, which is what a patch is written against.
     pub fn as_written(&self) -> Value {
-        let mut written = self.document.value.at(&self.pointer).clone();
+        let mut written = self.written.as_deref().unwrap_or(&self.object).get().into_owned();
+        let object = self.object();
         for field in ["/apiVersion", "/kind", "/metadata/namespace"] {
-            match self.object.at(field) {
+            match object.at(field) {
                 Value::Null => drop(written.unset(field)),
                 value => written.set(field, value.clone()),
             }
@@ -61,50 +74,53 @@ impl Declared {
     pub fn rewritten(&self, mut object: Value) -> (Self, Vec<Flaw>) {
         let (instructions, mut flaws) = check(&mut object);
         flaws.retain(|flaw| !sops::is_a_placeholder(object.at(&flaw.pointer)));
-        let Self { hidden_fields, document, pointer, .. } = self;
-        (
-            Self {
-                object,
-                instructions,
-                hidden_fields: hidden_fields.clone(),
-                document: document.clone(),
-                pointer: pointer.clone(),
-            },
-            flaws,
-        )
+        let mut rewritten = Self {
+            instructions,
+            written: Some(Stowed::new(self.as_written(), self.lines.bytes).into()),
+            ..self.clone()
+        };
+        rewritten.set_object(object);
+        (rewritten, flaws)
     }
 }
 
+/// A plan with more than this in its files has them parsed as they are read.
+const MOST_UNPARSED_BYTES: usize = 4 << 20;
+
 /// The manifest files of one plan, read but not yet parsed. Unlike a repository, they can go to another thread.
-pub struct Unparsed(Vec<(File, Result<Vec<u8>, Unreadable>)>);
+pub struct Unparsed {
+    parsed_already: Manifests,
+    rest: Vec<(File, Result<Vec<u8>, Unreadable>)>,
+    pub bytes: usize,
+}
 
 impl Unparsed {
-    pub fn read(inputs: &Inputs, files: &Files<'_>) -> Result<Self> {
-        Self::read_files(&inputs.manifests, files)
-    }
-
-    pub fn read_files<'a>(wanted: impl IntoIterator<Item = &'a File>, files: &Files<'_>) -> Result<Self> {
-        let read = wanted.into_iter().map(|file| Ok((file.clone(), files.read(file)?)));
-        Ok(Self(read.collect::<Result<_>>()?))
-    }
-
-    pub fn size(&self) -> usize {
-        self.0.iter().flat_map(|(_, bytes)| bytes).map(Vec::len).sum()
-    }
-
-    pub fn parse(&self, without_a_key: WithoutAKey) -> Manifests {
-        let mut manifests = Manifests { without_a_key, ..Manifests::default() };
-        for (file, bytes) in &self.0 {
-            match bytes {
-                Ok(bytes) => manifests.add_file(file, bytes),
-                Err(why) => manifests.problems.push(Problem::in_file(&file.path, format!("this {why}"))),
+    pub fn read<'a>(
+        wanted: impl IntoIterator<Item = &'a File>,
+        files: &Files<'_>,
+        without_a_key: WithoutAKey,
+    ) -> Result<Self> {
+        let parsed_already = Manifests { without_a_key, ..Manifests::default() };
+        let mut read = Self { parsed_already, rest: Vec::new(), bytes: 0 };
+        for file in wanted {
+            let bytes = files.read(file)?;
+            read.bytes += bytes.as_ref().map_or(0, Vec::len);
+            read.rest.push((file.clone(), bytes));
+            if read.bytes > MOST_UNPARSED_BYTES {
+                read.parsed_already.add_files(&std::mem::take(&mut read.rest));
             }
         }
+        Ok(read)
+    }
+
+    pub fn parse(&self) -> Manifests {
+        let mut manifests = self.parsed_already.clone();
+        manifests.add_files(&self.rest);
         manifests
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Manifests {
     pub objects: Vec<Declared>,
     pub problems: Vec<Problem>,
@@ -166,11 +182,11 @@ impl Manifests {
             (0..opened.documents.len()).map(|index| opened.stand_in_for(index).cloned()).collect();
         for (document, stand_in) in opened.documents.into_iter().zip(stand_ins) {
             let known = self.objects.len();
-            self.add(&document.into(), String::new(), None);
+            self.add(&document, String::new(), None);
             let Some(stand_in) = stand_in else { continue };
             for declared in &mut self.objects[known..] {
                 let at = &declared.pointer;
-                declared.hidden_fields = secrets::fields_to_hide(declared.document.value.at(at), stand_in.at(at));
+                declared.hidden_fields = secrets::fields_to_hide(document.value.at(at), stand_in.at(at));
             }
         }
     }
@@ -188,9 +204,18 @@ impl Manifests {
     pub fn from_values(objects: Vec<Value>) -> Self {
         let mut manifests = Self::default();
         for object in objects {
-            manifests.add(&Arc::new(yaml::parse("", &object.to_string()).remove(0).unwrap()), String::new(), None);
+            manifests.add(&yaml::parse("", &object.to_string()).remove(0).unwrap(), String::new(), None);
         }
         manifests
+    }
+
+    fn add_files(&mut self, files: &[(File, Result<Vec<u8>, Unreadable>)]) {
+        for (file, bytes) in files {
+            match bytes {
+                Ok(bytes) => self.add_file(file, bytes),
+                Err(why) => self.problems.push(Problem::in_file(&file.path, format!("this {why}"))),
+            }
+        }
     }
 
     fn add_file(&mut self, file: &File, bytes: &[u8]) {
@@ -204,7 +229,7 @@ impl Manifests {
             Some(text) => {
                 for document in yaml::parse(&file.path, text) {
                     match document {
-                        Ok(document) => self.add(&document.into(), String::new(), None),
+                        Ok(document) => self.add(&document, String::new(), None),
                         Err(problem) => self.problems.push(problem),
                     }
                 }
@@ -216,7 +241,7 @@ impl Manifests {
     }
 
     /// `implied` is the API version and kind of a list's items. An API server's own lists name them only once.
-    fn add(&mut self, document: &Arc<Document>, pointer: String, implied: Option<(&str, &str)>) {
+    fn add(&mut self, document: &Document, pointer: String, implied: Option<(&str, &str)>) {
         let written = document.value.at(&pointer);
         if is_ours(written) {
             return;
@@ -253,14 +278,20 @@ impl Manifests {
         }
         let (instructions, mut flaws) = check(&mut object);
         flaws.retain(|flaw| self.unread.is_empty() || !sops::is_a_placeholder(written.at(&flaw.pointer)));
-        let declared =
-            Declared { object, instructions, hidden_fields: Vec::new(), document: document.clone(), pointer };
+        let title = (!document.lines.are_in_a_file())
+            .then(|| format!("{} {}: ", object.text("/kind"), object.text("/metadata/name")));
+        let bytes = document.lines.bytes;
+        let declared = Declared {
+            written: (*written != object).then(|| Stowed::new(written.clone(), bytes).into()),
+            object: Stowed::new(object, bytes),
+            instructions,
+            hidden_fields: Vec::new(),
+            lines: document.lines.clone(),
+            pointer,
+        };
         let valid = flaws.iter().all(|flaw| flaw.fault == Fault::Unknown);
         for Flaw { pointer, fault, mut message } in flaws.into_iter().take(FLAWS_PER_OBJECT) {
-            if !document.has_lines() {
-                message =
-                    format!("{} {}: {message}", declared.object.text("/kind"), declared.object.text("/metadata/name"));
-            }
+            message.insert_str(0, title.as_deref().unwrap_or_default());
             let list = if fault == Fault::Unknown { &mut self.warnings } else { &mut self.problems };
             list.push(declared.problem(&pointer, message));
         }

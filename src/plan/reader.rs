@@ -144,8 +144,8 @@ impl Reader {
                 plans.insert(name.clone(), plan);
                 continue;
             }
-            let manifests = Unparsed::read(&from.inputs, files)?;
-            batch_bytes += manifests.size();
+            let manifests = Unparsed::read(&from.inputs.manifests, files, self.without_a_key)?;
+            batch_bytes += manifests.bytes;
             batch.push(Pending { name: name.clone(), drafts, from, manifests });
             if batch_bytes >= BATCH_BYTES {
                 self.render_batch(std::mem::take(&mut batch), plans, files)?;
@@ -169,7 +169,7 @@ impl Reader {
         if let Some(plan) = self.already_rendered(&name, &from) {
             return Ok(plan);
         }
-        let parsed = Unparsed::read(&from.inputs, files)?.parse(self.without_a_key);
+        let parsed = Unparsed::read(&from.inputs.manifests, files, self.without_a_key)?.parse();
         self.render(name, drafts, from, parsed, files)
     }
 
@@ -178,8 +178,7 @@ impl Reader {
     }
 
     fn render_batch(&mut self, batch: Vec<Pending<'_>>, plans: &mut Plans, files: &Files<'_>) -> Result<()> {
-        let without_a_key = self.without_a_key;
-        let parsed = threads::map(&batch, |pending| pending.manifests.parse(without_a_key))?;
+        let parsed = threads::map(&batch, |pending| pending.manifests.parse())?;
         for (Pending { name, drafts, from, .. }, parsed) in batch.into_iter().zip(parsed) {
             plans.insert(name.clone(), self.render(name, drafts, from, parsed, files)?);
         }

@@ -118,7 +118,10 @@ pub fn render(
 /// [`render`] keeps none.
 pub fn places(draft: &Draft, files: &Files<'_>, scopes: &Scopes) -> Result<BTreeMap<ObjectId, Problem>> {
     let inputs = Inputs::of(draft, files)?;
-    let declared = Unparsed::read(&inputs, files)?.parse(WithoutAKey::Warn).with_what_is_built(&inputs, files)?.objects;
+    let declared = Unparsed::read(&inputs.manifests, files, WithoutAKey::Warn)?
+        .parse()
+        .with_what_is_built(&inputs, files)?
+        .objects;
     let objects = identify(declared, draft.namespace(), scopes, &mut Vec::new());
     Ok(objects.into_iter().map(|(id, (_, declared))| (id, declared.problem("", ""))).collect())
 }
@@ -169,7 +172,7 @@ fn apply_patches(
 }
 
 fn manifest_of(declared: &Declared, problems: &mut Vec<Problem>) -> Manifest {
-    let manifest = Manifest::new(kinds::prune(declared.object.clone()));
+    let manifest = Manifest::new(kinds::prune(declared.object().into_owned()));
     if manifest.object.size() > MAX_MANIFEST_BYTES {
         let message =
             format!("{} is larger than the limit of {MAX_MANIFEST_BYTES} bytes as JSON; split it", manifest.id);
@@ -182,8 +185,9 @@ fn manifest_of(declared: &Declared, problems: &mut Vec<Problem>) -> Manifest {
 fn identify(declared: Vec<Declared>, namespace: Option<&str>, scopes: &Scopes, problems: &mut Vec<Problem>) -> Objects {
     let defined: Scopes = declared
         .iter()
-        .filter(|crd| GroupKind::of(&crd.object).is("apiextensions.k8s.io", "CustomResourceDefinition"))
-        .map(|Declared { object: crd, .. }| {
+        .map(Declared::object)
+        .filter(|crd| GroupKind::of(crd).is("apiextensions.k8s.io", "CustomResourceDefinition"))
+        .map(|crd| {
             (
                 GroupKind::new(crd.text("/spec/group"), crd.text("/spec/names/kind")),
                 crd.text("/spec/scope") != "Cluster",
@@ -192,19 +196,21 @@ fn identify(declared: Vec<Declared>, namespace: Option<&str>, scopes: &Scopes, p
         .collect();
     let mut objects = Objects::new();
     for mut declared in declared {
-        let kind = GroupKind::of(&declared.object);
-        let named = !declared.object.text("/metadata/namespace").is_empty();
+        let mut object = declared.object().into_owned();
+        let kind = GroupKind::of(&object);
+        let named = !object.text("/metadata/namespace").is_empty();
         // A guess is corrected, and the plan rendered again, as soon as a cluster says otherwise.
         let known = Kind::of(&kind).namespaced.or_else(|| scopes.get(&kind).or(defined.get(&kind)).copied());
         if !known.unwrap_or(named || namespace.is_some()) {
-            declared.object.unset("/metadata/namespace");
+            object.unset("/metadata/namespace");
         } else if !named {
-            declared.object.set("/metadata/namespace", namespace.unwrap_or("default"));
+            object.set("/metadata/namespace", namespace.unwrap_or("default"));
         }
+        declared.set_object(object);
         let manifest = manifest_of(&declared, problems);
         let id = manifest.id.clone();
         match objects.get(&id) {
-            Some((_, first)) if first.object == declared.object && first.instructions == declared.instructions => {}
+            Some((_, first)) if first.object() == declared.object() && first.instructions == declared.instructions => {}
             Some((_, first)) => {
                 let message = format!("{id} is also declared at {}; remove one", first.problem("", "").place());
                 problems.push(declared.problem("", message));
@@ -253,7 +259,7 @@ fn hooks_in(spec: &Spec, objects: &Objects, patched: &BTreeMap<usize, Objects>) 
     let sets: BTreeSet<Option<usize>> = applied.map(|index| patched.contains_key(&index).then_some(index)).collect();
     let declared = sets.into_iter().flat_map(|index| index.map_or(objects, |index| &patched[&index]).values());
     declared
-        .filter_map(|(_, one)| Some(one.problem("", hooks::remark(&one.object, one.instructions.runs_hook)?)))
+        .filter_map(|(_, one)| Some(one.problem("", hooks::remark(&one.object(), one.instructions.runs_hook)?)))
         .collect()
 }
 

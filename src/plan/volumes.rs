@@ -36,7 +36,7 @@ impl VolumeCopy {
 /// Tells the claims on each workload what that writes to. `objects` are as `target` is to have them.
 pub fn add_writers(version: &mut Version, spec: &Spec, target: &Cluster, objects: &Objects) {
     let Some((source, copy)) = spec.source.as_ref().zip(settings(spec)) else { return };
-    for (id, (manifest, _)) in objects.iter().filter(|(_, (_, declared))| kinds::mounts_volume(&declared.object)) {
+    for (id, (manifest, _)) in objects.iter().filter(|(_, (_, declared))| kinds::mounts_volume(&declared.object())) {
         let mounts = copied(manifest, copy);
         // There has to be something to copy into before the StatefulSet, which would make these, may exist.
         let set = manifest.object.unpack();
@@ -81,14 +81,14 @@ pub fn problems(spec: &Spec, objects: &Objects, draft: &Draft) -> Vec<Problem> {
         if has_templates && manifest.sheds_volumes {
             refuse("would delete its claims when it is stopped for the last copy; set whenScaled: Retain".into());
         }
-        if has_templates && declared.object.int("/spec/replicas") > Some(MOST_REPLICAS) {
+        if has_templates && declared.object().int("/spec/replicas") > Some(MOST_REPLICAS) {
             refuse(format!(
                 "has more than {MOST_REPLICAS} replicas, which is the limit for copying; exclude its claims"
             ));
         }
         let is_a_block_device = |mount: &&Mount| {
-            let in_git = objects.get(&mount.claim).map(|(_, claim)| claim.object.clone());
-            let claim = in_git.or_else(|| volumes::claim_from_template(&declared.object, mount));
+            let in_git = objects.get(&mount.claim).map(|(_, claim)| claim.object().into_owned());
+            let claim = in_git.or_else(|| volumes::claim_from_template(&declared.object(), mount));
             claim.is_some_and(|claim| volumes::is_a_block_device(&claim))
         };
         if let Some(Mount { claim, .. }) = mounts.iter().find(is_a_block_device) {
@@ -97,7 +97,7 @@ pub fn problems(spec: &Spec, objects: &Objects, draft: &Draft) -> Vec<Problem> {
         }
     }
 
-    let all: Vec<Mount> = objects.values().flat_map(|(_, declared)| volumes::mounts(&declared.object)).collect();
+    let all: Vec<Mount> = objects.values().flat_map(|(_, declared)| volumes::mounts(&declared.object())).collect();
     for (index, name) in copy.exclude.iter().enumerate() {
         if !all.iter().any(|mount| mount.is_called(name)) {
             let message = "no workload of the plan mounts a claim, or has a template, of this name; check its spelling";

@@ -9,40 +9,51 @@ use serde_saphyr::{
     granit_parser::{Event, Parser},
 };
 
-use super::problem::Problem;
-use crate::object::json::child;
+use super::{problem::Problem, stowed::Stowed};
+use crate::object::{Json, json::child};
 
 /// Deep enough for any CRD, and shallow enough that a Work around it stays within serde_json's limit of 128.
 const MAX_DEPTH: usize = 100;
 /// Per document, after aliases are expanded. An object that fits in etcd has far fewer.
 const MAX_NODES: usize = 1_000_000;
 
-/// One document, with its text so that an error can say where a field is.
 #[derive(Clone, Debug)]
 pub struct Document {
     pub value: Value,
+    pub lines: Arc<Lines>,
+}
+
+/// A document's text, so that an error can say where a field is.
+#[derive(Debug)]
+pub struct Lines {
     file: Arc<str>,
-    text: Arc<str>,
+    /// None for a program's output, whose lines are in no file.
+    text: Option<Stowed>,
+    pub bytes: usize,
     lines_before: usize,
 }
 
 impl Document {
+    pub fn problem(&self, pointer: &str, message: impl Into<String>) -> Problem {
+        self.lines.problem(pointer, message)
+    }
+
+    /// For a program's output.
+    pub fn without_lines(self) -> Self {
+        Self { lines: Lines { file: self.lines.file.clone(), text: None, ..*self.lines }.into(), ..self }
+    }
+}
+
+impl Lines {
     /// A problem at the field that `pointer` names, or as near to it as the document goes.
     pub fn problem(&self, pointer: &str, message: impl Into<String>) -> Problem {
-        if self.text.is_empty() {
-            return Problem::in_file(&self.file, message);
-        }
-        let (line, column) = locate(&self.text, pointer);
+        let Some(text) = &self.text else { return Problem::in_file(&self.file, message) };
+        let (line, column) = locate(text.get().text(""), pointer);
         Problem::at(&self.file, (line + self.lines_before, column), message)
     }
 
-    /// For a program's output, whose lines are in no file.
-    pub fn without_lines(self) -> Self {
-        Self { text: "".into(), ..self }
-    }
-
-    pub fn has_lines(&self) -> bool {
-        !self.text.is_empty()
+    pub fn are_in_a_file(&self) -> bool {
+        self.text.is_some()
     }
 }
 
@@ -83,10 +94,12 @@ fn parse_with(file: &str, text: &str, duplicate_keys: DuplicateKeyPolicy) -> Vec
     for (lines_before, text) in split(text) {
         match values(text, duplicate_keys) {
             Ok(values) => {
-                let text: Arc<str> = text.into();
+                let bytes = text.len();
+                let text = Some(Stowed::new(text.into(), bytes));
+                let lines = Arc::new(Lines { file: file.clone(), text, bytes, lines_before });
                 documents.extend(values.into_iter().filter(|value| !value.is_null()).map(|mut value| {
                     make_whole_numbers_integers(&mut value);
-                    Ok(Document { value, file: file.clone(), text: text.clone(), lines_before })
+                    Ok(Document { value, lines: lines.clone() })
                 }));
             }
             Err(error) => {

@@ -69,6 +69,12 @@ pub fn admit(world: &World, scope: &Scope) -> Admission {
     admission
 }
 
+/// Whether some state has been lost. Planning each group of linked plans by itself would then miss something.
+pub fn needs_one_whole_pass(world: &World) -> bool {
+    let has_removed_plans = world.head.as_ref().is_some_and(|head| !head.removed_plans.is_empty());
+    has_removed_plans || !world.ledger.damage().is_empty() || orphans::has_unrecorded_objects(world)
+}
+
 fn all_but(world: &World, left_out: &Plans) -> Scope {
     let at_head = world.head.iter().flat_map(|head| head.catalog.plans.keys().cloned());
     let all = world.ledger.plan_records().into_keys().chain(at_head);

@@ -105,6 +105,19 @@ impl Outcome {
         outcome
     }
 
+    /// Adds the outcome for other plans, without what only a diff needs.
+    pub fn add_what_is_to_be_done(&mut self, other: Self) {
+        self.ledger.extend(other.ledger);
+        self.batches.extend(other.batches);
+        self.volume_tasks.extend(other.volume_tasks);
+        self.checks.extend(other.checks);
+        self.plans.extend(other.plans);
+        self.works.extend(other.works);
+        self.stale_head |= other.stale_head;
+        self.preflights.extend(other.preflights);
+        self.surveys.extend(other.surveys);
+    }
+
     fn add_handovers(&mut self, pass: &Pass<'_>) {
         self.volume_tasks = pass.objects.volumes.iter().map(|volume| (volume.key.clone(), None)).collect();
         for (plan, handover) in &pass.handovers {

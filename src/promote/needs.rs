@@ -1,6 +1,9 @@
 //! What a namespace needs of its cluster: CRDs, classes, and the rights that its accounts have outside it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::identity,
+};
 
 use anyhow::{Result, bail};
 use futures::future::join_all;
@@ -40,12 +43,16 @@ impl ClusterWide {
             let list = async |kind: &Neighbour| {
                 let namespace = if [ROLE, ROLE_BINDING].contains(kind) { SYSTEM_NAMESPACE } else { "" };
                 let at = Address::member(&ObjectId::every(kind.kind(), namespace).on(cluster), kind.api_version);
-                if *cluster == route.cluster { api.list(&at, "").await } else { api.list_metadata(&at).await }
+                if *cluster == route.cluster {
+                    api.list_as(&at, identity).await
+                } else {
+                    api.list_metadata_as(&at, identity).await
+                }
             };
             let mut objects = BTreeMap::new();
             for (kind, listing) in kinds.iter().zip(join_all(kinds.iter().map(list)).await) {
                 match listing {
-                    Ok(listing) => objects.extend(listing.items.into_iter().map(|one| (ObjectId::of(&one), one))),
+                    Ok(listing) => objects.extend(listing.into_iter().map(|one| (ObjectId::of(&one), one))),
                     Err(error) if error.cause == Cause::Forbidden => {
                         warnings.push(format!("no {} on {cluster} was looked at: {error}", kind.kind().kind));
                     }

@@ -1,7 +1,7 @@
 //! The Work's schema, as far as Homeward uses it. It gives the CRD for a hub that is not Karmada.
 //!
 //! It is made to cost the hub little. The status has one writer, so it has no schema and is no subresource. That lets
-//! its write clear `managedFields`, which are half of what the hub would have to read.
+//! one write create a Work with its status. Both parts are atomic, which keeps `managedFields` short.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,7 @@ use crate::object::{Digest, Packed};
 pub struct Resource {
     spec: Spec,
     /// As in Karmada: conditions, and manifestStatuses.
+    #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
     status: Option<AnyObject>,
 }
 

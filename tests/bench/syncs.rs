@@ -29,49 +29,59 @@ fn sync_and_arrival(load: &Load) -> (Run, Duration) {
     })
 }
 
+fn limit(clusters: &'static Clusters, apps: usize) -> Duration {
+    peers::limit(&Load::new(clusters, apps))
+}
+
 /// New servers are slow at first, whoever asks.
 fn warm_up(clusters: &'static Clusters, apps: usize) {
-    peers::limit(&Load::new(clusters, apps));
+    limit(clusters, apps / 2);
 }
 
 /// The standard load: moved, diffed, reverted and taken over.
 pub fn load(apps: usize) {
     Figures::over_rounds(|figures| {
         let sandbox = Clusters::unshared();
-        let [for_kubectl, first, load, second] = [(); 4].map(|()| Load::new(sandbox.clusters, apps));
+        let [for_kubectl, load, taken_over] = [(); 3].map(|()| Load::new(sandbox.clusters, apps));
         warm_up(sandbox.clusters, apps);
 
+        let mut limits = vec![limit(sandbox.clusters, apps)];
         let (apply, kubectl_diff) = peers::kubectl(&for_kubectl);
-        let limit = ("the limit", peers::limit(&first));
-        row("kubectl apply --server-side", apply, Some(limit));
-        figures.seconds("the limit", limit.1);
-        figures.seconds("kubectl apply", apply);
-        figures.ratio("kubectl apply", apply, limit);
-
+        limits.push(limit(sandbox.clusters, apps));
         load.commit("Abort");
         let (run, arrival) = sync_and_arrival(&load);
-        row("sync, until every object exists", arrival, Some(("kubectl apply", apply)));
-        figures.seconds("sync, until every object exists", arrival);
-        figures.ratio("sync, until every object exists", arrival, ("kubectl apply", apply));
-        figures.ratio("sync, until every object exists", arrival, limit);
-        figures.run("sync, until settled", &run, Some(limit));
         load.await_rest();
 
         let diffs = [(); 3].map(|()| Run::of(&mut load.story.command("diff"), 0));
         let time = median(diffs.iter().map(|diff| diff.time));
-        figures.seconds("kubectl diff", kubectl_diff);
-        figures.run("diff", diffs.iter().find(|diff| diff.time == time).unwrap(), None);
-        figures.ratio("kubectl diff", kubectl_diff, ("diff", time));
 
         load.story.repo.revert();
         let revert = sync(&load.story);
         assert!(load.story.hub_is_empty() && load.count(GREEN, "Deployment") == 0);
         load.await_rest();
-        // It is measured again between the two runs that are compared with it. What it writes is then taken over.
-        let limit = ("the limit", peers::limit(&second));
+        limits.push(peers::limit(&taken_over));
+        taken_over.commit("Overwrite");
+        let takeover = sync(&taken_over.story);
+        taken_over.await_rest();
+        limits.push(limit(sandbox.clusters, apps));
+
+        // The host's speed changes within seconds, and the limit is short. So it is the mean of four, spread over the round.
+        let limit = ("the limit", limits.iter().sum::<Duration>() / limits.len() as u32);
+        println!("  the limit: {limits:.2?}");
+        row("kubectl apply --server-side", apply, Some(limit));
+        row("sync, until every object exists", arrival, Some(("kubectl apply", apply)));
+        figures.seconds("the limit", limit.1);
+        figures.seconds("kubectl apply", apply);
+        figures.ratio("kubectl apply", apply, limit);
+        figures.seconds("sync, until every object exists", arrival);
+        figures.ratio("sync, until every object exists", arrival, ("kubectl apply", apply));
+        figures.ratio("sync, until every object exists", arrival, limit);
+        figures.run("sync, until settled", &run, Some(limit));
         figures.run("sync of the revert", &revert, Some(limit));
-        second.commit("Overwrite");
-        figures.run("sync of a takeover", &sync(&second.story), Some(limit));
+        figures.run("sync of a takeover", &takeover, Some(limit));
+        figures.run("diff", diffs.iter().find(|diff| diff.time == time).unwrap(), Some(("kubectl diff", kubectl_diff)));
+        figures.seconds("kubectl diff", kubectl_diff);
+        figures.ratio("kubectl diff", kubectl_diff, ("diff", time));
     });
 }
 

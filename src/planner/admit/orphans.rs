@@ -78,7 +78,7 @@ fn add_those_of_removed_plans(world: &World, head: &Head, claimed: &HashSet<&Key
 }
 
 /// An object that only Git ties to a plan turns into an orphan if that plan changes before it has a record again.
-fn has_unrecorded_objects(world: &World) -> bool {
+pub fn has_unrecorded_objects(world: &World) -> bool {
     let recorded = world.ledger.claimed_keys();
     world.ledger.object_records().any(|(key, _)| !recorded.contains(key))
         || world.works.own().any(|(key, ..)| !recorded.contains(&key))
