@@ -26,16 +26,13 @@ mod steps;
 mod surveys;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::Duration,
 };
 
 pub use self::queue::{Job, Ticket};
-use self::{
-    agenda::Agenda, deferral::Deferral, dispatch::Settling, queue::Queue, right_of_way::RightOfWay,
-    running_copy::RunningCopy,
-};
+use self::{agenda::Agenda, deferral::Deferral, queue::Queue, right_of_way::RightOfWay, running_copy::RunningCopy};
 use crate::{
     dispatcher,
     executor::Lock,
@@ -88,9 +85,7 @@ pub struct Controller {
     whole_passes: bool,
     /// The Migrations and Works whose status is still to be written. `sync` does not end while there are any.
     outdated_statuses: BTreeSet<Lock>,
-    /// Objects that the built-in dispatcher has applied, and whose Work's status does not say so yet.
-    settling: HashMap<Key, Settling>,
-    deferred_progress: Deferral,
+    /// Records to store, and statuses that wait for their objects to turn healthy.
     deferred_records: Deferral,
     deferred_surveys: Deferral,
     /// The monotonic time of the last pass, which is when `world.now` was last set.
@@ -117,10 +112,8 @@ impl Controller {
             outdated_surveys: BTreeSet::new(),
             whole_passes: false,
             outdated_statuses: BTreeSet::new(),
-            settling: HashMap::new(),
-            deferred_progress: Deferral::of_progress(),
-            deferred_records: Deferral::before_steps(),
-            deferred_surveys: Deferral::before_steps(),
+            deferred_records: Deferral::default(),
+            deferred_surveys: Deferral::default(),
             last_pass: Duration::ZERO,
             copies: BTreeMap::new(),
             right_of_way: RightOfWay::default(),
@@ -207,7 +200,7 @@ impl Controller {
 
     fn forget_status_if_work_is_gone(&mut self, key: Key) {
         if self.world.works.holding(&key).all(|work| work.own.is_none()) {
-            self.settling.remove(&key);
+            self.world.unreported.remove(&key);
             self.outdated_statuses.remove(&Lock::Key(key));
         }
     }
@@ -254,7 +247,7 @@ impl Controller {
         self.queue.begin(now, &mut self.agenda);
         self.read_meters(now);
         let has_backlog = self.queue.has_backlog();
-        for deferral in [&mut self.deferred_progress, &mut self.deferred_records, &mut self.deferred_surveys] {
+        for deferral in [&mut self.deferred_records, &mut self.deferred_surveys] {
             deferral.release(has_backlog, now, &mut self.agenda);
         }
         self.review_the_right_of_way(now);
@@ -282,7 +275,7 @@ impl Controller {
     }
 
     fn wake_at(&self) -> Option<Duration> {
-        let deferrals = [&self.deferred_progress, &self.deferred_records, &self.deferred_surveys].map(Deferral::due);
+        let deferrals = [&self.deferred_records, &self.deferred_surveys].map(Deferral::due);
         [self.queue.wake_at(), self.right_of_way.standstill_ends].into_iter().chain(deferrals).flatten().min()
     }
 
@@ -329,7 +322,8 @@ impl Controller {
             Scope::Everything => {
                 // This pass finds again every status that is out of date.
                 self.outdated_statuses.clear();
-                self.settling.retain(|key, _| self.world.works.holding(key).any(|work| work.own.is_some()));
+                let World { unreported, works, .. } = &mut self.world;
+                unreported.retain(|key, _| works.holding(key).any(|work| work.own.is_some()));
                 self.every_plan(&reports)
             }
         };

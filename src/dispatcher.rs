@@ -48,13 +48,8 @@ impl Dispatch {
 }
 
 /// What `work` needs now, if anything. Unless `allowed`, that is never a write to the member.
-pub fn next(
-    world: &World,
-    key: &Key,
-    work: &Arc<Work>,
-    allowed: bool,
-    unreported: Option<Applied>,
-) -> Option<Dispatch> {
+pub fn next(world: &World, key: &Key, work: &Arc<Work>, allowed: bool) -> Option<Dispatch> {
+    let unreported = world.unreported.get(key).map(|unreported| unreported.applied);
     let seen = world.members.seen(key);
     if !seen.is_known() {
         return None;

@@ -103,6 +103,7 @@ impl Engine {
         let (index, _) = engine.controller.index();
         index.reviewing = mode == Mode::Review;
         index.rewatch = true;
+        engine.feeds.is_for_a_review = mode == Mode::Review;
         engine.update_watches();
         let archive = engine.api.get(&Address::hub("v1", "ConfigMap", &namespace, ARCHIVE)).await;
         engine.git.no_archive = archive.context("reading the hub")?.is_none();

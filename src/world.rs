@@ -14,8 +14,9 @@ mod trust;
 mod workload;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
+    time::Duration,
 };
 
 use jiff::Timestamp;
@@ -38,7 +39,7 @@ use crate::{
     object::{Cluster, Digest, GroupKind, Json, Key, Name, ObjectId, PlanName, Uid},
     plan::Version,
     state::{Ledger, Migration, migration::Controls},
-    work::{self, Work},
+    work::{self, Applied, Work},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -94,6 +95,15 @@ pub enum Receipt {
     Unmarked,
     /// What the object owned is back, and is linked to it if it had this UID by then.
     OwnedRestored(Option<Uid>),
+}
+
+/// A write to a member that the Work's status does not show yet. That waits until the object is healthy, so that one
+/// write to the hub does for two.
+#[derive(Clone, Copy, Debug)]
+pub struct Unreported {
+    pub applied: Applied,
+    /// In the controller's time. The status is written then, even if the object is still unhealthy.
+    pub until: Duration,
 }
 
 /// What a member said to a dry run of a takeover.
@@ -168,6 +178,8 @@ pub struct World {
     pub hub_serves: BTreeMap<(Arc<str>, Name), bool>,
     /// Objects that have been read afresh since the last write for them.
     pub confirmed: BTreeSet<Key>,
+    /// What the built-in dispatcher has applied, where the Work's status does not say so yet.
+    pub unreported: HashMap<Key, Unreported>,
     pub failures: BTreeMap<Key, Failure>,
     pub fights: Fights,
     pub dry_runs: BTreeMap<Key, DryRunResult>,
@@ -196,6 +208,7 @@ impl World {
             members: Members::default(),
             hub_serves: BTreeMap::new(),
             confirmed: BTreeSet::new(),
+            unreported: HashMap::new(),
             failures: BTreeMap::new(),
             fights: Fights::default(),
             dry_runs: BTreeMap::new(),

@@ -86,6 +86,7 @@ pub(super) struct Feed {
     pub out: mpsc::Sender<(u64, Observation)>,
     pub poke: Arc<Notify>,
     pub retry: Duration,
+    pub may_be_cached: bool,
 }
 
 enum WatchEnd {
@@ -209,7 +210,8 @@ impl Feed {
         let (identity, resource) = self.read_identity_and_version(&server).await?;
         self.scope.api_version = resource.api_version.as_str().into();
         let keep = |object, at| self.sighting(object, at, true);
-        let listing = server.list(&self.scope, ListOptions::default(), |id| wants(&self.ids, id), keep).await?;
+        let options = ListOptions { may_be_cached: self.may_be_cached, ..ListOptions::default() };
+        let listing = server.list(&self.scope, options, |id| wants(&self.ids, id), keep).await?;
         let mut revision = listing.revision;
         self.listed(self.ids.iter().cloned().collect(), listing).await;
         *reported = None;

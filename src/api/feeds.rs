@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     object::{GroupKind, ObjectId},
+    work,
     world::Place,
 };
 
@@ -43,6 +44,8 @@ pub struct Feeds {
     sender: mpsc::Sender<(u64, Observation)>,
     receiver: mpsc::Receiver<(u64, Observation)>,
     poke: Arc<Notify>,
+    /// Nothing will be written, so the Works may come from the hub's cache. Their watch then brings what that lacked.
+    pub is_for_a_review: bool,
 }
 
 impl Feeds {
@@ -59,6 +62,7 @@ impl Feeds {
             sender,
             receiver,
             poke: Arc::default(),
+            is_for_a_review: false,
         }
     }
 
@@ -104,6 +108,7 @@ impl Feeds {
             out: self.sender.clone(),
             poke: self.poke.clone(),
             retry: FIRST_RETRY,
+            may_be_cached: self.is_for_a_review && scope.place == Place::Hub && &*scope.id.kind.kind == work::KIND,
         };
         self.current.insert(self.started);
         self.running.insert(scope, Running { number: self.started, ids, updates, task: self.tasks.spawn(feed.run()) });

@@ -41,6 +41,8 @@ pub(super) struct ListOptions<'a> {
     pub labels: &'a str,
     pub metadata_only: bool,
     pub large_pages: bool,
+    /// The server may answer from its cache, which can be a moment behind. That spares it reading each object from etcd.
+    pub may_be_cached: bool,
 }
 
 pub(super) enum Watched {
@@ -86,16 +88,21 @@ struct Pages<'a> {
     /// How many objects to ask for. It follows their size.
     limit: usize,
     large_pages: bool,
+    may_be_cached: bool,
 }
 
 impl Pages<'_> {
     /// `next` is the last page's token, or empty.
     async fn fetch(&mut self, next: &str) -> Result<String> {
         loop {
-            let path = format!("{}&limit={}&continue={}", self.path, self.limit, escape(next));
+            // A cache sends all that it has at once. If that is too much, the pages come from etcd after all.
+            let is_cached = std::mem::take(&mut self.may_be_cached);
+            let from = if is_cached { "resourceVersion=0".into() } else { format!("continue={}", escape(next)) };
+            let path = format!("{}&limit={}&{from}", self.path, self.limit);
             let most_bytes = if self.large_pages || self.limit == 1 { usize::MAX } else { PAGE_BYTES };
             let call = Call { accept: self.accept, most_bytes, ..Call::new(Method::GET, path, self.at) };
             match self.server.call(&call).await {
+                Err(error) if error.cause == Cause::TooLarge && is_cached => {}
                 Err(error) if error.cause == Cause::TooLarge => self.limit = self.limit.div_ceil(10),
                 Ok(text) if text.len() < PAGE_BYTES / 4 && self.limit < PAGE => {
                     self.limit = PAGE.min(self.limit * 2);
@@ -113,7 +120,7 @@ impl Server {
     pub async fn list<T>(
         &self,
         at: &Address,
-        ListOptions { labels, metadata_only, large_pages }: ListOptions<'_>,
+        ListOptions { labels, metadata_only, large_pages, may_be_cached }: ListOptions<'_>,
         wanted: impl Fn(&ObjectId) -> bool,
         keep: impl Fn(Value, u64) -> T,
     ) -> Result<Listing<T>> {
@@ -130,8 +137,15 @@ impl Server {
             path += &format!("&fieldSelector={}", escape(&format!("metadata.name={name}")));
         }
         let accept = if metadata_only { METADATA } else { JSON };
-        let mut pages =
-            Pages { server: self, at, path, accept, limit: if large_pages { LARGE_PAGE } else { PAGE }, large_pages };
+        let mut pages = Pages {
+            server: self,
+            at,
+            path,
+            accept,
+            limit: if large_pages { LARGE_PAGE } else { PAGE },
+            large_pages,
+            may_be_cached,
+        };
         let mut items = Vec::new();
         let mut text = pages.fetch("").await?;
         loop {

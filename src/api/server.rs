@@ -7,7 +7,7 @@ use std::{
 };
 
 use http::{Method, header::RETRY_AFTER};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use kube::{Client, client::Body, core::Status};
 use serde::Deserialize;
 use serde_json::Value;
@@ -192,12 +192,15 @@ impl Server {
 
     /// kube's own calls hide the headers, and read an answer of any size.
     async fn send(&self, request: http::Request<Vec<u8>>, most_bytes: usize) -> Result<Answer, kube::Error> {
-        let (head, body) = self.client.send(request.map(Body::from)).await?.into_parts();
-        let bytes = match Limited::new(body, most_bytes).collect().await {
-            Err(error) if error.is::<LengthLimitError>() => return Ok(Answer::TooLarge),
-            body => body.map_err(kube::Error::Service)?.to_bytes(),
-        };
-        let text = String::from_utf8(bytes.into()).map_err(kube::Error::FromUtf8)?;
+        let (head, mut body) = self.client.send(request.map(Body::from)).await?.into_parts();
+        let mut bytes = Vec::new();
+        while let Some(frame) = body.frame().await {
+            bytes.extend_from_slice(&frame?.into_data().unwrap_or_default());
+            if bytes.len() > most_bytes {
+                return Ok(Answer::TooLarge);
+            }
+        }
+        let text = String::from_utf8(bytes).map_err(kube::Error::FromUtf8)?;
         if !head.status.is_client_error() && !head.status.is_server_error() {
             return Ok(Answer::Text(text));
         }

@@ -7,30 +7,18 @@ use std::{collections::BTreeSet, time::Duration};
 use super::agenda::Agenda;
 use crate::executor::Lock;
 
+/// How long work is gathered at most. A larger ledger takes longer to write, so it is written less often.
+const GATHER_FOR: Duration = Duration::from_secs(5);
+const AND_FOR_EACH_RECORD: Duration = Duration::from_millis(1);
+
+#[derive(Default)]
 pub struct Deferral {
     locks: BTreeSet<Lock>,
     /// Until when more may be gathered.
     until: Duration,
-    shortest: Duration,
-    /// A larger ledger takes longer to write, so it is written less often.
-    per_record: Duration,
 }
 
 impl Deferral {
-    /// For records that a step waits for, and for surveys.
-    pub fn before_steps() -> Self {
-        Self::new(Duration::from_millis(500), Duration::from_micros(250))
-    }
-
-    /// For what only says how far an object or a plan has got.
-    pub fn of_progress() -> Self {
-        Self::new(Duration::from_secs(2), Duration::from_millis(1))
-    }
-
-    fn new(shortest: Duration, per_record: Duration) -> Self {
-        Self { locks: BTreeSet::new(), until: Duration::ZERO, shortest, per_record }
-    }
-
     pub fn is_gathering(&self, now: Duration) -> bool {
         now < self.until
     }
@@ -48,7 +36,7 @@ impl Deferral {
 
     /// Call this when the work is started.
     pub fn start_again(&mut self, now: Duration, records: usize) {
-        self.until = now + self.shortest + self.per_record * records as u32;
+        self.until = now + GATHER_FOR + AND_FOR_EACH_RECORD * records as u32;
     }
 
     /// When to call [`Self::release`] at the latest.

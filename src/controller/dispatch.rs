@@ -8,17 +8,9 @@ use crate::{
     executor::{Lock, Task},
     object::Key,
     planner::{Batch, Op, Step},
-    work::{Applied, Work},
+    work::Work,
+    world::Unreported,
 };
-
-/// A write to a member that the Work's status does not show yet. That waits until the object is healthy, so that one
-/// write to the hub does for two.
-#[derive(Clone, Copy)]
-pub struct Settling {
-    pub applied: Applied,
-    /// The status is written then, even if the object is still unhealthy.
-    pub until: Duration,
-}
 
 impl Controller {
     fn to_apply(&self, key: &Key) -> LockRequest {
@@ -47,6 +39,7 @@ impl Controller {
                 if self.queue.may_start(&self.to_apply(key), 0) {
                     self.world.works.drop_draft(work);
                     self.world.confirmed.remove(key);
+                    self.forget_status_if_work_is_gone(key.clone());
                     self.agenda.add_object(&key.id);
                 }
                 true
@@ -71,22 +64,20 @@ impl Controller {
         if self.queue.is_busy(&lock) {
             return;
         }
-        let settling = self.settling.get(&key).copied();
-        let unreported = settling.map(|settling| settling.applied);
-        let next = |work| dispatcher::next(&self.world, &key, work, may_apply, unreported);
+        let next = |work| dispatcher::next(&self.world, &key, work, may_apply);
         let Some(dispatch) = self.world.works.holding(&key).find_map(next) else {
-            self.settling.remove(&key);
+            self.world.unreported.remove(&key);
             return;
         };
         if !dispatch.apply {
             self.outdated_statuses.insert(lock.clone());
         }
-        if let Some(Settling { until, .. }) = settling
+        if let Some(&Unreported { until, .. }) = self.world.unreported.get(&key)
             && dispatch.may_wait()
         {
             // While Homeward has a backlog, so have the members' controllers, and health takes longer to come.
-            if self.may_defer([&lock]) && self.deferred_progress.is_gathering(now) {
-                self.deferred_progress.gather([lock]);
+            if self.may_defer([&lock]) && self.deferred_records.is_gathering(now) {
+                self.deferred_records.gather([lock]);
                 return;
             }
             if until > now {

@@ -9,8 +9,6 @@ use crate::{
 
 /// A little more than one server gets at a time, so that it is never idle and an urgent step has little ahead of it.
 pub const STEPS_PER_CLUSTER: usize = 24;
-/// While steps wait for a cluster, only this many Works are stored at a time. The steps are what a person waits for.
-const WORKS_BEHIND_STEPS: usize = 1;
 const REPORTS: usize = 32;
 /// All of the volumes' data passes through the API servers.
 const COPIES: usize = 4;
@@ -30,10 +28,10 @@ pub enum Lane {
 }
 
 impl Lane {
-    /// `steps_are_waiting` for any cluster.
-    pub fn width(&self, steps_are_waiting: bool) -> usize {
+    /// Steps on members are what a person waits for, so Works get no place while `steps_come_first`.
+    pub fn width(&self, steps_come_first: bool) -> usize {
         match self {
-            Self::Works if steps_are_waiting => WORKS_BEHIND_STEPS,
+            Self::Works if steps_come_first => 0,
             Self::Cluster(_) | Self::Overtaking(_) | Self::Works => STEPS_PER_CLUSTER,
             Self::Reports => REPORTS,
             Self::Copies => COPIES,

@@ -79,17 +79,13 @@ impl Controller {
             return;
         }
         let locks: Vec<Lock> = changes.iter().filter_map(lock_of).collect();
-        let may_defer = self.may_defer(&locks) && !changes.iter().any(is_pressing);
-        let ledger = &self.world.ledger;
-        let is_only_progress = changes.iter().all(|change| ledger.is_only_progress(change));
-        if may_defer && is_only_progress && self.deferred_progress.is_gathering(now) {
-            self.deferred_progress.gather(locks);
-        } else if may_defer && !is_only_progress && self.deferred_records.is_gathering(now) {
-            // The dispatcher must not write to these objects before their records are stored.
-            self.queue.reserve(locks.iter().cloned());
+        if self.may_defer(&locks) && self.deferred_records.is_gathering(now) && !changes.iter().any(is_pressing) {
+            // The dispatcher must not write to an object before a record that covers the write is stored.
+            let covering = changes.iter().filter(|change| !self.world.ledger.is_only_progress(change));
+            self.queue.reserve(covering.filter_map(lock_of));
             self.deferred_records.gather(locks);
         } else {
-            self.deferred_progress.start_again(now, ledger.size());
+            let ledger = &self.world.ledger;
             self.deferred_records.start_again(now, ledger.size());
             self.queue.start_shared(Lock::Ledger, locks, || Task::Store(ledger.revise(changes, self.world.now)));
         }

@@ -16,6 +16,8 @@ use crate::{
     plan::rollout::Rate,
 };
 
+/// A cluster that has had no success for this long does not keep the Works of the others waiting.
+const STALLED_AFTER: Duration = Duration::from_secs(1);
 /// The rate of Migration updates that only say how far a plan has got. With many plans, most such updates would be out
 /// of date by the time they were written.
 const PROGRESS: Rate = Rate { interval: Duration::from_millis(500), burst: 20 };
@@ -81,8 +83,10 @@ pub struct Queue {
     lines: BTreeMap<Lane, Line>,
     /// Who waits for the ledger, the archive or a cluster's survey. Each takes all of them in its next task.
     sharing: BTreeMap<Lock, BTreeSet<Lock>>,
-    /// Some cluster had a line when this pass began.
-    steps_are_waiting: bool,
+    /// When a step last succeeded on each cluster.
+    last_success: BTreeMap<Lane, Duration>,
+    /// Set while some cluster has a line, and is getting on with it: when that no longer counts without another success.
+    steps_come_first_until: Option<Duration>,
     progress: Bucket,
     /// The plans whose progress waits for a token from `progress`.
     progress_waiting: BTreeSet<PlanName>,
@@ -108,10 +112,13 @@ impl Queue {
         self.now = now;
         self.reserved.clear();
         self.backoff.begin(now).iter().for_each(|lock| agenda.add_lock(lock));
-        self.steps_are_waiting =
-            self.lines.iter().any(|(lane, line)| matches!(lane, Lane::Cluster(_)) && !line.is_empty());
+        let with_a_line =
+            self.last_success.iter().filter(|(lane, _)| self.lines.get(lane).is_some_and(|line| !line.is_empty()));
+        self.steps_come_first_until = with_a_line.map(|(_, at)| *at + STALLED_AFTER).max().filter(|until| *until > now);
         for (lane, line) in &mut self.lines {
-            let room = lane.width(self.steps_are_waiting).saturating_sub(self.load.get(lane).copied().unwrap_or(0));
+            let room = lane
+                .width(self.steps_come_first_until.is_some())
+                .saturating_sub(self.load.get(lane).copied().unwrap_or(0));
             std::iter::from_fn(|| line.take_the_first()).take(room).for_each(|lock| agenda.add_lock(&lock));
         }
         let is_free = |shared: &Lock, _: &mut _| !self.busy.contains(shared) && self.backoff.allows(shared, "update");
@@ -128,8 +135,11 @@ impl Queue {
         // Those that wait for a lane are woken when one of its tasks ends. If the ones that were woken last started no
         // task, the lane is idle and nothing will end. So the rest are woken now.
         let is_stranded =
-            |(lane, line): (&Lane, &Line)| !line.is_empty() && self.load.get(lane).is_none_or(|load| *load == 0);
-        let for_a_lane = self.lines.iter().any(is_stranded).then_some(self.now);
+            |(lane, line): &(&Lane, &Line)| !line.is_empty() && self.load.get(*lane).is_none_or(|load| *load == 0);
+        let opens = |(lane, _): (&Lane, &Line)| {
+            self.steps_come_first_until.filter(|_| *lane == Lane::Works).unwrap_or(self.now)
+        };
+        let for_a_lane = self.lines.iter().filter(is_stranded).map(opens).min();
         let for_progress = (!self.progress_waiting.is_empty()).then(|| self.progress.next(PROGRESS));
         [self.backoff.next_alarm(), for_progress, for_a_lane].into_iter().flatten().min()
     }
@@ -151,7 +161,8 @@ impl Queue {
             return false;
         }
         if let Some(lane) = &request.lane
-            && self.load.get(lane).copied().unwrap_or(0) + places_taken >= lane.width(self.steps_are_waiting)
+            && self.load.get(lane).copied().unwrap_or(0) + places_taken
+                >= lane.width(self.steps_come_first_until.is_some())
         {
             self.lines.entry(lane.clone()).or_default().join(lock.clone());
             return false;
@@ -197,8 +208,11 @@ impl Queue {
 
     pub fn release(&mut self, request: LockRequest, failed: bool, now: Duration) {
         self.busy.remove(&request.lock);
-        if let Some(load) = request.lane.and_then(|lane| self.load.get_mut(&lane)) {
-            *load -= request.places;
+        if let Some(lane) = request.lane {
+            self.load.entry(lane.clone()).and_modify(|load| *load -= request.places);
+            if matches!(lane, Lane::Cluster(_)) && !failed {
+                self.last_success.insert(lane, now);
+            }
         }
         self.backoff.record(request.lock, request.verb, request.policy, failed, now);
     }

@@ -5,7 +5,6 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{
     Controller,
     backoff::BackoffPolicy,
-    dispatch::Settling,
     queue::{LockRequest, Ticket},
 };
 use crate::{
@@ -15,7 +14,7 @@ use crate::{
     planner::ReplanAfter,
     state::{LedgerIndex, Page},
     work::Applied,
-    world::{Failure, Receipt},
+    world::{Failure, Receipt, Unreported},
 };
 
 /// How long a Work's status waits for a newly applied object to turn healthy.
@@ -93,8 +92,10 @@ impl Controller {
     fn take_in_applied(&mut self, applied: Vec<(Key, Option<Applied>)>, now: Duration) {
         for (key, applied) in applied {
             match applied {
-                Some(applied) => self.settling.insert(key, Settling { applied, until: now + WAIT_FOR_HEALTH }),
-                None => self.settling.remove(&key),
+                Some(applied) => {
+                    self.world.unreported.insert(key, Unreported { applied, until: now + WAIT_FOR_HEALTH })
+                }
+                None => self.world.unreported.remove(&key),
             };
         }
     }

@@ -159,22 +159,11 @@ impl Ledger {
         self.pages.iter().map(|page| page.objects.len()).sum()
     }
 
-    /// Whether the change only says how far a target or a version has got, or forgets what has been dealt with. No write
-    /// to a member waits for such a change, so it may be stored late.
+    /// Whether the change only says that a target has got its manifest. No write has to wait for that.
     pub fn is_only_progress(&self, change: &Change) -> bool {
-        match change {
-            Change::Object(key, Some(new)) => self
-                .object_record(key)
-                .is_some_and(|old| old.aim == Aim::Run && new.has_reached(Aim::Run) && old.baseline == new.baseline),
-            Change::Plan(plan, Some(new)) => self.plan_record(plan).is_some_and(|old| {
-                let dropped = if new.dropped.is_empty() { BTreeMap::new() } else { old.dropped.clone() };
-                let rollout_state = new.rollout_state.clone();
-                let without_traffic = new.without_traffic.clone();
-                **new == PlanRecord { rollout_state, dropped, without_traffic, ..(**old).clone() }
-            }),
-            Change::Object(_, None) | Change::Plan(_, None) => true,
-            _ => false,
-        }
+        let Change::Object(key, Some(new)) = change else { return false };
+        let old = self.object_record(key);
+        old.is_some_and(|old| old.aim == Aim::Run && new.has_reached(Aim::Run) && old.baseline == new.baseline)
     }
 
     /// Each cluster's identity, as the records have it. A name is here twice while they disagree.

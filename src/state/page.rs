@@ -4,13 +4,13 @@ mod parts;
 
 use std::{
     collections::BTreeMap,
-    io::{self, BufReader, BufWriter},
+    io::{self, BufReader, BufWriter, Read},
     sync::Arc,
 };
 
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use self::parts::{PartReader, PartWriter};
@@ -94,6 +94,18 @@ pub fn header(object: &Value) -> Value {
     header
 }
 
+/// A short text is parsed in one piece, which is three times as fast.
+fn parse<T: DeserializeOwned>(mut text: impl Read) -> serde_json::Result<T> {
+    const SHORT: usize = 1 << 20;
+    let mut start = Vec::new();
+    text.by_ref().take(SHORT as u64).read_to_end(&mut start).map_err(serde_json::Error::io)?;
+    if start.len() < SHORT {
+        serde_json::from_slice(&start)
+    } else {
+        serde_json::from_reader(BufReader::new(start.as_slice().chain(text)))
+    }
+}
+
 impl Page {
     pub fn name(&self) -> String {
         format!("ledger-{:02}", self.number)
@@ -121,11 +133,11 @@ impl Page {
         let format = format.ok_or("it has no format version")?;
         let parts: Option<Vec<Packed>> = secrets.iter().map(|secret| Some((*secret)?.part.clone())).collect();
         let parts = parts.ok_or("a part of it is missing")?;
-        let text = || BufReader::new(GzDecoder::new(PartReader::new(&parts)));
+        let text = || GzDecoder::new(PartReader::new(&parts));
         let page = if format == u64::from(FORMAT) {
-            serde_json::from_reader(text())
+            parse(text())
         } else {
-            serde_json::from_reader(text()).and_then(|mut page| {
+            parse(text()).and_then(|mut page| {
                 upgrade::page(&mut page, format as u32);
                 serde_json::from_value(page)
             })

@@ -11,6 +11,7 @@ use crate::{
         objects::{ObjectState, Objects},
     },
     state::{Aim, AimProgress, Baseline, Content, ObjectRecord, Owned, Side},
+    work::Own,
     world::{Live, Owner},
 };
 
@@ -89,5 +90,6 @@ fn to_take_over(object: &ObjectState<'_>, mut record: ObjectRecord, live: &Live)
 
 /// If so, what the planner sees may be our content with its marks stripped, which must never become a baseline.
 fn may_have_been_overwritten(object: &ObjectState<'_>) -> bool {
-    object.work().is_some_and(|(_, own)| own.status.applied.is_some() || karmada::may_be_writing(object.world, own))
+    let was_applied = |own: &Own| own.status.applied.is_some() || object.world.unreported.contains_key(object.key);
+    object.work().is_some_and(|(_, own)| was_applied(own) || karmada::may_be_writing(object.world, own))
 }
