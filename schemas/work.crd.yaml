@@ -59,6 +59,7 @@ spec:
             description: "As in Karmada: conditions, and manifestStatuses."
             nullable: true
             type: object
+            x-kubernetes-map-type: atomic
             x-kubernetes-preserve-unknown-fields: true
         required:
         - spec

@@ -224,7 +224,7 @@ impl Builder {
             (Want::Absent, _) => {
                 self.world.see(Sighting::Member(key.clone(), 1, None));
                 (
-                    Baseline::Whole { uid: live.uid.clone(), digest: live.original_digest, object: live.original() },
+                    Baseline::Whole { uid: live.uid.clone(), digest: live.original_digest(), object: live.original() },
                     Aim::Absent,
                 )
             }

@@ -32,7 +32,7 @@ use std::{
 };
 
 pub use self::queue::{Job, Ticket};
-use self::{agenda::Agenda, deferral::Deferral, queue::Queue, right_of_way::RightOfWay, running_copy::RunningCopy};
+use self::{agenda::Agenda, deferral::Deferral, lane::RightOfWay, queue::Queue, running_copy::RunningCopy};
 use crate::{
     dispatcher,
     executor::Lock,

@@ -164,7 +164,7 @@ impl Shape {
         mark(&mut marked, cluster, work.text("/metadata/name"), installation);
         let digest = work.annotation(WITH_MEMBERS_FIELDS).or(manifest.annotation(marks::DIGEST));
         let intact = marked == *manifest
-            && digest.and_then(Digest::parse) == Some(Digest::of_owned(kinds::prune(marked)))
+            && digest.and_then(Digest::parse) == Some(Digest::of(&kinds::prune(marked)))
             && work.items("/spec/workload/manifests").len() == 1;
         intact.then_some(shape)
     }

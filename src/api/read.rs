@@ -27,7 +27,7 @@ use crate::{
 /// The server ends a watch after this long, so one that stays silent for longer is dead.
 pub(super) const WATCH: Duration = Duration::from_secs(45);
 
-const PAGE: usize = 500;
+const PAGE: usize = 250;
 const LARGE_PAGE: usize = 5000;
 /// A server limits a page by its number of objects, and each may have a megabyte. So a page that is longer than this is
 /// broken off, and asked for again with fewer.

@@ -30,8 +30,8 @@ impl Controller {
                         Work::draft(manifest, shape, &key.cluster, name, &self.world.settings.installation)
                 {
                     self.world.works.add_draft(draft);
-                    self.agenda.add_object(&key.id);
                     self.dispatch(key.clone(), true, now);
+                    self.plan_again_soon(key, now);
                 }
                 true
             }
@@ -40,11 +40,19 @@ impl Controller {
                     self.world.works.drop_draft(work);
                     self.world.confirmed.remove(key);
                     self.forget_status_if_work_is_gone(key.clone());
-                    self.agenda.add_object(&key.id);
+                    self.plan_again_soon(key, now);
                 }
                 true
             }
             _ => false,
+        }
+    }
+
+    /// The end of a task would see to that, and a change to a draft may have none.
+    fn plan_again_soon(&mut self, key: &Key, now: Duration) {
+        let lock = Lock::Key(key.clone());
+        if !self.queue.is_busy(&lock) {
+            self.queue.backoff.set_alarm(&lock, now);
         }
     }
 

@@ -1,10 +1,11 @@
 //! How many tasks of one sort may run at a time. The rest wait, and are planned again from what is known then.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use crate::{
     executor::Lock,
     object::{Cluster, Name},
+    planner::Plans,
 };
 
 /// A little more than one server gets at a time, so that it is never idle and an urgent step has little ahead of it.
@@ -39,29 +40,49 @@ impl Lane {
     }
 }
 
+/// Who may use [`Lane::Overtaking`]. `right_of_way.rs` gives that, and takes it back.
+#[derive(Default)]
+pub struct RightOfWay {
+    pub plans: Plans,
+    /// Set while the others stand still.
+    pub standstill_ends: Option<Duration>,
+    /// Git is being read, and it is not known yet whom the standstill is for.
+    pub awaits_a_commit: bool,
+}
+
 pub fn places_for(bytes: usize) -> usize {
     1 + bytes / BYTES_PER_PLACE
 }
 
-/// Who waits for a lane. The objects of one application stand together, so it is finished before the next is begun,
-/// and its plan is looked at once for all of them.
+/// Who waits for a lane, first come, first served. Of those that come in one pass, an application's objects stand
+/// together, so that its plan is looked at once for all of them.
 #[derive(Default)]
-pub struct Line(BTreeSet<(Option<(Name, Name)>, Lock)>);
+pub struct Line {
+    in_order: BTreeSet<(Duration, Option<Application>, Lock)>,
+    waiting: BTreeSet<Lock>,
+}
+
+/// A namespace and a name.
+type Application = (Name, Name);
 
 impl Line {
-    pub fn join(&mut self, lock: Lock) {
+    /// One that is in it already keeps its place.
+    pub fn join(&mut self, lock: Lock, now: Duration) {
         let application = match &lock {
             Lock::Key(key) => Some((key.id.namespace.clone(), key.id.name.clone())),
             _ => None,
         };
-        self.0.insert((application, lock));
+        if self.waiting.insert(lock.clone()) {
+            self.in_order.insert((now, application, lock));
+        }
     }
 
     pub fn take_the_first(&mut self) -> Option<Lock> {
-        self.0.pop_first().map(|(_, lock)| lock)
+        let (.., lock) = self.in_order.pop_first()?;
+        self.waiting.take(&lock)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.waiting.is_empty()
     }
 }

@@ -164,7 +164,7 @@ impl Queue {
             && self.load.get(lane).copied().unwrap_or(0) + places_taken
                 >= lane.width(self.steps_come_first_until.is_some())
         {
-            self.lines.entry(lane.clone()).or_default().join(lock.clone());
+            self.lines.entry(lane.clone()).or_default().join(lock.clone(), self.now);
             return false;
         }
         true

@@ -17,15 +17,6 @@ const STANDSTILL: Duration = Duration::from_secs(1);
 /// More plans than this are a backlog themselves.
 const MOST_PLANS: usize = 20;
 
-#[derive(Default)]
-pub struct RightOfWay {
-    pub plans: Plans,
-    /// Set while the others stand still.
-    pub standstill_ends: Option<Duration>,
-    /// Git is being read, and it is not known yet whom the standstill is for.
-    awaits_a_commit: bool,
-}
-
 impl Controller {
     /// Someone has pushed, and Git is being read.
     pub fn expect_a_commit(&mut self, now: Duration) {

@@ -51,6 +51,7 @@ impl<A: Api> Executor<'_, A> {
             work.set("/status", json!(status));
             if own.is_a_draft {
                 self.create_work(&work).await?;
+                tracing::info!("write a Work for {key}");
             } else {
                 // This clears the managed fields, which the hub would otherwise have to read with every list.
                 work.set("/metadata/managedFields", json!([{}]));

@@ -123,7 +123,7 @@ impl<A: Api> Executor<'_, A> {
             Op::DryRun { manifest, shape, live } => {
                 let object = dispatcher::preview(key, manifest, shape, Some(live), self.settings);
                 let refusal = self.dry_run(&Address::member(key, api_version), live, &object).await?;
-                let result = DryRunResult { of: (manifest.digest, live.original_digest), refusal, at: self.now };
+                let result = DryRunResult { of: (manifest.digest, live.original_digest()), refusal, at: self.now };
                 self.note(|done| done.dry_runs.push((key.clone(), result)));
                 Ok(())
             }

@@ -1,7 +1,5 @@
 //! The schemas of the built-in kinds, as the Kubernetes version that Homeward is built for has them.
 
-use std::sync::LazyLock;
-
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -25,9 +23,9 @@ pub struct KindSchema {
 }
 
 /// `tests/built_in_schemas.rs` generates the file from k8s-openapi.
-pub static BUILT_IN: LazyLock<BuiltIn> = LazyLock::new(|| {
+pub fn built_in() -> BuiltIn {
     serde_json::from_str(include_str!("../../schemas/built-in.json")).expect("schemas/built-in.json is valid")
-});
+}
 
 /// The field by which a strategic merge patch matches the items of the list at `pointer`. Other lists are replaced.
 pub fn merge_key(pointer: &str) -> Option<&'static str> {

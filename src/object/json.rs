@@ -114,6 +114,18 @@ pub fn unescape(token: &str) -> Cow<'_, str> {
     }
 }
 
+/// A plain loop over bytes, since a pass follows millions of short pointers.
+fn tokens(pointer: &str) -> impl Iterator<Item = &str> {
+    let after_the_slash = |text: &str| text.bytes().position(|byte| byte == b'/').map(|slash| slash + 1);
+    let mut start = after_the_slash(pointer);
+    std::iter::from_fn(move || {
+        let rest = &pointer[start?..];
+        let next = after_the_slash(rest);
+        start = start.zip(next).map(|(start, next)| start + next);
+        Some(next.map_or(rest, |next| &rest[..next - 1]))
+    })
+}
+
 impl Json for Value {
     fn at<'a>(&'a self, pointer: &str) -> &'a Value {
         // As `Value::pointer`, which allocates twice for each token.
@@ -122,7 +134,7 @@ impl Json for Value {
             Value::Array(items) => items.get(token.parse::<usize>().ok()?),
             _ => None,
         };
-        pointer.split(['/']).skip(1).try_fold(self, step).unwrap_or(&Value::Null)
+        tokens(pointer).try_fold(self, step).unwrap_or(&Value::Null)
     }
 
     fn at_mut<'a>(&'a mut self, pointer: &str) -> Option<&'a mut Value> {
@@ -131,12 +143,12 @@ impl Json for Value {
             Value::Array(items) => items.get_mut(token.parse::<usize>().ok()?),
             _ => None,
         };
-        pointer.split(['/']).skip(1).try_fold(self, step)
+        tokens(pointer).try_fold(self, step)
     }
 
     fn set(&mut self, pointer: &str, value: impl Into<Value>) {
         let mut place = self;
-        for token in pointer.split('/').skip(1) {
+        for token in tokens(pointer) {
             if let Some(index) = token.parse::<usize>().ok().filter(|index| place.get(*index).is_some()) {
                 place = &mut place[index];
                 continue;
@@ -166,13 +178,9 @@ pub fn items_mut<'a>(value: &'a mut Value, pointer: &str) -> impl Iterator<Item 
 pub struct Digest([u8; 16]);
 
 impl Digest {
+    /// A [`Value`] keeps its keys sorted. A test fails should any crate turn on serde_json's `preserve_order`.
     pub fn of(value: &Value) -> Self {
-        Self::of_owned(value.clone())
-    }
-
-    pub fn of_owned(mut value: Value) -> Self {
-        value.sort_all_objects();
-        Self::of_bytes(&serde_json::to_vec(&value).unwrap_or_default())
+        Self::of_bytes(&serde_json::to_vec(value).unwrap_or_default())
     }
 
     pub fn of_bytes(bytes: &[u8]) -> Self {

@@ -39,13 +39,11 @@ impl Drop for Text {
 }
 
 impl Packed {
-    pub fn new(mut value: Value) -> Self {
-        Self::sorting(&mut value)
+    pub fn new(value: Value) -> Self {
+        Self::of(&value)
     }
 
-    /// For a value that is still needed afterwards.
-    pub fn sorting(value: &mut Value) -> Self {
-        value.sort_all_objects();
+    pub fn of(value: &Value) -> Self {
         Self::keep(serde_json::value::to_raw_value(value).unwrap_or_default())
     }
 

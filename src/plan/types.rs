@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{Arc, LazyLock, OnceLock},
+    sync::{Arc, LazyLock},
 };
 
 use schemars::{Schema, SchemaGenerator};
@@ -12,7 +12,7 @@ use super::problem::nearest;
 use crate::{
     kinds::{
         is_quantity,
-        schema::{BUILT_IN, KUBERNETES},
+        schema::{self, BuiltIn, KUBERNETES, KindSchema},
     },
     object::{
         Json,
@@ -135,11 +135,7 @@ impl Type {
     pub fn new(schema: fn(&mut SchemaGenerator) -> Schema) -> Arc<Self> {
         let mut generator = SchemaGenerator::default();
         let root = schema(&mut generator);
-        Self::from_schema(root.as_value(), generator.definitions())
-    }
-
-    fn from_schema(schema: &Value, definitions: &serde_json::Map<String, Value>) -> Arc<Self> {
-        Compiler { definitions, done: HashMap::new() }.compile(schema)
+        Compiler { definitions: generator.definitions(), done: HashMap::new() }.compile(root.as_value())
     }
 
     /// Also gives each choice its proper spelling, so that `overwrite` reads as `Overwrite`.
@@ -262,18 +258,33 @@ fn walk_fields(
     }
 }
 
+struct BuiltInKind {
+    api_version: String,
+    kind: String,
+    content: Arc<Type>,
+}
+
+/// The schemas themselves take several times the memory, and are not kept.
+static BUILT_IN: LazyLock<Vec<BuiltInKind>> = LazyLock::new(|| {
+    let BuiltIn { kinds, definitions } = &schema::built_in();
+    let mut compiler = Compiler { definitions, done: HashMap::new() };
+    let mut compiled = Vec::new();
+    for KindSchema { api_version, kind, schema } in kinds {
+        compiled.push(BuiltInKind {
+            api_version: api_version.clone(),
+            kind: kind.clone(),
+            content: compiler.compile(schema),
+        });
+    }
+    compiled
+});
+
 /// The flaws in an object of a built-in kind. An unknown field or kind may be one that a later Kubernetes has.
 pub fn check_built_in(object: &mut Value) -> Vec<Flaw> {
-    // One for each kind, compiled when the first object of that kind is checked.
-    static TYPES: LazyLock<Vec<OnceLock<Arc<Type>>>> = LazyLock::new(|| vec![OnceLock::new(); BUILT_IN.kinds.len()]);
     let api_version = object.text("/apiVersion");
     let kind = object.text("/kind");
-    let found = BUILT_IN.kinds.iter().position(|known| known.kind == kind && known.api_version == api_version);
-    let mut flaws = match found {
-        Some(index) => {
-            let compile = || Type::from_schema(&BUILT_IN.kinds[index].schema, &BUILT_IN.definitions);
-            TYPES[index].get_or_init(compile).check(object)
-        }
+    let mut flaws = match BUILT_IN.iter().find(|known| known.kind == kind && known.api_version == api_version) {
+        Some(known) => known.content.check(object),
         None => misspelt_kind(api_version, kind).into_iter().collect(),
     };
     // What Kubernetes' schemas call required, its servers often default. A status is never applied.
@@ -290,7 +301,6 @@ fn misspelt_kind(api_version: &str, kind: &str) -> Option<Flaw> {
     // The group of a custom resource always has a dot in it.
     let may_be_custom = group(api_version).contains('.');
     let same_kind = BUILT_IN
-        .kinds
         .iter()
         .rfind(|known| known.kind == kind && (!may_be_custom || group(&known.api_version) == group(api_version)));
     let flaw = if let Some(known) = same_kind {
@@ -298,7 +308,7 @@ fn misspelt_kind(api_version: &str, kind: &str) -> Option<Flaw> {
     } else if may_be_custom {
         return None;
     } else {
-        let siblings = BUILT_IN.kinds.iter().filter(|known| known.api_version == api_version);
+        let siblings = BUILT_IN.iter().filter(|known| known.api_version == api_version);
         let near = nearest(kind, siblings.map(|known| known.kind.as_str()))?;
         Flaw::new("/kind", format!("unknown kind; did you mean {near}?"))
     };

@@ -312,8 +312,8 @@ pub struct Facts {
 }
 
 impl Manifest {
-    pub fn new(mut object: Value) -> Self {
-        Self::with_facts(Packed::sorting(&mut object), &object)
+    pub fn new(object: Value) -> Self {
+        Self::with_facts(Packed::of(&object), &object)
     }
 
     pub fn namespace(name: &str) -> Self {

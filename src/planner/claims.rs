@@ -32,7 +32,7 @@ impl PlanClaim<'_> {
     /// cannot be read, the copy that the Work was written for is taken to be current.
     pub fn is_outdated(&self, key: &Key, world: &World) -> bool {
         let is_current = |source: &Cluster| match world.members.seen(&key.id.on(source)) {
-            Seen::Present(original) => original.portable.map(Want::Run) == Some(self.claim.want),
+            Seen::Present(original) => original.portable().map(Want::Run) == Some(self.claim.want),
             Seen::Absent => false,
             Seen::Loading | Seen::Unknown(_) => {
                 let mut shapes = world.works.holding(key).filter_map(|work| work.own.as_ref()?.shape.as_ref());

@@ -366,9 +366,10 @@ impl Simulation<'_> {
         }
         let time = time_at(self.now);
         self.process.controller.world.now = time;
+        let drafts = self.drafts();
         let pass = self.process.controller.pass(self.now, self.process.read.is_some());
         if !pass.changed.is_empty() && self.random.u8(..4) == 0 {
-            self.audit(&pass)?;
+            self.audit(&pass, &drafts)?;
         }
         let suspended = if pass.jobs.is_empty() { BTreeSet::new() } else { self.suspended() };
         for Job { mut task, ticket } in pass.jobs {

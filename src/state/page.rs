@@ -159,8 +159,7 @@ impl Page {
         serde_json::to_writer(&mut text, self)?;
         let parts = text.into_inner()?.finish()?.into_parts();
         let replaces = self.stored.first().map_or(0, Json::revision);
-        let attempt =
-            Digest::of_owned(json!([Vec::from_iter(parts.iter().map(Packed::digest)), replaces, now])).short();
+        let attempt = Digest::of(&json!([Vec::from_iter(parts.iter().map(Packed::digest)), replaces, now])).short();
         let name = |index: usize| if index == 0 { self.name() } else { format!("{}-{attempt}-{index}", self.name()) };
         let further: Vec<String> = (1..parts.len()).map(name).collect();
         let secret = |(index, part)| {

@@ -52,6 +52,12 @@ pub enum KnownBy {
     TheLedger,
 }
 
+#[derive(Clone, Debug)]
+struct Original {
+    object: Packed,
+    digest: Digest,
+}
+
 const KARMADA: &str = "Karmada";
 
 #[derive(Clone, Debug)]
@@ -73,12 +79,12 @@ pub struct Live {
     pub known_by: KnownBy,
     /// The manifest that a dispatcher last applied.
     pub applied: Option<Digest>,
-    /// Of [`Self::original`].
-    pub original_digest: Digest,
+    /// This and `portable` are worked out when they are first asked for, which for most objects is never.
+    original: OnceLock<Box<Original>>,
     /// A digest of all the content that a dispatcher writes. It stays the same until someone else edits the object.
     pub fingerprint: Digest,
-    /// Of [`kinds::portable`], if the object could be copied as a dependency.
-    pub portable: Option<Digest>,
+    /// None unless the object could be copied as a dependency.
+    portable: Option<OnceLock<Digest>>,
     pub references: Vec<Reference>,
     pub pods: Pods,
     detail: Option<Box<Detail>>,
@@ -108,7 +114,7 @@ impl Live {
         if object.label(marks::RETAIN_REPLICAS) == Some("true") {
             answered_for.unset("/spec/replicas");
         }
-        let fingerprint = Digest::of_owned(answered_for);
+        let fingerprint = Digest::of(&answered_for);
         let dependency = kinds::can_be_named_by_a_pod(&group_kind) && !kinds::is_token(&object);
         let scalars = object.fields("/status").filter(|(_, value)| !value.is_array());
         let summary: serde_json::Map<_, _> = scalars.map(|(field, value)| (field.clone(), value.clone())).collect();
@@ -126,9 +132,9 @@ impl Live {
             dropped: OnceLock::new(),
             owner: owner(&object, stamp.is_some(), installation),
             applied: object.annotation(marks::DIGEST).and_then(Digest::parse),
-            original_digest: Digest::of_owned(original(object.clone(), stamp.as_ref(), pause_stamp.as_deref())),
+            original: OnceLock::new(),
             fingerprint,
-            portable: dependency.then(|| Digest::of_owned(kinds::portable(object.clone()))),
+            portable: dependency.then(OnceLock::new),
             references: if dependency { kinds::references(&object) } else { Vec::new() },
             detail: Detail::of(&object, &group_kind, &pods, installation).map(Box::new),
             pods,
@@ -139,7 +145,7 @@ impl Live {
             summary: (!summary.is_empty()).then(|| Packed::new(summary.into())),
             managers,
             stamp,
-            object: Packed::sorting(&mut object),
+            object: Packed::of(&object),
         };
         if kind.is_custom()
             && let Some(rule) = Rule::built_in(&group_kind)
@@ -175,7 +181,30 @@ impl Live {
 
     /// The object as a baseline: without its status, and as it was before we stopped or paused it.
     pub fn original(&self) -> Packed {
-        Packed::new(original(self.object.unpack(), self.stamp.as_ref(), self.pause_stamp.as_deref()))
+        self.as_it_was().object.clone()
+    }
+
+    pub fn original_digest(&self) -> Digest {
+        self.as_it_was().digest
+    }
+
+    fn as_it_was(&self) -> &Original {
+        self.original.get_or_init(|| {
+            let mut object = kinds::without_server_fields(self.object.unpack());
+            if let Some(stamp) = &self.stamp {
+                stamp.give_back(&mut object);
+            }
+            if let Some(stamp) = &self.pause_stamp {
+                stamp.resume(&mut object);
+            }
+            let object = Packed::new(object);
+            Box::new(Original { digest: object.digest(), object })
+        })
+    }
+
+    /// The digest of [`kinds::portable`], if the object could be copied as a dependency.
+    pub fn portable(&self) -> Option<Digest> {
+        Some(*self.portable.as_ref()?.get_or_init(|| Digest::of(&kinds::portable(self.object.unpack()))))
     }
 
     /// Who has set this field, or else who has written last.
@@ -261,7 +290,7 @@ impl Live {
         }
         if let Some(stamp) = stamp {
             live.stamp = Some(stamp.clone());
-            live.original_digest = live.original().digest();
+            live.original = OnceLock::new();
         }
         live
     }
@@ -287,22 +316,11 @@ impl Live {
         let same_content = if other.is_stripped() {
             self.fingerprint == other.fingerprint
         } else {
-            self.stamp == other.stamp && self.original_digest == other.original_digest
+            self.stamp == other.stamp && self.original_digest() == other.original_digest()
         };
         let same_health = self.health == other.health && self.evidence == other.evidence;
         self.uid == other.uid && same_content && same_health && facts(self) == facts(other)
     }
-}
-
-fn original(object: Value, stamp: Option<&Stamp>, pause_stamp: Option<&Stamp>) -> Value {
-    let mut object = kinds::without_server_fields(object);
-    if let Some(stamp) = stamp {
-        stamp.give_back(&mut object);
-    }
-    if let Some(stamp) = pause_stamp {
-        stamp.resume(&mut object);
-    }
-    object
 }
 
 fn owner(object: &Value, stamped_by_us: bool, installation: &str) -> Owner {

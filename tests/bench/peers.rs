@@ -42,23 +42,32 @@ pub fn limit(load: &Load) -> Duration {
     timed(load, || write_all(load, &MEMBERS, &objects))
 }
 
-/// `kubectl apply` and then `kubectl diff`, each on both members at once.
-pub fn kubectl(load: &Load) -> (Duration, Duration) {
-    let list = json!({"apiVersion": "v1", "kind": "List", "items": load.objects()});
-    let file = load.story.file("load.json", &list.to_string());
-    let run = |verb: &str| {
-        let start = |member| {
-            let mut kubectl = Command::new("kubectl");
-            kubectl.args([verb, "--server-side", "--context", member, "-f", &file]).stdout(Stdio::null());
-            kubectl.env("KUBECONFIG", &load.story.clusters.kubeconfig).env("KUBECACHEDIR", load.story.scratch.path());
-            kubectl.spawn().expect("kubectl is not on PATH")
-        };
-        MEMBERS.map(start).iter_mut().for_each(|kubectl| assert!(kubectl.wait().unwrap().success()));
+/// On both members at once.
+fn kubectl(load: &Load, verb: &str, file: &str) {
+    let start = |member| {
+        let mut kubectl = Command::new("kubectl");
+        kubectl.args([verb, "--server-side", "--context", member, "-f", file]).stdout(Stdio::null());
+        kubectl.env("KUBECONFIG", &load.story.clusters.kubeconfig).env("KUBECACHEDIR", load.story.scratch.path());
+        kubectl.spawn().expect("kubectl is not on PATH")
     };
-    let apply = timed(load, || run("apply"));
+    MEMBERS.map(start).iter_mut().for_each(|kubectl| assert!(kubectl.wait().unwrap().success()));
+}
+
+fn in_one_file(load: &Load) -> String {
+    load.story.file("load.json", &json!({"apiVersion": "v1", "kind": "List", "items": load.objects()}).to_string())
+}
+
+pub fn kubectl_apply(load: &Load) -> Duration {
+    let file = in_one_file(load);
+    timed(load, || kubectl(load, "apply", &file))
+}
+
+/// Of a load that has been applied.
+pub fn kubectl_diff(load: &Load) -> Duration {
+    let file = in_one_file(load);
     let began = Instant::now();
-    run("diff");
-    (apply, began.elapsed())
+    kubectl(load, "diff", &file);
+    began.elapsed()
 }
 
 /// The objects are written to a Karmada hub, and a PropagationPolicy takes them to the members.

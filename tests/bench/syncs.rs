@@ -46,13 +46,16 @@ pub fn load(apps: usize) {
         warm_up(sandbox.clusters, apps);
 
         let mut limits = vec![limit(sandbox.clusters, apps)];
-        let (apply, kubectl_diff) = peers::kubectl(&for_kubectl);
+        let apply = peers::kubectl_apply(&for_kubectl);
         limits.push(limit(sandbox.clusters, apps));
         load.commit("Abort");
         let (run, arrival) = sync_and_arrival(&load);
         load.await_rest();
 
-        let diffs = [(); 3].map(|()| Run::of(&mut load.story.command("diff"), 0));
+        let diff = || Run::of(&mut load.story.command("diff"), 0);
+        let mut diffs = vec![diff(), diff()];
+        let kubectl_diff = peers::kubectl_diff(&for_kubectl);
+        diffs.extend([diff(), diff(), diff()]);
         let time = median(diffs.iter().map(|diff| diff.time));
 
         load.story.repo.revert();

@@ -2,15 +2,17 @@
 
 use std::{
     fs,
-    io::Write,
-    net::TcpListener,
+    io::{Read, Write},
+    net::{TcpListener, TcpStream},
     os::unix::fs::PermissionsExt,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    time::{Duration, Instant},
 };
 
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use futures::{AsyncBufReadExt, StreamExt};
 use serde_json::{Value, json};
 
@@ -87,7 +89,7 @@ fn a_rotated_token_file_and_a_changed_members_file_are_picked_up() {
 fn grudging(clusters: &'static Clusters, refused: Arc<AtomicUsize>, expired: Arc<AtomicUsize>) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let serve = move |(number, mut stream): (usize, std::net::TcpStream)| {
+    let serve = move |(number, mut stream): (usize, TcpStream)| {
         let Some(request) = Request::read(&mut stream) else { return };
         let mut answer = move |code: u16, body: Value| {
             drop(write!(stream, "HTTP/1.1 {code} Answer\r\nConnection: close\r\n\r\n{body}\n"))
@@ -132,4 +134,93 @@ fn a_member_that_answers_429_and_expires_its_watches_is_never_taken_for_unreacha
         assert!(!log.contains("cannot be"), "{log}");
         refused.load(Relaxed) > 2 && expired.load(Relaxed) > 1
     });
+}
+
+/// A SOCKS5 proxy with no password, which leads only to this machine. It counts its tunnels.
+fn socks(tunnels: Arc<AtomicUsize>) -> String {
+    let (listener, port) = listen();
+    let tunnel = move |mut client: TcpStream| -> std::io::Result<()> {
+        let read = |client: &mut TcpStream, bytes: usize| {
+            let mut message = vec![0; bytes];
+            client.read_exact(&mut message).map(|()| message)
+        };
+        let methods = read(&mut client, 2)?[1];
+        read(&mut client, methods.into())?;
+        client.write_all(&[5, 0])?;
+        let request = read(&mut client, 10)?;
+        assert_eq!(request[..8], [5, 1, 0, 1, 127, 0, 0, 1]);
+        let server = TcpStream::connect(("127.0.0.1", u16::from_be_bytes([request[8], request[9]])))?;
+        client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])?;
+        tunnels.fetch_add(1, Relaxed);
+        pipe(&client, &server);
+        pipe(&server, &client);
+        Ok(())
+    };
+    std::thread::spawn(move || listener.incoming().flatten().for_each(|client| drop(tunnel(client))));
+    format!("socks5://127.0.0.1:{port}")
+}
+
+#[test]
+fn a_member_is_reached_through_the_socks5_proxy_in_its_kubeconfig() {
+    let story = Story::new();
+    let tunnels = Arc::<AtomicUsize>::default();
+    let file = members(&story, &json!({"token": good_token(&story)}), None);
+    let mut config: Value = serde_json::from_str(&fs::read_to_string(&file).unwrap()).unwrap();
+    config["clusters"][0]["cluster"]["proxy-url"] = json!(socks(tunnels.clone()));
+    story.file("members", &config.to_string());
+    story.declare(TO_GREEN, &settings("dark"));
+    story.run(&format!("sync --members {file}")).exits(0);
+    assert!(story.theme(GREEN) == "dark" && tunnels.load(Relaxed) > 0);
+}
+
+/// Runs a daemon whose green is `member`, until the plan's message satisfies `until`. Returns its log.
+fn ask_a_stand_in(story: &Story, user: &Value, member: &Endpoint, until: impl Fn(&str) -> bool) -> String {
+    story.declare(TO_GREEN, &settings("dark"));
+    let daemon = story.spawn(&format!("run --members {}", members(story, user, Some(&member.url))));
+    eventually("it has got that far", || until(&story.message()));
+    daemon.stop().err
+}
+
+#[test]
+fn an_oidc_token_that_has_expired_is_refreshed_or_the_error_says_what_to_do() {
+    let token =
+        |expires: i64| format!("e30.{}.marker", BASE64_URL_SAFE_NO_PAD.encode(json!({"exp": expires}).to_string()));
+    let fresh = token(4_000_000_000);
+    let answer = json!({"id_token": fresh}).to_string();
+    let (provider, authority) = Endpoint::serve_tls(move |request| match &*request.path {
+        "/token" if String::from_utf8_lossy(&request.body).contains("refresh_token=marker-good") => {
+            (200, answer.clone())
+        }
+        "/token" => (400, "marker".into()),
+        _ => (200, json!({"token_endpoint": format!("https://{}/token", request.headers["host"])}).to_string()),
+    });
+    let mut story = Story::new();
+    story.variables.extend([("SSL_CERT_FILE", story.file("provider.pem", &authority)), ("NO_PROXY", "*".into())]);
+    let user = |refresh_token: &str| {
+        let config = json!({
+            "id-token": token(1), "refresh-token": refresh_token, "idp-issuer-url": provider.url, "client-id": "a", "client-secret": "marker",
+        });
+        json!({"auth-provider": {"name": "oidc", "config": config}})
+    };
+    let member = Endpoint::serve(|_| (500, "a stand-in".into()));
+    let log = ask_a_stand_in(&story, &user("marker-revoked"), &member, |message| message.contains("log in again"));
+    assert!(member.requests().is_empty() && !log.contains("marker"));
+    ask_a_stand_in(&story, &user("marker-good"), &member, |_| !member.requests().is_empty());
+    assert_eq!(member.requests()[0].headers["authorization"], format!("Bearer {fresh}"));
+}
+
+#[test]
+fn a_member_is_left_alone_for_as_long_as_its_retry_after_header_says() {
+    let mut story = Story::new();
+    story.variables.insert("NO_PROXY", "*".into());
+    let asked = Arc::<Mutex<Vec<Instant>>>::default();
+    let times = asked.clone();
+    let member = Endpoint::serve_with("Retry-After: 3\r\n", move |_| {
+        times.lock().unwrap().push(Instant::now());
+        (429, "Too many requests, please try again later.".into())
+    });
+    ask_a_stand_in(&story, &json!({}), &member, |_| asked.lock().unwrap().len() > 2);
+    // It asks one thing at a time, since it does not even know which cluster this is.
+    let asked = asked.lock().unwrap();
+    assert!(asked.windows(2).all(|two| two[1] - two[0] >= Duration::from_secs(3)), "{asked:?}");
 }

@@ -1,6 +1,6 @@
 //! Watching the daemon, and running several.
 
-use std::fs;
+use std::{fs, io::Write, net::TcpStream};
 
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
@@ -116,6 +116,17 @@ fn a_push_webhook_to_any_replica_makes_the_leader_fetch_at_once() {
         eventually("the commit arrives", || story.theme(GREEN) == theme);
     }
 
+    // Of a form, Gitea signs only the field, and in both headers.
+    story.declare(TO_GREEN, &settings("d"));
+    let form =
+        form_urlencoded::Serializer::new(String::new()).append_pair("payload", str::from_utf8(body).unwrap()).finish();
+    let push_a_form = |secret: &str| {
+        let signed = format!("X-Gitea-Signature: {0}\r\nX-Hub-Signature-256: sha256={0}\r\n", sign(secret));
+        call(&leader.address(), "POST /webhook", &signed, form.as_bytes()).0
+    };
+    assert_eq!([push_a_form("other"), push_a_form("second")], [401, 202]);
+    eventually("the commit arrives", || story.theme(GREEN) == "d");
+
     // Each fetch now fails, which counts them.
     fs::rename(story.repo.folder.join(".git"), story.repo.folder.join("gone")).unwrap();
     let began = std::time::Instant::now();
@@ -123,6 +134,38 @@ fn a_push_webhook_to_any_replica_makes_the_leader_fetch_at_once() {
     let most = 2.0 + 2.0 * began.elapsed().as_secs_f64();
     eventually("it has fetched", || leader.metric("homeward_git_failures_total") > Some(0.0));
     for_a_while("the burst is merged", || leader.metric("homeward_git_failures_total") <= Some(most));
+}
+
+#[test]
+fn probes_and_pushes_are_answered_among_hundreds_of_requests_that_never_end() {
+    let story = Story::new();
+    let daemon = story.spawn(&format!("run --webhook-secret-file {}", story.file("secret", "secret")));
+    daemon.await_log("the head is");
+    let address = daemon.address();
+    let megabytes = || {
+        let status = fs::read_to_string(format!("/proc/{}/status", daemon.child.id())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<usize>().unwrap() / 1024
+    };
+    let before = megabytes();
+    let unfinished = |(length, sent): (usize, usize)| {
+        let mut stream = TcpStream::connect(&address).unwrap();
+        let head =
+            format!("POST /webhook HTTP/1.1\r\nHost: a\r\nX-Gitea-Signature: 00\r\nContent-Length: {length}\r\n\r\n");
+        // One that is turned away cannot be written to its end.
+        stream.write_all(&[head.as_bytes(), &vec![b'a'; sent]].concat()).ok();
+        stream
+    };
+    let large: Vec<TcpStream> = [(1_000_000, 900_000); 260].map(unfinished).into();
+    assert_eq!(call(&address, "POST /webhook", "Content-Length: 1000000\r\n", b"").0, 503);
+    let small: Vec<TcpStream> = [(1000, 900); 300].map(unfinished).into();
+
+    assert_eq!([daemon.get("/healthz").0, daemon.get("/readyz").0], [200, 200]);
+    assert_eq!(call(&address, "POST /webhook", "X-Gitlab-Token: secret\r\n", b"{}").0, 202);
+    // The probes did not have to wait for these to time out.
+    let newest = small.last().unwrap();
+    newest.set_nonblocking(true).unwrap();
+    assert!(newest.peek(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock));
+    assert!(megabytes() < before + 40, "{before} MB grew to {} with {} large bodies", megabytes(), large.len());
 }
 
 #[test]

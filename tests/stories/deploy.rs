@@ -97,22 +97,39 @@ fn the_main_story_runs_under_exactly_the_deployed_rbac() {
 }
 
 #[test]
-#[ignore = "needs kubectl"]
-fn a_backup_of_the_state_namespace_is_enough_to_revert_on_a_new_hub() {
+#[ignore = "needs kubectl and jq"]
+fn the_manuals_backup_keeps_the_history_and_is_enough_to_revert_on_a_new_hub() {
     let story = Story::shop();
     story.create(GREEN, &settings("light"));
     let start = story.snapshot();
     story.repo.commit(&[(PLAN, &moving("conflictResolution: Overwrite"))]);
     story.sync().exits(0);
-    let state =
-        format!("-n {} secrets,configmaps,migrations --field-selector metadata.name!=kube-root-ca.crt", story.state);
-    let backup = story.file("backup.yaml", &kubectl(&story, HUB, &format!("get {state} -o yaml")).exits(0).out);
+    story.repo.commit(&[(WEB, &web("app:2", 2))]);
+    story.sync().exits(0);
+    let history = || story.run("history shop -o json").exits(0).json()["history"].take();
+    let before = history();
+    assert_eq!(before.as_array().unwrap().len(), 2);
 
-    kubectl(&story, HUB, &format!("delete {state}")).exits(0);
+    let manual = include_str!("../../docs/operating.md").split("## Backup").nth(1).unwrap();
+    let mut recipes = manual.split("```sh").skip(1).map(|block| block.split("```").next().unwrap());
+    let mut follow_the_next_recipe = || {
+        // This hub has the CRDs already.
+        let lines = recipes.next().unwrap().replace(STATE, &story.state).replace("kubectl apply -k deploy/hub", "");
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", &lines]).current_dir(story.scratch.path()).env("KUBECONFIG", &story.clusters.kubeconfig);
+        Ran::of(&mut shell).exits(0);
+    };
+    follow_the_next_recipe();
+    let state = "secrets,configmaps,migrations --field-selector metadata.name!=kube-root-ca.crt";
+    kubectl(&story, HUB, &format!("delete -n {} {state}", story.state)).exits(0);
     kubectl(&story, HUB, &format!("delete works -A -l homeward.dev/installation={}", story.state)).exits(0);
     assert!(story.hub_is_empty());
-    kubectl(&story, HUB, &format!("create -f {backup}")).exits(0);
-    story.revert_to(&start);
+    follow_the_next_recipe();
+    story.sync().exits(0);
+    assert_eq!(history(), before);
+    story.repo.remove(PLAN).commit(&[]);
+    story.sync().exits(0);
+    story.assert_back_at(&start);
 }
 
 #[test]

@@ -265,3 +265,22 @@ fn a_pod_that_may_not_be_evicted_holds_the_drain() {
     story.run("approve shop").exits(0);
     story.sync().exits(0);
 }
+
+#[test]
+fn the_cheapest_pod_goes_first_and_one_of_the_highest_eviction_cost_never() {
+    let story = running(&web("app:1", 3), 3);
+    let pods = names(&story, |_| true);
+    let set_cost = |pod: &str, cost: i32| {
+        let annotation = format!("metadata: {{annotations: {{scheduling.koordinator.sh/eviction-cost: '{cost}'}}}}");
+        story.patch(BLUE, &format!("Pod/{pod}"), &annotation);
+    };
+    set_cost(&pods[0], i32::MAX);
+    set_cost(&pods[2], -1);
+    start(&story, "evictionPolicy: SoftEviction");
+    story.sync_holds("Unevictable").says("its eviction-cost is 2147483647");
+    assert!(marked(&story).is_empty());
+
+    set_cost(&pods[0], 5);
+    let _daemon = story.daemon();
+    assert_eq!(await_marks(&story, 1), [pods[2].clone()]);
+}

@@ -308,3 +308,29 @@ fn an_autoscaler_that_only_the_member_has_keeps_the_count_of_a_custom_kind() {
         assert_eq!(story.get(GREEN, WIDGET)["spec"], json!({field: 5, "colour": "teal"}));
     }
 }
+
+#[test]
+fn a_controller_that_fights_over_a_field_gets_one_steady_message_that_names_it() {
+    let story = Story::new();
+    story.create(GREEN, "");
+    story.declare(TO_GREEN, &settings("dark"));
+    let _daemon = story.daemon();
+    story.await_phase("Ready");
+    let fight = |rounds: usize| {
+        for _ in 0..rounds {
+            story.patch_as(GREEN, "theme-operator", "ConfigMap/settings", "data: {theme: neon}");
+            eventually("it is repaired", || story.theme(GREEN) == "dark");
+        }
+    };
+    fight(4);
+    story.await_message("theme-operator changes /data/theme of ConfigMap NS/settings on green");
+    let shown = || (story.status("shop"), story.clusters.list(HUB, "Event", &story.state).len());
+    eventually("all is written", || shown() == (std::thread::sleep(std::time::Duration::from_millis(500)), shown()).1);
+    let steady = shown();
+    fight(4);
+    assert_eq!(shown(), steady);
+
+    let left_to_it = with("annotations: {homeward.dev/ignore-fields: /data/theme}", &settings("dark"));
+    story.declare(TO_GREEN, &left_to_it);
+    story.await_phase("Ready");
+}

@@ -7,6 +7,7 @@
 
 mod harness;
 
+mod backlog;
 mod chaos;
 mod checks;
 mod ci;

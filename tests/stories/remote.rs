@@ -169,3 +169,52 @@ fn only_a_head_that_a_listed_key_has_signed_is_applied() {
     eventually("the signed version stays in force", || story.theme(GREEN) == "pgp");
     tool(&story, "gpgconf --kill all");
 }
+
+#[test]
+fn the_cache_does_not_keep_a_pack_for_each_push() {
+    let story = Story::new();
+    let url = format!("file://{}", story.repo.folder.display());
+    let packs = || {
+        let copies = fs::read_dir(story.scratch.path().join("homeward/git")).unwrap().map(|copy| copy.unwrap().path());
+        let files = copies.filter_map(|copy| fs::read_dir(copy.join("objects/pack")).ok()).flatten();
+        files.filter(|file| file.as_ref().unwrap().path().extension().unwrap() == "pack").count()
+    };
+    let push = |number: usize| {
+        story.declare(TO_GREEN, &settings(&format!("v{number}")));
+        story.run(&format!("render --repo {url}")).exits(0).says(&format!("theme: v{number}"));
+        packs()
+    };
+    assert_eq!((0..100).map(push).max(), Some(64));
+
+    // A daemon does not wait for that many, since it can choose a moment when nothing is new.
+    assert!(packs() > 32);
+    let _daemon = story.spawn(&format!("run --interval 200ms --repo {url}"));
+    eventually("the cache is one pack", || packs() == 1);
+    story.declare(TO_GREEN, &settings("last"));
+    eventually("the next commit arrives", || story.theme(GREEN) == "last");
+}
+
+#[test]
+#[ignore = "needs git 2.45"]
+fn a_clone_that_cannot_be_read_gets_an_error_with_a_fix_that_works() {
+    let story = Story::new();
+    story.declare(TO_GREEN, &settings("first"));
+    story.declare(TO_GREEN, &settings("second"));
+    tool(&story, "git -C plans config uploadpack.allowFilter true");
+    let clones = [
+        ("--ref-format=reftable", "true", "git refs migrate --ref-format=files"),
+        ("", "git sparse-checkout set --sparse-index other", "git sparse-checkout reapply --no-sparse-index"),
+        ("", "git update-index --split-index", "git update-index --no-split-index"),
+        ("--filter=blob:none", "true", "clone without `--filter`"),
+        ("--filter=tree:0", "true", "clone without `--filter`"),
+    ];
+    for (number, (flags, then, fix)) in clones.into_iter().enumerate() {
+        tool(&story, &format!("git clone {flags} file://$PWD/plans {number} && cd {number} && {then}"));
+        let diff = || story.run(&format!("diff --base HEAD~1 --repo ../{number}"));
+        diff().exits(2).says(fix);
+        if fix.starts_with("git ") {
+            tool(&story, &format!("cd {number} && git reflog expire --expire=now --all && {fix}"));
+            diff().exits(1).says("theme: second");
+        }
+    }
+}

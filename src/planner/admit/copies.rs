@@ -244,7 +244,7 @@ impl<'a> Copier<'a> {
             return Ok(Found::LeftAlone);
         }
 
-        let original = on_source.live().filter(|live| live.portable.is_some() && !live.terminating);
+        let original = on_source.live().filter(|live| live.portable().is_some() && !live.terminating);
         // An operator refuses an object that it did not make, so one that its resource owns is left to it.
         if kept.is_none() && original.is_some_and(|live| self.has_its_owner_in(declared, live, key, source.cluster)) {
             return Ok(Found::LeftAlone);
@@ -257,9 +257,9 @@ impl<'a> Copier<'a> {
             Found::Copy(Manifest::new(portable(live.object.unpack())))
         };
         Ok(match (original, kept, on_target.live()) {
-            (Some(original), _, Some(there)) if !is_ours && there.portable == original.portable => Found::LeftAlone,
+            (Some(original), _, Some(there)) if !is_ours && there.portable() == original.portable() => Found::LeftAlone,
             (None, _, Some(_)) if !is_ours => Found::LeftAlone,
-            (Some(original), Some(kept), _) if source.is_retiring || original.portable == Some(kept.digest) => {
+            (Some(original), Some(kept), _) if source.is_retiring || original.portable() == Some(kept.digest) => {
                 Found::Copy(kept)
             }
             (Some(original), ..) => copy_of(original),

@@ -32,10 +32,10 @@ pub fn drop_work(object: &ObjectState<'_>) -> Option<Next> {
 /// All of `live` as a baseline. The stored one is reused if the object has not changed.
 pub fn whole_baseline(object: &ObjectState<'_>, live: &Live) -> Baseline {
     match object.record.map(|record| &record.baseline) {
-        Some(stored @ Baseline::Whole { uid, digest, .. }) if *uid == live.uid && *digest == live.original_digest => {
+        Some(stored @ Baseline::Whole { uid, digest, .. }) if *uid == live.uid && *digest == live.original_digest() => {
             stored.clone()
         }
-        _ => Baseline::Whole { uid: live.uid.clone(), digest: live.original_digest, object: live.original() },
+        _ => Baseline::Whole { uid: live.uid.clone(), digest: live.original_digest(), object: live.original() },
     }
 }
 

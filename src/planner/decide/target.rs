@@ -210,8 +210,11 @@ impl Target<'_> {
         }
         let live = object.live()?;
         let ask = || Op::DryRun { manifest: manifest.clone(), shape: self.shape.clone(), live: live.clone() };
-        let answer =
-            object.world.dry_runs.get(object.key).filter(|answer| answer.of == (manifest.digest, live.original_digest));
+        let answer = object
+            .world
+            .dry_runs
+            .get(object.key)
+            .filter(|answer| answer.of == (manifest.digest, live.original_digest()));
         let Some(answer) = answer else { return Some(rising(Next::Do(ask()))) };
 
         let blocked = rising(Next::Block(Block::Refused(object.key.clone(), answer.refusal.clone()?)));

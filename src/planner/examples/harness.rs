@@ -274,7 +274,7 @@ impl Example {
             }
             Op::Delete(_) => self.delete(&key),
             Op::DryRun { manifest, live, .. } => {
-                let of = (manifest.digest, live.original_digest);
+                let of = (manifest.digest, live.original_digest());
                 self.world.dry_runs.insert(key, DryRunResult { of, refusal: None, at: self.world.now });
             }
             Op::Confirm { .. } => _ = self.world.confirmed.insert(key),

@@ -63,7 +63,16 @@ pub fn holds(pass: &Pass<'_>, plan: &PlanName) -> Vec<Hold> {
 }
 
 pub fn findings(pass: &Pass<'_>, plan: &PlanName) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = answers(pass, plan).flat_map(|answer| answer.found.findings.clone()).collect();
+    let mut findings = Vec::new();
+    for one in examined(pass, plan) {
+        // An answer may be older than an object's coming up, after which the object is not checked any more.
+        let is_left_out = |finding: &&Finding| {
+            let object = pass.objects.get(&finding.key()).filter(|object| object.is_to_run() && object.is_in(plan));
+            object.is_some_and(|object| object.key.cluster == one.target && !one.objects.contains(&object.index))
+        };
+        let found = answer(pass, plan, &one.target).into_iter().flat_map(|answer| &answer.found.findings);
+        findings.extend(found.filter(|finding| !is_left_out(finding)).cloned());
+    }
     findings.sort();
     findings.dedup();
     findings

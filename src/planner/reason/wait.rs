@@ -181,7 +181,7 @@ impl Wait {
             Self::Fight(rival) => match &rival.name_and_field {
                 Some((name, field)) => format!(
                     "{name} changes {field} of {key} again each time that it is repaired; stop that controller, or \
-                     leave the field to it with spec.ignoreFields"
+                     list the field in the annotation homeward.dev/ignore-fields"
                 ),
                 None => format!(
                     "something takes a field out of {key} again each time that it is repaired; the audit log of \

@@ -47,8 +47,13 @@ fn is_planned(full: &Outcome, batch: &Batch, step: &Step) -> bool {
 }
 
 impl Simulation<'_> {
+    /// The objects whose Works are only in the controller's memory.
+    pub(super) fn drafts(&self) -> BTreeSet<Key> {
+        self.process.controller.world.works.own().filter(|(.., own)| own.is_a_draft).map(|(key, ..)| key).collect()
+    }
+
     /// Call this right after the pass.
-    pub(super) fn audit(&self, pass: &PassResult) -> Verdict {
+    pub(super) fn audit(&self, pass: &PassResult, drafts_before: &BTreeSet<Key>) -> Verdict {
         let controller = &self.process.controller;
         let full = planner::plan(&controller.world, &Scope::Everything);
         let ties = self.ties(&full);
@@ -78,6 +83,8 @@ impl Simulation<'_> {
         let mut in_flux = admitted;
         // A pass takes back the confirmation of what it starts on, so planning again finds something else to do.
         in_flux.extend(steps.iter().flat_map(|(_, step)| ties.plans_on(&step.key)));
+        // Making or dropping a draft is a step that is over as soon as it has started.
+        in_flux.extend(self.drafts().symmetric_difference(drafts_before).flat_map(|key| ties.plans_on(key)));
         // No event says that a window has shut.
         let timed = full.plans.iter().filter(|(_, report)| report.progress.waits_until.is_some());
         in_flux.extend(timed.map(|(plan, _)| plan.clone()));

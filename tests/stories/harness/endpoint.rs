@@ -7,6 +7,10 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use rustls::{ServerConnection, StreamOwned};
+
+use super::tls;
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub method: String,
@@ -41,21 +45,40 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn serve(mut answer: impl FnMut(&Request) -> (u16, String) + Send + 'static) -> Self {
+    pub fn serve(answer: impl FnMut(&Request) -> (u16, String) + Send + 'static) -> Self {
+        Self::serve_with("", answer)
+    }
+
+    /// Each of `headers` ends its line.
+    pub fn serve_with(headers: &'static str, answer: impl FnMut(&Request) -> (u16, String) + Send + 'static) -> Self {
+        Self::start("http", |stream| stream, headers, answer)
+    }
+
+    /// Also returns the PEM of its authority.
+    pub fn serve_tls(answer: impl FnMut(&Request) -> (u16, String) + Send + 'static) -> (Self, String) {
+        let (config, authority) = tls::for_loopback();
+        let wrap = move |stream| StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream);
+        (Self::start("https", wrap, "", answer), authority)
+    }
+
+    fn start<S: Read + Write>(
+        scheme: &str,
+        wrap: impl Fn(TcpStream) -> S + Send + 'static,
+        headers: &'static str,
+        mut answer: impl FnMut(&Request) -> (u16, String) + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let endpoint = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
+        let endpoint = Self { url: format!("{scheme}://{}", listener.local_addr().unwrap()), requests: Arc::default() };
         let requests = endpoint.requests.clone();
         std::thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
+            for mut stream in listener.incoming().flatten().map(wrap) {
                 let Some(request) = Request::read(&mut stream) else { continue };
                 let (status, body) = answer(&request);
                 requests.lock().unwrap().push(request);
-                write!(
-                    stream,
-                    "HTTP/1.1 {status} Answer\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}",
-                    body.len()
-                )
-                .ok();
+                let head = format!("HTTP/1.1 {status} Answer\r\n{headers}Connection: close");
+                write!(stream, "{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+                    .and_then(|()| stream.flush())
+                    .ok();
             }
         });
         endpoint

@@ -101,7 +101,7 @@ fn record_before_deleting(object: &ObjectState<'_>, stored: &ObjectRecord, live:
         }
         record.baseline = whole_baseline(object, live);
         let complete = live.health == Health::Healthy;
-        record.finished = live.pods.is_finished().then_some(Finished { manifest: live.original_digest, complete });
+        record.finished = live.pods.is_finished().then_some(Finished { manifest: live.original_digest(), complete });
     }
     record
 }
