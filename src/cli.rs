@@ -34,6 +34,7 @@ use crate::threads::STACK_BYTES;
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     let json_log = log(&command);
+    run::end_on_any_panic();
     let fail = |error: anyhow::Error| {
         if json_log {
             tracing::error!("{error:#}")

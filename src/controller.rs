@@ -39,7 +39,7 @@ use crate::{
     head::Head,
     kinds::Scale,
     object::{Cluster, GroupKind, Key, Name, ObjectId, PlanName, Uid},
-    planner::{Activity, Index, Outcome, Plans, Report, Scope},
+    planner::{self, Activity, Index, Outcome, Plans, Report, Scope},
     state::{Finding, migration::Phase},
     world::{CopyResult, Live, Outage, Place, Seen, Sighting, World},
 };
@@ -128,6 +128,15 @@ impl Controller {
 
     pub fn replan_everything(&mut self) {
         self.agenda.add_everything();
+    }
+
+    /// Each event replans only the plans that it touches. Should that ever miss one, this catches it.
+    pub fn look_at_every_plan_again(&mut self) {
+        if planner::needs_one_whole_pass(&self.world) {
+            self.replan_everything();
+        }
+        let plans = self.every_plan(&BTreeMap::new());
+        self.agenda.add_for_later(plans.into_iter().chain(agenda::known_plans(&self.world)));
     }
 
     /// What has to be watched, and the world that it is for.
@@ -244,13 +253,13 @@ impl Controller {
     /// tried, only the ledger is read, because the head may suspend a cluster.
     pub fn pass(&mut self, now: Duration, git_was_tried: bool) -> PassResult {
         self.last_pass = now;
+        self.review_the_right_of_way(now);
         self.queue.begin(now, &mut self.agenda);
         self.read_meters(now);
-        let has_backlog = self.queue.has_backlog();
-        for deferral in [&mut self.deferred_records, &mut self.deferred_surveys] {
-            deferral.release(has_backlog, now, &mut self.agenda);
+        if !self.is_standing_still() {
+            self.deferred_records.release(self.queue.has_backlog(), now, &mut self.agenda);
+            self.deferred_surveys.release(self.queue.has_backlog(), now, &mut self.agenda);
         }
-        self.review_the_right_of_way(now);
         let mut pass = PassResult::default();
         self.world.apply_the_ledger();
         if !self.reload_or_repair_the_ledger() {
@@ -258,25 +267,23 @@ impl Controller {
         } else if !self.world.knows_the_hub() || !git_was_tried {
             self.agenda.look_ahead(&self.world);
         } else {
-            if self.is_standing_still() {
-                self.agenda.narrow_to(&self.right_of_way.plans);
-            }
             if !self.agenda.is_empty() {
                 pass.changed = self.plan(now);
             }
             pass.settled = self.is_settled();
+            pass.wake_at = (!self.agenda.is_empty() && !self.is_standing_still()).then_some(now);
         }
         PassResult {
             jobs: std::mem::take(&mut self.queue.jobs),
             stale_head: self.stale_head,
-            wake_at: self.wake_at(),
+            wake_at: pass.wake_at.or_else(|| self.wake_at()),
             ..pass
         }
     }
 
     fn wake_at(&self) -> Option<Duration> {
-        let deferrals = [&self.deferred_records, &self.deferred_surveys].map(Deferral::due);
-        [self.queue.wake_at(), self.right_of_way.standstill_ends].into_iter().chain(deferrals).flatten().min()
+        let deferred = [&self.deferred_records, &self.deferred_surveys].into_iter().filter_map(Deferral::due).min();
+        self.queue.wake_at().into_iter().chain(self.queue.standstill_ends.or(deferred)).min()
     }
 
     fn may_defer<'a>(&self, locks: impl IntoIterator<Item = &'a Lock>) -> bool {
@@ -284,8 +291,7 @@ impl Controller {
     }
 
     fn is_settled(&self) -> bool {
-        let has_more_to_plan = self.stale_head || !self.agenda.is_empty() || self.is_standing_still();
-        let has_more_to_do = has_more_to_plan || !self.outdated_statuses.is_empty();
+        let has_more_to_do = self.stale_head || !self.outdated_statuses.is_empty() || !self.agenda.is_empty();
         let is_at_rest = |report: &Report| matches!(report.activity, Activity::AtRest | Activity::Stopped);
         !has_more_to_do && self.queue.is_idle() && self.plans.values().all(is_at_rest) && !self.is_reading_orphans()
     }
@@ -301,7 +307,8 @@ impl Controller {
         if self.whole_passes {
             self.replan_everything();
         }
-        let (scope, outcome) = self.agenda.plan(&self.world);
+        let (scope, outcome) =
+            self.agenda.plan(&self.world, self.queue.standstill_ends.map(|_| &self.right_of_way.plans));
         let Outcome {
             ledger,
             batches,

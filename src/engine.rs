@@ -63,11 +63,12 @@ pub struct Engine {
     pub push: Arc<Notify>,
 }
 
-/// Twice as long as the pass took, so that planning takes at most a third of the time. While many tasks are in flight
+/// Twice as long as the pass took, so that planning leaves most of the time to the servers, but not so long that they
+/// run out of work. While many tasks are in flight
 /// it is longer: the servers are busy anyway, and more of each plan's events then come in one pass.
 fn rest_after_a_pass(pass_took: Duration, tasks_in_flight: usize) -> Duration {
     let for_the_backlog = Duration::from_micros(600) * tasks_in_flight.min(128) as u32;
-    (pass_took * 2).max(for_the_backlog) + Duration::from_millis(1)
+    (pass_took * 2).min(Duration::from_millis(50)).max(for_the_backlog) + Duration::from_millis(1)
 }
 
 /// Never completes if there is no deadline.
@@ -344,7 +345,6 @@ impl Engine {
             is_watched(key)
                 || (seen.live().is_some() && (is_watched(&every(&key.id.namespace)) || is_watched(&every(""))))
         });
-        // Each event replans only the plans that it touches. Should that ever miss one, this catches it.
-        self.controller.replan_everything();
+        self.controller.look_at_every_plan_again();
     }
 }

@@ -22,6 +22,7 @@ use std::{
 use jiff::Timestamp;
 use serde_json::Value;
 
+use self::detail::is_a_refusal;
 pub use self::{
     checks::{CheckId, Reading},
     copies::{Answer, Copies, CopyProgress, CopyResult},
@@ -135,7 +136,7 @@ pub enum Gone {
 }
 
 impl Sighting {
-    /// None for the hub's other objects, which are not mirrored.
+    /// None for an object that is not mirrored.
     pub fn new(place: &Place, id: &ObjectId, revision: u64, object: Option<Value>, installation: &str) -> Option<Self> {
         if *place == Place::Hub && id.is_secret() {
             let revision = object.as_ref().map_or(revision, Json::revision);
@@ -144,6 +145,12 @@ impl Sighting {
         // A list's revision may be later than the object's own. The object was still like this at that later one.
         let revision = object.as_ref().map_or(0, Json::revision).max(revision);
         match place {
+            // A busy namespace has thousands of Events, and only these say anything.
+            Place::Member(_)
+                if id.kind.is("", "Event") && object.as_ref().is_some_and(|event| !is_a_refusal(event)) =>
+            {
+                None
+            }
             Place::Member(cluster) => Some(Self::Member(
                 id.on(cluster),
                 revision,
@@ -185,7 +192,7 @@ pub struct World {
     pub dry_runs: BTreeMap<Key, DryRunResult>,
     pub surveys: BTreeMap<Key, Survey>,
     /// By plan and target.
-    pub preflights: BTreeMap<PlanName, BTreeMap<Cluster, Preflight>>,
+    pub preflights: BTreeMap<PlanName, BTreeMap<Cluster, Box<Preflight>>>,
     pub receipts: BTreeMap<Key, Receipt>,
     pub copies: Copies,
     pub checks: BTreeMap<CheckId, Reading>,

@@ -32,7 +32,7 @@ struct Replica<'a> {
 
 /// Makes a panic on any thread end the process. Otherwise that thread's work would stop, and the daemon would look
 /// healthy.
-fn end_on_any_panic() {
+pub fn end_on_any_panic() {
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!("{panic}");
         std::process::exit(ERROR.into());
@@ -40,7 +40,6 @@ fn end_on_any_panic() {
 }
 
 pub async fn run(common: &Common, limits: &Limits, writer: &Writer, serving: Serving) -> Result<u8> {
-    end_on_any_panic();
     let namespace = &common.state_namespace;
     let stopped = stopped()?;
     let source = Source { signers: writer.allowed_signers.clone(), ..common.source(false)? };

@@ -14,6 +14,8 @@ use crate::{
 /// plans, and has to get there too.
 const PLANS_PER_SLICE: usize = if cfg!(test) { 1 } else { 50 };
 
+const LATER_PLANS_PER_PASS: usize = 50;
+
 #[derive(Default)]
 pub struct Agenda {
     pub index: Index,
@@ -21,15 +23,29 @@ pub struct Agenda {
     /// Objects that have changed. Their plans are looked up once in each pass, and not once for each event.
     objects: BTreeSet<ObjectId>,
     everything: bool,
+    /// Plans that most likely have nothing new to do. Each pass takes a few, so that no pass keeps the servers waiting.
+    later: Plans,
+    /// They take turns, starting after this one.
+    last_taken: Option<PlanName>,
+}
+
+/// Those with a record, and those at the head.
+pub fn known_plans(world: &World) -> Plans {
+    let at_the_head = world.head.iter().flat_map(|head| head.catalog.plans.keys().cloned());
+    world.ledger.plan_records().into_keys().chain(at_the_head).collect()
 }
 
 impl Agenda {
     pub fn is_empty(&self) -> bool {
-        !self.everything && self.plans.is_empty() && self.objects.is_empty()
+        !self.everything && self.plans.is_empty() && self.objects.is_empty() && self.later.is_empty()
     }
 
     pub fn add_everything(&mut self) {
         self.everything = true;
+    }
+
+    pub fn add_for_later(&mut self, plans: impl IntoIterator<Item = PlanName>) {
+        self.later.extend(plans);
     }
 
     pub fn add_object(&mut self, id: &ObjectId) {
@@ -93,21 +109,12 @@ impl Agenda {
         for plan in changed.iter().chain(rewritten) {
             self.add_plan(world, plan);
         }
-        self.plans.extend(unfinished.cloned());
+        self.later.extend(unfinished.cloned());
         changed
     }
 
     pub fn has_plan(&self, plan: &PlanName) -> bool {
-        self.plans.contains(plan)
-    }
-
-    /// Forgets all other plans. The caller has to add everything later.
-    pub fn narrow_to(&mut self, plans: &Plans) {
-        let objects = std::mem::take(&mut self.objects);
-        let is_concerned = |plan: &&PlanName| self.everything || self.plans.contains(*plan);
-        let watchers = self.index.watchers(&objects).filter(|plan| plans.contains(*plan));
-        self.plans = plans.iter().filter(is_concerned).chain(watchers).cloned().collect();
-        self.everything = false;
+        self.plans.contains(plan) || self.later.contains(plan)
     }
 
     /// Works out what has to be watched, so that the watches can start before there is enough to plan from.
@@ -117,22 +124,43 @@ impl Agenda {
         }
     }
 
-    /// Plans all that is on the agenda, which is then empty.
-    pub fn plan(&mut self, world: &World) -> (Scope, Outcome) {
+    /// Plans what is on the agenda, but for most of what can wait. With `only`, all other plans wait.
+    pub fn plan(&mut self, world: &World, only: Option<&Plans>) -> (Scope, Outcome) {
+        if self.everything && only.is_none() {
+            return (Scope::Everything, self.plan_everything(world));
+        }
         let mut plans = std::mem::take(&mut self.plans);
         let objects = std::mem::take(&mut self.objects);
-        if !std::mem::take(&mut self.everything) {
-            plans.extend(self.index.watchers(&objects).cloned());
-            let (planned, outcome) = self.plan_in_slices(world, plans);
-            return (Scope::Plans(planned), outcome);
+        plans.extend(objects.iter().flat_map(|id| self.index.watching(id)).cloned());
+        self.later.extend(self.index.watching_the_kinds_of(&objects).cloned());
+        match only {
+            Some(only) => {
+                self.later.append(&mut plans);
+                plans.extend(only.iter().filter(|plan| self.later.remove(*plan) || self.everything).cloned());
+            }
+            None => plans.extend(self.next_of_the_later()),
         }
+        let (planned, outcome) = self.plan_in_slices(world, plans);
+        planned.iter().for_each(|plan| _ = self.later.remove(plan));
+        (Scope::Plans(planned), outcome)
+    }
+
+    fn next_of_the_later(&mut self) -> Vec<PlanName> {
+        let is_ahead = |plan: &&PlanName| Some(*plan) > self.last_taken.as_ref();
+        let in_turn = self.later.iter().filter(is_ahead).chain(self.later.iter().filter(|plan| !is_ahead(plan)));
+        let taken: Vec<PlanName> = in_turn.take(LATER_PLANS_PER_PASS).cloned().collect();
+        self.last_taken = taken.last().cloned();
+        taken
+    }
+
+    fn plan_everything(&mut self, world: &World) -> Outcome {
+        *self = Self { index: std::mem::take(&mut self.index), ..Self::default() };
         self.index.refresh_all(world);
-        let at_the_head = world.head.iter().flat_map(|head| head.catalog.plans.keys().cloned());
-        let all: Plans = world.ledger.plan_records().into_keys().chain(at_the_head).collect();
+        let all = known_plans(world);
         if all.len() <= PLANS_PER_SLICE || planner::needs_one_whole_pass(world) {
-            return (Scope::Everything, planner::plan(world, &Scope::Everything));
+            return planner::plan(world, &Scope::Everything);
         }
-        (Scope::Everything, self.plan_in_slices(world, all).1)
+        self.plan_in_slices(world, all).1
     }
 
     /// Also returns the plans that it has looked at, which may be more.

@@ -56,13 +56,10 @@ impl Controller {
         }
     }
 
-    /// A cluster's first Work goes to the hub at once, which shows that the hub takes them. So does one that has failed.
+    /// After a failure, the Work goes to the hub first.
     fn may_draft(&self, key: &Key, name: &str) -> bool {
         let world = &self.world;
-        !world.settings.karmada
-            && world.works.has_any(&key.cluster)
-            && !world.works.is_taken(&key.cluster, name)
-            && !world.failures.contains_key(key)
+        !world.settings.karmada && !world.works.is_taken(&key.cluster, name) && !world.failures.contains_key(key)
     }
 
     /// Starts whatever the built-in dispatcher has to do for one object: apply its Work, or store that with its status.

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// A little more than one server gets at a time, so that it is never idle and an urgent step has little ahead of it.
-pub const STEPS_PER_CLUSTER: usize = 24;
+const STEPS_PER_CLUSTER: usize = 24;
 const REPORTS: usize = 32;
 /// All of the volumes' data passes through the API servers.
 const COPIES: usize = 4;
@@ -44,8 +44,6 @@ impl Lane {
 #[derive(Default)]
 pub struct RightOfWay {
     pub plans: Plans,
-    /// Set while the others stand still.
-    pub standstill_ends: Option<Duration>,
     /// Git is being read, and it is not known yet whom the standstill is for.
     pub awaits_a_commit: bool,
 }

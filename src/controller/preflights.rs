@@ -35,7 +35,7 @@ impl Controller {
             let known = of_the_plan.get(&target).map_or(&[][..], |earlier| &earlier.found.findings);
             let is_new = |new: &&Finding| !known.iter().any(|old| (old.check, old.key()) == (new.check, new.key()));
             self.new_findings.push((plan.clone(), answer.found.findings.iter().filter(is_new).cloned().collect()));
-            of_the_plan.insert(target, Preflight { at, ..answer });
+            of_the_plan.insert(target, Preflight { at, ..answer }.into());
             self.awaiting_preflights.insert(plan);
         }
         self.new_findings.retain(|(_, findings)| !findings.is_empty());

@@ -74,6 +74,8 @@ pub struct Ticket(pub(super) Vec<LockRequest>);
 pub struct Queue {
     pub backoff: Backoff,
     pub jobs: Vec<Job>,
+    /// Set while only the plans that have the right of way are looked at. The other lines do not move meanwhile.
+    pub standstill_ends: Option<Duration>,
     busy: BTreeSet<Lock>,
     /// Kept free of other work for the rest of this pass.
     reserved: BTreeSet<Lock>,
@@ -115,7 +117,8 @@ impl Queue {
         let with_a_line =
             self.last_success.iter().filter(|(lane, _)| self.lines.get(lane).is_some_and(|line| !line.is_empty()));
         self.steps_come_first_until = with_a_line.map(|(_, at)| *at + STALLED_AFTER).max().filter(|until| *until > now);
-        for (lane, line) in &mut self.lines {
+        let moves = |lane: &Lane| self.standstill_ends.is_none() || matches!(lane, Lane::Overtaking(_));
+        for (lane, line) in self.lines.iter_mut().filter(|(lane, _)| moves(lane)) {
             let room = lane
                 .width(self.steps_come_first_until.is_some())
                 .saturating_sub(self.load.get(lane).copied().unwrap_or(0));
@@ -137,16 +140,16 @@ impl Queue {
         let is_stranded =
             |(lane, line): &(&Lane, &Line)| !line.is_empty() && self.load.get(*lane).is_none_or(|load| *load == 0);
         let opens = |(lane, _): (&Lane, &Line)| {
-            self.steps_come_first_until.filter(|_| *lane == Lane::Works).unwrap_or(self.now)
+            let not_before = match lane {
+                Lane::Overtaking(_) => None,
+                Lane::Works => self.standstill_ends.or(self.steps_come_first_until),
+                _ => self.standstill_ends,
+            };
+            not_before.unwrap_or(self.now)
         };
         let for_a_lane = self.lines.iter().filter(is_stranded).map(opens).min();
         let for_progress = (!self.progress_waiting.is_empty()).then(|| self.progress.next(PROGRESS));
         [self.backoff.next_alarm(), for_progress, for_a_lane].into_iter().flatten().min()
-    }
-
-    /// Sends away all who wait for a lane. The caller has to plan them again later.
-    pub fn clear_the_lines(&mut self) {
-        self.lines.clear();
     }
 
     pub fn reserve(&mut self, locks: impl Iterator<Item = Lock>) {

@@ -27,7 +27,7 @@ impl Controller {
     /// For the plans that a commit has changed, or that have just failed.
     pub(super) fn give_way_to(&mut self, plans: Plans, now: Duration) {
         self.right_of_way.awaits_a_commit = false;
-        if plans.is_empty() || plans.len() > MOST_PLANS || !(self.queue.has_backlog() || self.is_standing_still()) {
+        if plans.is_empty() || plans.len() > MOST_PLANS || !self.queue.has_backlog() {
             return;
         }
         // They may have stood in a line.
@@ -38,13 +38,12 @@ impl Controller {
 
     fn begin_a_standstill(&mut self, now: Duration) {
         if !self.is_standing_still() && self.queue.has_backlog() {
-            self.queue.clear_the_lines();
-            self.right_of_way.standstill_ends = Some(now + STANDSTILL);
+            self.queue.standstill_ends = Some(now + STANDSTILL);
         }
     }
 
     pub(super) fn is_standing_still(&self) -> bool {
-        self.right_of_way.standstill_ends.is_some()
+        self.queue.standstill_ends.is_some()
     }
 
     /// Takes it from the plans that have got as far as they can, and ends the standstill when that is due.
@@ -58,9 +57,7 @@ impl Controller {
         way.plans.retain(is_moving);
         let is_needless = way.plans.is_empty() && !way.awaits_a_commit;
         // An orphan is found only by a pass over everything, and no other pass is made while there is one.
-        if way.standstill_ends.take_if(|end| now >= *end || is_needless || self.whole_passes).is_some() {
-            self.replan_everything();
-        }
+        self.queue.standstill_ends.take_if(|end| now >= *end || is_needless || self.whole_passes);
     }
 
     pub(super) fn has_right_of_way(&self, lock: &Lock) -> bool {

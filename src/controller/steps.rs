@@ -1,11 +1,6 @@
 //! Starts the planner's steps, as far as there is room for them.
 
-use super::{
-    Controller,
-    backoff::BackoffPolicy,
-    lane::{Lane, STEPS_PER_CLUSTER},
-    queue::LockRequest,
-};
+use super::{Controller, backoff::BackoffPolicy, lane::Lane, queue::LockRequest};
 use crate::{
     executor::{Lock, Task},
     planner::{Batch, Op, Step},
@@ -47,10 +42,7 @@ impl Controller {
 
     /// `places_taken` is by the other steps of its batch that have been let through already.
     fn may_start_step(&mut self, step: &Step, request: &LockRequest, places_taken: usize) -> bool {
-        // A cluster's first Work may have to create `karmada-es-<cluster>`, so it starts only when nothing else is in
-        // flight for that cluster. We get that by pretending that all places but one are taken.
-        let is_first_work = matches!(step.op, Op::PutWork { .. }) && !self.world.works.has_any(&step.key.cluster);
-        if !self.queue.may_start(request, if is_first_work { STEPS_PER_CLUSTER - 1 } else { places_taken }) {
+        if !self.queue.may_start(request, places_taken) {
             return false;
         }
         match &step.op {

@@ -70,7 +70,7 @@ impl Engine {
         let by_target = gather(requests.into_iter().map(|request| (request.target.clone(), request)));
         let results = join_all(by_target.into_iter().map(run)).await;
         for (plan, target, answer) in results.into_iter().flat_map(|done| done.preflights) {
-            world.preflights.entry(plan).or_default().insert(target, answer);
+            world.preflights.entry(plan).or_default().insert(target, answer.into());
         }
     }
 

@@ -2,6 +2,7 @@
 
 use futures::{StreamExt, stream};
 use serde_json::Value;
+use tokio::task::block_in_place;
 
 use super::Executor;
 use crate::{
@@ -26,7 +27,7 @@ pub async fn load(api: &impl Api, namespace: &str) -> Result<(Ledger, Vec<Value>
     let mut index = api.get(&index_at).await?;
     loop {
         let secrets = api.list_as(&Address::hub("v1", "Secret", namespace, ""), PageSecret::new).await?;
-        let (ledger, unused) = Ledger::decode(&secrets, index.as_ref())
+        let (ledger, unused) = block_in_place(|| Ledger::decode(&secrets, index.as_ref()))
             .map_err(|error| Error::new(Cause::Refused, format!("{namespace}: {error}")))?;
         if ledger.damage().is_empty() {
             return Ok((ledger, unused));
@@ -95,8 +96,8 @@ impl<A: Api> Executor<'_, A> {
 
     /// Writes the page's first Secret last. It names the others, so the page switches to its new content all at once.
     async fn store_page(&self, mut page: Page) -> Result<()> {
-        let secrets = page
-            .encode(&self.settings.installation, self.now)
+        // A large page takes seconds, which the Lease and the probes must not wait for.
+        let secrets = block_in_place(|| page.encode(&self.settings.installation, self.now))
             .map_err(|error| Error::new(Cause::Refused, error.to_string()))?;
         let mut obsolete = std::mem::take(&mut page.stored);
         for (index, secret) in secrets.into_iter().enumerate().rev() {

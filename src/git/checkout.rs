@@ -148,6 +148,11 @@ impl Checkout {
         self.cache.as_ref().is_some_and(|cache| cache.packs() >= remote::MOST_PACKS / 2)
     }
 
+    /// The files of a past commit then cost only what differs from those.
+    pub fn list_past_commits_from(&self, listing: &Listing) {
+        self.last_listed.replace(listing.clone());
+    }
+
     pub fn is_in_a_repository(&self) -> bool {
         self.repo.is_some()
     }

@@ -105,7 +105,7 @@ pub struct Files<'a> {
 }
 
 /// The files of the commit that was read last, so that the next costs only what has changed.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Listing {
     tree: Option<Oid>,
     nodes: Arc<BTreeMap<String, Node>>,

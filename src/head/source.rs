@@ -177,6 +177,7 @@ impl Source {
 
     fn read_from(&self, checkout: &Checkout, question: &Question, memory: &mut Memory) -> Result<Head> {
         let Memory { plans, listing, lineage } = memory;
+        checkout.list_past_commits_from(listing);
         let (files, changed) = match committed_head(checkout) {
             Some(revision) => revision.files_after(listing)?,
             None => (checkout.files()?, None),

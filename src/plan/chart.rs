@@ -43,7 +43,7 @@ pub struct Chart {
 impl Chart {
     /// The chart at `pointer` in the plan. None if that entry has errors, which the plan's own check reports.
     pub fn gather(draft: &Draft, pointer: &str, files: &Files<'_>, problems: &mut Vec<Problem>) -> Option<Self> {
-        let written = spec::Chart::deserialize(draft.document.value.at(pointer))
+        let written = spec::Chart::deserialize(draft.document().value.at(pointer))
             .ok()
             .filter(|chart| chart.flaws("").is_empty())?;
         let known = problems.len();

@@ -16,11 +16,11 @@ use super::{
     problem::Problem,
     spec::{CLUSTER_KIND, GROUP, KIND, is_plan_name},
     types::Flaw,
-    yaml::{self, Document},
+    yaml::{self, Document, Lines},
 };
 use crate::{
     git::{self, File, Files, Unreadable},
-    object::{Json, Name, PlanName},
+    object::{Json, Name, Packed, PlanName},
     words::is_within_typos,
 };
 
@@ -28,18 +28,40 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Draft {
     pub file: File,
-    pub document: Arc<Document>,
+    document: Arc<PlanDocument>,
     /// The clusters of the same commit, if it selects among them.
     pub inventory: Option<Arc<Inventory>>,
 }
 
+/// It is kept for as long as its file stays the same, so it is packed. What each commit asks of it is at hand.
+#[derive(Debug)]
+struct PlanDocument {
+    value: Packed,
+    lines: Arc<Lines>,
+    selects_clusters: bool,
+    namespace: Option<String>,
+    dependencies: Vec<PlanName>,
+}
+
+impl PlanDocument {
+    fn new(Document { value, lines }: Document) -> Self {
+        Self {
+            selects_clusters: value.items("/spec/targets").iter().any(|target| target.has("/clusterAffinity")),
+            namespace: value.at("/spec/namespace").as_str().map(Into::into),
+            dependencies: value.items("/spec/dependsOn").iter().map(|name| name.text("").into()).collect(),
+            value: Packed::new(value),
+            lines,
+        }
+    }
+}
+
 impl Draft {
-    fn selects_clusters(&self) -> bool {
-        self.document.value.items("/spec/targets").iter().any(|target| target.has("/clusterAffinity"))
+    pub fn document(&self) -> Document {
+        Document { value: self.document.value.unpack(), lines: self.document.lines.clone() }
     }
 
     pub fn namespace(&self) -> Option<&str> {
-        self.document.value.at("/spec/namespace").as_str()
+        self.document.namespace.as_deref()
     }
 
     /// A path that the plan gives, as a path from the repository's root.
@@ -49,11 +71,11 @@ impl Draft {
     }
 
     pub fn dependencies(&self) -> impl Iterator<Item = PlanName> {
-        self.document.value.items("/spec/dependsOn").iter().map(|name| name.text("").into())
+        self.document.dependencies.iter().cloned()
     }
 
     pub fn problem(&self, pointer: &str, message: impl std::fmt::Display) -> Problem {
-        self.document.problem(pointer, Flaw::new(pointer, message).message)
+        self.document.lines.problem(pointer, Flaw::new(pointer, message).message)
     }
 }
 
@@ -99,7 +121,9 @@ impl Discovery {
         let inventory = Some(Arc::new(Inventory::new(&self.clusters, unreadable)));
         let mut changed = BTreeSet::new();
         for (name, drafts) in &mut self.drafts {
-            for draft in drafts.iter_mut().filter(|draft| draft.selects_clusters() && draft.inventory != inventory) {
+            for draft in
+                drafts.iter_mut().filter(|draft| draft.document.selects_clusters && draft.inventory != inventory)
+            {
                 draft.inventory.clone_from(&inventory);
                 changed.insert(name.clone());
             }
@@ -111,7 +135,7 @@ impl Discovery {
 #[derive(Default)]
 struct Contents {
     clusters: Vec<Member>,
-    plans: Vec<(PlanName, Arc<Document>)>,
+    plans: Vec<(PlanName, Arc<PlanDocument>)>,
     suspects: Vec<Suspect>,
 }
 
@@ -273,7 +297,11 @@ impl Finder {
             discovery.suspects.extend(contents.suspects.iter().cloned());
             discovery.clusters.extend(contents.clusters.iter().cloned());
             for (name, document) in contents.plans.iter().cloned() {
-                discovery.drafts.entry(name).or_default().push(Draft { file: file.clone(), document, inventory: None });
+                discovery.drafts.entry(name).or_insert_with(|| Vec::with_capacity(1)).push(Draft {
+                    file: file.clone(),
+                    document,
+                    inventory: None,
+                });
             }
         }
         Ok(())
@@ -365,7 +393,7 @@ impl Contents {
                 Err(problems) => self.suspects.extend(problems.into_iter().map(Suspect::broken_cluster)),
             }
         } else if is_plan(&document.value) && is_plan_name(name) {
-            self.plans.push((name.into(), document.into()));
+            self.plans.push((name.into(), PlanDocument::new(document).into()));
         } else if is_plan(&document.value) {
             let rule = "metadata.name: a plan needs a name of at most 63 lower-case letters, digits, dashes and dots";
             self.suspects.push(broken_plan(document.problem("/metadata/name", rule)));

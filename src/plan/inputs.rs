@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use serde_json::Value;
 
 use super::{
     chart::Chart,
@@ -34,43 +35,45 @@ impl Inputs {
     /// This works even if the rest of the plan is invalid, so that every error is reported in one run.
     pub fn of(draft: &Draft, files: &Files<'_>) -> Result<Self> {
         let mut inputs = Self::default();
-        inputs.add_patches(draft, files);
-        inputs.add_hook_jobs(draft, files);
-        inputs.add_charts(draft, files);
-        inputs.add_resources(draft, files)?;
+        let plan = &draft.document().value;
+        inputs.add_patches(plan, draft, files);
+        inputs.add_hook_jobs(plan, draft, files);
+        inputs.add_charts(plan, draft, files);
+        inputs.add_resources(plan, draft, files)?;
+        inputs.manifests.shrink_to_fit();
         Ok(inputs)
     }
 
-    fn add_patches(&mut self, draft: &Draft, files: &Files<'_>) {
-        for (index, target) in draft.document.value.items("/spec/targets").iter().enumerate() {
+    fn add_patches(&mut self, plan: &Value, draft: &Draft, files: &Files<'_>) {
+        for (index, target) in plan.items("/spec/targets").iter().enumerate() {
             for number in 0..target.items("/patches").len() {
                 let pointer = format!("/spec/targets/{index}/patches/{number}");
-                if let Some(file) = self.file_named_at(&format!("{pointer}/path"), draft, files) {
+                if let Some(file) = self.file_named_at(&format!("{pointer}/path"), plan, draft, files) {
                     self.patches.insert(pointer, file);
                 }
             }
         }
     }
 
-    fn add_hook_jobs(&mut self, draft: &Draft, files: &Files<'_>) {
-        for index in 0..draft.document.value.items("/spec/hooks").len() {
-            if let Some(file) = self.file_named_at(&format!("/spec/hooks/{index}/job"), draft, files) {
+    fn add_hook_jobs(&mut self, plan: &Value, draft: &Draft, files: &Files<'_>) {
+        for index in 0..plan.items("/spec/hooks").len() {
+            if let Some(file) = self.file_named_at(&format!("/spec/hooks/{index}/job"), plan, draft, files) {
                 self.hook_jobs.insert(index, file);
             }
         }
     }
 
     /// The file whose path is in this field of the plan. One that is not there is a problem.
-    fn file_named_at(&mut self, pointer: &str, draft: &Draft, files: &Files<'_>) -> Option<File> {
-        let path = draft.document.value.at(pointer).as_str()?;
+    fn file_named_at(&mut self, pointer: &str, plan: &Value, draft: &Draft, files: &Files<'_>) -> Option<File> {
+        let path = plan.at(pointer).as_str()?;
         let found = files.file(&draft.path_from_root(path));
         let file = found.map_err(|why| self.problems.push(draft.problem(pointer, format!("{path} {why}")))).ok()?;
         self.paths.push(file.real_path.clone());
         Some(file)
     }
 
-    fn add_charts(&mut self, draft: &Draft, files: &Files<'_>) {
-        for index in 0..draft.document.value.items("/spec/charts").len() {
+    fn add_charts(&mut self, plan: &Value, draft: &Draft, files: &Files<'_>) {
+        for index in 0..plan.items("/spec/charts").len() {
             let Some(chart) = Chart::gather(draft, &format!("/spec/charts/{index}"), files, &mut self.problems) else {
                 continue;
             };
@@ -79,11 +82,11 @@ impl Inputs {
         }
     }
 
-    fn add_resources(&mut self, draft: &Draft, files: &Files<'_>) -> Result<()> {
+    fn add_resources(&mut self, plan: &Value, draft: &Draft, files: &Files<'_>) -> Result<()> {
         // Each file is read once, and a patch, a hook or a chart that lies among the manifests is not read as one.
         let mut taken: BTreeSet<String> = self.paths.iter().cloned().collect();
         taken.extend(self.charts.iter().flat_map(Chart::files).map(|file| file.real_path.clone()));
-        for (index, resource) in draft.document.value.items("/spec/resources").iter().enumerate() {
+        for (index, resource) in plan.items("/spec/resources").iter().enumerate() {
             let Some(resource) = resource.as_str() else { continue };
             let path = draft.path_from_root(resource);
             let real = files.resolve(&path).ok();

@@ -55,7 +55,7 @@ pub fn render(
     let objects = identify(objects, draft.namespace(), scopes, &mut problems);
     let inventory = draft.inventory.clone().unwrap_or_default();
     let clusters: Vec<_> = inventory.members.values().map(|member| &member.document).collect();
-    let (plan, found) = MigrationPlan::parse(&draft.document, inventory.problems.is_empty().then_some(&clusters));
+    let (plan, found) = MigrationPlan::parse(&draft.document(), inventory.problems.is_empty().then_some(&clusters));
     // While a manifest is broken, a patch may only seem to match nothing.
     let manifests_are_sound = problems.is_empty();
     problems.extend(found);
@@ -269,7 +269,7 @@ fn suspensions_of_unused_clusters(draft: &Draft, spec: &Spec) -> Vec<Problem> {
     let used: Vec<_> = spec.targets.iter().map(|t| &t.cluster).chain(spec.source.iter().map(|s| &s.cluster)).collect();
     let strangers = suspended.iter().filter(|cluster| !used.contains(cluster));
     let message = |cluster| format!("spec.suspension: {cluster} is not the source or a target; check its spelling");
-    strangers.map(|cluster| draft.document.problem("/spec/suspension", message(cluster))).collect()
+    strangers.map(|cluster| draft.document().problem("/spec/suspension", message(cluster))).collect()
 }
 
 /// The version of a valid plan, for tests that have no files. A hook's `job` is taken as the image of its Job.

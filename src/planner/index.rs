@@ -105,12 +105,10 @@ impl Index {
         self.watching(&key.id).any(|plan| self.keys.get(plan).is_some_and(|keys| keys.binary_search(key).is_ok()))
     }
 
-    /// The plans that watch these objects, or every object of one of their kinds.
-    pub fn watchers(&self, ids: &BTreeSet<ObjectId>) -> impl Iterator<Item = &PlanName> {
+    /// The plans that watch every object of the kind of one of these.
+    pub fn watching_the_kinds_of(&self, ids: &BTreeSet<ObjectId>) -> impl Iterator<Item = &PlanName> {
         let scopes: BTreeSet<_> = ids.iter().flat_map(|id| [(&id.kind, &*id.namespace), (&id.kind, "")]).collect();
-        let of_the_kind =
-            scopes.into_iter().flat_map(|(kind, namespace)| self.watching(&ObjectId::every(kind.clone(), namespace)));
-        ids.iter().flat_map(|id| self.watching(id)).chain(of_the_kind)
+        scopes.into_iter().flat_map(|(kind, namespace)| self.watching(&ObjectId::every(kind.clone(), namespace)))
     }
 
     /// The plans that `plan` shares an object with or depends on, as it was last refreshed.

@@ -90,8 +90,12 @@ fn accounts(binding: &Value) -> Vec<ObjectId> {
     binding.items("/subjects").iter().filter(|subject| subject.text("/kind") == "ServiceAccount").map(id).collect()
 }
 
+pub fn is_a_refusal(event: &Value) -> bool {
+    event.text("/reason") == "FailedCreate"
+}
+
 fn refusal(event: &Value) -> Option<Refusal> {
-    if event.text("/reason") != "FailedCreate" {
+    if !is_a_refusal(event) {
         return None;
     }
     Some(Refusal { workload: event.text("/involvedObject/uid").into(), reason: one_line(event.text("/message")) })

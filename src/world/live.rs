@@ -66,7 +66,7 @@ pub struct Live {
     pub api_version: String,
     pub uid: Uid,
     pub terminating: bool,
-    pub finalizers: Vec<String>,
+    pub finalizers: Box<[String]>,
     pub created: Option<Timestamp>,
     /// Judged by its own status alone. For a custom resource whose status says too little, see [`Self::evidence`].
     pub health: Health,
@@ -88,7 +88,7 @@ pub struct Live {
     pub references: Vec<Reference>,
     pub pods: Pods,
     detail: Option<Box<Detail>>,
-    pub owners: Vec<Uid>,
+    pub owners: Box<[Uid]>,
     pub managers: FieldManagers,
     pub deployers: Option<Box<Deployers>>,
     /// What the fields held that we have borrowed to pause it.

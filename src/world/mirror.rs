@@ -88,12 +88,6 @@ impl Works {
         self.by_id.iter().filter_map(|(_, work)| Some((work.keys().next()?, work, work.own.as_ref()?)))
     }
 
-    /// If there are any, their namespace exists, since a cluster's first Work is never a draft.
-    pub fn has_any(&self, cluster: &Cluster) -> bool {
-        let every = work::id(cluster, "");
-        self.by_id.items.range(&every..).next().is_some_and(|(id, _)| every.covers(id))
-    }
-
     pub fn is_taken(&self, cluster: &Cluster, name: &str) -> bool {
         self.by_id.get(&work::id(cluster, name)).is_some()
     }

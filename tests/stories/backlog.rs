@@ -29,9 +29,8 @@ fn a_new_object_costs_the_hub_one_write_and_its_work_is_what_render_prints() {
         assert_eq!(work["spec"], rendered["spec"]);
         assert!(story.clusters.karmada || work["status"]["manifestStatuses"][0]["health"] == "Healthy", "{work}");
     }
-    // A cluster's first Work is written ahead of its object, and so twice.
     let written_once = works.iter().filter(|work| work["metadata"]["generation"] == 1);
-    assert!(works.len() == 5 && written_once.count() >= 4, "{works:?}");
+    assert!(works.len() == 5 && written_once.count() == 5, "{works:?}");
     story.assert_settles();
 }
 

@@ -193,7 +193,7 @@ impl Example {
                 let found = Found { findings: self.findings.clone(), ..Found::default() };
                 let answer =
                     Preflight { version: request.version, moment: request.incoming.moment, at: self.world.now, found };
-                self.world.preflights.entry(request.plan).or_default().insert(request.target, answer);
+                self.world.preflights.entry(request.plan).or_default().insert(request.target, answer.into());
             }
         }
     }

@@ -103,7 +103,7 @@ impl Wait {
 
     /// The wait for an object that is being deleted.
     pub fn to_go(live: &Live) -> Self {
-        Self::Terminating(live.finalizers.clone())
+        Self::Terminating(live.finalizers.to_vec())
     }
 
     /// The wait at the end of a chain of copies that wait for each other.

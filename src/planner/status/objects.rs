@@ -20,6 +20,7 @@ pub fn not_done(plan: &PlanName, admitted: &AdmittedPlan, steps: &[Proposal<'_>]
         steps.iter().filter(|step| !is_listed(step)).filter_map(|step| of_a_step(plan, step)).collect();
     objects.extend(in_force);
     objects.sort_by_key(|object| object.state);
+    objects.shrink_to_fit();
     objects
 }
 
