@@ -57,7 +57,7 @@ spec:
             - {name: scratch, mountPath: /tmp}
             - {name: credentials, mountPath: /etc/homeward, readOnly: true}
       volumes:
-        - name: scratch # The Git cache, which may vanish at any time.
+        - name: scratch # The Git cache, and objects that are kept out of memory.
           emptyDir: {}
         - name: credentials # Kubeconfigs, Git credentials and age keys. A change to the Secret needs no restart.
           secret: {secretName: homeward, defaultMode: 288} # 0440

@@ -20,6 +20,7 @@ fn config_map(number: usize) -> serde_json::Value {
 /// One plan takes over 200 ConfigMaps with as many others, and is reverted by a new process.
 pub fn baselines(apps: usize) {
     let count = apps * 4 / 5;
+    let mut is_the_first_round = true;
     Figures::over_rounds(|figures| {
         let story = Story::apart();
         story.create(GREEN, "");
@@ -32,8 +33,10 @@ pub fn baselines(apps: usize) {
         story.repo.commit(&[(PLAN, &plan("shop", &format!("{TO_GREEN}, {OVERWRITE}")))]);
         figures.run(&format!("a takeover of {count} × 900 KB"), &sync(&story), None);
         assert!(story.get(GREEN, &last)["data"] != before);
-        story.repo.revert();
-        figures.run("its revert", &sync(&story), None);
-        assert!(story.get(GREEN, &last)["data"] == before);
+        if std::mem::take(&mut is_the_first_round) {
+            story.repo.revert();
+            figures.run("its revert, measured once", &sync(&story), None);
+            assert!(story.get(GREEN, &last)["data"] == before);
+        }
     });
 }

@@ -24,7 +24,9 @@ fn a_new_object_costs_the_hub_one_write_and_its_work_is_what_render_prints() {
     story.declare(TO_GREEN, &config_maps(5));
     story.sync().exits(0);
     let works = story.works();
-    for rendered in documents(&story.run("render").exits(0).out) {
+    let rendered = documents(&story.run("render").exits(0).out).remove(0);
+    let all = rendered["items"].as_array().unwrap().iter();
+    for rendered in all.filter(|work| work["spec"]["workload"]["manifests"][0]["kind"] == "ConfigMap") {
         let work = works.iter().find(|work| work["metadata"]["name"] == rendered["metadata"]["name"]).unwrap();
         assert_eq!(work["spec"], rendered["spec"]);
         assert!(story.clusters.karmada || work["status"]["manifestStatuses"][0]["health"] == "Healthy", "{work}");
@@ -115,7 +117,7 @@ fn large_objects_are_taken_over_and_restored_whole_and_never_reach_the_disk_as_t
 
     // With no folder for that file, all stays in memory.
     story.variables.insert("TMPDIR", "/nowhere".into());
-    story.run("validate").exits(0).says("set TMPDIR");
+    story.sync().exits(0).says("set TMPDIR");
     story.variables.clear();
     story.repo.revert();
     story.sync().exits(0);

@@ -126,7 +126,9 @@ fn waves_go_up_in_order_and_come_down_in_reverse() {
         lines.map(|line| line.rsplit(' ').next().unwrap().to_owned()).collect::<Vec<_>>()
     };
     story.repo.commit(&[(MANIFESTS, &web("app:1", 1))]);
-    assert_eq!(order(&story.sync().exits(0).err, "write a Work"), [BLUE, RED]);
+    // The sync that was stopped may not have got to the Work for green.
+    let written = order(&story.sync().exits(0).err, "write a Work");
+    assert!(written == [BLUE, RED] || written == [GREEN, BLUE, RED], "{written:?}");
     story.repo.remove(PLAN).commit(&[]);
     assert_eq!(order(&story.sync().exits(0).err, "delete"), [RED, BLUE, GREEN]);
 }

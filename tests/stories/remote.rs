@@ -177,7 +177,7 @@ fn the_cache_does_not_keep_a_pack_for_each_push() {
     let packs = || {
         let copies = fs::read_dir(story.scratch.path().join("homeward/git")).unwrap().map(|copy| copy.unwrap().path());
         let files = copies.filter_map(|copy| fs::read_dir(copy.join("objects/pack")).ok()).flatten();
-        files.filter(|file| file.as_ref().unwrap().path().extension().unwrap() == "pack").count()
+        files.flatten().filter(|file| file.file_name().to_string_lossy().ends_with(".pack")).count()
     };
     let push = |number: usize| {
         story.declare(TO_GREEN, &settings(&format!("v{number}")));

@@ -1,8 +1,9 @@
 //! What a story puts outside its own namespace. All stories share the clusters, so it goes when the story ends.
 
+use http::Method;
 use serde_json::Value;
 
-use super::{BLUE, GREEN, HUB, Story, documents, eventually, text};
+use super::{BLUE, GREEN, HUB, RED, Story, clusters::path, documents, eventually, text};
 
 pub struct Installed {
     cluster: String,
@@ -27,6 +28,18 @@ impl Story {
         for Installed { cluster, kind, name } in self.installed.take() {
             // The story may have deleted it itself.
             self.clusters.try_delete(&cluster, &kind, "", &name).ok();
+        }
+    }
+
+    /// Every command lists all Works, so those of past stories would slow the later ones.
+    pub(super) fn clear_away_its_works(&self) {
+        if self.unshared.is_some() || !self.clusters.is_up(HUB) {
+            return;
+        }
+        for cluster in [BLUE, GREEN, RED] {
+            let works = path("Work", &format!("karmada-es-{cluster}"));
+            let its_own = format!("{works}?labelSelector=homeward.dev/installation={}", self.state);
+            self.clusters.call(HUB, Method::DELETE, &its_own, None).ok();
         }
     }
 

@@ -448,6 +448,7 @@ impl Drop for Story {
             eprintln!("{}", self.run("status").out);
         }
         self.uninstall();
+        self.clear_away_its_works();
     }
 }
 
