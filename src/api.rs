@@ -19,6 +19,7 @@ mod resource;
 mod rsync;
 mod server;
 mod traffic;
+mod transport;
 
 pub use self::{
     address::Address,

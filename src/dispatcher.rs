@@ -196,7 +196,7 @@ pub fn preview(key: &Key, manifest: &Manifest, shape: &Shape, live: Option<&Live
 pub fn status(key: &Key, own: &Own, live: Option<&Live>, attempt: Option<Result<Applied, &str>>, now: &str) -> Status {
     let condition = |kind: &str, holds: bool, reason: &str, message: &str| {
         let status = if holds { "True" } else { "False" };
-        let unchanged = own.status.condition(kind).filter(|old| old.status == status);
+        let unchanged = own.status.condition(kind).filter(|old| &*old.status == status);
         let last_transition_time = unchanged.map_or(now, |old| &old.last_transition_time).into();
         Condition {
             r#type: kind.into(),
@@ -220,8 +220,8 @@ pub fn status(key: &Key, own: &Own, live: Option<&Live>, attempt: Option<Result<
         None
     };
     let reflected = live.filter(|live| live.is_marked()).map(|live| {
-let id = &key.id;
-let version = own.api_version.rsplit('/').next();
+        let id = &key.id;
+        let version = own.api_version.rsplit('/').next();
         let identifier = json!({
             "ordinal": 0, "group": id.kind.group, "version": version, "kind": id.kind.kind, "namespace": id.namespace, "name": id.name,
         });

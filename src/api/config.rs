@@ -8,7 +8,10 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 
-use super::error::{Cause, Error};
+use super::{
+    error::{Cause, Error},
+    transport,
+};
 use crate::object::{Cluster, Digest};
 
 /// How long a credential plugin may take. That leaves a person time to log in with a browser.
@@ -64,7 +67,8 @@ async fn context(kubeconfig: &Kubeconfig, name: Option<&str>) -> Result<Config> 
 
 /// This runs the credential plugin, if there is one.
 pub(super) async fn client(config: Config) -> Result<Client, Error> {
-    let built = tokio::time::timeout(PLUGIN_DEADLINE, tokio::task::spawn_blocking(|| Client::try_from(config))).await;
+    let building = tokio::task::spawn_blocking(|| transport::client(config));
+    let built = tokio::time::timeout(PLUGIN_DEADLINE, building).await;
     let late = || Error::new(Cause::Unreachable, "the kubeconfig's credential plugin did not finish; try it by hand");
     built.map_err(|_| late())?.map_err(|_| late())?.map_err(|error| Error::from_kube(error, false))
 }

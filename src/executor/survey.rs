@@ -16,7 +16,8 @@ use crate::{
     world::{Dependent, Place, Purpose, Subject, Survey},
 };
 
-const LISTS_AT_ONCE: usize = 8;
+/// Each may have two pages in memory.
+const LISTS_AT_ONCE: usize = 4;
 /// With more namespaces than this, one list of the whole cluster is cheaper than one of each.
 const NAMESPACES_PER_KIND: usize = 8;
 

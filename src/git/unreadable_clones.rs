@@ -7,8 +7,7 @@ use git2::{ErrorClass, ErrorCode};
 const FORMATS: [(&str, &str); 5] = [
     (
         "extensions.refstorage",
-        "its references are in a reftable, which Homeward cannot read; run `git refs migrate --ref-format=files`, or \
-         clone with `--ref-format=files`",
+        "its references are in a reftable, which Homeward cannot read; clone with `--ref-format=files`",
     ),
     ("extensions.partialclone", PARTIAL),
     (

@@ -71,6 +71,12 @@ name! {
     Uid
 }
 
+impl Default for Name {
+    fn default() -> Self {
+        "".into()
+    }
+}
+
 impl Deref for Name {
     type Target = str;
 

@@ -3,15 +3,15 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::object::{Cluster, GroupKind, Key, ObjectId};
+use crate::object::{Cluster, GroupKind, Key, Name, ObjectId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ObjectProgress {
     pub cluster: Cluster,
-    pub group: String,
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
+    pub group: Name,
+    pub kind: Name,
+    pub namespace: Name,
+    pub name: Name,
     pub state: ObjectState,
     /// The cause, and what would release it.
     pub message: String,
@@ -34,10 +34,10 @@ impl ObjectProgress {
     pub fn new(Key { cluster, id }: &Key, state: ObjectState, message: String) -> Self {
         Self {
             cluster: cluster.clone(),
-            group: id.kind.group.to_string(),
-            kind: id.kind.kind.to_string(),
-            namespace: id.namespace.to_string(),
-            name: id.name.to_string(),
+            group: id.kind.group.clone(),
+            kind: id.kind.kind.clone(),
+            namespace: id.namespace.clone(),
+            name: id.name.clone(),
             state,
             message,
         }

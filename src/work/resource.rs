@@ -6,7 +6,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::object::{Digest, Packed};
+use crate::object::{Digest, Name, Packed};
 
 /// One object that is to be on the cluster that this namespace is named after.
 #[derive(JsonSchema)]
@@ -57,12 +57,12 @@ pub struct Status {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
-    pub r#type: String,
-    pub status: String,
-    pub reason: String,
+    pub r#type: Name,
+    pub status: Name,
+    pub reason: Name,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
-    pub last_transition_time: String,
+    pub last_transition_time: Name,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,7 +70,7 @@ pub struct ManifestStatus {
     pub identifier: Packed,
     /// Healthy, Unhealthy or Unknown.
     #[serde(default)]
-    pub health: String,
+    pub health: Name,
     /// The object's status, without its lists.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Packed>,
@@ -96,15 +96,15 @@ impl Applied {
 
 impl Status {
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.r#type == kind)
+        self.conditions.iter().find(|condition| &*condition.r#type == kind)
     }
 
     /// The dispatcher has seen `suspendDispatching`, and will write no more.
     pub fn has_stopped(&self) -> bool {
-        self.condition("Dispatching").is_some_and(|condition| condition.status == "False")
+        self.condition("Dispatching").is_some_and(|condition| &*condition.status == "False")
     }
 
     pub fn failure(&self) -> Option<&str> {
-        self.condition("Applied").filter(|condition| condition.status == "False").map(|condition| &*condition.message)
+        self.condition("Applied").filter(|condition| &*condition.status == "False").map(|condition| &*condition.message)
     }
 }

@@ -202,7 +202,7 @@ fn a_clone_that_cannot_be_read_gets_an_error_with_a_fix_that_works() {
     story.declare(TO_GREEN, &settings("second"));
     tool(&story, "git -C plans config uploadpack.allowFilter true");
     let clones = [
-        ("--ref-format=reftable", "true", "git refs migrate --ref-format=files"),
+        ("--ref-format=reftable", "true", "clone with `--ref-format=files`"),
         ("", "git sparse-checkout set --sparse-index other", "git sparse-checkout reapply --no-sparse-index"),
         ("", "git update-index --split-index", "git update-index --no-split-index"),
         ("--filter=blob:none", "true", "clone without `--filter`"),
@@ -213,7 +213,7 @@ fn a_clone_that_cannot_be_read_gets_an_error_with_a_fix_that_works() {
         let diff = || story.run(&format!("diff --base HEAD~1 --repo ../{number}"));
         diff().exits(2).says(fix);
         if fix.starts_with("git ") {
-            tool(&story, &format!("cd {number} && git reflog expire --expire=now --all && {fix}"));
+            tool(&story, &format!("cd {number} && {fix}"));
             diff().exits(1).says("theme: second");
         }
     }
