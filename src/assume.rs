@@ -219,7 +219,7 @@ impl Builder {
                 let stamp = stop.stamp(&object, None, self.installation());
                 stop.apply(&mut object, None, self.installation());
                 self.put(key, object);
-                (Baseline::Fields(stamp), Aim::Stopped)
+                (Baseline::Fields(stamp.into()), Aim::Stopped)
             }
             (Want::Absent, _) => {
                 self.world.see(Sighting::Member(key.clone(), 1, None));

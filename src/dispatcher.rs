@@ -6,18 +6,18 @@ mod ownership;
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::ownership::Ownership;
 use crate::{
     kinds::{self, Health},
     object::{
-        Json, Key, Packed, Uid,
+        Json, Key, Uid,
         json::{ANNOTATIONS, LABELS, child},
         marks,
     },
     plan::Manifest,
-    work::{Applied, Condition, ManifestStatus, Own, Shape, Status, Work},
+    work::{Applied, Condition, Identifier, ManifestStatus, Own, Shape, Status, Work},
     world::{Live, Owner, Rival, Settings, World},
 };
 
@@ -220,13 +220,16 @@ pub fn status(key: &Key, own: &Own, live: Option<&Live>, attempt: Option<Result<
         None
     };
     let reflected = live.filter(|live| live.is_marked()).map(|live| {
-        let id = &key.id;
-        let version = own.api_version.rsplit('/').next();
-        let identifier = json!({
-            "ordinal": 0, "group": id.kind.group, "version": version, "kind": id.kind.kind, "namespace": id.namespace, "name": id.name,
-        });
+        let identifier = Identifier {
+            ordinal: 0,
+            group: key.id.kind.group.clone(),
+            version: own.api_version.rsplit('/').next().unwrap_or_default().into(),
+            kind: key.id.kind.kind.clone(),
+            namespace: key.id.namespace.clone(),
+            name: key.id.name.clone(),
+        };
         let health = if live.health == Health::Healthy { "Healthy" } else { "Unhealthy" };
-        ManifestStatus { identifier: Packed::new(identifier), health: health.into(), status: live.summary.clone() }
+        ManifestStatus { identifier, health: health.into(), status: live.summary.clone() }
     });
     Status {
         conditions: applied.into_iter().chain(dispatching).collect(),

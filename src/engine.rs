@@ -122,6 +122,11 @@ impl Engine {
         &self.controller.plans
     }
 
+    /// Ends the watches, and frees all that only served the next pass.
+    pub fn into_results(self) -> (World, BTreeMap<PlanName, Report>) {
+        (self.controller.world, self.controller.plans)
+    }
+
     /// Waits until something happens, and then plans and starts what can go.
     pub async fn turn(&mut self) -> Result<PassResult> {
         self.take_in_events().await?;

@@ -10,15 +10,16 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use thin_vec::ThinVec;
 
 pub use self::{
     name::{karmada_name, names, unusual_names},
-    resource::{Applied, Condition, ManifestStatus, Resource, Status},
+    resource::{Applied, Condition, Identifier, ManifestStatus, Resource, Status},
 };
 use crate::{
     kinds::{self, Kind, weights::WeightField},
     object::{
-        Cluster, Digest, GroupKind, Json, Key, ObjectId, Packed, PlanName,
+        Cluster, Digest, GroupKind, Json, Key, Name, ObjectId, Packed, PlanName,
         json::{ANNOTATIONS, LABELS, child},
         marks,
     },
@@ -63,11 +64,11 @@ pub struct Shape {
     /// A CronJob that is kept suspended, because another copy is still active.
     pub parked: bool,
     /// The traffic weights that it has in place of the manifest's.
-    pub weights: Vec<(WeightField, u8)>,
+    pub weights: ThinVec<(WeightField, u8)>,
     /// The JSON pointers of the fields that are set on creation, and are the member's after that.
-    pub members_fields: Vec<String>,
+    pub members_fields: ThinVec<String>,
     /// Those of the fields that came from a decrypted value.
-    pub hidden_fields: Vec<String>,
+    pub hidden_fields: ThinVec<String>,
 }
 
 impl Shape {
@@ -156,9 +157,9 @@ impl Shape {
             retain_replicas: manifest.label(marks::RETAIN_REPLICAS) == Some("true"),
             replicas: work.annotation(REPLICAS).and_then(|replicas| replicas.parse().ok()),
             parked: work.annotation(PARKED).is_some(),
-            weights: work.annotation(WEIGHTS).map_or(Ok(Vec::new()), serde_json::from_str).ok()?,
-            members_fields: marks::list(work.annotation(MEMBERS_FIELDS)),
-            hidden_fields: marks::list(manifest.annotation(marks::DECRYPTED)),
+            weights: work.annotation(WEIGHTS).map_or(Ok(ThinVec::new()), serde_json::from_str).ok()?,
+            members_fields: marks::list(work.annotation(MEMBERS_FIELDS)).into(),
+            hidden_fields: marks::list(manifest.annotation(marks::DECRYPTED)).into(),
         };
         let mut marked = manifest.clone();
         mark(&mut marked, cluster, work.text("/metadata/name"), installation);
@@ -184,7 +185,7 @@ pub fn mark(object: &mut Value, cluster: &Cluster, work: &str, installation: &st
 #[derive(Debug)]
 pub struct Work {
     pub cluster: Cluster,
-    pub name: String,
+    pub name: Name,
     /// Karmada's own Works may hold several.
     pub objects: Vec<ObjectId>,
     /// None if it is not this installation's.
@@ -197,7 +198,7 @@ pub struct Own {
     pub shape: Option<Shape>,
     pub plan: Option<PlanName>,
     pub suspended: bool,
-    pub api_version: String,
+    pub api_version: Name,
     /// What a member's copy carries once this has been applied.
     pub digest: Option<Digest>,
     /// Of the manifest with its marks.
@@ -229,7 +230,7 @@ impl Work {
     pub fn parse(mut work: Value, installation: &str) -> Option<Self> {
         let cluster: Cluster = work.text("/metadata/namespace").strip_prefix(NAMESPACE_PREFIX)?.into();
         let mut objects: Vec<ObjectId> = work.items("/spec/workload/manifests").iter().map(ObjectId::of).collect();
-        let name = work.text("/metadata/name").to_owned();
+        let name = work.text("/metadata/name").into();
         let own = (work.label(marks::INSTALLATION) == Some(installation)).then(|| {
             work.unset("/metadata/managedFields");
             let status = work.unset("/status").and_then(|status| Status::deserialize(status).ok());

@@ -97,26 +97,25 @@ pub async fn sync(common: &Common, limits: &Limits, writer: &Writer, timeout: Du
             }
         };
         engine.drain(GRACE).await;
-        Ok((engine, settled))
+        Ok((engine.into_results(), settled))
     };
     let result = settle.await;
     lease.release().await;
-    let (engine, settled) = result?;
+    let ((world, plans), settled) = result?;
     for ((place, verb), count) in api.traffic().requests {
         tracing::debug!(%place, verb, count, "requests");
     }
-    for (plan, _) in engine.plans().iter().filter(|(_, report)| report.down_until.is_some()) {
+    for (plan, _) in plans.iter().filter(|(_, report)| report.down_until.is_some()) {
         tracing::warn!("{plan}: its volumes are being handed over, so their workloads may be down; run sync again");
     }
-    let has_errors = report_problems(common, &api, engine.world())?;
-    let plans = engine.plans();
+    let has_errors = report_problems(common, &api, &world)?;
     let rows: Vec<_> = plans.iter().map(|(name, report)| (name, &report.progress)).collect();
     if json {
         print_json(&status::json(&rows))?
     } else {
         print(status::text(&rows))
     }
-    Ok(exit_code(plans, settled, has_errors))
+    Ok(exit_code(&plans, settled, has_errors))
 }
 
 /// Leaving then would leave a workload stopped on both sides. Each step of a handover has a deadline of its own, and

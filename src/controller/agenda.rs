@@ -16,6 +16,10 @@ const PLANS_PER_SLICE: usize = if cfg!(test) { 1 } else { 50 };
 
 const LATER_PLANS_PER_PASS: usize = 50;
 
+/// Far more than the lanes have room for. The steps of further plans would only take memory, so they are planned again
+/// later.
+const BATCHES_PER_PASS: usize = if cfg!(test) { 3 } else { 2000 };
+
 #[derive(Default)]
 pub struct Agenda {
     pub index: Index,
@@ -141,7 +145,6 @@ impl Agenda {
             None => plans.extend(self.next_of_the_later()),
         }
         let (planned, outcome) = self.plan_in_slices(world, plans);
-        planned.iter().for_each(|plan| _ = self.later.remove(plan));
         (Scope::Plans(planned), outcome)
     }
 
@@ -171,6 +174,13 @@ impl Agenda {
         while !ahead.is_empty() {
             let slice = std::iter::from_fn(|| ahead.pop_first()).take(PLANS_PER_SLICE).collect();
             let (closed, mut outcome) = self.plan_together(world, slice);
+            closed.iter().for_each(|plan| _ = self.later.remove(plan));
+            if all.batches.len() >= BATCHES_PER_PASS && !outcome.batches.is_empty() {
+                // The dispatcher must not get ahead of the steps that are left out.
+                outcome.batches.clear();
+                outcome.works.clear();
+                self.later.extend(closed.iter().cloned());
+            }
             // The plans that decide a Namespace's goal are in every slice that uses it.
             outcome.batches.retain(|batch| !batch.steps.iter().any(|step| with_steps.contains(&step.key)));
             with_steps.extend(outcome.batches.iter().flat_map(|batch| &batch.steps).map(|step| step.key.clone()));

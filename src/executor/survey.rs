@@ -6,13 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Executor;
 use crate::{
     api::{Address, Api, Cause, Error, Result, Silent},
     kinds::{self, Kind, neighbour::POD},
-    object::{GroupKind, Json, ObjectId, Packed, Uid},
+    object::{GroupKind, Json, Name, ObjectId, Packed, Uid},
     world::{Dependent, Place, Purpose, Subject, Survey},
 };
 
@@ -21,11 +22,23 @@ const LISTS_AT_ONCE: usize = 4;
 /// With more namespaces than this, one list of the whole cluster is cheaper than one of each.
 const NAMESPACES_PER_KIND: usize = 8;
 
-/// The metadata of every object that has an owner, by the owner's UID.
+/// Every object that has an owner, by the owner's UID.
 #[derive(Default)]
 struct Ownership {
-    owned_by: HashMap<Uid, Vec<Value>>,
+    owned_by: HashMap<Uid, Vec<Child>>,
     unlisted: BTreeSet<String>,
+}
+
+/// What a survey needs of an object that has an owner.
+#[derive(Clone)]
+struct Child {
+    id: ObjectId,
+    api_version: Name,
+    uid: Uid,
+    created: Option<Timestamp>,
+    owners: Vec<Uid>,
+    /// Those of its owners that control it.
+    controllers: Vec<Uid>,
 }
 
 /// The Services that the API server itself calls, each with the webhooks, APIServices and CRDs that make it do so.
@@ -100,7 +113,7 @@ impl<A: Api> Executor<'_, A> {
         let mut lists = stream::iter(lists).buffered(LISTS_AT_ONCE);
         while let Some((listing, kind)) = lists.next().await {
             match listing {
-                Ok(owned) => owned.into_iter().flatten().for_each(|object| ownership.add(&object)),
+                Ok(owned) => owned.into_iter().flatten().for_each(|child| ownership.add(&child)),
                 // Its CRD has just been deleted.
                 Err(error) if error.cause == Cause::NotFound => {}
                 Err(error) if concerns_one_kind(&error) => drop(ownership.unlisted.insert(kind.kind.to_string())),
@@ -115,24 +128,26 @@ impl<A: Api> Executor<'_, A> {
         let mut found = BTreeSet::from([subject.live.uid.clone()]);
         let mut owners = VecDeque::from([(subject.live.uid.clone(), subject.key.id.kind.clone())]);
         while let Some((owner, owner_kind)) = owners.pop_front() {
-            for metadata in ownership.owned_by.get(&owner).into_iter().flatten() {
-                let id = ObjectId::of(metadata);
-                let uid = Uid::from(metadata.text("/metadata/uid"));
+            for child in ownership.owned_by.get(&owner).into_iter().flatten() {
+                let Child { id, uid, created, .. } = child.clone();
                 if !found.insert(uid.clone()) {
                     continue;
                 }
-                let mut references = metadata.items("/metadata/ownerReferences").iter();
-                let controlled = references.any(|to| to.text("/uid") == owner.as_str() && to.flag("/controller"));
+                let controlled = child.controllers.contains(&owner);
                 let derived = (controlled && is_derived(&id.kind, &owner_kind)) || kinds::is_report(&id.kind);
                 // What a pod owns lasts no longer than the pod, however that ends.
                 if !(derived && id.kind.is("", "Pod")) {
                     owners.push_back((uid.clone(), id.kind.clone()));
                 }
-                let created = metadata.text("/metadata/creationTimestamp").parse().ok();
                 let older = created.is_some() && created < subject.live.created;
                 let mut object = None;
                 if subject.purpose == Purpose::Retire && !derived {
-                    object = self.read_as_stored(&Address::of(member, metadata)).await?.items.pop().map(Packed::new);
+                    let at = Address {
+                        place: member.clone(),
+                        api_version: child.api_version.as_str().into(),
+                        id: id.clone(),
+                    };
+                    object = self.read_as_stored(&at).await?.items.pop().map(Packed::new);
                 }
                 let owner = owner.clone();
                 dependents.push(Dependent { id, uid, owner, controlled, older, derived, may_survive: false, object });
@@ -209,19 +224,25 @@ impl Ownership {
         Ok(())
     }
 
-    fn add(&mut self, object: &Value) {
-        for owner in object.items("/metadata/ownerReferences") {
-            self.owned_by.entry(owner.text("/uid").into()).or_default().push(object.clone());
+    fn add(&mut self, child: &Child) {
+        for owner in &child.owners {
+            self.owned_by.entry(owner.clone()).or_insert_with(|| Vec::with_capacity(1)).push(child.clone());
         }
     }
 }
 
-/// Only what a survey needs of its metadata. One that is being deleted goes whatever becomes of its owner.
-fn if_it_has_an_owner(mut object: Value) -> Option<Value> {
-    for bulk in ["/metadata/managedFields", "/metadata/annotations", "/metadata/labels"] {
-        object.unset(bulk);
-    }
-    (object.has("/metadata/ownerReferences") && !object.has("/metadata/deletionTimestamp")).then_some(object)
+/// One that is being deleted goes whatever becomes of its owner.
+fn if_it_has_an_owner(object: Value) -> Option<Child> {
+    let references = object.items("/metadata/ownerReferences");
+    let uid_of = |reference: &Value| Uid::from(reference.text("/uid"));
+    (!references.is_empty() && !object.has("/metadata/deletionTimestamp")).then(|| Child {
+        id: ObjectId::of(&object),
+        api_version: object.text("/apiVersion").into(),
+        uid: object.text("/metadata/uid").into(),
+        created: object.text("/metadata/creationTimestamp").parse().ok(),
+        owners: references.iter().map(uid_of).collect(),
+        controllers: references.iter().filter(|reference| reference.flag("/controller")).map(uid_of).collect(),
+    })
 }
 
 impl Backends {
@@ -270,10 +291,9 @@ fn note_survivors(dependents: &mut [Dependent], deleted: &BTreeSet<Uid>, ownersh
     // Owners come before what they own, so one pass is enough.
     for dependent in dependents {
         let siblings = ownership.owned_by.get(&dependent.owner).into_iter().flatten();
-        let itself = siblings.filter(|metadata| metadata.text("/metadata/uid") == dependent.uid.as_str());
-        let mut owners = itself.flat_map(|metadata| metadata.items("/metadata/ownerReferences"));
-        let goes = |owner: Uid| (deleted.contains(&owner) || all.contains(&owner)) && !surviving.contains(&owner);
-        dependent.may_survive = owners.any(|owner| !goes(owner.text("/uid").into()));
+        let mut owners = siblings.filter(|child| child.uid == dependent.uid).flat_map(|itself| &itself.owners);
+        let goes = |owner: &Uid| (deleted.contains(owner) || all.contains(owner)) && !surviving.contains(owner);
+        dependent.may_survive = !owners.all(goes);
         if dependent.may_survive {
             surviving.insert(dependent.uid.clone());
         }

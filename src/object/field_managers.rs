@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use thin_vec::ThinVec;
 
 use super::{
     field_set::{FieldSet, Path},
@@ -46,7 +47,7 @@ enum Operation {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct FieldManagers(Vec<FieldManager>);
+pub struct FieldManagers(ThinVec<FieldManager>);
 
 impl FieldManager {
     fn parse(entry: &Value) -> Self {
@@ -158,7 +159,7 @@ impl FieldManagers {
     pub fn with_ours(&self, api_version: &str, more: FieldSet, keeps: impl Fn(&FieldManager, &Path) -> bool) -> Self {
         let mut ours = self.our_fields();
         ours.add(more);
-        let mut managers = Vec::new();
+        let mut managers = ThinVec::new();
         for manager in self.iter().filter(|manager| !manager.is_ours() && &*manager.name != RELEASED) {
             let kept = manager.fields().only(|path| keeps(manager, path));
             managers.extend((!kept.is_empty()).then(|| manager.with_fields(&kept)));
@@ -171,7 +172,7 @@ impl FieldManagers {
     pub fn handed_back(&self, former: &Self, api_version: &str) -> Self {
         let ours = self.our_fields();
         let mut unclaimed = ours.clone();
-        let mut managers: Vec<FieldManager> = self.iter().filter(|manager| !manager.is_ours()).cloned().collect();
+        let mut managers: ThinVec<FieldManager> = self.iter().filter(|manager| !manager.is_ours()).cloned().collect();
         for heir in former.iter() {
             let mut fields = heir.fields().only(|path| ours.contains(path));
             unclaimed = unclaimed.only(|path| !fields.contains(path));

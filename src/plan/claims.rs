@@ -137,7 +137,7 @@ fn claim_on_target(version: &mut Version, spec: &Spec, target: &Target, objects:
         let claim = version.run(&target.cluster, manifest, Origin::Declared);
         claim.ignore_health = instructions.ignore_health;
         claim.runs_hook = instructions.runs_hook;
-        claim.hidden_fields.clone_from(hidden_fields);
+        claim.hidden_fields = hidden_fields[..].into();
         if target.mode == Mode::Observe {
             claim.want = Want::Observed;
             continue;
@@ -145,7 +145,7 @@ fn claim_on_target(version: &mut Version, spec: &Spec, target: &Target, objects:
         claim.conflict = instructions.conflict.unwrap_or(claim.conflict);
         claim.exit = instructions.preserve.map_or(claim.exit, |preserve| exit(spec, preserve));
         claim.disposable = instructions.preserve == Some(false);
-        claim.ignored_fields.clone_from(&instructions.ignored_fields);
+        claim.ignored_fields = instructions.ignored_fields[..].into();
         claim.autoscaled = autoscaled.contains(id) || object.label(marks::RETAIN_REPLICAS) == Some("true");
         claim.scaled_by_keda = scaled_by_keda.contains(id);
     }
@@ -163,7 +163,7 @@ fn claim_on_source(version: &mut Version, cluster: &Cluster, retire: Retire, obj
         };
         let mut claim = Claim::new(want, Origin::Declared, &manifest.api_version, version.policy);
         claim.ignore_health = declared.instructions.ignore_health;
-        claim.hidden_fields.clone_from(&declared.hidden_fields);
+        claim.hidden_fields = declared.hidden_fields[..].into();
         version.claims.insert(id.on(cluster), claim);
     }
 }

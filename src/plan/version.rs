@@ -7,6 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use thin_vec::ThinVec;
 
 use super::{
     procedure::Procedure,
@@ -73,8 +74,8 @@ pub struct Claim {
     pub autoscaled: bool,
     pub wave: u32,
     /// The JSON pointers of the fields that are set on creation, and are the member's after that.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub ignored_fields: Vec<String>,
+    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
+    pub ignored_fields: ThinVec<String>,
     /// The place of its sync wave among those of the plan, from 0.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sync_wave: u32,
@@ -88,17 +89,17 @@ pub struct Claim {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<Arc<KindRule>>,
     /// These are applied before the plan's source goes down, whatever else is wanted of the object.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub pauses: Vec<Pause>,
+    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
+    pub pauses: ThinVec<Pause>,
     /// The JSON pointers of the fields that came from a decrypted value, and so are never shown. `*` is every item.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub hidden_fields: Vec<String>,
+    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
+    pub hidden_fields: ThinVec<String>,
     /// Set for a workload that mounts volume claims, if its plan copies them. It is here so that going back has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub writes: Option<Arc<Writes>>,
     /// These move with the plan's traffic, whatever else is wanted of the object.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub weights: Vec<Weight>,
+    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
+    pub weights: ThinVec<Weight>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,15 +140,15 @@ impl Claim {
             ignore_health: false,
             autoscaled: false,
             wave: 0,
-            ignored_fields: Vec::new(),
+            ignored_fields: ThinVec::new(),
             sync_wave: 0,
             runs_hook: false,
             scaled_by_keda: false,
             rule: None,
-            pauses: Vec::new(),
-            hidden_fields: Vec::new(),
+            pauses: ThinVec::new(),
+            hidden_fields: ThinVec::new(),
             writes: None,
-            weights: Vec::new(),
+            weights: ThinVec::new(),
         }
     }
 

@@ -69,7 +69,7 @@ pub fn failure_without_secrets(world: &World, key: &Key, own: &Own) -> Option<St
 /// moment, since resuming it makes Karmada apply it again.
 pub fn reapply_deleted(world: &World, key: &Key, work: &Arc<Work>, own: &Own, record: &ObjectRecord) -> Option<Next> {
     let was_deleted = record.is_reached() && record.finished.is_none() && world.members.seen(key).live().is_none();
-    if !world.settings.karmada || !was_deleted || work.name == work::karmada_name(&key.id) {
+    if !world.settings.karmada || !was_deleted || *work.name == work::karmada_name(&key.id) {
         return None;
     }
     if !own.suspended {

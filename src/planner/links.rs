@@ -105,9 +105,9 @@ impl Links {
     }
 }
 
-/// For each key, the plans that have it.
+/// For each key, the plans that have it, in order. Most keys have one.
 #[derive(Debug)]
-pub struct PlansBy<K>(HashMap<K, Plans>);
+pub struct PlansBy<K>(HashMap<K, Vec<PlanName>>);
 
 impl<K> Default for PlansBy<K> {
     fn default() -> Self {
@@ -131,13 +131,18 @@ impl<K: Hash + Eq + Clone> PlansBy<K> {
     {
         for key in old {
             let Some(plans) = self.0.get_mut(key) else { continue };
-            plans.remove(plan);
+            if let Ok(place) = plans.binary_search(plan) {
+                plans.remove(place);
+            }
             if plans.is_empty() {
                 self.0.remove(key);
             }
         }
         for key in new {
-            self.0.entry(key.clone()).or_default().insert(plan.clone());
+            let plans = self.0.entry(key.clone()).or_insert_with(|| Vec::with_capacity(1));
+            if let Err(place) = plans.binary_search(plan) {
+                plans.insert(place, plan.clone());
+            }
         }
     }
 }

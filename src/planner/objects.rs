@@ -193,7 +193,7 @@ impl<'a> Objects<'a> {
     /// The name that the object's Work has, or is to get.
     pub fn work_name(&self, object: &ObjectState<'_>) -> String {
         match object.work() {
-            Some((work, _)) => work.name.clone(),
+            Some((work, _)) => work.name.to_string(),
             None => self.unusual_work_name(object).unwrap_or_else(|| work::karmada_name(&object.key.id)),
         }
     }
@@ -201,7 +201,7 @@ impl<'a> Objects<'a> {
     /// That name, unless it is the one that Karmada would give.
     pub fn unusual_work_name(&self, object: &ObjectState<'_>) -> Option<String> {
         if let Some((work, _)) = object.work() {
-            return (work.name != work::karmada_name(&object.key.id)).then(|| work.name.clone());
+            return (*work.name != work::karmada_name(&object.key.id)).then(|| work.name.to_string());
         }
         let names = self.unusual_work_names.get_or_init(|| {
             let unnamed = self.all.iter().filter(|other| other.is_to_run() && other.works.is_empty());

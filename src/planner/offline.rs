@@ -61,7 +61,7 @@ impl Agreed<'_> {
             retain_replicas: claims().any(|claim| claim.is_autoscaled()),
             replicas: None,
             parked: false,
-            weights: self.weights_in_the_end(),
+            weights: self.weights_in_the_end().into(),
             hidden_fields: self.claims[0].claim.hidden_fields.clone(),
             members_fields: self.claims[0].claim.ignored_fields.clone(),
         }

@@ -177,7 +177,7 @@ fn add_notes(change: &mut Change, planned: &Planned, world: &World) {
 /// again in that one, so that the two can be compared.
 async fn in_the_manifests_version(api: &impl Api, world: &World, planned: &Planned) -> Option<Planned> {
     let Effect::Apply { manifest, .. } = &planned.effect else { return None };
-    if planned.live.as_ref()?.api_version == manifest.api_version {
+    if *planned.live.as_ref()?.api_version == manifest.api_version {
         return None;
     }
     let object = api.get(&Address::member(&planned.key, &manifest.api_version)).await.ok()??;

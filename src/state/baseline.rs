@@ -15,7 +15,7 @@ pub enum Baseline {
     /// It was there, and Homeward has not changed it.
     Intact,
     /// The old values of the fields that Homeward has borrowed, as it does to stop a workload.
-    Fields(Stamp),
+    Fields(Box<Stamp>),
     /// All of an object that Homeward overwrites or deletes.
     Whole { uid: Uid, digest: Digest, object: Packed },
     /// It had our marks and no record, so the hub was lost. Such an object is never deleted.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 use super::{
     baseline::{Baseline, Owned, PriorHealth},
@@ -11,7 +12,7 @@ use super::{
 };
 use crate::{
     kinds::weights::WeightStamp,
-    object::{Digest, FieldManagers, Packed, Uid, borrowed::Stamp},
+    object::{Digest, FieldManagers, Name, Packed, Uid, borrowed::Stamp},
 };
 
 /// It is stored before the object is first changed, and deleted after the last change.
@@ -22,7 +23,7 @@ pub struct ObjectRecord {
     /// When the baseline was stored.
     pub taken: Timestamp,
     /// The API version in which to read the object, in case no plan is left to say.
-    pub api_version: String,
+    pub api_version: Name,
     /// It is stored before any step towards it. So a process whose knowledge is out of date fails on that write to
     /// the hub, before it can touch a member.
     pub aim: Aim,
@@ -51,8 +52,8 @@ pub struct ObjectRecord {
     pub pod_owners: BTreeSet<Uid>,
     /// What the garbage collector takes when the object is deleted, owners before what they own. Last comes the
     /// object itself, if it has owners to be linked to again.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub owned: Vec<Owned>,
+    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
+    pub owned: ThinVec<Owned>,
     #[serde(rename = "stripped", default, skip_serializing_if = "is_default")]
     pub marks: Marks,
     #[serde(rename = "dataMoved", default, skip_serializing_if = "is_default")]
@@ -150,7 +151,7 @@ impl ObjectRecord {
             matched: None,
             prior_health: None,
             pod_owners: BTreeSet::new(),
-            owned: Vec::new(),
+            owned: ThinVec::new(),
             marks: Marks::Stay,
             volumes: Volumes::Current,
             work_name: None,

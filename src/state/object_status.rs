@@ -31,7 +31,8 @@ pub enum ObjectState {
 }
 
 impl ObjectProgress {
-    pub fn new(Key { cluster, id }: &Key, state: ObjectState, message: String) -> Self {
+    pub fn new(Key { cluster, id }: &Key, state: ObjectState, mut message: String) -> Self {
+        message.shrink_to_fit();
         Self {
             cluster: cluster.clone(),
             group: id.kind.group.clone(),

@@ -67,13 +67,25 @@ pub struct Condition {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ManifestStatus {
-    pub identifier: Packed,
+    pub identifier: Identifier,
     /// Healthy, Unhealthy or Unknown.
     #[serde(default)]
     pub health: Name,
     /// The object's status, without its lists.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Packed>,
+}
+
+/// Which of the Work's manifests a status is about.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Identifier {
+    pub ordinal: u32,
+    pub group: Name,
+    pub version: Name,
+    pub kind: Name,
+    pub namespace: Name,
+    pub name: Name,
 }
 
 /// What the member made of a manifest, with its defaults and its webhooks' changes. Any other content may be drift.

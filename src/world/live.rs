@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use serde_json::Value;
+use thin_vec::ThinVec;
 
 use super::{
     detail::{Autoscaler, Detail, Refusal, Revisions},
@@ -12,7 +13,7 @@ use super::{
 };
 use crate::{
     kinds::{self, Evidence, Health, Kind, Reference, Rule, tools::Deployers},
-    object::{Digest, FieldManagers, GroupKind, Json, ObjectId, Packed, Uid, borrowed::Stamp, marks},
+    object::{Digest, FieldManagers, GroupKind, Json, Name, ObjectId, Packed, Uid, borrowed::Stamp, marks},
 };
 
 /// Which rule a custom resource has been judged by. A watch does not know the plans, so it uses the built-in one.
@@ -63,10 +64,10 @@ const KARMADA: &str = "Karmada";
 #[derive(Clone, Debug)]
 pub struct Live {
     pub object: Packed,
-    pub api_version: String,
+    pub api_version: Name,
     pub uid: Uid,
     pub terminating: bool,
-    pub finalizers: Box<[String]>,
+    pub finalizers: ThinVec<String>,
     pub created: Option<Timestamp>,
     /// Judged by its own status alone. For a custom resource whose status says too little, see [`Self::evidence`].
     pub health: Health,
@@ -74,7 +75,7 @@ pub struct Live {
     pub evidence: Option<Box<Evidence>>,
     pub owner: Owner,
     /// Ours, if it has one.
-    pub stamp: Option<Stamp>,
+    pub stamp: Option<Box<Stamp>>,
     /// Where `owner` and `stamp` come from.
     pub known_by: KnownBy,
     /// The manifest that a dispatcher last applied.
@@ -85,10 +86,10 @@ pub struct Live {
     pub fingerprint: Digest,
     /// None unless the object could be copied as a dependency.
     portable: Option<OnceLock<Digest>>,
-    pub references: Vec<Reference>,
+    pub references: ThinVec<Reference>,
     pub pods: Pods,
     detail: Option<Box<Detail>>,
-    pub owners: Box<[Uid]>,
+    pub owners: ThinVec<Uid>,
     pub managers: FieldManagers,
     pub deployers: Option<Box<Deployers>>,
     /// What the fields held that we have borrowed to pause it.
@@ -97,7 +98,7 @@ pub struct Live {
     /// Its status without lists, for a Work to show.
     pub summary: Option<Packed>,
     /// See [`Self::dropped_from`].
-    pub dropped: OnceLock<Vec<String>>,
+    pub dropped: OnceLock<ThinVec<String>>,
 }
 
 impl Live {
@@ -108,7 +109,7 @@ impl Live {
             if is_only_looked_at(&object, &group_kind) { FieldManagers::default() } else { FieldManagers::of(&object) };
         object.unset("/metadata/managedFields");
         let is_ours = |stamp: &Stamp| stamp.installation == installation && stamp.format <= Stamp::FORMAT;
-        let stamp = Stamp::of(&object).filter(is_ours);
+        let stamp = Stamp::of(&object).filter(is_ours).map(Box::new);
         let pause_stamp = Stamp::of_pause(&object).filter(is_ours).map(Box::new);
         let mut answered_for = kinds::clean(object.clone());
         if object.label(marks::RETAIN_REPLICAS) == Some("true") {
@@ -135,7 +136,7 @@ impl Live {
             original: OnceLock::new(),
             fingerprint,
             portable: dependency.then(OnceLock::new),
-            references: if dependency { kinds::references(&object) } else { Vec::new() },
+            references: if dependency { kinds::references(&object).into() } else { ThinVec::new() },
             detail: Detail::of(&object, &group_kind, &pods, installation).map(Box::new),
             pods,
             owners: object.items("/metadata/ownerReferences").iter().map(|owner| owner.text("/uid").into()).collect(),
@@ -289,7 +290,7 @@ impl Live {
             live.owner = Owner::Us;
         }
         if let Some(stamp) = stamp {
-            live.stamp = Some(stamp.clone());
+            live.stamp = Some(Box::new(stamp.clone()));
             live.original = OnceLock::new();
         }
         live
@@ -306,7 +307,7 @@ impl Live {
 
     /// The fields of `applied`, the manifest that it was last written with, that the member did not keep.
     pub fn dropped_from(&self, applied: &Packed) -> &[String] {
-        self.dropped.get_or_init(|| kinds::dropped_fields(&applied.unpack(), &self.object.unpack()))
+        self.dropped.get_or_init(|| kinds::dropped_fields(&applied.unpack(), &self.object.unpack()).into())
     }
 
     /// Whether `other` is the same in all that the planner decides by, so that a decision made on `self` still holds.

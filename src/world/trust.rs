@@ -55,7 +55,7 @@ impl World {
         let lacks_label = record.has_our_content() && live.could_be_marked();
         let lost_stamp = match &record.baseline {
             Baseline::Fields(stamp) if record.was_running() && live.pods.is_stopped() && live.stamp.is_none() => {
-                Some(stamp)
+                Some(&**stamp)
             }
             _ => None,
         };

@@ -41,7 +41,7 @@ impl Borrowing<'_> {
         let mut record = stored.aiming_at(self.aim);
         if self.is_set && (live.stamp.is_some() || record.is_reached() || self.lost_its_stamp(stored)) {
             if let Some(stamp) = &live.stamp {
-                set_baseline(&mut record, || stamp.clone());
+                set_baseline(&mut record, || Stamp::clone(stamp));
                 record = about(record, live);
             }
             return Progress::Done(record.reached());
@@ -53,7 +53,7 @@ impl Borrowing<'_> {
         }
 
         // Any other stamp is left from an earlier move, and its values are no longer the owner's.
-        let earlier = if self.is_gradual { live.stamp.as_ref() } else { None };
+        let earlier = if self.is_gradual { live.stamp.as_deref() } else { None };
         set_baseline(&mut record, || self.borrow.stamp(&live.object.unpack(), earlier, installation));
         Progress::ToDo(about(record, live), Op::Edit(live.clone(), Edit::Borrow(self.borrow)))
     }
@@ -69,7 +69,7 @@ impl Borrowing<'_> {
 /// An object that Homeward has created or overwritten has a baseline already, and that is what a revert goes back to.
 fn set_baseline(record: &mut ObjectRecord, stamp: impl FnOnce() -> Stamp) {
     if record.baseline.is_in_place() {
-        record.baseline = Baseline::Fields(stamp());
+        record.baseline = Baseline::Fields(stamp().into());
     }
 }
 

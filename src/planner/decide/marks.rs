@@ -58,7 +58,7 @@ fn missing_mark(object: &ObjectState<'_>, objects: &Objects<'_>, record: &Object
     }
     let Baseline::Fields(stamp) = &record.baseline else { return None };
     let lacks_its_stamp = record.has_reached(Aim::Stopped) && live.pods.is_stopped() && live.stamp.is_none();
-    lacks_its_stamp.then(|| Edit::Stamp(Some(stamp.clone())))
+    lacks_its_stamp.then(|| Edit::Stamp(Some((**stamp).clone())))
 }
 
 fn last_write_was_stripped(object: &ObjectState<'_>) -> bool {
@@ -82,7 +82,7 @@ pub fn while_stripped(object: &ObjectState<'_>, objects: &Objects<'_>, decision:
     let Some(live) = object.live().filter(|live| live.is_stripped()) else { return decision };
     let edit = match (object.goal, &live.stamp) {
         (Goal::Run(_), _) if live.is_marked() => Edit::Mark { work: objects.work_name(object) },
-        (Goal::Stopped, Some(stamp)) => Edit::Stamp(Some(stamp.clone())),
+        (Goal::Stopped, Some(stamp)) => Edit::Stamp(Some((**stamp).clone())),
         _ => return decision,
     };
     let op = Op::Edit(live.clone(), edit);

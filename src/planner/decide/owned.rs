@@ -71,7 +71,7 @@ impl Owner<'_> {
     }
 
     fn forget_them(&self, decision: Decision) -> Decision {
-        decision.after(Next::store(ObjectRecord { owned: Vec::new(), ..self.record.clone() })).into_upkeep()
+        decision.after(Next::store(ObjectRecord { owned: Default::default(), ..self.record.clone() })).into_upkeep()
     }
 
     fn was_written(&self, uid: Option<&Uid>) -> bool {

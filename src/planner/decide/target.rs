@@ -298,8 +298,11 @@ impl Target<'_> {
             stamp
                 .fields
                 .retain(|field, _| field.starts_with("/metadata/") && !self.manifest.object.unpack().has(field));
-            let edit =
-                if stamp.fields.is_empty() { Edit::Stamp(None) } else { Edit::GiveBack { stamp, replicas: None } };
+            let edit = if stamp.fields.is_empty() {
+                Edit::Stamp(None)
+            } else {
+                Edit::GiveBack { stamp: *stamp, replicas: None }
+            };
             return rising(Next::Do(Op::Edit(live.clone(), edit)));
         }
         let is_healthy = live.health == Health::Healthy;
@@ -328,7 +331,7 @@ impl Target<'_> {
     /// A member silently drops a field that its schema lacks, be that a misspelling or a field that it is too old for.
     fn dropped_fields(&self, live: &Live) -> Option<String> {
         let (_, own) = self.object.work()?;
-        let is_comparable = live.api_version == self.manifest.api_version;
+        let is_comparable = *live.api_version == self.manifest.api_version;
         let dropped = if is_comparable { live.dropped_from(&self.manifest.object) } else { &own.status.dropped };
         (!dropped.is_empty()).then(|| unknown_fields(self.object.key, dropped))
     }

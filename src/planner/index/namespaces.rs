@@ -22,14 +22,14 @@ enum Use {
 
 #[derive(Default)]
 pub struct NamespaceUsers {
-    of_plan: HashMap<PlanName, BTreeSet<(Key, Use)>>,
+    of_plan: HashMap<PlanName, Vec<(Key, Use)>>,
     by_namespace: HashMap<Key, BTreeMap<Use, Plans>>,
 }
 
 impl NamespaceUsers {
     pub fn refresh(&mut self, world: &World, plan: &PlanName) {
         let new = uses(world, plan);
-        let old = self.of_plan.remove(plan).unwrap_or_default();
+        let old = BTreeSet::from_iter(self.of_plan.remove(plan).unwrap_or_default());
         for (key, how) in old.difference(&new) {
             let Some(users) = self.by_namespace.get_mut(key) else { continue };
             users.entry(*how).or_default().remove(plan);
@@ -41,7 +41,7 @@ impl NamespaceUsers {
             self.by_namespace.entry(key.clone()).or_default().entry(*how).or_default().insert(plan.clone());
         }
         if !new.is_empty() {
-            self.of_plan.insert(plan.clone(), new);
+            self.of_plan.insert(plan.clone(), Vec::from_iter(new));
         }
     }
 

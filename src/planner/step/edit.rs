@@ -74,7 +74,7 @@ impl Edit {
             }
             Self::Stamp(Some(stamp)) => stamp.put(&mut object),
             Self::Stamp(None) => object.unset_keys(ANNOTATIONS, &[marks::STAMP]),
-            Self::Borrow(borrow) => borrow.apply(&mut object, live.stamp.as_ref(), installation),
+            Self::Borrow(borrow) => borrow.apply(&mut object, live.stamp.as_deref(), installation),
             Self::Pause(pause) => {
                 pause.undo.resume(&mut object);
                 pause.borrow.set(&mut object);

@@ -33,7 +33,7 @@ pub fn wanted(
         retain_replicas: false,
         replicas: None,
         parked: object.is_cron_job() && cronjob::must_be_parked(object, objects),
-        weights: weights::for_its_work(object),
+        weights: weights::for_its_work(object).into(),
         members_fields: object.claim().ignored_fields.clone(),
         hidden_fields: object.claim().hidden_fields.clone(),
     };
