@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 /// As in the binary. The simulator is much faster with it.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// Compares `actual` with a file in the repository. With `UPDATE_GOLDEN=1`, rewrites the file.
 pub fn assert_golden(path: &str, actual: &str) {
