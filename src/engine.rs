@@ -31,6 +31,7 @@ use crate::{
 };
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(60);
+const SHORTEST_REST: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -64,11 +65,11 @@ pub struct Engine {
 }
 
 /// Twice as long as the pass took, so that planning leaves most of the time to the servers, but not so long that they
-/// run out of work. While many tasks are in flight
-/// it is longer: the servers are busy anyway, and more of each plan's events then come in one pass.
+/// run out of work. While many tasks are in flight it is longer: the servers are busy anyway, and more of each plan's
+/// events then come in one pass.
 fn rest_after_a_pass(pass_took: Duration, tasks_in_flight: usize) -> Duration {
     let for_the_backlog = Duration::from_micros(600) * tasks_in_flight.min(128) as u32;
-    (pass_took * 2).min(Duration::from_millis(50)).max(for_the_backlog) + Duration::from_millis(1)
+    (pass_took * 2).min(Duration::from_millis(50)).max(for_the_backlog) + SHORTEST_REST
 }
 
 /// Never completes if there is no deadline.
@@ -184,7 +185,10 @@ impl Engine {
             Some(job) = self.jobs.join_next() => self.finish(job.context("a step died")?)?,
             () = until(self.wake_at) => {}
         }
-        sleep_until(self.rest_until.into()).await;
+        // Someone waits for the few plans that have the right of way, and a pass over those is short.
+        let rest_until =
+            if self.controller.is_standing_still() { Instant::now() + SHORTEST_REST } else { self.rest_until };
+        sleep_until(rest_until.into()).await;
         while let Some(job) = self.jobs.try_join_next() {
             self.finish(job.context("a step died")?)?;
         }

@@ -42,7 +42,7 @@ impl Controller {
         }
     }
 
-    pub(super) fn is_standing_still(&self) -> bool {
+    pub fn is_standing_still(&self) -> bool {
         self.queue.standstill_ends.is_some()
     }
 
