@@ -9,7 +9,7 @@ use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
     dispatcher::{self, Dispatch},
     kinds::{self, Health},
-    object::Json,
+    object::{FieldManagers, Json},
     work::Own,
     world::{Live, Place},
 };
@@ -53,8 +53,7 @@ impl<A: Api> Executor<'_, A> {
                 self.create_work(&work).await?;
                 tracing::info!("write a Work for {key}");
             } else {
-                // This clears the managed fields, which the hub would otherwise have to read with every list.
-                work.set("/metadata/managedFields", json!([{}]));
+                FieldManagers::ask_for_none(&mut work);
                 self.write(&Place::Hub, Write::ReplaceStatus, &work).await?;
             }
         }

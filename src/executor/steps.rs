@@ -121,7 +121,8 @@ impl<A: Api> Executor<'_, A> {
             Op::Shield(all) => self.edit_pods(&member, all, pods::shield).await,
             Op::Unmark(all) => self.edit_pods(&member, all, pods::unmark).await,
             Op::DryRun { manifest, shape, live } => {
-                let object = dispatcher::preview(key, manifest, shape, Some(live), self.settings);
+                let mut object = dispatcher::preview(key, manifest, shape, Some(live), self.settings);
+                FieldManagers::ask_for_none(&mut object);
                 let refusal = self.dry_run(&Address::member(key, api_version), live, &object).await?;
                 let result = DryRunResult { of: (manifest.digest, live.original_digest()), refusal, at: self.now };
                 self.note(|done| done.dry_runs.push((key.clone(), result)));

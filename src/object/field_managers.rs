@@ -121,6 +121,12 @@ impl FieldManagers {
         }
     }
 
+    /// Has an update of `object` clear the list. The server then skips working out who owns what, which is much of an
+    /// update's cost and has no part in whether it is refused. It is for our own Works, and for dry runs.
+    pub fn ask_for_none(object: &mut Value) {
+        object.set(MANAGED_FIELDS, json!([{}]));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
