@@ -287,7 +287,17 @@ impl Controller {
     }
 
     fn may_defer<'a>(&self, locks: impl IntoIterator<Item = &'a Lock>) -> bool {
-        self.queue.has_backlog() && !locks.into_iter().any(|lock| self.has_right_of_way(lock))
+        self.queue.has_backlog()
+            && !locks.into_iter().any(|lock| self.has_right_of_way(lock) || self.moves_data_or_traffic(lock))
+    }
+
+    /// Any delay would then add to a downtime, or keep traffic where it should not be.
+    fn moves_data_or_traffic(&self, lock: &Lock) -> bool {
+        let Lock::Key(key) = lock else { return false };
+        let ledger = &self.world.ledger;
+        let has_a_passage = |plan| ledger.plan_record(plan).is_some_and(|record| record.passage.is_some());
+        ledger.custodies_of_writer(key).any(|(_, custody)| custody.transfer.is_some())
+            || (!key.id.is_namespace() && self.agenda.index.watching(&key.id).any(has_a_passage))
     }
 
     fn is_settled(&self) -> bool {

@@ -294,6 +294,7 @@ impl Engine {
     }
 
     fn take_head(&mut self, answer: Result<Option<Head>>) -> Result<()> {
+        self.controller.stop_expecting_a_commit();
         if let Mode::Forever(interval) = self.mode {
             self.git.poll_in(interval);
         }

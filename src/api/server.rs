@@ -185,7 +185,10 @@ impl Server {
             return Err(silent(call.deadline));
         };
         if let Some(turn) = turn {
-            turn.end(if let Ok(Answer::Busy(_, pause)) = &answer { Some(*pause) } else { None });
+            turn.end(match &answer {
+                Ok(Answer::Busy(status, pause)) if is_overloaded(status) => Some(*pause),
+                _ => None,
+            });
         }
         Ok(answer)
     }
@@ -236,11 +239,35 @@ fn is_busy(status: &Status, asks_for_a_pause: bool) -> bool {
     (status.code == 429 && !status.message.contains("disruption budget")) || (status.code == 503 && asks_for_a_pause)
 }
 
+/// Whether all of the server is busy. An aggregated API that is down, or a kind whose cache cannot be filled, says
+/// nothing of the others, and must not hold up a revert.
+fn is_overloaded(busy: &Status) -> bool {
+    busy.code == 429 && !busy.message.contains("storage is (re)initializing")
+}
+
 fn verb(method: &Method) -> &'static str {
     match *method {
         Method::POST => "create",
         Method::PUT => "update",
         Method::DELETE => "delete",
         _ => "read",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_kind_that_asks_for_a_pause_is_asked_again_and_does_not_pause_the_others() {
+        let answers = [
+            (429, "Too many requests, please try again later.", true),
+            (429, "storage is (re)initializing: conversion webhook failed", false),
+            (503, "the server is currently unable to handle the request", false),
+        ];
+        for (code, message, pauses_all) in answers {
+            let status = Status::failure(message, "").with_code(code);
+            assert_eq!((is_busy(&status, true), is_overloaded(&status)), (true, pauses_all), "{message}");
+        }
     }
 }

@@ -34,13 +34,35 @@ impl Deferral {
         }
     }
 
-    /// Call this when the work is started.
+    /// Call this when such work is started. Work that has overtaken what is gathered does not put that off.
     pub fn start_again(&mut self, now: Duration, records: usize) {
-        self.until = now + GATHER_FOR + AND_FOR_EACH_RECORD * records as u32;
+        if self.locks.is_empty() {
+            self.until = now + GATHER_FOR + AND_FOR_EACH_RECORD * records as u32;
+        }
     }
 
     /// When to call [`Self::release`] at the latest.
     pub fn due(&self) -> Option<Duration> {
         (!self.locks.is_empty()).then_some(self.until)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_gathered_goes_in_time_however_often_other_work_overtakes_it() {
+        let mut deferral = Deferral::default();
+        let mut agenda = Agenda::default();
+        deferral.start_again(Duration::ZERO, 0);
+        deferral.gather([Lock::Migration("shop".into())]);
+        for now in (1..GATHER_FOR.as_secs()).map(Duration::from_secs) {
+            deferral.release(true, now, &mut agenda);
+            deferral.start_again(now, 0);
+        }
+        assert!(agenda.is_empty());
+        deferral.release(true, GATHER_FOR, &mut agenda);
+        assert!(agenda.has_plan(&"shop".into()));
     }
 }

@@ -92,10 +92,11 @@ impl Controller {
     }
 }
 
-/// A workload is down for its handover, or traffic is being moved.
+/// A workload is down for its handover, traffic is being moved, or a Job has ended and may soon be deleted.
 fn is_pressing(change: &Change) -> bool {
     match change {
-        Change::Object(..) | Change::Plan(_, None) => false,
+        Change::Object(_, None) | Change::Plan(_, None) => false,
+        Change::Object(_, Some(record)) => record.finished.is_some(),
         Change::Plan(_, Some(record)) => record.passage.is_some(),
         Change::LeftBehind(..) | Change::Custody(..) | Change::IdleClaim(..) | Change::GiveUpPage(_) => true,
     }

@@ -24,9 +24,13 @@ impl Controller {
         self.begin_a_standstill(now);
     }
 
+    /// Git has been read, or has failed. The push may have been to another branch.
+    pub fn stop_expecting_a_commit(&mut self) {
+        self.right_of_way.awaits_a_commit = false;
+    }
+
     /// For the plans that a commit has changed, or that have just failed.
     pub(super) fn give_way_to(&mut self, plans: Plans, now: Duration) {
-        self.right_of_way.awaits_a_commit = false;
         if plans.is_empty() || plans.len() > MOST_PLANS || !self.queue.has_backlog() {
             return;
         }

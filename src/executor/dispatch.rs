@@ -8,7 +8,7 @@ use super::{Executor, works::own};
 use crate::{
     api::{Address, Api, Cause, Error, Result, Write},
     dispatcher::{self, Dispatch},
-    kinds::{self, Health},
+    kinds,
     object::{FieldManagers, Json},
     work::Own,
     world::{Live, Place},
@@ -27,13 +27,12 @@ impl<A: Api> Executor<'_, A> {
                 Err(error) => Err(error),
                 Ok((stored, dropped_now)) => {
                     let applied = dispatcher::applied(own, &stored);
-                    // The status waits behind other writes to members, unless the planner needs it now. Should an
-                    // object that was taken over lose its marks, the status keeps our content from becoming its baseline.
-                    // So that one waits only for health.
+                    // The status waits behind other writes to members, unless the planner needs it now. That of an
+                    // object that was taken over never waits: should the object lose its marks, only the status keeps
+                    // our content from becoming its baseline.
                     let was_taken_over = live.as_ref().is_some_and(|before| !before.is_marked());
                     let says_nothing_new = own.status.failure().is_none() && dropped_now == dropped;
-                    let may_wait = !was_taken_over || stored.health != Health::Healthy;
-                    if stored.is_marked() && may_wait && says_nothing_new {
+                    if stored.is_marked() && !was_taken_over && says_nothing_new {
                         self.note(|done| done.applied.push((key.clone(), Some(applied))));
                         return Ok(());
                     }

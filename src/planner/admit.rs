@@ -69,10 +69,15 @@ pub fn admit(world: &World, scope: &Scope) -> Admission {
     admission
 }
 
-/// Whether some state has been lost. Planning each group of linked plans by itself would then miss something.
+/// Whether some state has been lost, or a cluster replaced. Planning each group of linked plans by itself would then
+/// miss something.
 pub fn needs_one_whole_pass(world: &World) -> bool {
     let has_removed_plans = world.head.as_ref().is_some_and(|head| !head.removed_plans.is_empty());
-    has_removed_plans || !world.ledger.damage().is_empty() || orphans::has_unrecorded_objects(world)
+    let has_a_replaced_cluster = world.members.replaced().next().is_some();
+    has_removed_plans
+        || has_a_replaced_cluster
+        || !world.ledger.damage().is_empty()
+        || orphans::has_unrecorded_objects(world)
 }
 
 fn all_but(world: &World, left_out: &Plans) -> Scope {

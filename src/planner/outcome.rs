@@ -114,6 +114,7 @@ impl Outcome {
         self.plans.extend(other.plans);
         self.works.extend(other.works);
         self.stale_head |= other.stale_head;
+        self.whole_passes |= other.whole_passes;
         self.preflights.extend(other.preflights);
         self.surveys.extend(other.surveys);
     }
