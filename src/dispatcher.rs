@@ -101,6 +101,16 @@ pub fn is_intact(own: &Own, live: &Live) -> bool {
     Ownership::new(&update.declared, live).is_intact(&update.wanted)
 }
 
+/// Whether the write that made `stored` of `before` was a takeover that did more than add our marks.
+pub fn has_overwritten(before: &Live, stored: &Live) -> bool {
+    if before.is_marked() {
+        return false;
+    }
+    let mut unmarked = kinds::without_server_fields(stored.object.unpack());
+    marks::strip(&mut unmarked);
+    unmarked != before.original().unpack()
+}
+
 /// Who has undone a part of the Work's manifest, if that is how `before` has become `live`.
 pub fn rival(own: &Own, before: &Live, live: &Live) -> Option<Rival> {
     let shape = own.shape.as_ref()?;
@@ -236,5 +246,28 @@ pub fn status(key: &Key, own: &Own, live: Option<&Live>, attempt: Option<Result<
         manifest_statuses: reflected.into_iter().collect(),
         applied: attempt.and_then(Result::ok).or(own.status.applied),
         dropped: own.status.dropped.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_takeover_overwrites_only_if_it_changes_more_than_the_marks() {
+        let original = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"b": "c"}});
+        let before = Live::new(original.clone(), "here");
+        let taken_over = |field: &str, value: &str| {
+            let mut object = original.clone();
+            object.set_label(marks::INSTALLATION, "here");
+            object.set(field, value);
+            Live::new(replacement(object, &[], None), "here")
+        };
+        assert!(!has_overwritten(&before, &taken_over("/metadata/resourceVersion", "2")));
+        assert!(has_overwritten(&before, &taken_over("/data/b", "new")));
+        assert!(has_overwritten(&before, &taken_over("/metadata/labels/team", "new")));
+        assert!(!has_overwritten(&taken_over("/data/b", "old"), &taken_over("/data/b", "new")));
     }
 }

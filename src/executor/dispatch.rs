@@ -27,12 +27,12 @@ impl<A: Api> Executor<'_, A> {
                 Err(error) => Err(error),
                 Ok((stored, dropped_now)) => {
                     let applied = dispatcher::applied(own, &stored);
-                    // The status waits behind other writes to members, unless the planner needs it now. That of an
-                    // object that was taken over never waits: should the object lose its marks, only the status keeps
+                    // The status waits behind other writes to members, unless the planner needs it now. It never waits
+                    // once an original has been overwritten: should the object lose its marks, only the status keeps
                     // our content from becoming its baseline.
-                    let was_taken_over = live.as_ref().is_some_and(|before| !before.is_marked());
+                    let overwrote = live.as_ref().is_some_and(|before| dispatcher::has_overwritten(before, &stored));
                     let says_nothing_new = own.status.failure().is_none() && dropped_now == dropped;
-                    if stored.is_marked() && !was_taken_over && says_nothing_new {
+                    if stored.is_marked() && !overwrote && says_nothing_new {
                         self.note(|done| done.applied.push((key.clone(), Some(applied))));
                         return Ok(());
                     }

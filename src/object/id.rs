@@ -30,7 +30,8 @@ macro_rules! name {
 
         impl Ord for $name {
             fn cmp(&self, other: &Self) -> Ordering {
-                if self == other { Ordering::Equal } else { self.as_str().cmp(other.as_str()) }
+                // Names are short, and often empty. For those, a loop is several times as fast as `memcmp`.
+                if self == other { Ordering::Equal } else { self.as_str().bytes().cmp(other.as_str().bytes()) }
             }
         }
 
