@@ -52,9 +52,10 @@ impl Sandbox {
         let credentials = Credentials::write(&sandbox.folder)?;
 
         let [etcd, peer] = [ports[0], ports[1]].map(|port| format!("http://127.0.0.1:{port}"));
+        // All the clusters share it, so it gets four times the usual room.
         let flags = format!(
             "--data-dir=etcd --listen-client-urls={etcd} --advertise-client-urls={etcd} --listen-peer-urls={peer} \
-             --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
+             --initial-advertise-peer-urls={peer} --initial-cluster=default={peer} --quota-backend-bytes=8589934592"
         );
         sandbox.spawn("etcd", &programs.etcd, &flags)?;
         for (index, (name, port)) in servers.iter().enumerate() {

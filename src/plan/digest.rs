@@ -32,7 +32,7 @@ use crate::{
 };
 
 pub fn of(version: &Version) -> Digest {
-    Digest::of_bytes(&serde_json::to_vec(&VersionForm::of(version)).unwrap_or_default())
+    Digest::of_streamed(&VersionForm::of(version))
 }
 
 #[derive(Serialize)]
