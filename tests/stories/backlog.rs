@@ -17,6 +17,16 @@ fn config_maps(count: usize) -> String {
     all.join("\n---\n")
 }
 
+fn drop_what_karmadas_webhook_adds(metadata: &mut serde_json::Value) {
+    for (map, key) in [
+        ("labels", "work.karmada.io/permanent-id"),
+        ("annotations", "resourcetemplate.karmada.io/managed-labels"),
+        ("annotations", "resourcetemplate.karmada.io/managed-annotations"),
+    ] {
+        assert!(metadata[map].as_object_mut().unwrap().remove(key).is_some(), "{key}");
+    }
+}
+
 #[test]
 fn a_new_object_costs_the_hub_one_write_and_its_work_is_what_render_prints() {
     let story = Story::new();
@@ -28,7 +38,11 @@ fn a_new_object_costs_the_hub_one_write_and_its_work_is_what_render_prints() {
     let all = rendered["items"].as_array().unwrap().iter();
     for rendered in all.filter(|work| work["spec"]["workload"]["manifests"][0]["kind"] == "ConfigMap") {
         let work = works.iter().find(|work| work["metadata"]["name"] == rendered["metadata"]["name"]).unwrap();
-        assert_eq!(work["spec"], rendered["spec"]);
+        let mut spec = work["spec"].clone();
+        if story.clusters.karmada {
+            drop_what_karmadas_webhook_adds(&mut spec["workload"]["manifests"][0]["metadata"]);
+        }
+        assert_eq!(spec, rendered["spec"]);
         assert!(story.clusters.karmada || work["status"]["manifestStatuses"][0]["health"] == "Healthy", "{work}");
     }
     let written_once = works.iter().filter(|work| work["metadata"]["generation"] == 1);
