@@ -8,7 +8,7 @@ use super::reading::{Listed, Reading, Source};
 use crate::{
     api::Error,
     kinds::{neighbour::Neighbour, pods},
-    object::{Cluster, GroupKind, ObjectId, marks},
+    object::{Cluster, GroupKind, Json, ObjectId, marks},
     plan::Manifest,
     state::{Check, Finding, Severity},
     world::{Arrival, Found, Incoming, Moment},
@@ -26,6 +26,7 @@ pub struct Case<'a> {
 pub struct Object<'a> {
     arrival: &'a Arrival,
     pub id: &'a ObjectId,
+    /// Without the data of a ConfigMap or a Secret. A plan's may be too much for memory.
     pub content: Value,
 }
 
@@ -46,10 +47,12 @@ impl Object<'_> {
 
 impl<'a> Case<'a> {
     pub fn new(reading: &'a Reading, incoming: &'a Incoming) -> Self {
-        let object = |arrival: &'a Arrival| Object {
-            arrival,
-            id: &arrival.manifest.id,
-            content: arrival.manifest.object.unpack(),
+        let object = |arrival: &'a Arrival| {
+            let mut content = arrival.manifest.object.unpack();
+            for data in ["/data", "/binaryData", "/stringData"] {
+                content.unset(data);
+            }
+            Object { arrival, id: &arrival.manifest.id, content }
         };
         Self { reading, incoming, target: &reading.target, objects: incoming.objects.iter().map(object).collect() }
     }
