@@ -30,7 +30,7 @@ macro_rules! name {
 
         impl Ord for $name {
             fn cmp(&self, other: &Self) -> Ordering {
-                // Names are short, and often empty. For those, a loop is several times as fast as `memcmp`.
+                // Names are short, and often empty. For those, a loop costs less than a call to `memcmp`.
                 if self == other { Ordering::Equal } else { self.as_str().bytes().cmp(other.as_str().bytes()) }
             }
         }
