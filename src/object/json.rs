@@ -178,20 +178,18 @@ pub fn items_mut<'a>(value: &'a mut Value, pointer: &str) -> impl Iterator<Item 
 pub struct Digest([u8; 16]);
 
 impl Digest {
-    /// A [`Value`] keeps its keys sorted. A test fails should any crate turn on serde_json's `preserve_order`.
-    pub fn of(value: &Value) -> Self {
-        Self::of_bytes(&serde_json::to_vec(value).unwrap_or_default())
+    /// Of its JSON, which is streamed, since a plan with all of its manifests may be too large for memory.
+    ///
+    /// Its maps have to be sorted. Those of a [`Value`] are, and a test fails should any crate turn on serde_json's
+    /// `preserve_order`.
+    pub fn of(value: &impl Serialize) -> Self {
+        let mut hasher = digest_io::IoWrapper(Sha256::new());
+        serde_json::to_writer(&mut hasher, value).ok();
+        Self::first_half(&hasher.0.finalize())
     }
 
     pub fn of_bytes(bytes: &[u8]) -> Self {
         Self::first_half(&Sha256::digest(bytes))
-    }
-
-    /// Of JSON that may be too large for memory, such as a plan with all of its manifests.
-    pub fn of_streamed(value: &impl Serialize) -> Self {
-        let mut hasher = digest_io::IoWrapper(Sha256::new());
-        serde_json::to_writer(&mut hasher, value).ok();
-        Self::first_half(&hasher.0.finalize())
     }
 
     fn first_half(sha256: &[u8]) -> Self {
@@ -264,7 +262,6 @@ mod tests {
     fn digests_are_stored_so_they_never_change() {
         let digest = Digest::of(&json!({"b": [1, "two"], "a": null}));
         assert_eq!(digest, Digest::of_bytes(br#"{"a":null,"b":[1,"two"]}"#));
-        assert_eq!(digest, Digest::of_streamed(&json!({"a": null, "b": [1, "two"]})));
         assert_eq!(Digest::of_bytes(b"").to_string(), "e3b0c44298fc1c149afbf4c8996fb924");
         assert_eq!(Digest::parse(&digest.to_string()), Some(digest));
     }

@@ -32,7 +32,7 @@ use crate::{
 };
 
 pub fn of(version: &Version) -> Digest {
-    Digest::of_streamed(&VersionForm::of(version))
+    Digest::of(&VersionForm::of(version))
 }
 
 #[derive(Serialize)]
