@@ -18,7 +18,7 @@ pub fn callees_are_there(case: &Case<'_>, found: &mut Found) {
         None => &none,
     };
     for object in &case.objects {
-        for service in on_the_source.called_by(&object.manifest.object.unpack()) {
+        for service in on_the_source.called_by(&object.with_its_settings()) {
             let Some(there) = case.listed(&SERVICE.kind(), Check::Call, found) else { return };
             let is_leaving = case.source().is_some_and(|(_, read)| read.leaving.contains(&service));
             if !there.contains_key(&service) && !is_leaving && !case.reading.coming.contains_key(&service) {

@@ -1,6 +1,6 @@
 //! One plan's objects as the checks see them, beside what has been read of the clusters.
 
-use std::ops::Deref;
+use std::{borrow::Cow, ops::Deref};
 
 use serde_json::Value;
 
@@ -39,6 +39,15 @@ impl Deref for Object<'_> {
 }
 
 impl Object<'_> {
+    /// Its content, with the data if it is a ConfigMap.
+    pub fn with_its_settings(&self) -> Cow<'_, Value> {
+        if self.id.kind.is("", "ConfigMap") {
+            Cow::Owned(self.manifest.object.unpack())
+        } else {
+            Cow::Borrowed(&self.content)
+        }
+    }
+
     /// One of its pods, unless those are known to run.
     pub fn untried_pod(&self) -> Option<Value> {
         pods::pod_of(&self.content).filter(|_| !self.is_running)
