@@ -83,6 +83,12 @@ pub fn deploys_others(kind: &GroupKind) -> bool {
     [APPLICATION, KUSTOMIZATION, HELM_RELEASE].iter().any(|deployer| deployer.kind() == *kind)
 }
 
+/// Whether a field manager of this name is one that applies manifests for Flux or Argo CD. `argocd-server` is not one,
+/// since it writes what a person asks for.
+pub fn is_a_reconciler(manager: &str) -> bool {
+    matches!(manager, "kustomize-controller" | "helm-controller" | "argocd-controller")
+}
+
 /// On any object, this keeps a Flux Kustomization from applying or pruning that object alone.
 pub fn hold_from_flux() -> Value {
     json!({"metadata": {"annotations": {FLUX_RECONCILE: "disabled"}}})

@@ -30,6 +30,7 @@ mod stateful_set;
 mod survey;
 mod target;
 mod teardown;
+mod undone;
 mod upkeep;
 mod volumes;
 mod wake;

@@ -8,3 +8,4 @@ mod handover;
 mod harness;
 mod manifests;
 mod stages;
+mod undone;

@@ -11,6 +11,8 @@ use std::{
     sync::LazyLock,
 };
 
+use jiff::Timestamp;
+
 pub use self::{
     state::{Goal, ObjectState, WriterRole},
     volumes::{Volume, Wanted, is_asleep, is_still},
@@ -48,6 +50,7 @@ pub struct Objects<'a> {
     retiring: HashSet<&'a PlanName>,
     /// Of each plan that has any.
     pause_digests: HashMap<&'a PlanName, Digest>,
+    pause_times: OnceCell<HashMap<PlanName, Timestamp>>,
     unusual_work_names: OnceCell<HashMap<Key, String>>,
 }
 
@@ -80,6 +83,7 @@ impl<'a> Objects<'a> {
             invalid_plans: invalid.collect(),
             has_aliases: admit::same_cluster(world, world.identities.keys()).is_some(),
             approved: approved.map(String::as_str).collect(),
+            pause_times: OnceCell::new(),
             unusual_work_names: OnceCell::new(),
         }
     }
@@ -153,6 +157,17 @@ impl<'a> Objects<'a> {
     /// It changes whenever a pause of the object's plan does.
     pub fn pause_digest(&self, object: &ObjectState<'_>) -> Option<Digest> {
         self.pause_digests.get(object.plan()).copied()
+    }
+
+    /// When the object's plan last set out to pause a manager.
+    pub fn last_paused(&self, object: &ObjectState<'_>) -> Option<Timestamp> {
+        let times = self.pause_times.get_or_init(|| {
+            let paused_since = |object: &ObjectState<'_>| Some(object.record?.paused.as_ref()?.since);
+            self.plans()
+                .filter_map(|plan| Some((plan.clone(), self.of_plan(plan).filter_map(paused_since).max()?)))
+                .collect()
+        });
+        times.get(object.plan()).copied()
     }
 
     /// The hold on this incarnation of the object. None if a person has approved it.

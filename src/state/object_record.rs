@@ -69,9 +69,12 @@ pub struct ObjectRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paused: Option<Box<Paused>>,
     /// The digest of its plan's pauses when it was retired or paused. If someone has undone that, it is done again
-    /// only once those have changed.
+    /// once those have changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub under_pauses: Option<Digest>,
+    /// When a tool was paused whose last write undid that, so that it was done a second time. There is no third.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub redone_for: Option<Timestamp>,
     /// Every field that a plan has ever filled from an encrypted file. Its baseline may hold the same secret there.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub hidden_fields: BTreeSet<String>,
@@ -158,6 +161,7 @@ impl ObjectRecord {
             managers: FieldManagers::default(),
             paused: None,
             under_pauses: None,
+            redone_for: None,
             hidden_fields: BTreeSet::new(),
             weights: WeightStamp::default(),
         }

@@ -104,6 +104,51 @@ fn a_helm_release_is_suspended_and_its_kustomization_does_not_take_that_back() {
 }
 
 #[test]
+fn the_last_writes_of_reconciles_that_were_under_way_are_undone_once() {
+    let story = Story::new();
+    let flux = (story.flux(&story.tools_object(HELM_RELEASE, "suspend: false")), story.flux_helm(&shop()));
+    let start = ready(&story);
+    drop(flux);
+    story.declare(MOVE, &shop());
+    story.sync().exits(0);
+
+    let write_late = || {
+        story.patch_as(BLUE, "kustomize-controller", HELM_RELEASE, "spec: {suspend: false}");
+        story.patch_as(BLUE, "helm-controller", "Deployment/web", "spec: {replicas: 2}");
+    };
+    write_late();
+    assert_in_order(&story.sync().exits(0).err, &["pause HelmRelease", "stop Deployment"]);
+    assert_eq!(story.replicas(BLUE), 0);
+
+    write_late();
+    story.sync().exits(3).says("Blocked");
+    assert_eq!((story.replicas(BLUE), &story.get(BLUE, HELM_RELEASE)["spec"]["suspend"]), (json!(2), &json!(false)));
+
+    story.repo.revert();
+    story.sync().exits(0);
+    story.assert_restored(&start);
+    assert_eq!(content(&story, BLUE, HELM_RELEASE), json!([null, {"suspend": false}]));
+}
+
+#[test]
+fn a_source_that_a_late_reconcile_creates_again_is_deleted_again_and_comes_back_on_a_revert() {
+    let story = Story::new();
+    let flux = story.flux(&shop());
+    let start = ready(&story);
+    drop(flux);
+    story.declare(MOVE_AND_DELETE, &shop());
+    story.sync().exits(0);
+
+    story.flux_applies(&shop());
+    story.sync().exits(0);
+    assert!(!story.has(BLUE, "Deployment/web"));
+
+    story.repo.revert();
+    story.sync().exits(0);
+    story.assert_restored(&start);
+}
+
+#[test]
 fn a_helm_release_that_a_person_had_suspended_stays_suspended() {
     let story = Story::new();
     story.create(BLUE, &story.tools_object(HELM_RELEASE, ""));

@@ -15,6 +15,7 @@ use self::patches::{Unusable, add_new, borrow_for};
 use super::{
     hand_back,
     record::{first_record, store, store_before},
+    undone::{self, Answer},
 };
 use crate::{
     kinds::tools,
@@ -268,16 +269,14 @@ impl<'a> Manager<'a> {
         Ok(Step::to_resume(store(self.object, &record).unwrap_or(Next::Done)))
     }
 
-    /// As with a retiring that is undone, Homeward pauses it again only if the plan's pauses have changed since.
     fn see_that_it_lasts(&self) -> Result<Option<Step>, Unusable> {
         let borrow = borrow_for("pause", &self.paused.patches, &self.original)?;
-        let Some(undone) = borrow.fields.keys().find(|_| !borrow.is_set(&self.content)) else { return Ok(None) };
-        let under_pauses = self.object.record.and_then(|record| record.under_pauses);
-        if under_pauses == self.objects.pause_digest(self.object) {
-            let block = Block::PauseUndone(self.object.key.clone(), self.live.writer(Some(undone)));
-            return Ok(Some(Step::to_pause(Next::Block(block))));
-        }
+        let Some(field) = borrow.fields.keys().find(|_| !borrow.is_set(&self.content)) else { return Ok(None) };
         let again = self.record_with(Some(Paused { progress: AimProgress::UnderWay, ..self.paused.clone() }));
-        Ok(Some(Step::to_pause(Next::store(again))))
+        let next = match undone::answer(self.object, self.objects, self.live, Some(field), again) {
+            Answer::StartOver(record) => Next::store(*record),
+            Answer::GiveWay(writer) => Next::Block(Block::PauseUndone(self.object.key.clone(), writer)),
+        };
+        Ok(Some(Step::to_pause(next)))
     }
 }

@@ -109,6 +109,15 @@ impl Example {
         self.given(cluster, &[object]);
     }
 
+    /// A merge patch, by the field manager of this name.
+    pub fn someone_patches(&mut self, cluster: &str, manager: &str, patch: &Value) {
+        let key = ObjectId::of(patch).on(&cluster.into());
+        let mut object = self.object(&key);
+        json_patch::merge(&mut object, patch);
+        object.set("/metadata/managedFields", json!([{"manager": manager, "operation": "Apply", "fieldsV1": {}}]));
+        self.write(&key, object);
+    }
+
     pub fn seconds_pass(&mut self, seconds: u64) {
         self.world.now += Duration::from_secs(seconds);
     }

@@ -85,9 +85,18 @@ fn marked(yaml: &str, map: &str, marks: Value) -> String {
     objects.iter().map(Value::to_string).collect::<Vec<_>>().join("\n---\n")
 }
 
+fn from_the_kustomization(manifests: &str) -> String {
+    let labels = json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "NS"});
+    marked(manifests, "labels", labels)
+}
+
 impl Story {
+    fn client(&self, manager: &'static str) -> Client {
+        Client { clusters: self.clusters, ns: self.ns.clone(), manager }
+    }
+
     pub fn controller(&self, manager: &'static str, reconcile: impl Fn(&Client) + Send + 'static) -> Controller {
-        let client = Client { clusters: self.clusters, ns: self.ns.clone(), manager };
+        let client = self.client(manager);
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = stop.clone();
         reconcile(&client);
@@ -129,13 +138,17 @@ impl Story {
     /// A Flux Kustomization that keeps `manifests` applied on blue.
     pub fn flux(&self, manifests: &str) -> Controller {
         self.create(BLUE, &self.tools_object(KUSTOMIZATION, "interval: 1m"));
-        let labels = json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "NS"});
-        let manifests = marked(manifests, "labels", labels);
+        let manifests = from_the_kustomization(manifests);
         self.controller("kustomize-controller", move |client| {
             if client.get(BLUE, KUSTOMIZATION)["spec"]["suspend"] != true {
                 client.apply(BLUE, &manifests, |live| annotation(live, FLUX_RECONCILE) == "disabled");
             }
         })
+    }
+
+    /// The end of a reconcile that began before any pause.
+    pub fn flux_applies(&self, manifests: &str) {
+        self.client("kustomize-controller").apply(BLUE, &from_the_kustomization(manifests), |_| false);
     }
 
     /// Flux's controller for the [`HELM_RELEASE`] on blue, with drift detection.

@@ -12,6 +12,7 @@ use crate::{
             record::{about, store, store_before, whole_baseline},
             survey,
             teardown::{going_down, is_unreplaced},
+            undone::{self, Answer},
             volumes,
         },
         decision::{Decision, Next},
@@ -76,14 +77,12 @@ pub fn deleted(object: &ObjectState<'_>, stored: &ObjectRecord) -> Decision {
     await_its_pods(object, stored.clone())
 }
 
-/// Homeward does not fight whoever has undone its retiring, such as a GitOps tool. It starts over only if the plan's
-/// pauses have changed since, as they do when someone adds the one that was missing.
 fn brought_back(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectRecord, live: &Live) -> Decision {
-    if stored.under_pauses != objects.pause_digest(object) {
-        return Decision::new(Next::store(stored.aiming_at(Aim::Intact)));
-    }
     let field = object.stop().and_then(|stop| stop.fields.into_keys().next());
-    Decision::block(Block::BroughtBack(object.key.clone(), live.writer(field.as_deref())))
+    match undone::answer(object, objects, live, field.as_deref(), stored.aiming_at(Aim::Intact)) {
+        Answer::StartOver(record) => Decision::new(Next::store(*record)),
+        Answer::GiveWay(writer) => Decision::block(Block::BroughtBack(object.key.clone(), writer)),
+    }
 }
 
 fn record_before_deleting(object: &ObjectState<'_>, stored: &ObjectRecord, live: &Live) -> ObjectRecord {
