@@ -330,19 +330,19 @@ spec:
                       description: "A member cluster: a Karmada cluster, or a context in the members' kubeconfig."
                       type: string
                     group:
-                      description: A part of an object's identity.
+                      description: Its API group. The core group is empty.
                       type: string
                     kind:
-                      description: A part of an object's identity.
+                      description: Its kind, such as Deployment.
                       type: string
                     message:
                       description: The cause, and what would release it.
                       type: string
                     name:
-                      description: A part of an object's identity.
+                      description: Its `metadata.name`.
                       type: string
                     namespace:
-                      description: A part of an object's identity.
+                      description: Empty for a cluster-scoped object.
                       type: string
                     state:
                       description: The gravest first. A stored status has no object that is `Done`.

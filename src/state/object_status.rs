@@ -8,9 +8,13 @@ use crate::object::{Cluster, GroupKind, Key, Name, ObjectId};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ObjectProgress {
     pub cluster: Cluster,
+    /// Its API group. The core group is empty.
     pub group: Name,
+    /// Its kind, such as Deployment.
     pub kind: Name,
+    /// Empty for a cluster-scoped object.
     pub namespace: Name,
+    /// Its `metadata.name`.
     pub name: Name,
     pub state: ObjectState,
     /// The cause, and what would release it.
