@@ -65,14 +65,20 @@ impl Borrow {
         Self { verb, fields }
     }
 
-    /// Whether the object has the new values. A controller may leave out a `false` that it was given. One that was never
-    /// given is another matter: Argo CD's `automated.enabled` is true by default.
+    /// Whether the object has the new values.
     pub fn is_set(&self, object: &Value) -> bool {
+        self.first_unset(object).is_none()
+    }
+
+    /// A field that lacks its new value. A controller may leave out a `false` that it was given. One that was never
+    /// given is another matter: Argo CD's `automated.enabled` is true by default.
+    pub fn first_unset(&self, object: &Value) -> Option<&str> {
         let was_given = |field: &String| {
             [Stamp::of(object), Stamp::of_pause(object)].iter().flatten().any(|stamp| stamp.fields.contains_key(field))
         };
         let is_left_out = |field: &String, value: &Value| *value == false && !object.has(field) && was_given(field);
-        self.fields.iter().all(|(field, value)| object.at(field) == value || is_left_out(field, value))
+        let unset = self.fields.iter().find(|(field, value)| object.at(field) != *value && !is_left_out(field, value));
+        unset.map(|(field, _)| field.as_str())
     }
 
     /// Changes the fields, with no stamp.

@@ -271,7 +271,7 @@ impl<'a> Manager<'a> {
 
     fn see_that_it_lasts(&self) -> Result<Option<Step>, Unusable> {
         let borrow = borrow_for("pause", &self.paused.patches, &self.original)?;
-        let Some(field) = borrow.fields.keys().find(|_| !borrow.is_set(&self.content)) else { return Ok(None) };
+        let Some(field) = borrow.first_unset(&self.content) else { return Ok(None) };
         let again = self.record_with(Some(Paused { progress: AimProgress::UnderWay, ..self.paused.clone() }));
         let next = match undone::answer(self.object, self.objects, self.live, Some(field), again) {
             Answer::StartOver(record) => Next::store(*record),

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::volumes;
 use crate::{
     kinds::tools,
+    object::Json,
     planner::objects::{ObjectState, Objects},
     state::ObjectRecord,
     world::Live,
@@ -36,7 +37,9 @@ pub fn answer(
         return Answer::StartOver(again.into());
     }
     let writer = live.writer(field);
-    let is_by_a_tool = writer.as_deref().is_some_and(tools::is_a_reconciler);
+    // An API server keeps no note of who has removed a field, so that may have been a person.
+    let is_certain = again.was_replaced_by(&live.uid) || field.is_some_and(|field| live.object.unpack().has(field));
+    let is_by_a_tool = is_certain && writer.as_deref().is_some_and(tools::is_a_reconciler);
     let paused_at = objects.last_paused(object);
     let is_in_time = paused_at.is_some_and(|at| object.world.now.duration_since(at).unsigned_abs() < TIME_TO_FINISH);
     let is_the_first = again.redone_for != paused_at;

@@ -10,7 +10,7 @@ use super::{
 const NOTHING: [&str; 0] = [];
 const FLUX: &str = "kustomize-controller";
 const PAUSE: &str =
-    "pause: [{target: {apiVersion: v1, kind: ConfigMap, namespace: shop, name: manager}, patch: 'data: {theme: off}'}]";
+    "pause: [{target: {apiVersion: v1, kind: ConfigMap, namespace: shop, name: manager}, patch: 'data: {theme: x}'}]";
 
 /// `source` is more of the plan's `source`.
 fn moved(source: &str, workload: Value) -> Example {
@@ -79,6 +79,15 @@ fn a_person_is_never_overruled() {
         example.someone_patches("blue", "kubectl", &object);
         assert_gives_way(example, message);
     }
+}
+
+#[test]
+fn a_field_that_is_removed_is_not_put_down_to_the_tool_that_wrote_last() {
+    let mut example = moved(PAUSE, deployment("web"));
+    let mut removal = config_map("manager");
+    removal["data"]["theme"] = Value::Null;
+    example.someone_patches("blue", FLUX, &removal);
+    assert_gives_way(example, "undid that");
 }
 
 #[test]

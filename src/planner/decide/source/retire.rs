@@ -78,8 +78,9 @@ pub fn deleted(object: &ObjectState<'_>, stored: &ObjectRecord) -> Decision {
 }
 
 fn brought_back(object: &ObjectState<'_>, objects: &Objects<'_>, stored: &ObjectRecord, live: &Live) -> Decision {
-    let field = object.stop().and_then(|stop| stop.fields.into_keys().next());
-    match undone::answer(object, objects, live, field.as_deref(), stored.aiming_at(Aim::Intact)) {
+    let stop = object.stop();
+    let field = stop.as_ref().and_then(|stop| stop.first_unset(&live.object.unpack()));
+    match undone::answer(object, objects, live, field, stored.aiming_at(Aim::Intact)) {
         Answer::StartOver(record) => Decision::new(Next::store(*record)),
         Answer::GiveWay(writer) => Decision::block(Block::BroughtBack(object.key.clone(), writer)),
     }
