@@ -26,7 +26,7 @@ pub struct Case<'a> {
 pub struct Object<'a> {
     arrival: &'a Arrival,
     pub id: &'a ObjectId,
-    /// Without the data of a ConfigMap or a Secret. A plan's may be too much for memory.
+    /// Without the data of a ConfigMap or a Secret, since all of a plan's data together may not fit in memory.
     pub content: Value,
 }
 

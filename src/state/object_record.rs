@@ -72,7 +72,8 @@ pub struct ObjectRecord {
     /// once those have changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub under_pauses: Option<Digest>,
-    /// When a tool was paused whose last write undid that, so that it was done a second time. There is no third.
+    /// Set once a tool's late write has made Homeward retire or pause the object a second time. It is the time of the
+    /// plan's last pause, so that each pause allows only one such repeat.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub redone_for: Option<Timestamp>,
     /// Every field that a plan has ever filled from an encrypted file. Its baseline may hold the same secret there.
