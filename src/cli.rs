@@ -51,7 +51,9 @@ pub fn main() -> ExitCode {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
         let code = runtime.block_on(execute(command));
-        runtime.shutdown_background();
+        // Its threads end with the process. To drop it would wait for work that blocks, and `shutdown_background`
+        // detaches them just as they end, which can crash: see `crate::threads`.
+        std::mem::forget(runtime);
         code
     };
     // The sandbox's children die with the thread that started them, so every command runs on this one.

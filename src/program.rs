@@ -11,6 +11,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use crate::threads;
+
 const DEADLINE: Duration = Duration::from_secs(60);
 const MAX_OUTPUT_BYTES: u64 = 64 << 20;
 const MAX_MESSAGE_BYTES: u64 = 1 << 20;
@@ -58,7 +60,7 @@ pub fn run_with(
 
     let stdin = child.stdin.take();
     let input = input.to_vec();
-    thread::Builder::new().spawn(move || stdin.map(|mut stdin| stdin.write_all(&input)))?;
+    threads::detach(thread::Builder::new(), move || drop(stdin.map(|mut stdin| stdin.write_all(&input))))?;
     let stdout = read_in_the_background(child.stdout.take(), MAX_OUTPUT_BYTES + 1)?;
     let stderr = read_in_the_background(child.stderr.take(), MAX_MESSAGE_BYTES)?;
 
@@ -84,10 +86,11 @@ pub fn run_with(
 /// The answer comes once the pipe is closed, or `limit` bytes have been read.
 fn read_in_the_background(pipe: Option<impl Read + Send + 'static>, limit: u64) -> io::Result<Receiver<Vec<u8>>> {
     let (sender, receiver) = mpsc::channel();
-    thread::Builder::new().spawn(move || {
+    threads::detach(thread::Builder::new(), move || {
         let mut bytes = Vec::new();
-        pipe?.take(limit).read_to_end(&mut bytes).ok()?;
-        sender.send(bytes).ok()
+        if pipe.is_some_and(|pipe| pipe.take(limit).read_to_end(&mut bytes).is_ok()) {
+            sender.send(bytes).ok();
+        }
     })?;
     Ok(receiver)
 }

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use crate::{executor::Transition, git, report::plain, web};
+use crate::{executor::Transition, git, report::plain, threads, web};
 
 const QUEUE: usize = 1000;
 const ATTEMPTS: u32 = 4;
@@ -33,7 +33,7 @@ impl Notifier {
         ensure!(valid, "--notify-url: this is not an http or https URL; copy it again");
         let (queue, waiting) = mpsc::sync_channel::<String>(QUEUE);
         let (done, drained) = oneshot::channel();
-        thread::Builder::new().spawn(move || {
+        threads::detach(thread::Builder::new(), move || {
             let agent = web::agent(DEADLINE);
             waiting.into_iter().for_each(|body| deliver(&agent, &url, &body));
             done.send(()).ok();

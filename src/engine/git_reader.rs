@@ -3,6 +3,7 @@
 use std::{
     collections::btree_map::Entry,
     sync::{Arc, Mutex, PoisonError},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -16,7 +17,7 @@ use crate::{
     object::{GroupKind, Key},
     plan::Scopes,
     state::Ledger,
-    threads::STACK_BYTES,
+    threads::{self, STACK_BYTES},
     world::World,
 };
 
@@ -129,7 +130,7 @@ impl GitReader {
         let (answer, reading) = oneshot::channel();
         let read = move || source.read(&question, &mut memory.lock().unwrap_or_else(PoisonError::into_inner));
         // A thread of its own, not tokio's pool: a silent Git server must not keep the process from ending.
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || drop(answer.send(read())))?;
+        threads::detach(thread::Builder::new().stack_size(STACK_BYTES), move || drop(answer.send(read())))?;
         self.reading = Some(reading);
         self.due = None;
         self.must_reread = false;

@@ -4,6 +4,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::mpsc,
+    thread,
     time::Instant,
 };
 
@@ -14,7 +15,7 @@ use super::{
     access::{Access, Url},
     revision::resolve,
 };
-use crate::object::Digest;
+use crate::{object::Digest, threads};
 
 /// How many clones of one remote are kept, for processes that read it at once. Any more are temporary.
 const COPIES: usize = 4;
@@ -91,8 +92,8 @@ impl Cache {
                 "it took longer than {:?}; check the server, or raise --git-timeout",
                 access.deadline
             ));
-            let fetch = move || sender.send(fetch(&folder, &url, &access, reference.as_deref(), deadline)).ok();
-            std::thread::Builder::new().spawn(fetch).map_err(|error| Failure::Remote(error.to_string()))?;
+            let fetch = move || drop(sender.send(fetch(&folder, &url, &access, reference.as_deref(), deadline)));
+            threads::detach(thread::Builder::new(), fetch).map_err(|error| Failure::Remote(error.to_string()))?;
             answer.recv_timeout(deadline.saturating_duration_since(Instant::now())).unwrap_or(Err(late))
         };
         let mut result = attempt();

@@ -103,10 +103,12 @@ fn nothing_is_lost_when_the_writer_is_killed_at_random_moments() {
             }
             std::thread::sleep(Duration::from_micros(random.u64(..30_000)));
             sync.child.kill().unwrap();
-            match sync.child.wait().unwrap().code() {
-                Some(code) => break assert_eq!(code, 0, "{}", sync.log()),
-                None => kills += 1,
+            let ran = sync.wait();
+            if ran.code != 128 + Signal::KILL.as_raw() {
+                ran.exits(0);
+                break;
             }
+            kills += 1;
             shop.assert_served();
             // Spares the wait for the dead writer's term, which another story covers.
             shop.story.clusters.delete(HUB, "Lease", &shop.story.state, "homeward");

@@ -56,6 +56,7 @@ mod seeing;
 mod selecting;
 mod sops;
 mod suspension;
+mod threads;
 mod traffic;
 mod twice;
 mod upgrade;

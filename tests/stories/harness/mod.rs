@@ -25,8 +25,9 @@ use std::{
     cell::RefCell,
     collections::BTreeMap,
     fs::{self, File},
+    os::unix::process::ExitStatusExt,
     path::PathBuf,
-    process::Command,
+    process::{Command, ExitStatus},
     time::{Duration, Instant},
 };
 
@@ -92,6 +93,11 @@ pub fn homeward() -> Command {
     free_of_settings(Command::new(under_test()))
 }
 
+/// The exit code as a shell gives it, so that a crash names its signal: 139 is 128 and SIGSEGV.
+fn code_of(status: ExitStatus) -> i32 {
+    status.code().unwrap_or_else(|| 128 + status.signal().unwrap())
+}
+
 #[derive(Debug)]
 pub struct Ran {
     pub code: i32,
@@ -103,7 +109,7 @@ impl Ran {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code().unwrap_or(-1), out: text(output.stdout), err: text(output.stderr) }
+        Self { code: code_of(output.status), out: text(output.stdout), err: text(output.stderr) }
     }
 
     #[track_caller]

@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf, process::Child};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Ran, call, eventually};
+use super::{Ran, call, code_of, eventually};
 
 pub struct Running {
     pub child: Child,
@@ -50,7 +50,7 @@ impl Running {
     }
 
     pub fn wait(mut self) -> Ran {
-        let code = self.child.wait().unwrap().code().unwrap_or(-1);
+        let code = code_of(self.child.wait().unwrap());
         Ran { code, out: String::new(), err: self.log() }
     }
 }
