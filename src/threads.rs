@@ -2,6 +2,9 @@
 //!
 //! Dropping a thread's handle detaches the thread, and glibc can crash if the thread ends at that very moment (its bug
 //! 19951). So a thread is either joined, or started with [`detach`].
+//!
+//! `ureq` still detaches a thread for each DNS lookup. The crash needs that thread's stack to be unmapped within the
+//! same moment, and glibc keeps so small a stack until about 40 MiB of later ones have been freed.
 
 use std::{io, num::NonZero, panic, sync::mpsc, thread};
 

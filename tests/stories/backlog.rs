@@ -51,6 +51,19 @@ fn a_new_object_costs_the_hub_one_write_and_its_work_is_what_render_prints() {
 }
 
 #[test]
+fn taking_over_a_config_map_costs_the_hub_one_write() {
+    let story = Story::new();
+    story.create(GREEN, &config_maps(5));
+    let start = story.snapshot();
+    story.declare(&format!("{TO_GREEN}, {OVERWRITE}"), &config_maps(5));
+    story.sync().exits(0);
+    let generations: Vec<_> = story.works().iter().map(|work| work["metadata"]["generation"].clone()).collect();
+    assert_eq!(generations, [1; 5]);
+    story.assert_settles();
+    story.revert_to(&start);
+}
+
+#[test]
 fn a_source_stays_up_while_the_hub_refuses_its_replacements_work() {
     let story = Story::shop();
     let start = story.snapshot();
