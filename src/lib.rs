@@ -6,10 +6,12 @@
 #[cfg(test)]
 mod testing;
 
+// Threads for work that blocks.
+mod threads;
+
 // The vocabulary, and small helpers.
 mod object;
 mod program;
-mod threads;
 mod web;
 mod words;
 

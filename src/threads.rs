@@ -14,6 +14,8 @@ pub const STACK_BYTES: usize = 32 << 20;
 const ITEMS_PER_THREAD: usize = 256;
 
 /// Starts `work` on a thread that nobody waits for, and that does not keep the process from ending.
+///
+/// The thread lives until its handle has been dropped, however short the work is.
 pub fn detach(builder: thread::Builder, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let (is_detached, until_detached) = mpsc::channel();
     let handle = builder.spawn(move || {
