@@ -185,10 +185,7 @@ impl Engine {
             Some(job) = self.jobs.join_next() => self.finish(job.context("a step died")?)?,
             () = until(self.wake_at) => {}
         }
-        // Someone waits for the few plans that have the right of way, and a pass over those is short.
-        let rest_until =
-            if self.controller.is_standing_still() { Instant::now() + SHORTEST_REST } else { self.rest_until };
-        sleep_until(rest_until.into()).await;
+        self.rest().await?;
         while let Some(job) = self.jobs.try_join_next() {
             self.finish(job.context("a step died")?)?;
         }
@@ -202,6 +199,19 @@ impl Engine {
             self.tidy();
         }
         Ok(())
+    }
+
+    /// A push or a commit ends the rest. Otherwise it would wait, and the next pass would fill the lanes ahead of it.
+    async fn rest(&mut self) -> Result<()> {
+        // Someone waits for the few plans that have the right of way, and a pass over those is short.
+        let rest_until =
+            if self.controller.is_standing_still() { Instant::now() + SHORTEST_REST } else { self.rest_until };
+        tokio::select! {
+            biased;
+            answer = self.git.answer() => self.take_head(answer?),
+            () = self.push.notified() => self.take_a_push(),
+            () = sleep_until(rest_until.into()) => Ok(()),
+        }
     }
 
     fn take_a_push(&mut self) -> Result<()> {
