@@ -31,6 +31,8 @@ use std::{
     time::Duration,
 };
 
+use tokio::sync::watch;
+
 pub use self::queue::{Job, Ticket};
 use self::{agenda::Agenda, deferral::Deferral, lane::RightOfWay, queue::Queue, running_copy::RunningCopy};
 use crate::{
@@ -69,6 +71,8 @@ pub struct Controller {
     pub plans: BTreeMap<PlanName, Report>,
     /// The ledger in `world` is what the hub has.
     ledger_is_current: bool,
+    /// No write to the ledger has succeeded since the last task on it that failed.
+    ledger_is_failing: bool,
     stale_head: bool,
     /// The latest revision at which a watch has shown each of the ledger's Secrets, until that has been looked into.
     ledger_sightings: BTreeMap<Name, u64>,
@@ -88,6 +92,8 @@ pub struct Controller {
     /// Records to store, and statuses that wait for their objects to turn healthy.
     deferred_records: Deferral,
     deferred_surveys: Deferral,
+    /// Dropping this breaks off the large write to the ledger that is under way. It is closed once that has ended.
+    large_write_is_wanted: Option<watch::Sender<()>>,
     /// The monotonic time of the last pass, which is when `world.now` was last set.
     last_pass: Duration,
     /// The tasks on volumes that are running, by the Key of their custody.
@@ -104,6 +110,7 @@ impl Controller {
             world,
             plans: BTreeMap::new(),
             ledger_is_current: false,
+            ledger_is_failing: false,
             stale_head: false,
             ledger_sightings: BTreeMap::new(),
             repairs: Vec::new(),
@@ -114,6 +121,7 @@ impl Controller {
             outdated_statuses: BTreeSet::new(),
             deferred_records: Deferral::default(),
             deferred_surveys: Deferral::default(),
+            large_write_is_wanted: None,
             last_pass: Duration::ZERO,
             copies: BTreeMap::new(),
             right_of_way: RightOfWay::default(),
@@ -124,6 +132,16 @@ impl Controller {
 
     pub fn knows_the_ledger(&self) -> bool {
         self.ledger_is_current
+    }
+
+    #[cfg(test)]
+    pub fn has_on_its_agenda(&self, plan: &PlanName) -> bool {
+        self.agenda.has_plan(plan)
+    }
+
+    #[cfg(test)]
+    pub fn is_busy_with(&self, key: &Key) -> bool {
+        self.queue.is_busy(&Lock::Key(key.clone()))
     }
 
     pub fn replan_everything(&mut self) {
@@ -251,7 +269,9 @@ impl Controller {
 
     /// Plans whatever is on the agenda, and returns the tasks to start. `now` is any monotonic time. Until Git has been
     /// tried, only the ledger is read, because the head may suspend a cluster.
-    pub fn pass(&mut self, now: Duration, git_was_tried: bool) -> PassResult {
+    ///
+    /// `is_interrupted` is asked now and then. If it says yes, what has been planned is left for later, and not started.
+    pub fn pass(&mut self, now: Duration, git_was_tried: bool, is_interrupted: &dyn Fn() -> bool) -> PassResult {
         self.last_pass = now;
         self.review_the_right_of_way(now);
         self.queue.begin(now, &mut self.agenda);
@@ -268,7 +288,7 @@ impl Controller {
             self.agenda.look_ahead(&self.world);
         } else {
             if !self.agenda.is_empty() {
-                pass.changed = self.plan(now);
+                pass.changed = self.plan(now, is_interrupted);
             }
             pass.settled = self.is_settled();
             pass.wake_at = (!self.agenda.is_empty() && !self.is_standing_still()).then_some(now);
@@ -287,8 +307,11 @@ impl Controller {
     }
 
     fn may_defer<'a>(&self, locks: impl IntoIterator<Item = &'a Lock>) -> bool {
-        self.queue.has_backlog()
-            && !locks.into_iter().any(|lock| self.has_right_of_way(lock) || self.moves_data_or_traffic(lock))
+        self.queue.has_backlog() && self.can_wait(locks)
+    }
+
+    fn can_wait<'a>(&self, locks: impl IntoIterator<Item = &'a Lock>) -> bool {
+        !locks.into_iter().any(|lock| self.has_right_of_way(lock) || self.moves_data_or_traffic(lock))
     }
 
     /// Any delay would then add to a downtime, or keep traffic where it should not be.
@@ -313,12 +336,12 @@ impl Controller {
     }
 
     /// Runs the planner on the agenda, and starts what it allows. Returns the plans that were looked at.
-    fn plan(&mut self, now: Duration) -> Plans {
+    fn plan(&mut self, now: Duration, is_interrupted: &dyn Fn() -> bool) -> Plans {
         if self.whole_passes {
             self.replan_everything();
         }
-        let (scope, outcome) =
-            self.agenda.plan(&self.world, self.queue.standstill_ends.map(|_| &self.right_of_way.plans));
+        let only = self.queue.standstill_ends.map(|_| &self.right_of_way.plans);
+        let (scope, outcome) = self.agenda.plan(&self.world, only, is_interrupted);
         let Outcome {
             ledger,
             batches,

@@ -13,6 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
+use futures::FutureExt;
 use jiff::Timestamp;
 use tokio::{sync::Notify, task::JoinSet, time::sleep_until};
 
@@ -80,6 +81,11 @@ async fn until(deadline: Option<Instant>) {
     }
 }
 
+/// Only looks: the notice is still there afterwards.
+fn is_notified(notify: &Notify) -> bool {
+    notify.notified().now_or_never().inspect(|()| notify.notify_one()).is_some()
+}
+
 impl Engine {
     pub async fn new(api: Arc<Kube>, settings: Settings, source: Source, mode: Mode) -> Result<Self> {
         let namespace = settings.installation.clone();
@@ -132,7 +138,9 @@ impl Engine {
     pub async fn turn(&mut self) -> Result<PassResult> {
         self.take_in_events().await?;
         let began = Instant::now();
-        let mut pass = self.controller.pass(self.started.elapsed(), self.git.was_tried);
+        // A push may bring a revert, which must not wait for this pass or for the tasks that it would start.
+        let is_interrupted = || self.git.would_fetch_at_once() && is_notified(&self.push);
+        let mut pass = self.controller.pass(self.started.elapsed(), self.git.was_tried, &is_interrupted);
         self.rest_until = Instant::now() + rest_after_a_pass(began.elapsed(), self.jobs.len() + pass.jobs.len());
         self.wake_at = pass.wake_at.map(|at| self.started + at);
         self.has_planned |= self.world().knows_the_hub();

@@ -45,7 +45,9 @@ pub async fn run(task: Task, api: &impl Api, settings: &Settings, now: Timestamp
         Task::Dispatch(dispatch) => {
             executor.note_failure(Lock::Key(dispatch.key.clone()), executor.dispatch(&dispatch).await)
         }
-        Task::Store(revision) => executor.note_failure(Lock::Ledger, executor.store(revision).await),
+        Task::Store { revision, is_wanted } => {
+            executor.note_failure(Lock::Ledger, executor.store(revision, is_wanted).await)
+        }
         Task::Survey(subjects) => {
             let result = executor.survey(&subjects).await;
             for Subject { key, .. } in &subjects {

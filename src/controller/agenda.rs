@@ -129,7 +129,9 @@ impl Agenda {
     }
 
     /// Plans what is on the agenda, but for most of what can wait. With `only`, all other plans wait.
-    pub fn plan(&mut self, world: &World, only: Option<&Plans>) -> (Scope, Outcome) {
+    ///
+    /// A pass with no `only` is given up if `is_interrupted`, unless it is over everything. It then returns no plans.
+    pub fn plan(&mut self, world: &World, only: Option<&Plans>, is_interrupted: &dyn Fn() -> bool) -> (Scope, Outcome) {
         if self.everything && only.is_none() {
             return (Scope::Everything, self.plan_everything(world));
         }
@@ -144,7 +146,7 @@ impl Agenda {
             }
             None => plans.extend(self.next_of_the_later()),
         }
-        let (planned, outcome) = self.plan_in_slices(world, plans);
+        let (planned, outcome) = self.plan_in_slices(world, plans, &|| only.is_none() && is_interrupted());
         (Scope::Plans(planned), outcome)
     }
 
@@ -163,11 +165,16 @@ impl Agenda {
         if all.len() <= PLANS_PER_SLICE || planner::needs_one_whole_pass(world) {
             return planner::plan(world, &Scope::Everything);
         }
-        self.plan_in_slices(world, all).1
+        self.plan_in_slices(world, all, &|| false).1
     }
 
     /// Also returns the plans that it has looked at, which may be more.
-    fn plan_in_slices(&mut self, world: &World, mut ahead: Plans) -> (Plans, Outcome) {
+    fn plan_in_slices(
+        &mut self,
+        world: &World,
+        mut ahead: Plans,
+        is_interrupted: &dyn Fn() -> bool,
+    ) -> (Plans, Outcome) {
         let mut planned = Plans::new();
         let mut all = Outcome::default();
         let mut with_steps = HashSet::new();
@@ -188,6 +195,10 @@ impl Agenda {
             for plan in closed {
                 ahead.remove(&plan);
                 planned.insert(plan);
+            }
+            if is_interrupted() {
+                self.later.extend(planned.into_iter().chain(ahead));
+                return Default::default();
             }
         }
         (planned, all)

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tokio::sync::watch;
+
 use super::Controller;
 use crate::{
     executor::{Lock, Task},
@@ -9,6 +11,9 @@ use crate::{
     state::{Change, Ledger},
     world::Sighting,
 };
+
+/// This many are written at once, so breaking off would save nothing. The simulator has few, and has to get there too.
+const PAGES_OF_A_SMALL_WRITE: usize = if cfg!(test) { 1 } else { 4 };
 
 /// The object or plan for which nothing else may be done while the change is being written.
 fn lock_of(change: &Change) -> Option<Lock> {
@@ -67,19 +72,35 @@ impl Controller {
         if !self.ledger_is_current {
             self.queue.start_shared(Lock::Ledger, Vec::new(), || Task::Reload);
         } else if ledger.needs_repair() {
-            self.queue.start_shared(Lock::Ledger, Vec::new(), || Task::Store(ledger.revise([], self.world.now)));
+            let repair = || Task::Store { revision: ledger.revise([], self.world.now), is_wanted: None };
+            self.queue.start_shared(Lock::Ledger, Vec::new(), repair);
         }
         self.ledger_is_current && !ledger.needs_repair()
     }
 
-    /// One write to the ledger at a time. Whatever comes up meanwhile goes into the next, as one batch.
+    /// The changes of the plans that have the right of way go first, in a write that the backlog has no part in.
     pub(super) fn store(&mut self, mut changes: Vec<Change>, now: Duration) {
+        let overtakes = |change: &Change| {
+            lock_of(change).is_some_and(|lock| self.has_right_of_way(&lock) && !self.queue.is_busy(&lock))
+        };
+        // Theirs may be the page that the hub refuses, and the others must not wait for that for ever.
+        if changes.iter().any(overtakes) && !self.ledger_is_failing {
+            let first = changes.extract_if(.., |change| overtakes(change) || is_pressing(change)).collect();
+            self.break_off_a_large_write();
+            self.store_together(first, now);
+        }
+        self.store_together(changes, now);
+    }
+
+    /// One write to the ledger at a time. Whatever comes up meanwhile goes into the next, as one batch.
+    fn store_together(&mut self, mut changes: Vec<Change>, now: Duration) {
         changes.retain(|change| lock_of(change).is_none_or(|lock| !self.queue.is_busy(&lock)));
         if changes.is_empty() {
             return;
         }
         let locks: Vec<Lock> = changes.iter().filter_map(lock_of).collect();
-        if self.may_defer(&locks) && self.deferred_records.is_gathering(now) && !changes.iter().any(is_pressing) {
+        let can_wait = self.can_wait(&locks) && !changes.iter().any(is_pressing);
+        if can_wait && self.queue.has_backlog() && self.deferred_records.is_gathering(now) {
             // The dispatcher must not write to an object before a record that covers the write is stored.
             let covering = changes.iter().filter(|change| !self.world.ledger.is_only_progress(change));
             self.queue.reserve(covering.filter_map(lock_of));
@@ -87,8 +108,24 @@ impl Controller {
         } else {
             let ledger = &self.world.ledger;
             self.deferred_records.start_again(now, ledger.size());
-            self.queue.start_shared(Lock::Ledger, locks, || Task::Store(ledger.revise(changes, self.world.now)));
+            self.queue.start_shared(Lock::Ledger, locks, || {
+                let revision = ledger.revise(changes, self.world.now);
+                let may_be_broken_off = can_wait && revision.pages.len() > PAGES_OF_A_SMALL_WRITE;
+                let (sender, is_wanted) = may_be_broken_off.then(|| watch::channel(())).unzip();
+                self.large_write_is_wanted = sender;
+                Task::Store { revision, is_wanted }
+            });
         }
+    }
+
+    /// Whether a write of many pages is under way that could be broken off.
+    pub(super) fn is_making_a_large_write(&self) -> bool {
+        self.large_write_is_wanted.as_ref().is_some_and(|sender| !sender.is_closed())
+    }
+
+    /// The changes that it leaves out are planned again.
+    pub(super) fn break_off_a_large_write(&mut self) {
+        self.large_write_is_wanted = None;
     }
 }
 

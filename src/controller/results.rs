@@ -54,6 +54,9 @@ impl Controller {
         if failures.contains_key(&Lock::Ledger) {
             // A write that failed may have happened all the same, so the ledger has to be read again.
             self.ledger_is_current = false;
+            self.ledger_is_failing = true;
+        } else if wrote_the_ledger {
+            self.ledger_is_failing = false;
         }
         if wrote_the_ledger {
             self.replan_after_ledger_write(&requests);

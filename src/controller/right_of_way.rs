@@ -1,7 +1,8 @@
 //! Lets a few plans overtake a backlog. A revert must not wait behind thousands of other writes.
 //!
 //! For a moment, only those plans are looked at. So the others start no new task, and the servers soon have nothing
-//! else to do. After that they have a lane of their own for as long as they move, and nothing of theirs is deferred.
+//! else to do. A large write to the ledger is broken off, since the ledger takes one at a time. After that moment the
+//! few have a lane of their own for as long as they move, and nothing of theirs is deferred.
 
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ impl Controller {
 
     /// For the plans that a commit has changed, or that have just failed.
     pub(super) fn give_way_to(&mut self, plans: Plans, now: Duration) {
-        if plans.is_empty() || plans.len() > MOST_PLANS || !self.queue.has_backlog() {
+        if plans.is_empty() || plans.len() > MOST_PLANS || !self.is_under_load() {
             return;
         }
         // They may have stood in a line.
@@ -41,9 +42,15 @@ impl Controller {
     }
 
     fn begin_a_standstill(&mut self, now: Duration) {
-        if !self.is_standing_still() && self.queue.has_backlog() {
+        if !self.is_standing_still() && self.is_under_load() {
             self.queue.standstill_ends = Some(now + STANDSTILL);
         }
+        self.break_off_a_large_write();
+    }
+
+    /// A standstill counts, since it may be all that is left to show of a write that it has broken off.
+    fn is_under_load(&self) -> bool {
+        self.queue.has_backlog() || self.is_making_a_large_write() || self.is_standing_still()
     }
 
     pub fn is_standing_still(&self) -> bool {

@@ -94,6 +94,11 @@ impl GitReader {
         self.due = Some(self.due.map_or(fetch_at, |due| due.min(fetch_at)));
     }
 
+    /// Whether a push that came now would start a reading with no wait.
+    pub fn would_fetch_at_once(&self) -> bool {
+        self.reading.is_none() && self.pushed.is_none_or(|pushed| pushed + BETWEEN_PUSHES <= Instant::now())
+    }
+
     /// Whether the next reading is one that a push has asked for.
     pub fn is_for_a_push(&self) -> bool {
         self.due.is_some() && self.due == self.pushed

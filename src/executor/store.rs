@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, stream};
 use serde_json::Value;
-use tokio::task::block_in_place;
+use tokio::{sync::watch, task::block_in_place};
 
 use super::Executor;
 use crate::{
@@ -65,13 +65,21 @@ impl<A: Api> Executor<'_, A> {
     }
 
     /// The index never lists a page that is not there: it drops a page before that goes, and gains one after it came.
-    pub(super) async fn store(&self, Revision { pages, index, stored_index }: Revision) -> Result<()> {
+    ///
+    /// A write that is broken off leaves what a crash between two pages would. The controller then mends the index.
+    pub(super) async fn store(&self, revision: Revision, is_wanted: Option<watch::Receiver<()>>) -> Result<()> {
+        let Revision { pages, index, stored_index } = revision;
+        let is_broken_off = || is_wanted.as_ref().is_some_and(|is_wanted| is_wanted.has_changed().is_err());
         let mut before = index.clone();
         before.pages.retain(|page| stored_index.pages.contains(page));
         let stored_index = self.store_index(before, stored_index).await?;
-        let writes: Vec<_> = pages.into_iter().map(|page| self.store_page(page)).collect();
+        let write = async |page| if is_broken_off() { Ok(()) } else { self.store_page(page).await };
+        let writes: Vec<_> = pages.into_iter().map(&write).collect();
         let results: Vec<_> = stream::iter(writes).buffer_unordered(PAGES_AT_ONCE).collect().await;
         results.into_iter().collect::<Result<()>>()?;
+        if is_broken_off() {
+            return Ok(());
+        }
         self.store_index(index, stored_index).await.map(drop)
     }
 

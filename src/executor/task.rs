@@ -26,7 +26,11 @@ use crate::{
 pub enum Task {
     Steps(Batch),
     Dispatch(Dispatch),
-    Store(Revision),
+    Store {
+        revision: Revision,
+        /// If the controller drops the other end, the pages that have not been begun are left out.
+        is_wanted: Option<watch::Receiver<()>>,
+    },
     /// Of objects on one cluster.
     Survey(Vec<Subject>),
     Preflight(Preflights),

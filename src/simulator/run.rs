@@ -367,14 +367,16 @@ impl Simulation<'_> {
         let time = time_at(self.now);
         self.process.controller.world.now = time;
         let drafts = self.drafts();
-        let pass = self.process.controller.pass(self.now, self.process.read.is_some());
+        // As if a push had come, which may happen to any pass.
+        let is_interrupted = self.random.u8(..16) == 0;
+        let pass = self.process.controller.pass(self.now, self.process.read.is_some(), &|| is_interrupted);
         if !pass.changed.is_empty() && self.random.u8(..4) == 0 {
             self.audit(&pass, &drafts)?;
         }
         let suspended = if pass.jobs.is_empty() { BTreeSet::new() } else { self.suspended() };
         for Job { mut task, ticket } in pass.jobs {
             let future: Pin<Box<dyn Future<Output = Done>>> = match (self.sabotage, &mut task) {
-                (Sabotage::Baselines, Task::Store(revision)) => {
+                (Sabotage::Baselines, Task::Store { revision, .. }) => {
                     let pages = std::mem::take(&mut revision.pages);
                     let index = Some(revision.index.clone());
                     Box::pin(std::future::ready(Done { pages, index, ..Done::default() }))

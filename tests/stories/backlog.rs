@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -112,6 +112,34 @@ fn a_revert_overtakes_a_backlog_on_the_same_cluster() {
     assert!(created() < BACKLOG * 3 / 4);
     is_slow.store(false, Relaxed);
     eventually("the backlog is done", || story.status("bulk")["phase"] == "Ready");
+    story.repo.remove("bulk").commit(&[]);
+    eventually("the hub is empty", || story.hub_is_empty());
+}
+
+/// The backlog has records on all 32 pages. Each page takes longer than the others stand still for a revert.
+#[test]
+fn a_revert_overtakes_a_large_write_to_the_ledger() {
+    let (story, _) = Story::moved("");
+    let (is_slow, pages) = (Arc::new(AtomicBool::new(true)), Arc::new(AtomicUsize::new(0)));
+    let (hub_is_slow, pages_begun) = (is_slow.clone(), pages.clone());
+    story.hold_up_the_ledger(move |_| {
+        pages_begun.fetch_add(1, Relaxed);
+        if hub_is_slow.load(Relaxed) {
+            std::thread::sleep(Duration::from_secs(2));
+        }
+    });
+    let bulk = plan("bulk", "targets: [{cluster: blue}]");
+    story.repo.commit(&[("bulk/plan.yaml", &bulk), ("bulk/manifests/all.yaml", &config_maps(320))]);
+    let _daemon = story.daemon();
+    eventually("the large write is under way", || pages.load(Relaxed) >= 4);
+
+    story.repo.remove(PLAN).commit(&[]);
+    eventually("the source is woken", || story.replicas(BLUE) == 2);
+    let begun = pages.load(Relaxed);
+    assert!(begun < 32, "the revert waited for {begun} pages");
+    is_slow.store(false, Relaxed);
+    eventually("the backlog is done", || story.status("bulk")["phase"] == "Ready");
+    assert_eq!(story.works().len(), 320);
     story.repo.remove("bulk").commit(&[]);
     eventually("the hub is empty", || story.hub_is_empty());
 }

@@ -85,9 +85,15 @@ impl Simulation<'_> {
         in_flux.extend(steps.iter().flat_map(|(_, step)| ties.plans_on(&step.key)));
         // Making or dropping a draft is a step that is over as soon as it has started.
         in_flux.extend(self.drafts().symmetric_difference(drafts_before).flat_map(|key| ties.plans_on(key)));
+        // The plan of a draft that is being applied is looked at again when that task ends, and not before.
+        in_flux
+            .extend(self.drafts().iter().filter(|key| controller.is_busy_with(key)).flat_map(|key| ties.plans_on(key)));
         // No event says that a window has shut.
         let timed = full.plans.iter().filter(|(_, report)| report.progress.waits_until.is_some());
         in_flux.extend(timed.map(|(plan, _)| plan.clone()));
+        // A plan that stands still for another is looked at afterwards, but only if it is on the agenda.
+        let stands_still = |plan: &&PlanName| controller.is_standing_still() && controller.has_on_its_agenda(plan);
+        in_flux.extend(full.plans.keys().chain(controller.plans.keys()).filter(stands_still).cloned());
         let in_flux = ties.tied_to(in_flux);
         let shown = |plans: &BTreeMap<PlanName, Report>| {
             // While its objects are being read, nothing is made of a plan's report.

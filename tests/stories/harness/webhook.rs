@@ -1,4 +1,5 @@
-//! An admission webhook on loopback, which sees the ConfigMaps, Deployments and Services of one story on one cluster.
+//! An admission webhook on loopback. It sees one story's ConfigMaps, Deployments and Services on a cluster, or its
+//! ledger.
 
 use std::{
     io::{Read, Write},
@@ -10,16 +11,23 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use rustls::{ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 
-use super::{Request, Story, eventually, listen, tls};
+use super::{HUB, Request, Story, eventually, listen, tls};
 
 /// The webhook refuses a ConfigMap of this name, which shows that the API server has begun to call it.
 const PROBE: &str = "probe";
 const PROBE_REFUSAL: &str = "the webhook is being called";
 
+/// What a webhook sees. It must see ConfigMaps, for the probe.
+struct Scope<'a> {
+    cluster: &'a str,
+    namespace: &'a str,
+    resources: &'a [&'a str],
+}
+
 impl Story {
     /// From now on, `cluster` changes each object by the JSON 6902 operations that `change` returns for it.
     pub fn mutate(&self, cluster: &str, change: impl Fn(&Value) -> Vec<Value> + Send + Sync + 'static) {
-        self.register(cluster, "MutatingWebhookConfiguration", move |object| {
+        self.register(self.its_objects_on(cluster), "MutatingWebhookConfiguration", move |object| {
             let patch = BASE64_STANDARD.encode(Value::Array(change(object)).to_string());
             json!({"allowed": true, "patchType": "JSONPatch", "patch": patch})
         });
@@ -27,25 +35,43 @@ impl Story {
 
     /// From now on, `cluster` refuses each object for which `objection` returns a status code and a message.
     pub fn validate(&self, cluster: &str, objection: impl Fn(&Value) -> Option<(u16, String)> + Send + Sync + 'static) {
-        self.register(cluster, "ValidatingWebhookConfiguration", move |object| match objection(object) {
-            Some((code, message)) => refusal(code, &message),
-            None => json!({"allowed": true}),
+        self.register(self.its_objects_on(cluster), "ValidatingWebhookConfiguration", move |object| {
+            match objection(object) {
+                Some((code, message)) => refusal(code, &message),
+                None => json!({"allowed": true}),
+            }
         });
     }
 
-    fn register(&self, cluster: &str, kind: &str, respond: impl Fn(&Value) -> Value + Send + Sync + 'static) {
+    /// From now on, the hub stores a page of the ledger only once `wait` has returned for its Secret.
+    pub fn hold_up_the_ledger(&self, wait: impl Fn(&Value) + Send + Sync + 'static) {
+        let scope = Scope { cluster: HUB, namespace: &self.state, resources: &["configmaps", "secrets"] };
+        self.register(scope, "ValidatingWebhookConfiguration", move |object| {
+            if object["kind"] == "Secret" {
+                wait(object);
+            }
+            json!({"allowed": true})
+        });
+    }
+
+    fn its_objects_on<'a>(&'a self, cluster: &'a str) -> Scope<'a> {
+        Scope { cluster, namespace: &self.ns, resources: &["configmaps", "deployments", "services"] }
+    }
+
+    fn register(&self, scope: Scope<'_>, kind: &str, respond: impl Fn(&Value) -> Value + Send + Sync + 'static) {
+        let Scope { cluster, namespace, resources } = scope;
         let (url, authority) = serve(respond);
         let rule = json!({
             "apiGroups": ["", "apps"],
             "apiVersions": ["v1"],
-            "resources": ["configmaps", "deployments", "services"],
+            "resources": resources,
             "operations": ["CREATE", "UPDATE"],
             "scope": "Namespaced",
         });
         let webhook = json!({
             "name": format!("admission.{}.example", self.ns),
             "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(authority)},
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.ns}},
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
             "rules": [rule],
             "sideEffects": "None",
             "admissionReviewVersions": ["v1"],
@@ -54,7 +80,9 @@ impl Story {
 
         let probe = json!({"kind": "ConfigMap", "metadata": {"name": PROBE}});
         eventually(PROBE_REFUSAL, || {
-            self.clusters.dry_create(cluster, &self.ns, &probe).is_err_and(|(_, answer)| answer.contains(PROBE_REFUSAL))
+            self.clusters
+                .dry_create(cluster, namespace, &probe)
+                .is_err_and(|(_, answer)| answer.contains(PROBE_REFUSAL))
         });
     }
 }
