@@ -45,12 +45,15 @@ pub struct PreflightRequest {
     pub plan: PlanName,
     pub target: Cluster,
     pub version: Digest,
+    /// Something is to go down in favour of the plan's objects, so those that are up already are checked too.
+    pub replaces_something: bool,
     pub incoming: Incoming,
 }
 
 #[derive(Clone, Debug)]
 pub struct Preflight {
     pub version: Digest,
+    pub replaces_something: bool,
     pub moment: Moment,
     pub at: Timestamp,
     pub found: Found,
@@ -63,6 +66,13 @@ pub struct Found {
     pub is_provisional: bool,
     /// The target did not answer, so there may be more.
     pub is_incomplete: bool,
+}
+
+impl PreflightRequest {
+    pub fn answered(&self, found: Found, at: Timestamp) -> Preflight {
+        let Self { version, replaces_something, .. } = *self;
+        Preflight { version, replaces_something, moment: self.incoming.moment, at, found }
+    }
 }
 
 impl Found {

@@ -17,9 +17,7 @@ use crate::{
         objects::Objects, stage,
     },
     state::{Finding, migration::Phase},
-    world::{
-        Answer, CopyResult, DryRunResult, Found, Live, Members, Place, Preflight, Settings, Sighting, Survey, World,
-    },
+    world::{Answer, CopyResult, DryRunResult, Found, Live, Members, Place, Settings, Sighting, Survey, World},
 };
 
 const INSTALLATION: &str = "homeward-system";
@@ -200,8 +198,7 @@ impl Example {
             }
             for request in outcome.preflights.into_values().flatten() {
                 let found = Found { findings: self.findings.clone(), ..Found::default() };
-                let answer =
-                    Preflight { version: request.version, moment: request.incoming.moment, at: self.world.now, found };
+                let answer = request.answered(found, self.world.now);
                 self.world.preflights.entry(request.plan).or_default().insert(request.target, answer.into());
             }
         }

@@ -101,7 +101,9 @@ pub fn applies_to(record: &PlanRecord) -> bool {
 
 fn answer<'p>(pass: &'p Pass<'_>, plan: &PlanName, target: &Cluster) -> Option<&'p Preflight> {
     let answer = pass.objects.world.preflights.get(plan)?.get(target)?;
-    (answer.version == pass.plan_record(plan).version.digest).then_some(answer)
+    // It was made before the source had been read, and so has left out what was up on the target.
+    let is_too_narrow = !answer.replaces_something && examined(pass, plan).any(|one| one.replaces_something);
+    (answer.version == pass.plan_record(plan).version.digest && !is_too_narrow).then_some(answer)
 }
 
 fn answers<'p>(pass: &'p Pass<'_>, plan: &'p PlanName) -> impl Iterator<Item = &'p Preflight> {
@@ -199,5 +201,11 @@ fn request(pass: &Pass<'_>, plan: &PlanName, examined: &Examined) -> PreflightRe
         objects: examined.objects.iter().filter_map(arrival).collect(),
         moment: moment(pass, plan),
     };
-    PreflightRequest { plan: plan.clone(), target: examined.target.clone(), version: version.digest, incoming }
+    PreflightRequest {
+        plan: plan.clone(),
+        target: examined.target.clone(),
+        version: version.digest,
+        replaces_something: examined.replaces_something,
+        incoming,
+    }
 }
