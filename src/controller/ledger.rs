@@ -6,14 +6,15 @@ use tokio::sync::watch;
 
 use super::Controller;
 use crate::{
-    executor::{Lock, Task},
+    executor::{Lock, Task, store::PAGES_AT_ONCE},
     object::Name,
     state::{Change, Ledger},
     world::Sighting,
 };
 
-/// This many are written at once, so breaking off would save nothing. The simulator has few, and has to get there too.
-const PAGES_OF_A_SMALL_WRITE: usize = if cfg!(test) { 1 } else { 4 };
+/// A small write begins all its pages at once, so breaking it off would save nothing. The simulator's writes have few
+/// pages, and some must count as large.
+const PAGES_OF_A_SMALL_WRITE: usize = if cfg!(test) { 1 } else { PAGES_AT_ONCE };
 
 /// The object or plan for which nothing else may be done while the change is being written.
 fn lock_of(change: &Change) -> Option<Lock> {
@@ -83,7 +84,8 @@ impl Controller {
         let overtakes = |change: &Change| {
             lock_of(change).is_some_and(|lock| self.has_right_of_way(&lock) && !self.queue.is_busy(&lock))
         };
-        // Theirs may be the page that the hub refuses, and the others must not wait for that for ever.
+        // If the hub keeps refusing the page of a plan that goes first, no other would get a turn. So while writes
+        // fail, all go together.
         if changes.iter().any(overtakes) && !self.ledger_is_failing {
             let first = changes.extract_if(.., |change| overtakes(change) || is_pressing(change)).collect();
             self.break_off_a_large_write();

@@ -48,7 +48,7 @@ impl Controller {
         self.break_off_a_large_write();
     }
 
-    /// A standstill counts, since it may be all that is left to show of a write that it has broken off.
+    /// A standstill counts too: it may have broken off a large write, whose changes are still to be stored.
     fn is_under_load(&self) -> bool {
         self.queue.has_backlog() || self.is_making_a_large_write() || self.is_standing_still()
     }

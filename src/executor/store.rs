@@ -19,7 +19,7 @@ use crate::{
 const LATEST_WRITE: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
 
 /// Each may have a few megabytes in memory while it is written.
-const PAGES_AT_ONCE: usize = 4;
+pub const PAGES_AT_ONCE: usize = 4;
 
 /// The ledger, and the Secrets that it no longer uses.
 pub async fn load(api: &impl Api, namespace: &str) -> Result<(Ledger, Vec<Value>)> {

@@ -122,7 +122,7 @@ fn a_revert_overtakes_a_large_write_to_the_ledger() {
     let (story, _) = Story::moved("");
     let (is_slow, pages) = (Arc::new(AtomicBool::new(true)), Arc::new(AtomicUsize::new(0)));
     let (hub_is_slow, pages_begun) = (is_slow.clone(), pages.clone());
-    story.hold_up_the_ledger(move |_| {
+    story.hold_up_the_ledger(move || {
         pages_begun.fetch_add(1, Relaxed);
         if hub_is_slow.load(Relaxed) {
             std::thread::sleep(Duration::from_secs(2));

@@ -101,7 +101,7 @@ pub fn applies_to(record: &PlanRecord) -> bool {
 
 fn answer<'p>(pass: &'p Pass<'_>, plan: &PlanName, target: &Cluster) -> Option<&'p Preflight> {
     let answer = pass.objects.world.preflights.get(plan)?.get(target)?;
-    // It was made before the source had been read, and so has left out what was up on the target.
+    // An answer from before the source was read has left out the objects that were up on the target.
     let is_too_narrow = !answer.replaces_something && examined(pass, plan).any(|one| one.replaces_something);
     (answer.version == pass.plan_record(plan).version.digest && !is_too_narrow).then_some(answer)
 }

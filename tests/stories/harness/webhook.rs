@@ -43,12 +43,12 @@ impl Story {
         });
     }
 
-    /// From now on, the hub stores a page of the ledger only once `wait` has returned for its Secret.
-    pub fn hold_up_the_ledger(&self, wait: impl Fn(&Value) + Send + Sync + 'static) {
+    /// From now on, the hub stores a page of the ledger only once `wait` has returned.
+    pub fn hold_up_the_ledger(&self, wait: impl Fn() + Send + Sync + 'static) {
         let scope = Scope { cluster: HUB, namespace: &self.state, resources: &["configmaps", "secrets"] };
         self.register(scope, "ValidatingWebhookConfiguration", move |object| {
             if object["kind"] == "Secret" {
-                wait(object);
+                wait();
             }
             json!({"allowed": true})
         });
